@@ -1,0 +1,70 @@
+//! What a component was built from. Contents are compared, since times lie after a copy or a checkout.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::project::{read_file, write_file};
+use super::{Project, Toolchain, embedded};
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(super) struct Stamp {
+    /// A digest of this binary's version, contract and SDK, which pins the tools.
+    builder: String,
+    sources: BTreeMap<PathBuf, String>,
+}
+
+impl Stamp {
+    pub fn take(project: &Project, toolchain: &dyn Toolchain) -> Result<Self> {
+        let mut builder = Sha256::new_with_prefix(env!("CARGO_PKG_VERSION"));
+        let sdk = format!("guest-sdk/{}", toolchain.sdk());
+        for (_, content) in embedded::files("wit").chain(embedded::files(&sdk)) {
+            builder.update(content);
+        }
+        let mut sources = BTreeMap::new();
+        for file in project.sources(toolchain)? {
+            sources.insert(
+                project.relative(&file).to_owned(),
+                digest(&read_file(&file)?),
+            );
+        }
+        Ok(Self {
+            builder: hex::encode(builder.finalize()),
+            sources,
+        })
+    }
+
+    pub fn is_saved(&self, project: &Project) -> bool {
+        let saved = fs::read(path(project)).unwrap_or_default();
+        serde_json::from_slice::<Self>(&saved).is_ok_and(|saved| saved == *self)
+    }
+
+    /// Keeps a crash from leaving a new component under the old stamp.
+    pub fn forget(project: &Project) -> Result<()> {
+        write_file(&path(project), b"")
+    }
+
+    /// Saves this stamp, with the sources that the build itself wrote or discovered.
+    pub fn save(self, project: &Project, toolchain: &dyn Toolchain) -> Result<()> {
+        let mut stamp = Self::take(project, toolchain)?;
+        for (file, before) in self.sources {
+            let is_gone = !project.folder().join(&file).exists();
+            if is_gone || stamp.sources.contains_key(&file) {
+                stamp.sources.insert(file, before);
+            }
+        }
+        write_file(&path(project), &serde_json::to_vec(&stamp)?)
+    }
+}
+
+fn path(project: &Project) -> PathBuf {
+    project.work().join("stamp.v1.json")
+}
+
+pub(super) fn digest(content: &[u8]) -> String {
+    hex::encode(Sha256::digest(content))
+}
