@@ -1,0 +1,43 @@
+# Every target sets up what it needs. Tools and compiled dependencies go to CACHE, outside the checkout.
+CACHE := $(or $(MORTISE_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/mortise)
+export MORTISE := $(CURDIR)/target/release/mortise
+
+# One profile for everything, so that the dependencies compile once.
+CARGO_FLAGS := --release --locked
+SDK_CHECKS := $(wildcard guest-sdk/*/check)
+
+.PHONY: build demo test test-host test-sdks lint kafka bench $(SDK_CHECKS)
+.NOTPARALLEL:
+
+build:
+	@scripts/setup host
+	scripts/cargo build $(CARGO_FLAGS)
+	@mkdir -p target/release
+	install "$(CACHE)/target/release/mortise" "$(MORTISE)"
+
+demo: build
+	@scripts/setup wasm
+	"$(MORTISE)" run plugins/order-timeout
+
+test: test-host test-sdks
+
+test-host: build
+	@scripts/setup wasm languages servers
+	scripts/cargo test $(CARGO_FLAGS)
+
+test-sdks: $(SDK_CHECKS)
+
+$(SDK_CHECKS): build
+	@scripts/setup wasm languages
+	$@
+
+lint:
+	@scripts/setup host wasm java lint
+	cargo fmt --all --check
+	scripts/cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+	scripts/lint
+
+kafka:
+	@scripts/setup java
+	@echo "Kafka will listen on 127.0.0.1:9092 until Ctrl-C. Its data stays in target/kafka."
+	scripts/kafka run target/kafka --port 9092 --controller-port 9093

@@ -1,0 +1,29 @@
+# shellcheck shell=bash
+# Sourced by the other scripts.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${MORTISE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/mortise}
+export root cache
+
+say() { printf '%s\n' "$*" >&2; }
+die() { say "error: $*"; exit 1; }
+have() { command -v "$1" >/dev/null; }
+
+# once FOLDER STAMP COMMAND...: has COMMAND fill FOLDER, unless it already did for this STAMP.
+# Tests start side by side, so the first caller works and the others wait.
+once() {
+    local folder=$1 stamp=$2
+    shift 2
+    is_filled "$folder" "$stamp" && return
+    have flock || die "flock is missing: install util-linux"
+    mkdir -p "$(dirname "$folder")"
+    (
+        flock 9
+        is_filled "$folder" "$stamp" && exit
+        rm -rf "$folder"
+        "$@" >&2
+        printf '%s' "$stamp" >"$folder/.stamp"
+    ) 9>"$folder.lock"
+}
+
+is_filled() { [[ -f $1/.stamp && $(<"$1/.stamp") == "$2" ]]; }
