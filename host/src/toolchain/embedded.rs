@@ -20,3 +20,9 @@ pub(super) fn files(folder: &str) -> impl Iterator<Item = (&'static str, &'stati
 pub(super) fn extract(folder: &str, destination: &Path) -> Result<()> {
     files(folder).try_for_each(|(path, content)| write_file(&destination.join(path), content))
 }
+
+/// One file of the repository. Empty if there is none.
+pub(super) fn file(path: &str) -> &'static [u8] {
+    let found = FILES.iter().find(|(name, _)| *name == path);
+    found.map_or(&[], |(_, content)| content)
+}

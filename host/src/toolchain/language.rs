@@ -4,6 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use super::javascript::JavaScript;
+use super::python::Python;
 use super::rust::Rust;
 use super::{Project, ToolReport};
 
@@ -58,7 +60,7 @@ pub(super) trait Toolchain: Sync {
 }
 
 /// In the order in which their markers are tried.
-pub(super) const TOOLCHAINS: &[&dyn Toolchain] = &[&Rust];
+pub(super) const TOOLCHAINS: &[&dyn Toolchain] = &[&Rust, &Python, &JavaScript];
 
 pub(super) fn recognise(project: &Project) -> Result<&'static dyn Toolchain> {
     let is_present = |marker: &&str| project.folder().join(marker).is_file();

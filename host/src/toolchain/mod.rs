@@ -4,8 +4,10 @@
 
 mod component;
 mod embedded;
+mod javascript;
 mod language;
 mod project;
+mod python;
 mod rust;
 mod stamp;
 mod template;

@@ -8,6 +8,9 @@ use std::{env, fmt};
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
+use super::embedded;
+use super::stamp::digest;
+
 /// Where Mortise keeps the tools that it installs, and anything else that it can make again.
 pub fn cache_folder() -> PathBuf {
     let variable = |name| {
@@ -133,4 +136,58 @@ pub(super) fn lock(folder: &Path) -> Result<File> {
         Ok(file)
     };
     acquire().with_context(|| format!("cannot write to {}", folder.display()))
+}
+
+/// Fills `folder` by calling `install`, unless it was last filled from the same `recipe`.
+pub(super) fn install_once(
+    folder: &Path,
+    recipe: &[u8],
+    install: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let receipt = folder.join(".installed");
+    if fs::read(&receipt).is_ok_and(|installed| installed == recipe) {
+        return Ok(());
+    }
+    if folder.exists() {
+        fs::remove_dir_all(folder).with_context(|| format!("cannot clear {}", folder.display()))?;
+    }
+    fs::create_dir_all(folder)?;
+    install()?;
+    Ok(fs::write(receipt, recipe)?)
+}
+
+/// Tools that Mortise installs into the cache folder on first use, at exact versions.
+pub(super) struct PinnedTools {
+    pub language: &'static str,
+    pub name: &'static str,
+    /// The embedded file that states the versions.
+    pub pins: &'static str,
+}
+
+impl PinnedTools {
+    /// Named after the pins, so that two versions of Mortise can share the cache folder.
+    fn folder(&self) -> PathBuf {
+        let pins = digest(embedded::file(self.pins));
+        cache_folder().join(format!("tools/{}-{}", self.name, &pins[..12]))
+    }
+
+    /// Returns the folder that holds the tools. `install` fills it, if nobody has yet.
+    pub fn ensure(&self, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+        let _lock = lock(&self.folder())?;
+        let files = self.folder().join("files");
+        install_once(&files, embedded::file(self.pins), || {
+            eprintln!("Installing {} into {}", self.name, self.folder().display());
+            install(&files).with_context(|| format!("cannot install {}", self.name))
+        })?;
+        Ok(files)
+    }
+
+    pub fn report(&self) -> ToolReport {
+        let state = if self.folder().join("files/.installed").exists() {
+            format!("in {}", self.folder().display())
+        } else {
+            "the first build installs it".to_owned()
+        };
+        ToolReport::new(self.language, self.name, Some(state), "")
+    }
 }

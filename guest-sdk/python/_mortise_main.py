@@ -1,0 +1,79 @@
+"""The component's exports. componentize-py finds these classes by name."""
+
+from _mortise_wit import exports
+from _mortise_wit.exports import merger
+from _mortise_wit.imports.types import TimeDomain
+from componentize_py_types import Err
+
+from mortise import Clock, Context, Match, Plugin, Record, Row, Setup, Timer
+from mortise._failure import describe
+from mortise._loading import load_plugin
+from mortise._logging import route_to_host
+from mortise.codec import decode_json
+
+_PLUGIN_CLASS = load_plugin()
+_CONTEXT = Context()
+
+
+class _Instance:
+    plugin: Plugin
+    inputs: list[str]
+
+
+def _failed(error: BaseException) -> Err[str]:
+    text = describe(error)
+    if isinstance(error, ImportError | FileNotFoundError):
+        text += ". A running plugin has no files: import and read at the top of the module"
+    return Err(text)
+
+
+def _require_method_for(join_kind: str | None) -> None:
+    if join_kind is None and _PLUGIN_CLASS.process_element is Plugin.process_element:
+        raise Err("the job has no [join], so the plugin needs a process_element method")
+    if join_kind is not None and _PLUGIN_CLASS.merge is Plugin.merge:
+        raise Err(f"the job has a [join] of kind {join_kind}, so the plugin needs a merge method")
+
+
+class Lifecycle(exports.Lifecycle):
+    def open(self, config: str, inputs: list[str]) -> None:
+        route_to_host()
+        setup = Setup(decode_json(config.encode()), inputs)
+        _require_method_for(setup.join_kind)
+        try:
+            _Instance.inputs = inputs
+            _Instance.plugin = _PLUGIN_CLASS(setup)
+        except BaseException as error:
+            raise _failed(error) from None
+
+
+class Processor(exports.Processor):
+    def process_element(self, input: int, at: int, value: bytes | None) -> None:
+        try:
+            _Instance.plugin.process_element(Record(_Instance.inputs[input], at, value), _CONTEXT)
+        except BaseException as error:
+            raise _failed(error) from None
+
+    def on_timer(self, domain: TimeDomain, at: int, name: str | None) -> None:
+        clock = Clock.EVENT if domain is TimeDomain.EVENT_TIME else Clock.PROCESSING
+        try:
+            _Instance.plugin.on_timer(Timer(at, clock, name), _CONTEXT)
+        except BaseException as error:
+            raise _failed(error) from None
+
+
+class Merger(exports.Merger):
+    def merge(self, rows: list[merger.Row | None]) -> None:
+        named = zip(_Instance.inputs, rows, strict=True)
+        parts = [None if row is None else Row(name, row.at, row.value) for name, row in named]
+        try:
+            _Instance.plugin.merge(Match(_Instance.inputs, parts), _CONTEXT)
+        except BaseException as error:
+            raise _failed(error) from None
+
+
+class Migrator(exports.Migrator):
+    def migrate(self, stored: int) -> None:
+        try:
+            _Instance.plugin.migrate(stored, _CONTEXT)
+        except BaseException as error:
+            raise _failed(error) from None

@@ -1,0 +1,144 @@
+"""What a plugin's methods are handed. None of it may be kept beyond the call."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from _mortise_wit.imports import context, element, join, timers
+
+from .clock import Clock, to_domain, to_timestamp
+from .codec import decode_json
+
+_UNREAD = object()
+
+
+class Row:
+    """One input's record."""
+
+    __slots__ = ("_value", "input", "raw", "timestamp")
+
+    def __init__(self, input_name: str, timestamp: int, raw: bytes | None) -> None:
+        self.input = input_name
+        """The input's name in the job file."""
+        self.timestamp = timestamp
+        """Its event time, in epoch milliseconds."""
+        self.raw = raw
+        """Its bytes; `None` for a tombstone or a deleted row."""
+        self._value: Any = _UNREAD
+
+    @property
+    def value(self) -> Any:
+        """Its JSON, parsed on first use; `None` for a tombstone or a deleted row."""
+        if self._value is _UNREAD:
+            self._value = None if self.raw is None else decode_json(self.raw)
+        return self._value
+
+
+class Record(Row):
+    """The record that `process_element` is handling."""
+
+    __slots__ = ()
+
+    @property
+    def headers(self) -> list[tuple[str, bytes | None]]:
+        return element.headers()
+
+    @property
+    def message_key(self) -> bytes | None:
+        """Its Kafka key, which need not be the current key."""
+        return element.message_key()
+
+    @property
+    def partition(self) -> int:
+        return element.partition()
+
+    @property
+    def offset(self) -> int:
+        """Its offset in the partition, or its line in a file."""
+        return element.offset()
+
+    @property
+    def before(self) -> Any:
+        """The row that it updates or deletes, if its change stream says."""
+        row = element.before()
+        return None if row is None else decode_json(row)
+
+
+@dataclass(slots=True)
+class Timer:
+    """The timer that `on_timer` is handling."""
+
+    timestamp: int
+    clock: Clock
+    name: str | None
+
+
+class Match:
+    """A join's match: `match["orders"]`, `match[0]`, or `order, payment = match`.
+
+    The missing side of an outer row is `None`.
+    """
+
+    def __init__(self, inputs: list[str], rows: list[Row | None]) -> None:
+        self._inputs = inputs
+        self._rows = rows
+
+    def __getitem__(self, which: str | int) -> Row | None:
+        if isinstance(which, int):
+            return self._rows[which]
+        if which not in self._inputs:
+            raise LookupError(f"the job has no input {which!r}, only {', '.join(self._inputs)}")
+        return self._rows[self._inputs.index(which)]
+
+    def __iter__(self) -> Iterator[Row | None]:
+        return iter(self._rows)
+
+    @property
+    def window(self) -> tuple[int, int] | None:
+        """In a window join, the start (inclusive) and the end (exclusive)."""
+        return join.window_bounds()
+
+    @property
+    def is_correction(self) -> bool:
+        """Whether a record within the allowed lateness made this match after its window fired."""
+        return join.is_correction()
+
+    @property
+    def version(self) -> int | None:
+        """In a `latest` join, a number that rises with every change under the current key."""
+        return join.row_version()
+
+
+class Context:
+    """The current key, both clocks, and the key's timers."""
+
+    @property
+    def key(self) -> str:
+        return context.key().decode(errors="replace")
+
+    @property
+    def key_bytes(self) -> bytes:
+        return context.key()
+
+    @property
+    def watermark(self) -> int:
+        """A record at or below this time is late."""
+        return context.watermark()
+
+    @property
+    def processing_time(self) -> int:
+        return context.processing_time()
+
+    def set_timer(self, at: int, *, clock: Clock = Clock.EVENT, name: str | None = None) -> None:
+        """Sets a timer. A key has one per name, which this moves, and one unnamed per time."""
+        if name is None:
+            timers.set_at(to_domain(clock), to_timestamp(at))
+        else:
+            timers.set_named(str(name), to_domain(clock), to_timestamp(at))
+
+    def cancel_timer(self, which: int | str, *, clock: Clock = Clock.EVENT) -> None:
+        """Cancels the unnamed timer at this time, or the timer of this name, if it is set."""
+        if isinstance(which, str):
+            timers.cancel_named(which)
+        else:
+            timers.cancel_at(to_domain(clock), to_timestamp(which))

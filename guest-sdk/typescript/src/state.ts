@@ -1,0 +1,138 @@
+// The current key's state. What is read is a copy: after changing it, write it back.
+
+import * as host from "mortise:plugin/state@1.0.0";
+
+import type { Codec } from "./codec.js";
+
+// A loop that stops at its first entry should not pay for many.
+const FIRST_PAGE_ENTRIES = 8;
+const MAX_PAGE_ENTRIES = 512;
+
+/** The keys with `start` <= key < `stop`. A missing bound is open. */
+export interface Range<K> {
+  start?: K;
+  stop?: K;
+  reverse?: boolean;
+}
+
+class State<T> {
+  constructor(
+    protected readonly handle: number,
+    protected readonly codec: Codec<T>,
+  ) {}
+
+  /** Removes everything that this state holds for the current key. */
+  clear(): void {
+    host.clear(this.handle);
+  }
+}
+
+class Readable<T> extends State<T> {
+  get(): T | undefined {
+    const bytes = host.get(this.handle);
+    return bytes === undefined ? undefined : this.codec.decode(bytes);
+  }
+
+  protected put(value: T): T {
+    host.put(this.handle, this.codec.encode(value));
+    return value;
+  }
+}
+
+/** One value per key. */
+export class ValueState<T> extends Readable<T> {
+  set(value: T): void {
+    this.put(value);
+  }
+}
+
+/** One accumulator per key, into which values of another type are folded. */
+export class AggregatingState<T, Accumulator> extends Readable<Accumulator> {
+  constructor(
+    handle: number,
+    codec: Codec<Accumulator>,
+    private readonly fold: (before: Accumulator | undefined, value: T) => Accumulator,
+  ) {
+    super(handle, codec);
+  }
+
+  /** Folds a value in, and returns the result. */
+  add(value: T): Accumulator {
+    return this.put(this.fold(this.get(), value));
+  }
+}
+
+/** One value per key, into which others of its type are folded. */
+export type ReducingState<T> = AggregatingState<T, T>;
+
+class Collection<T> extends State<T> {
+  isEmpty(): boolean {
+    return host.mapScan(this.handle, undefined, undefined, false, 1).entries.length === 0;
+  }
+
+  protected *scan(reverse: boolean, lower?: Uint8Array, upper?: Uint8Array): Generator<[Uint8Array, Uint8Array]> {
+    for (let limit = FIRST_PAGE_ENTRIES; ; limit = Math.min(limit * 4, MAX_PAGE_ENTRIES)) {
+      const { entries, more } = host.mapScan(this.handle, lower, upper, reverse, limit);
+      const last = entries.at(-1)?.[0].slice();
+      yield* entries;
+      if (!more || last === undefined) return;
+      if (reverse) upper = last;
+      else lower = Uint8Array.from([...last, 0]);
+    }
+  }
+}
+
+/** A list per key. Adding to it costs the same however long it is. */
+export class ListState<T> extends Collection<T> implements Iterable<T> {
+  push(value: T): void {
+    host.mapAppend(this.handle, this.codec.encode(value));
+  }
+
+  *values({ reverse = false } = {}): Generator<T> {
+    for (const [, bytes] of this.scan(reverse)) yield this.codec.decode(bytes);
+  }
+
+  [Symbol.iterator](): Generator<T> {
+    return this.values();
+  }
+}
+
+/** A map per key, in the order of its keys. */
+export class MapState<K, T> extends Collection<T> implements Iterable<[K, T]> {
+  constructor(
+    handle: number,
+    private readonly keyCodec: Codec<K>,
+    codec: Codec<T>,
+  ) {
+    super(handle, codec);
+  }
+
+  get(key: K): T | undefined {
+    const bytes = host.mapGet(this.handle, this.keyCodec.encode(key));
+    return bytes === undefined ? undefined : this.codec.decode(bytes);
+  }
+
+  has(key: K): boolean {
+    return host.mapGet(this.handle, this.keyCodec.encode(key)) !== undefined;
+  }
+
+  set(key: K, value: T): void {
+    host.mapPut(this.handle, this.keyCodec.encode(key), this.codec.encode(value));
+  }
+
+  delete(key: K): void {
+    host.mapRemove(this.handle, this.keyCodec.encode(key));
+  }
+
+  /** Reads entries as the loop needs them. The loop may delete them. */
+  *entries({ start, stop, reverse = false }: Range<K> = {}): Generator<[K, T]> {
+    const [lower, upper] = [start, stop].map((key) => (key === undefined ? undefined : this.keyCodec.encode(key)));
+    for (const [key, bytes] of this.scan(reverse, lower, upper)) {
+      yield [this.keyCodec.decode(key), this.codec.decode(bytes)];
+    }
+  }
+
+  [Symbol.iterator](): Generator<[K, T]> {
+    return this.entries();
+  }
+}
