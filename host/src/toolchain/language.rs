@@ -4,6 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use super::c::C;
+use super::go::Go;
 use super::javascript::JavaScript;
 use super::python::Python;
 use super::rust::Rust;
@@ -60,7 +62,7 @@ pub(super) trait Toolchain: Sync {
 }
 
 /// In the order in which their markers are tried.
-pub(super) const TOOLCHAINS: &[&dyn Toolchain] = &[&Rust, &Python, &JavaScript];
+pub(super) const TOOLCHAINS: &[&dyn Toolchain] = &[&Rust, &Python, &JavaScript, &Go, &C];
 
 pub(super) fn recognise(project: &Project) -> Result<&'static dyn Toolchain> {
     let is_present = |marker: &&str| project.folder().join(marker).is_file();

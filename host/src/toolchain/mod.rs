@@ -2,8 +2,10 @@
 //!
 //! Each language is one file that implements [`Toolchain`]. Nothing here imports the rest of the host.
 
+mod c;
 mod component;
 mod embedded;
+mod go;
 mod javascript;
 mod language;
 mod project;
@@ -12,6 +14,7 @@ mod rust;
 mod stamp;
 mod template;
 mod tool;
+mod wasip1;
 
 use std::path::{Path, PathBuf};
 

@@ -274,7 +274,7 @@ struct Diagnostic {
 }
 
 /// Reads a Makefile rule, `target: file file`, in which a backslash protects a space.
-fn files_in_dep_info(rule: &str) -> Vec<PathBuf> {
+pub(super) fn files_in_dep_info(rule: &str) -> Vec<PathBuf> {
     let rule = rule.replace("\\ ", "\0");
     rule.split_whitespace()
         .skip(1)

@@ -1,0 +1,97 @@
+// The functions that the host calls, which pass each call on to the plugin's own.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "mortise_internal.h"
+#include "plugin.h"
+
+// Null unless the plugin defines them.
+#pragma weak mortise_process_element
+#pragma weak mortise_on_timer
+#pragma weak mortise_merge
+#pragma weak mortise_migrate
+
+static char **input_names;
+static size_t input_count;
+static bool must_migrate;
+
+const char *mortise_input(size_t index) { return index < input_count ? input_names[index] : NULL; }
+
+void mortise_declare_state_version(uint32_t current, uint32_t oldest) {
+    mortise_plugin_setup_declare_state_version(current, oldest);
+    must_migrate = oldest < current;
+}
+
+static bool finish(mortise_error error, plugin_string_t *message) {
+    if (error) {
+        // The bindings free this copy once the host has read it.
+        mortise_bytes text = mortise_valid_utf8(mortise_text(error));
+        plugin_string_dup_n(message, text.data, text.size);
+    }
+    // What printf has buffered belongs in the log of this call, not of a later key's.
+    fflush(NULL);
+    mortise_release_scratch();
+    return !error;
+}
+
+static mortise_error open_plugin(mortise_bytes config) {
+    const char *kind = mortise_join_kind();
+    if (kind && !mortise_merge) {
+        return mortise_format("the job has a join of kind %s, but the plugin does not define "
+                              "mortise_merge",
+                              kind)
+            .data;
+    }
+    if (!kind && !mortise_process_element) {
+        return "the job has no [join], but the plugin does not define mortise_process_element";
+    }
+    mortise_error error = mortise_open(config);
+    if (!error && must_migrate && !mortise_migrate) {
+        return "older state versions are declared, but the plugin does not define mortise_migrate";
+    }
+    return error;
+}
+
+bool exports_mortise_plugin_lifecycle_open(plugin_string_t *config, plugin_list_string_t *inputs,
+                                           plugin_string_t *message) {
+    input_names = calloc(inputs->len, sizeof *input_names);
+    for (; input_count < inputs->len; input_count++) {
+        mortise_bytes name = FROM_HOST(inputs->ptr[input_count]);
+        input_names[input_count] = strndup(name.data, name.size);
+    }
+    return finish(open_plugin(FROM_HOST(*config)), message);
+}
+
+bool exports_mortise_plugin_processor_process_element(uint32_t input, int64_t at,
+                                                      plugin_list_u8_t *value,
+                                                      plugin_string_t *message) {
+    mortise_record record = {mortise_input(input), at, value ? FROM_HOST(*value) : MORTISE_ABSENT};
+    return finish(mortise_process_element(record), message);
+}
+
+bool exports_mortise_plugin_processor_on_timer(uint8_t clock, int64_t at, plugin_string_t *name,
+                                               plugin_string_t *message) {
+    if (!mortise_on_timer) {
+        return finish("a timer fired, but the plugin does not define mortise_on_timer", message);
+    }
+    mortise_timer timer = {clock, at, name ? mortise_terminated(FROM_HOST(*name)) : NULL};
+    return finish(mortise_on_timer(timer), message);
+}
+
+bool exports_mortise_plugin_merger_merge(exports_mortise_plugin_merger_list_option_row_t *slots,
+                                         plugin_string_t *message) {
+    mortise_record *rows = mortise_scratch(slots->len * sizeof *rows);
+    for (size_t i = 0; i < slots->len; i++) {
+        rows[i] = (mortise_record){.input = mortise_input(i)};
+        if (slots->ptr[i].is_some) {
+            rows[i].at = slots->ptr[i].val.at;
+            rows[i].value = FROM_HOST(slots->ptr[i].val.value);
+        }
+    }
+    return finish(mortise_merge(rows, slots->len), message);
+}
+
+bool exports_mortise_plugin_migrator_migrate(uint32_t stored, plugin_string_t *message) {
+    return finish(mortise_migrate(stored), message);
+}

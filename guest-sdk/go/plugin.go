@@ -1,0 +1,104 @@
+// Package mortise is the SDK for writing a Mortise plugin in Go.
+//
+// A plugin calls [Register] from init. The function it registers declares state and outputs, and
+// returns a value that implements [Processor] or [Merger], and perhaps [TimerHandler] and
+// [Migrator].
+//
+// Every call belongs to one key and is a transaction: if it returns an error or panics, its writes,
+// timers and outputs are dropped. The host may replace the instance between any two calls, so keep
+// in memory only what opening can rebuild. Use this package from the calling goroutine only.
+package mortise
+
+import (
+	"errors"
+	"fmt"
+
+	merger "mortise/internal/bindings/mortise_plugin_merger"
+	_ "mortise/internal/bindings/wit_exports" // The functions that the host calls.
+	"mortise/internal/hooks"
+	wit "mortise/internal/wit/types"
+)
+
+// A Processor handles the records of a job that has no join.
+type Processor interface {
+	ProcessElement(record Record) error
+}
+
+// A TimerHandler handles the timers that a [Processor] sets.
+type TimerHandler interface {
+	OnTimer(timer Timer) error
+}
+
+// A Merger shapes the matches of a join. It emits one row to accept a match, or none to reject it.
+type Merger interface {
+	Merge(match Match) error
+}
+
+// A Migrator converts the current key's state and timers from version stored to the one given to
+// [Setup.StateVersion]. It cannot emit.
+type Migrator interface {
+	Migrate(stored uint32) error
+}
+
+var (
+	openPlugin func(*Setup) (any, error)
+	plugin     any
+	inputNames []string
+)
+
+// Register names the function that opens the plugin, once in each instance. Call it from init:
+// main never runs. An error from open refuses the plugin.
+func Register[P any](open func(*Setup) (P, error)) {
+	openPlugin = func(setup *Setup) (any, error) { return open(setup) }
+}
+
+func init() {
+	hooks.Open = func(config string, inputs []string) hooks.Outcome {
+		return guard(func() error { return open(config, inputs) })
+	}
+	hooks.ProcessElement = func(input uint32, at int64, value wit.Option[[]byte]) hooks.Outcome {
+		record := Record{Input: inputNames[input], At: Timestamp(at), Value: value.Value}
+		return guard(func() error { return plugin.(Processor).ProcessElement(record) })
+	}
+	hooks.OnTimer = func(domain uint8, at int64, name wit.Option[string]) hooks.Outcome {
+		return guard(func() error {
+			handler, ok := plugin.(TimerHandler)
+			if !ok {
+				return lacks("a timer fired", "OnTimer(mortise.Timer) error")
+			}
+			return handler.OnTimer(Timer{Clock: Clock(domain), At: Timestamp(at), Name: name.Value})
+		})
+	}
+	hooks.Merge = func(rows []wit.Option[merger.Row]) hooks.Outcome {
+		return guard(func() error { return plugin.(Merger).Merge(newMatch(rows)) })
+	}
+	hooks.Migrate = func(stored uint32) hooks.Outcome {
+		return guard(func() error { return plugin.(Migrator).Migrate(stored) })
+	}
+}
+
+func open(config string, inputs []string) (err error) {
+	if openPlugin == nil {
+		return errors.New("no plugin is registered: call mortise.Register from init, as main never runs")
+	}
+	inputNames = inputs
+	setup := &Setup{config: config}
+	if plugin, err = openPlugin(setup); err != nil {
+		return err
+	}
+	kind := setup.JoinKind()
+	if _, ok := plugin.(Merger); !ok && kind != "" {
+		return lacks("the job has a join of kind "+kind, "Merge(mortise.Match) error")
+	}
+	if _, ok := plugin.(Processor); !ok && kind == "" {
+		return lacks("the job has no [join]", "ProcessElement(mortise.Record) error")
+	}
+	if _, ok := plugin.(Migrator); !ok && setup.migrates {
+		return lacks("older state versions are declared", "Migrate(uint32) error")
+	}
+	return nil
+}
+
+func lacks(need, method string) error {
+	return fmt.Errorf("%s, but %T has no method %s", need, plugin, method)
+}
