@@ -1,0 +1,5 @@
+//! The job file, checked into a plan.
+
+mod plan;
+
+pub use plan::*;

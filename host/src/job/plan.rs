@@ -1,0 +1,252 @@
+//! A job file after checking: every default filled in, every path resolved.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{InputId, Limits, Millis, Timestamp};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    /// Required with Kafka; otherwise "job" unless given.
+    pub name: String,
+    pub delivery: Delivery,
+    pub on_error: OnError,
+    pub on_end: OnEnd,
+    pub guarantee: Guarantee,
+    pub advance_when_idle: bool,
+    pub emit_from: Option<Timestamp>,
+    pub shards: u16,
+    pub commit_interval: Millis,
+    pub memory_bytes: usize,
+    /// How long a newly deployed version is watched for failures that the old one does not have.
+    pub probation: Millis,
+    pub limits: Limits,
+    pub plugin: Option<PluginSpec>,
+    /// librdkafka properties. Present whenever an input or an output is a topic.
+    pub kafka: Option<BTreeMap<String, String>>,
+    pub inputs: Vec<Input>,
+    pub outputs: BTreeMap<String, Destination>,
+    pub join: Option<Join>,
+    pub lookups: Vec<Lookup>,
+    pub savepoints: Savepoints,
+}
+
+impl Plan {
+    pub fn input_names(&self) -> Vec<String> {
+        self.inputs.iter().map(|input| input.name.clone()).collect()
+    }
+
+    pub fn inputs_by_id(&self) -> impl Iterator<Item = (InputId, &Input)> {
+        (0..).map(InputId).zip(&self.inputs)
+    }
+
+    pub fn reads_topics(&self) -> bool {
+        self.inputs.iter().any(|input| matches!(input.origin, Origin::Topic(_)))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Delivery {
+    #[default]
+    Arrival,
+    EventTime,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnError {
+    #[default]
+    DeadLetter,
+    Pause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnEnd {
+    Flush,
+    Suspend,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Guarantee {
+    #[default]
+    ExactlyOnce,
+    AtLeastOnce,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PluginSpec {
+    /// A component, or a project folder to build. Absent where the component is given another way.
+    pub path: Option<PathBuf>,
+    /// `plugin.config` as a JSON object.
+    pub config: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Input {
+    pub name: String,
+    pub origin: Origin,
+    pub format: Format,
+    /// Set if payloads are Avro in the Confluent wire format. They become JSON before `format` applies.
+    pub avro: Option<AvroSchemas>,
+    pub key: Selector,
+    pub id: Option<Selector>,
+    pub version: Option<FieldPath>,
+    pub time: TimeSource,
+    pub timestamp_unit: Option<TimeUnit>,
+    pub timezone: jiff::tz::TimeZone,
+    pub out_of_order: Millis,
+    pub idle_after: Option<Millis>,
+    pub required: bool,
+    /// Applies to topics only.
+    pub max_future: Millis,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Topic(TopicInput),
+    File(PathBuf),
+    Stdin,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TopicInput {
+    pub topic: String,
+    pub start: Start,
+    pub stop_at_end: bool,
+}
+
+/// Where a job with no stored position begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    Earliest,
+    Latest,
+    /// The offsets of the job's consumer group, and the earliest where it has none.
+    Committed,
+    At(Timestamp),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Json,
+    /// With no separator given, the header decides.
+    Csv { separator: Option<u8> },
+    /// Bytes that the plugin decodes.
+    Raw,
+    /// JSON rows by Kafka key, where a tombstone deletes.
+    Upsert,
+    Debezium,
+    Canal,
+}
+
+impl Format {
+    pub fn is_change_stream(self) -> bool {
+        matches!(self, Self::Upsert | Self::Debezium | Self::Canal)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum AvroSchemas {
+    Registry { url: String },
+    /// Schema files by schema id.
+    Files(BTreeMap<u32, PathBuf>),
+}
+
+/// A field's name, or a dotted path to it, split at the dots.
+pub type FieldPath = Vec<String>;
+
+/// Where a key or an id comes from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Selector {
+    Fields(Vec<FieldPath>),
+    MessageKey,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TimeSource {
+    Field(FieldPath),
+    /// The Kafka timestamp or, for a change envelope, its source's time.
+    Message,
+    /// The time of reading.
+    Reading,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TimeUnit {
+    S,
+    Ms,
+    Us,
+    Ns,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Destination {
+    Topic(String),
+    File(PathBuf),
+    Terminal,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Join {
+    pub kind: JoinKind,
+    pub sides: JoinType,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum JoinType {
+    #[default]
+    Inner,
+    Left,
+    Right,
+    Full,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum JoinKind {
+    /// Both bounds are inclusive: an exclusive one has been moved by 1 ms. An absent one is open.
+    Interval { lower: Option<Millis>, upper: Option<Millis> },
+    Window { window: Window, allowed_lateness: Millis },
+    Temporal,
+    Regular { ttl: Option<Millis> },
+    Latest { ttl: Option<Millis> },
+}
+
+impl JoinKind {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Interval { .. } => "interval",
+            Self::Window { .. } => "window",
+            Self::Temporal => "temporal",
+            Self::Regular { .. } => "regular",
+            Self::Latest { .. } => "latest",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Window {
+    /// A tumbling window is one whose slide equals its size.
+    Sliding { size: Millis, slide: Millis, offset: Millis },
+    Session { gap: Millis },
+}
+
+/// A dimension fetched for each record of one input.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lookup {
+    pub name: String,
+    pub input: InputId,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Savepoints {
+    /// A folder or an `s3://` URL. Defaults to a folder within the job's state folder.
+    pub location: Option<String>,
+    /// How many to keep of those taken by hand; all, if absent.
+    pub keep: Option<usize>,
+}

@@ -1,0 +1,145 @@
+//! What could not be read or handled, and why.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::wire::{Cursor, Damaged};
+use super::{Extras, InputId, Item, Record, Timer};
+
+/// Escaping can make text six times as long, and the row must still fit one Kafka record.
+const SHOWN_BYTES: usize = 128 * 1024;
+const SHOWN_CAUSE_CHARS: usize = 4096;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeadLetter {
+    pub cause: String,
+    pub subject: Subject,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Subject {
+    /// Bytes that never became a record. `size` exceeds their length if only the start was kept.
+    Unreadable { input: InputId, partition: u32, offset: u64, original: Vec<u8>, size: u64 },
+    /// An encoded [`Record`] whose call failed.
+    Record(Vec<u8>),
+    Timer { key: Vec<u8>, timer: Timer },
+    /// A join's match whose `merge` failed, with a slot per input.
+    Match { key: Vec<u8>, rows: Vec<Option<Vec<u8>>> },
+}
+
+impl Subject {
+    pub fn record(record: &Record<'_>) -> Self {
+        let mut encoded = Vec::new();
+        record.encode(&mut encoded);
+        Self::Record(encoded)
+    }
+}
+
+impl DeadLetter {
+    pub fn new(cause: &str, subject: Subject) -> Self {
+        Self { cause: cause.chars().take(SHOWN_CAUSE_CHARS).collect(), subject }
+    }
+
+    /// Roughly the memory held.
+    pub fn size(&self) -> usize {
+        let subject = match &self.subject {
+            Subject::Unreadable { original: bytes, .. } | Subject::Record(bytes) => bytes.len(),
+            Subject::Timer { key, .. } => key.len(),
+            Subject::Match { rows, .. } => rows.iter().flatten().map(Vec::len).sum(),
+        };
+        size_of::<Self>() + self.cause.len() + subject
+    }
+
+    /// The work that gives the rule another try, if the rule was what failed.
+    pub fn retry(&self) -> Result<Option<Item<'_>>, Damaged> {
+        Ok(match &self.subject {
+            Subject::Record(bytes) => Some(Item::RetriedRecord(Record::decode(&mut Cursor(bytes))?)),
+            Subject::Timer { key, timer } => Some(Item::RetriedTimer { key, timer: timer.clone() }),
+            Subject::Unreadable { .. } | Subject::Match { .. } => None,
+        })
+    }
+
+    /// The row of the `dead-letter` output. `inputs` are the job's input names.
+    pub fn to_json(&self, inputs: &[String]) -> Result<Value, Damaged> {
+        let mut row = json!({ "cause": self.cause });
+        let mut place = |input: InputId, partition: u32, offset: u64| {
+            row["input"] = json!(inputs.get(input.index()));
+            row["partition"] = partition.into();
+            row["offset"] = offset.into();
+        };
+        match &self.subject {
+            Subject::Unreadable { input, partition, offset, original, size } => {
+                place(*input, *partition, *offset);
+                show(&mut row, "original", original, SHOWN_BYTES);
+                if *size > original.len() as u64 {
+                    row["truncated"] = true.into();
+                }
+            }
+            Subject::Record(encoded) => {
+                let record = Record::decode(&mut Cursor(encoded))?;
+                place(record.input, record.partition, record.offset);
+                row["at"] = record.at.0.into();
+                show(&mut row, "key", record.key, SHOWN_BYTES / 8);
+                let extras = Extras::decode(record.extras)?;
+                if let Some(original) = extras.original.as_deref().or(record.value) {
+                    show(&mut row, "original", original, SHOWN_BYTES);
+                }
+            }
+            Subject::Timer { key, timer } => {
+                show(&mut row, "key", key, SHOWN_BYTES / 8);
+                row["timer"] = json!(timer);
+            }
+            Subject::Match { key, rows } => {
+                show(&mut row, "key", key, SHOWN_BYTES / 8);
+                for (input, value) in inputs.iter().zip(rows) {
+                    let part = &mut row["match"][input];
+                    if let Some(value) = value {
+                        show(part, "original", value, SHOWN_BYTES / rows.len());
+                    }
+                }
+            }
+        }
+        Ok(row)
+    }
+}
+
+/// Sets `name` to the bytes as text or, if they are not UTF-8, `name_base64`.
+fn show(row: &mut Value, name: &str, bytes: &[u8], most: usize) {
+    match std::str::from_utf8(bytes) {
+        Ok(text) => row[name] = text[..text.floor_char_boundary(most)].into(),
+        Err(_) => {
+            let shown = &bytes[..bytes.len().min(most)];
+            row[format!("{name}_base64")] = BASE64_STANDARD.encode(shown).into();
+        }
+    }
+    if bytes.len() > most {
+        row["truncated"] = true.into();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn unreadable(original: Vec<u8>) -> Value {
+        let size = original.len() as u64;
+        let subject = Subject::Unreadable { input: InputId(0), partition: 2, offset: 9, original, size };
+        DeadLetter::new("not JSON", subject).to_json(&["orders".into()]).unwrap()
+    }
+
+    #[test]
+    fn bytes_that_are_not_text_survive() {
+        let expected = json!({
+            "cause": "not JSON", "input": "orders", "partition": 2, "offset": 9, "original_base64": "/wA=",
+        });
+        assert_eq!(unreadable(vec![0xff, 0]), expected);
+    }
+
+    #[test]
+    fn the_worst_case_of_escaping_fits_a_kafka_record() {
+        let row = unreadable(vec![1; 5_000_000]);
+        assert_eq!(row["truncated"], true);
+        assert!(row.to_string().len() < 900_000);
+    }
+}

@@ -1,0 +1,20 @@
+//! The types that every other module shares. Nothing here does IO.
+
+mod batch;
+mod dead_letter;
+mod limits;
+mod outputs;
+mod record;
+mod sharding;
+mod source;
+mod timestamp;
+pub mod wire;
+
+pub use batch::{Batch, Item};
+pub use dead_letter::{DeadLetter, Subject};
+pub use limits::Limits;
+pub use outputs::{DEAD_LETTER, LATE, MAIN, Outputs, Payload, Row};
+pub use record::{Extras, Header, InputId, LookupResult, Record};
+pub use sharding::ShardId;
+pub use source::{Message, Partition, PartitionId, Poll, Position, Source};
+pub use timestamp::{Millis, TimeDomain, Timer, Timestamp};

@@ -1,0 +1,126 @@
+//! The primitives that stored layouts are made of.
+
+use super::Timestamp;
+
+/// Stored bytes did not have the layout that their format version promises.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("stored data is damaged; restore the job from its changelog or a savepoint")]
+pub struct Damaged;
+
+/// Seven bits a byte, lowest first; the top bit says that more follow.
+#[inline]
+pub fn put_number(out: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
+#[inline]
+pub fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+    put_number(out, bytes.len() as u64);
+    out.extend_from_slice(bytes);
+}
+
+#[inline]
+pub fn put_optional(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
+    put_number(out, bytes.map_or(0, |bytes| bytes.len() as u64 + 1));
+    out.extend_from_slice(bytes.unwrap_or_default());
+}
+
+/// Big-endian with the sign bit flipped, so that byte order is time order.
+#[inline]
+pub fn time_bytes(at: Timestamp) -> [u8; 8] {
+    (at.0 ^ i64::MIN).to_be_bytes()
+}
+
+#[inline]
+pub fn put_time(out: &mut Vec<u8>, at: Timestamp) {
+    out.extend_from_slice(&time_bytes(at));
+}
+
+/// Takes values off the front of a slice.
+#[derive(Clone, Copy)]
+pub struct Cursor<'a>(pub &'a [u8]);
+
+impl<'a> Cursor<'a> {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    pub fn byte(&mut self) -> Result<u8, Damaged> {
+        self.0.split_off_first().copied().ok_or(Damaged)
+    }
+
+    #[inline]
+    pub fn take(&mut self, length: usize) -> Result<&'a [u8], Damaged> {
+        self.0.split_off(..length).ok_or(Damaged)
+    }
+
+    #[inline]
+    pub fn array<const N: usize>(&mut self) -> Result<[u8; N], Damaged> {
+        self.take(N)?.try_into().map_err(|_| Damaged)
+    }
+
+    #[inline]
+    pub fn number(&mut self) -> Result<u64, Damaged> {
+        let (mut number, mut shift) = (0, 0);
+        while shift < u64::BITS {
+            let byte = self.byte()?;
+            number |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok(number);
+            }
+            shift += 7;
+        }
+        Err(Damaged)
+    }
+
+    /// A number that must fit a narrower type.
+    #[inline]
+    pub fn small<T: TryFrom<u64>>(&mut self) -> Result<T, Damaged> {
+        self.number()?.try_into().map_err(|_| Damaged)
+    }
+
+    #[inline]
+    pub fn bytes(&mut self) -> Result<&'a [u8], Damaged> {
+        let length = self.small()?;
+        self.take(length)
+    }
+
+    #[inline]
+    pub fn optional(&mut self) -> Result<Option<&'a [u8]>, Damaged> {
+        self.small::<usize>()?.checked_sub(1).map(|length| self.take(length)).transpose()
+    }
+
+    #[inline]
+    pub fn time(&mut self) -> Result<Timestamp, Damaged> {
+        Ok(Timestamp(i64::from_be_bytes(self.array()?) ^ i64::MIN))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn byte_order_is_time_order() {
+        let times = [i64::MIN, -256, -1, 0, 1, 255, 256, i64::MAX].map(Timestamp);
+        assert!(times.map(time_bytes).is_sorted());
+        for at in times {
+            assert_eq!(Cursor(&time_bytes(at)).time(), Ok(at));
+        }
+    }
+
+    #[test]
+    fn numbers_are_pinned() {
+        let mut out = Vec::new();
+        [0, 127, 300].into_iter().for_each(|number| put_number(&mut out, number));
+        assert_eq!(out, [0, 127, 0xac, 2]);
+        assert_eq!(Cursor(&out[2..]).number(), Ok(300));
+        assert_eq!(Cursor(&out[2..3]).number(), Err(Damaged));
+    }
+}

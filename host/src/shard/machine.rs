@@ -1,0 +1,231 @@
+//! The order in which a shard does things.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::caller::{Caller, due_clocks};
+use super::{Counters, Inbox, Observer, Pending, Progress, Rule, Settings};
+use crate::model::wire::Cursor;
+use crate::model::{Batch, DeadLetter, Item, Outputs, ShardId, TimeDomain, Timestamp};
+use crate::state::{Changes, Epoch, KeyedState, Store, inspect};
+
+/// How many stored keys one step of background migration looks at.
+const MIGRATION_PAGE: usize = 64;
+
+pub struct Shard {
+    id: ShardId,
+    settings: Settings,
+    store: Arc<dyn Store>,
+    state: KeyedState,
+    inbox: Inbox,
+    watermark: Timestamp,
+    pending: Pending,
+    saved: Progress,
+    /// The key at which background migration goes on.
+    migration: Option<Vec<u8>>,
+    pub observers: Vec<Box<dyn Observer>>,
+}
+
+/// Why [`Shard::run`] returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Slice {
+    /// Nothing is left to do until a batch arrives or the clock moves.
+    Finished,
+    Interrupted,
+}
+
+/// A shard's part in one commit.
+pub struct Checkpoint {
+    pub shard: ShardId,
+    pub epoch: Epoch,
+    pub changes: Changes,
+    pub outputs: Outputs,
+    pub dead_letters: Vec<DeadLetter>,
+    pub counters: Counters,
+    pub progress: Progress,
+}
+
+/// Takes the size of what awaits a commit, and says whether to stop for now.
+pub type Interrupt<'a> = &'a mut dyn FnMut(usize) -> bool;
+
+impl Shard {
+    /// The shard as the store's last commit left it.
+    pub fn recover(id: ShardId, store: Arc<dyn Store>, settings: Settings) -> Result<Self> {
+        let saved = Progress::load(&*store, id)?;
+        Ok(Self {
+            id,
+            settings,
+            state: KeyedState::new(id, store.clone(), saved.totals.clone()),
+            inbox: Inbox::load(&*store, id)?,
+            store,
+            watermark: saved.watermark,
+            pending: Pending { sequence: saved.sequence, ..Pending::default() },
+            saved,
+            migration: None,
+            observers: Vec::new(),
+        })
+    }
+
+    pub fn state(&mut self) -> &mut KeyedState {
+        &mut self.state
+    }
+
+    pub fn watermark(&self) -> Timestamp {
+        self.watermark
+    }
+
+    pub fn push(&mut self, batch: Batch) {
+        self.inbox.batches.push_back(batch);
+    }
+
+    pub fn unfinished_batches(&self) -> usize {
+        self.inbox.batches.len()
+    }
+
+    pub fn counters(&self) -> &Counters {
+        &self.pending.counters
+    }
+
+    /// Roughly the size of what the next checkpoint would give.
+    pub fn pending_bytes(&self) -> usize {
+        self.state.changed_bytes() + self.pending.size()
+    }
+
+    /// When the clock next gives this shard work.
+    pub fn next_wakeup(&mut self) -> Result<Option<Timestamp>> {
+        self.state.first_wakeup(TimeDomain::ProcessingTime, Timestamp::MAX)
+    }
+
+    /// Works until nothing is left or `interrupt`, which is asked after every call, says to stop.
+    /// After an error the shard must be dropped and recovered.
+    pub fn run(&mut self, rule: &mut dyn Rule, now: Timestamp, interrupt: Interrupt<'_>) -> Result<Slice> {
+        while let Some(batch) = self.inbox.batches.pop_front() {
+            if self.work_through(&batch, rule, now, interrupt)? == Slice::Interrupted {
+                self.inbox.batches.push_front(batch);
+                return Ok(Slice::Interrupted);
+            }
+            self.inbox.done = 0;
+        }
+        self.work_through(&Batch::default(), rule, now, interrupt)
+    }
+
+    fn work_through(&mut self, batch: &Batch, rule: &mut dyn Rule, now: Timestamp, interrupt: Interrupt<'_>) -> Result<Slice> {
+        let mut items = Cursor(&batch.items[self.inbox.done..]);
+        while !items.is_empty() {
+            let (watermark, item) = Item::decode(&mut items)?;
+            if self.advance(watermark, &batch.steps, rule, now, interrupt)? == Slice::Interrupted {
+                return Ok(Slice::Interrupted);
+            }
+            self.state.open(item.key(), rule.state_version())?;
+            self.caller(rule, now)?.handle(&item)?;
+            self.state.close()?;
+            self.inbox.done = batch.items.len() - items.0.len();
+            if interrupt(self.pending_bytes()) {
+                return Ok(Slice::Interrupted);
+            }
+        }
+        let closing = batch.steps.last().copied().unwrap_or(self.watermark);
+        let slice = self.advance(closing, &batch.steps, rule, now, interrupt)?;
+        if slice == Slice::Finished {
+            self.observers.iter_mut().for_each(|observer| observer.caught_up(&batch.steps, self.watermark, now));
+        }
+        Ok(slice)
+    }
+
+    /// Moves the watermark to `target`, stopping at each of its `steps` that makes something due.
+    fn advance(
+        &mut self,
+        target: Timestamp,
+        steps: &[Timestamp],
+        rule: &mut dyn Rule,
+        now: Timestamp,
+        interrupt: Interrupt<'_>,
+    ) -> Result<Slice> {
+        let target = target.max(self.watermark);
+        loop {
+            let domain = if let Some(at) = self.state.first_wakeup(TimeDomain::EventTime, target)? {
+                if at > self.watermark {
+                    let step = steps.get(steps.partition_point(|step| *step < at));
+                    self.watermark = step.map_or(target, |step| target.min(*step));
+                }
+                TimeDomain::EventTime
+            } else {
+                self.watermark = target;
+                let limit = due_clocks(target, now).processing;
+                if self.state.first_wakeup(TimeDomain::ProcessingTime, limit)?.is_none() {
+                    return Ok(Slice::Finished);
+                }
+                TimeDomain::ProcessingTime
+            };
+            if self.wake(domain, rule, now, interrupt)? == Slice::Interrupted {
+                return Ok(Slice::Interrupted);
+            }
+        }
+    }
+
+    /// Does what is due for the key that is first in line. If that is cut short, it stays in line.
+    fn wake(&mut self, domain: TimeDomain, rule: &mut dyn Rule, now: Timestamp, interrupt: Interrupt<'_>) -> Result<Slice> {
+        self.state.open_woken(domain, rule.state_version())?;
+        let mut caller = self.caller(rule, now)?;
+        let slice = loop {
+            let more = caller.take_due(domain)?;
+            if interrupt(caller.pending.size() + caller.state.changed_bytes()) {
+                break Slice::Interrupted;
+            }
+            if !more {
+                break Slice::Finished;
+            }
+        };
+        self.state.close()?;
+        Ok(slice)
+    }
+
+    fn caller<'a>(&'a mut self, rule: &'a mut dyn Rule, now: Timestamp) -> Result<Caller<'a>> {
+        let Self { state, pending, settings, observers, watermark, .. } = self;
+        let mut caller = Caller { state, pending, settings, rule, observers, watermark: *watermark, now };
+        caller.opened()?;
+        Ok(caller)
+    }
+
+    /// Starts one pass over the committed keys, for [`Self::migrate_some`].
+    pub fn start_migration(&mut self) {
+        self.migration = Some(Vec::new());
+    }
+
+    /// Migrates a few keys that no record or timer has touched. One that fails stays as it is.
+    pub fn migrate_some(&mut self, rule: &mut dyn Rule, now: Timestamp, interrupt: Interrupt<'_>) -> Result<Slice> {
+        let version = rule.state_version();
+        let any_outdated = self.state.totals().keys_by_state_version.range(..version).next().is_some();
+        let Some(first) = self.migration.take().filter(|_| any_outdated) else { return Ok(Slice::Finished) };
+        let (keys, next) = inspect::outdated_keys(&*self.store, self.id, &first, version, MIGRATION_PAGE)?;
+        self.migration = next;
+        for key in keys {
+            self.state.open(&key, version)?;
+            let mut caller = self.caller(rule, now)?;
+            caller.migrate(caller.watermark)?;
+            self.state.close()?;
+            if interrupt(self.pending_bytes()) {
+                self.migration = Some([&key[..], &[0]].concat());
+                break;
+            }
+        }
+        Ok(Slice::Interrupted)
+    }
+
+    /// Ends the epoch. Once the store has the changes, say so with [`KeyedState::written`].
+    pub fn checkpoint(&mut self) -> Checkpoint {
+        let (epoch, mut changes) = self.state.end_epoch();
+        let sequence = self.pending.sequence;
+        let progress = Progress { watermark: self.watermark, sequence, totals: self.state.totals().clone() };
+        if progress != self.saved {
+            progress.save(self.id, &mut changes);
+            self.saved = progress.clone();
+        }
+        self.inbox.save(self.id, &mut changes);
+        let Pending { outputs, dead_letters, mut counters, .. } =
+            std::mem::replace(&mut self.pending, Pending { sequence, ..Pending::default() });
+        counters.cache_misses = self.state.take_cache_misses();
+        Checkpoint { shard: self.id, epoch, changes, outputs, dead_letters, counters, progress }
+    }
+}

@@ -1,0 +1,110 @@
+//! A shard: batches and the time go in; state changes and outputs come out. It does no IO of its
+//! own beyond reading its store, and reads no clock, so a simulation can stop it at any step.
+
+mod call;
+mod caller;
+mod inbox;
+mod machine;
+mod observer;
+mod progress;
+mod rule;
+
+pub use call::{Call, Ttl, unchanged};
+pub use inbox::Inbox;
+pub use machine::{Checkpoint, Shard, Slice};
+pub use observer::{CallReport, Effect, Observer, Trigger};
+pub use progress::Progress;
+pub use rule::{CallError, CallResult, Match, MatchRow, Merge, Merged, Rule};
+
+use crate::job::{Delivery, OnError, Plan};
+use crate::model::{DeadLetter, Limits, Outputs, Timestamp};
+
+/// The part of a job that its shards need.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Settings {
+    pub delivery: Delivery,
+    pub on_error: OnError,
+    pub emit_from: Option<Timestamp>,
+    pub row_bytes: usize,
+    pub timer_chain: u32,
+}
+
+impl Settings {
+    pub fn of(plan: &Plan) -> Self {
+        Self {
+            delivery: plan.delivery,
+            on_error: plan.on_error,
+            emit_from: plan.emit_from,
+            row_bytes: plan.limits.row_bytes,
+            // A join's chains end by themselves, when the key's rows run out.
+            timer_chain: if plan.join.is_some() { u32::MAX } else { plan.limits.timer_chain },
+        }
+    }
+
+    pub fn emits_at(&self, event_time: Timestamp) -> bool {
+        self.emit_from.is_none_or(|first| event_time >= first)
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let Limits { row_bytes, timer_chain, .. } = Limits::default();
+        Self { delivery: Delivery::default(), on_error: OnError::default(), emit_from: None, row_bytes, timer_chain }
+    }
+}
+
+/// A call failed under `on-error = "pause"`.
+#[derive(Debug, thiserror::Error)]
+#[error("the rule failed on key {key:?}: {cause}")]
+pub struct Paused {
+    pub key: String,
+    pub cause: String,
+}
+
+/// What a shard did since its last checkpoint.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counters {
+    pub records: u64,
+    pub timers: u64,
+    pub migrations: u64,
+    pub merges: u64,
+    pub matches: u64,
+    /// Calls and merges that went to `dead-letter`.
+    pub failed: u64,
+    pub key_reads: u64,
+    pub cache_misses: u64,
+}
+
+impl Counters {
+    pub fn add(&mut self, other: &Self) {
+        self.records += other.records;
+        self.timers += other.timers;
+        self.migrations += other.migrations;
+        self.merges += other.merges;
+        self.matches += other.matches;
+        self.failed += other.failed;
+        self.key_reads += other.key_reads;
+        self.cache_misses += other.cache_misses;
+    }
+}
+
+/// What calls have produced, besides state, since the last checkpoint.
+#[derive(Default)]
+struct Pending {
+    outputs: Outputs,
+    dead_letters: Vec<DeadLetter>,
+    dead_letter_bytes: usize,
+    counters: Counters,
+    sequence: u64,
+}
+
+impl Pending {
+    fn size(&self) -> usize {
+        self.outputs.size() + self.dead_letter_bytes
+    }
+
+    fn dead_letter(&mut self, letter: DeadLetter) {
+        self.dead_letter_bytes += letter.size();
+        self.dead_letters.push(letter);
+    }
+}

@@ -1,0 +1,256 @@
+//! Reading committed state without running a rule.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Serialize;
+use serde_json::json;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::layout::{self, AGENDA_HEAD, Header, RowKey, Table, due, entry};
+use super::values::unwrap_value;
+use super::{Direction, KeyExport, Store, Totals, agenda, inline};
+use crate::model::wire::{Cursor, Damaged};
+use crate::model::{Record, ShardId, Timer, Timestamp};
+
+/// One key's state and timers.
+#[derive(Debug, Default, Serialize)]
+pub struct KeyView {
+    pub state_version: u32,
+    pub values: BTreeMap<String, ValueView>,
+    pub maps: BTreeMap<String, Vec<MapEntryView>>,
+    pub timers: Vec<Timer>,
+    /// Records that wait for the watermark.
+    pub held: Vec<HeldView>,
+    /// The key has more entries than are shown.
+    pub truncated: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ValueView {
+    pub value: Box<RawValue>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires: Option<Timestamp>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct MapEntryView {
+    pub key: Box<RawValue>,
+    pub value: Box<RawValue>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires: Option<Timestamp>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct HeldView {
+    pub input: u16,
+    pub at: Timestamp,
+    pub value: Option<Box<RawValue>>,
+}
+
+/// Shows bytes as the JSON that they are, or else as text, or else as `{"base64": ...}`.
+pub fn readable(bytes: &[u8]) -> Box<RawValue> {
+    serde_json::from_slice(bytes).unwrap_or_else(|_| {
+        let shown = match std::str::from_utf8(bytes) {
+            Ok(text) if !text.contains('\0') => json!(text),
+            _ => json!({ "base64": BASE64_STANDARD.encode(bytes) }),
+        };
+        to_raw_value(&shown).expect("a JSON value always serialises")
+    })
+}
+
+enum Named<'a> {
+    Value(&'a str),
+    Map { name: &'a str, generation: u64, key: &'a [u8] },
+    Held,
+    Internal,
+}
+
+fn classify(key: &[u8]) -> Result<Named<'_>, Damaged> {
+    let mut from = Cursor(key);
+    Ok(match from.byte()? {
+        entry::VALUE => Named::Value(layout::text(from.0)?),
+        entry::MAP => Named::Map { name: layout::text(from.bytes()?)?, generation: from.number()?, key: from.0 },
+        entry::EVENT_AGENDA if key.get(AGENDA_HEAD - 1) == Some(&due::HELD_RECORD) => Named::Held,
+        _ => Named::Internal,
+    })
+}
+
+impl KeyExport {
+    pub fn view(&self) -> Result<KeyView, Damaged> {
+        let mut view = KeyView { state_version: self.header.state_version, ..KeyView::default() };
+        view.truncated = self.header.spilled.as_ref().is_some_and(|all| all.entries > self.entries.len() as u64);
+        for (key, stored) in &self.entries {
+            let shown = || unwrap_value(stored).map(|(expiry, value)| (readable(value), expiry.map(|expiry| expiry.at)));
+            match classify(key)? {
+                Named::Value(name) => {
+                    let (value, expires) = shown()?;
+                    view.values.insert(name.to_owned(), ValueView { value, expires });
+                }
+                Named::Map { name, generation, key } if generation == self.header.generation(name) => {
+                    let (value, expires) = shown()?;
+                    let entry = MapEntryView { key: readable(key), value, expires };
+                    view.maps.entry(name.to_owned()).or_default().push(entry);
+                }
+                Named::Held => {
+                    let record = Record::decode(&mut Cursor(stored))?;
+                    view.held.push(HeldView { input: record.input.0, at: record.at, value: record.value.map(readable) });
+                }
+                Named::Map { .. } | Named::Internal => view.timers.extend(agenda::parse_timer(key)?),
+            }
+        }
+        Ok(view)
+    }
+}
+
+/// A key's committed state, with up to `most` entries of each kind.
+pub fn key(store: &dyn Store, shards: u16, key: &[u8], most: usize) -> Result<Option<KeyView>> {
+    let shard = ShardId::of(key, shards);
+    let Some(row) = store.get(&layout::row_key(shard, Table::Head, key))? else { return Ok(None) };
+    let (header, body) = Header::decode(&row)?;
+    let mut entries: Vec<_> = inline::entries(body).map(|(key, value)| (key.to_vec(), value.to_vec())).collect();
+    let prefix = layout::spilled_prefix(shard, key);
+    for tag in (entry::VALUE..=entry::PROCESSING_AGENDA).filter(|_| header.spilled.is_some()) {
+        let (lower, full) = ([&prefix[..], &[tag]].concat(), entries.len().saturating_add(most));
+        store.scan(&lower, &layout::past_prefix(&lower), Direction::Ascending, &mut |key, value| {
+            entries.push((key[prefix.len()..].to_vec(), value.to_vec()));
+            entries.len() < full
+        })?;
+    }
+    Ok(Some(KeyExport { header, entries }.view()?))
+}
+
+/// What a whole job holds.
+#[derive(Debug, Default, Serialize)]
+pub struct Overview {
+    pub totals: Totals,
+    pub states: BTreeMap<String, StateSize>,
+    pub held_records: u64,
+    pub largest_keys: Vec<KeySize>,
+    pub next_timers: Vec<KeyTimer>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq, Serialize)]
+pub struct StateSize {
+    pub entries: u64,
+    pub bytes: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct KeySize {
+    pub key: String,
+    pub bytes: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct KeyTimer {
+    pub key: String,
+    #[serde(flatten)]
+    pub timer: Timer,
+}
+
+/// Reads every row, and lists the `most` largest keys and earliest timers of each clock.
+pub fn overview(store: &dyn Store, most: usize) -> Result<Overview> {
+    let (mut overview, mut outcome) = (Overview::default(), Ok(()));
+    let keyed_end = layout::table_prefix(ShardId::CONTROL, Table::Progress);
+    store.scan(&[], &keyed_end, Direction::Ascending, &mut |key, row| {
+        outcome = overview.add_row(key, row);
+        if overview.largest_keys.len() + overview.next_timers.len() > 4096 + 4 * most {
+            overview.keep_first(most);
+        }
+        outcome.is_ok()
+    })?;
+    overview.keep_first(most);
+    Ok(outcome.map(|()| overview)?)
+}
+
+impl Overview {
+    fn add_row(&mut self, key: &[u8], row: &[u8]) -> Result<(), Damaged> {
+        let key = RowKey::parse(key)?;
+        let Some(owner) = key.owner()? else { return Ok(()) };
+        self.totals.count_row(&key, row)?;
+        if key.is_in(Table::Spilled) {
+            return self.add_entry(owner, spilled_entry_key(&key)?, row);
+        }
+        let (header, body) = Header::decode(row)?;
+        let bytes = header.spilled.map_or(body.len() as u64, |spilled| spilled.bytes);
+        self.largest_keys.push(KeySize { key: String::from_utf8_lossy(owner).into(), bytes });
+        inline::entries(body).try_for_each(|(key, value)| self.add_entry(owner, key, value))
+    }
+
+    fn add_entry(&mut self, owner: &[u8], key: &[u8], value: &[u8]) -> Result<(), Damaged> {
+        match classify(key)? {
+            Named::Value(name) | Named::Map { name, .. } => {
+                let size = self.states.entry(name.to_owned()).or_default();
+                size.entries += 1;
+                size.bytes += (key.len() + value.len()) as u64;
+            }
+            Named::Held => self.held_records += 1,
+            Named::Internal => {
+                let timer = agenda::parse_timer(key)?;
+                self.next_timers.extend(timer.map(|timer| KeyTimer { key: String::from_utf8_lossy(owner).into(), timer }));
+            }
+        }
+        Ok(())
+    }
+
+    fn keep_first(&mut self, most: usize) {
+        self.largest_keys.sort_by(|a, b| b.bytes.cmp(&a.bytes).then_with(|| a.key.cmp(&b.key)));
+        self.largest_keys.truncate(most);
+        self.next_timers.sort_by(|a, b| (&a.timer, &a.key).cmp(&(&b.timer, &b.key)));
+        let mut seen = [0; 2];
+        self.next_timers.retain(|next| {
+            seen[next.timer.domain as usize] += 1;
+            seen[next.timer.domain as usize] <= most
+        });
+    }
+}
+
+fn spilled_entry_key<'a>(key: &RowKey<'a>) -> Result<&'a [u8], Damaged> {
+    let mut rest = Cursor(key.rest);
+    rest.bytes()?;
+    Ok(rest.0)
+}
+
+impl Totals {
+    /// Adds a stored row that belongs to a key.
+    pub fn count_row(&mut self, key: &RowKey<'_>, row: &[u8]) -> Result<(), Damaged> {
+        let mut count_entry = |key: &[u8], value: &[u8]| {
+            self.bytes += (key.len() + value.len()) as u64;
+            self.timers += u64::from(layout::is_timer(key));
+        };
+        if key.is_in(Table::Spilled) {
+            count_entry(spilled_entry_key(key)?, row);
+        } else {
+            let (header, body) = Header::decode(row)?;
+            inline::entries(body).for_each(|(key, value)| count_entry(key, value));
+            self.count_key(key.rest, header.state_version, 1);
+        }
+        Ok(())
+    }
+}
+
+/// Among the `most` committed keys from `first` on, those whose state is older than `version`;
+/// and the key to go on from, if any are left.
+pub fn outdated_keys(
+    store: &dyn Store,
+    shard: ShardId,
+    first: &[u8],
+    version: u32,
+    most: usize,
+) -> Result<(Vec<Vec<u8>>, Option<Vec<u8>>)> {
+    let (prefix, end) = layout::table_range(shard, Table::Head);
+    let (mut outdated, mut next, mut seen) = (Vec::new(), None, 0);
+    store.scan(&[&prefix, first].concat(), &end, Direction::Ascending, &mut |key, row| {
+        let key = &key[prefix.len()..];
+        seen += 1;
+        if seen > most {
+            next = Some(key.to_vec());
+        } else if !Header::decode(row).is_ok_and(|(header, _)| header.state_version >= version) {
+            outdated.push(key.to_vec());
+        }
+        next.is_none()
+    })?;
+    Ok((outdated, next))
+}

@@ -1,0 +1,369 @@
+//! One shard's state. A key is opened, its entries are read and changed, and it is closed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::cache::{Cache, KeyHash};
+use super::inline::{self, Inline};
+use super::layout::{self, Header, SpillHeader, Table, entry};
+use super::spill::Spill;
+use super::wakeups::Wakeups;
+use super::{Changes, Direction, Store, Visit};
+use crate::model::wire::{self, Cursor};
+use crate::model::{ShardId, TimeDomain};
+
+/// The stretch between two commits, counted from the last recovery.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Epoch(u32);
+
+/// How much a shard holds. Kept exact as entries change, and stored with each commit.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Totals {
+    pub keys: u64,
+    pub timers: u64,
+    /// Of keys and entries, before compression.
+    pub bytes: u64,
+    pub keys_by_state_version: BTreeMap<u32, u64>,
+}
+
+impl Totals {
+    pub fn add(&mut self, other: &Self) {
+        self.keys += other.keys;
+        self.timers += other.timers;
+        self.bytes += other.bytes;
+        for (version, keys) in &other.keys_by_state_version {
+            *self.keys_by_state_version.entry(*version).or_default() += keys;
+        }
+    }
+
+    pub(super) fn count_key(&mut self, key: &[u8], state_version: u32, change: i64) {
+        self.keys = self.keys.saturating_add_signed(change);
+        self.bytes = self.bytes.saturating_add_signed(change * key.len() as i64);
+        let keys = self.keys_by_state_version.entry(state_version).or_default();
+        *keys = keys.saturating_add_signed(change);
+        if *keys == 0 {
+            self.keys_by_state_version.remove(&state_version);
+        }
+    }
+}
+
+/// A copy of all that one key owns.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct KeyExport {
+    pub(super) header: Header,
+    pub(super) entries: Vec<(Vec<u8>, Vec<u8>)>,
+}
+
+impl KeyExport {
+    pub fn size(&self) -> usize {
+        self.entries.iter().map(|(key, value)| key.len() + value.len()).sum()
+    }
+}
+
+pub struct KeyedState {
+    shard: ShardId,
+    pub(super) store: Arc<dyn Store>,
+    cache: Cache,
+    spills: HashMap<Box<[u8]>, Spill>,
+    spill_memory: usize,
+    spill_changed_bytes: usize,
+    pub(super) wakeups: [Wakeups; 2],
+    totals: Totals,
+    epoch: Epoch,
+    written: Epoch,
+    store_reads: u64,
+    pub(super) open: OpenKey,
+    /// Room to build an entry's key and its value in.
+    pub(super) scratch: (Vec<u8>, Vec<u8>),
+}
+
+#[derive(Default)]
+pub(super) struct OpenKey {
+    pub key: Vec<u8>,
+    hash: KeyHash,
+    pub header: Header,
+    /// The state version that the key had when it was opened, if it existed.
+    found_version: Option<u32>,
+    inline: Inline,
+    spill: Option<Spill>,
+    pub changed: bool,
+    /// Per domain: the agenda's first entry may differ from what `header.armed` expects.
+    pub rearm: [bool; 2],
+    /// The keys and earlier values of the entries changed since [`KeyedState::begin`].
+    undo: Vec<u8>,
+    undo_header: Header,
+}
+
+impl OpenKey {
+    #[inline]
+    pub fn entry(&mut self, store: &dyn Store, key: &[u8]) -> Result<Option<&[u8]>> {
+        match &mut self.spill {
+            Some(spill) => spill.get(store, key),
+            None => Ok(self.inline.find(key).1),
+        }
+    }
+}
+
+impl KeyedState {
+    pub fn new(shard: ShardId, store: Arc<dyn Store>, totals: Totals) -> Self {
+        Self {
+            shard,
+            store,
+            cache: Cache::default(),
+            spills: HashMap::new(),
+            spill_memory: 0,
+            spill_changed_bytes: 0,
+            wakeups: TimeDomain::BOTH.map(|domain| Wakeups::new(shard, domain)),
+            totals,
+            epoch: Epoch(1),
+            written: Epoch(0),
+            store_reads: 0,
+            open: OpenKey::default(),
+            scratch: Default::default(),
+        }
+    }
+
+    pub fn totals(&self) -> &Totals {
+        &self.totals
+    }
+
+    /// How often opening a key had to ask the store since this was last called.
+    pub fn take_cache_misses(&mut self) -> u64 {
+        std::mem::take(&mut self.store_reads)
+    }
+
+    /// Makes `key` the current key. If it has no state, it gets `state_version`.
+    pub fn open(&mut self, key: &[u8], state_version: u32) -> Result<()> {
+        let hash = self.cache.hash(key);
+        let mut row = self.cache.get(hash, key);
+        // While the cache holds every key, a new one needs no look-up.
+        if row.is_none() && self.cache.rows() < self.totals.keys {
+            self.store_reads += 1;
+            if let Some(stored) = self.store.get(&layout::row_key(self.shard, Table::Head, key))? {
+                inline::check(Header::decode(&stored)?.1)?;
+                self.cache.load(hash, key, &stored, self.written);
+            }
+            row = self.cache.get(hash, key);
+        }
+        let found = row.filter(|row| !row.is_empty()).map(Header::decode).transpose()?;
+        let open = &mut self.open;
+        open.found_version = found.as_ref().map(|(header, _)| header.state_version);
+        let (header, entries) = found.unwrap_or((Header { state_version, ..Header::default() }, &[]));
+        open.key.clear();
+        open.key.extend_from_slice(key);
+        open.inline.load(entries);
+        open.undo.clear();
+        (open.hash, open.header, open.changed, open.rearm) = (hash, header, false, [false; 2]);
+        if open.header.spilled.is_some() {
+            self.open.spill = Some(self.take_spill());
+        }
+        Ok(())
+    }
+
+    /// Keeps the current key's changes.
+    pub fn close(&mut self) -> Result<()> {
+        if self.open.changed {
+            self.rearm()?;
+            self.save_head();
+        }
+        if let Some(spill) = self.open.spill.take() {
+            self.spill_memory += spill.memory();
+            self.spills.insert(self.open.key.as_slice().into(), spill);
+        }
+        Ok(())
+    }
+
+    fn save_head(&mut self) {
+        let (open, row) = (&self.open, &mut self.scratch.1);
+        row.clear();
+        let entries = open.header.spilled.as_ref().map_or(open.inline.bytes().len() as u64, |spilled| spilled.entries);
+        let version = (entries > 0).then_some(open.header.state_version);
+        if version.is_some() {
+            open.header.encode(row);
+            row.extend_from_slice(open.inline.bytes());
+        }
+        self.cache.set(open.hash, &open.key, row, self.epoch);
+        if version != open.found_version {
+            version.inspect(|version| self.totals.count_key(&open.key, *version, 1));
+            open.found_version.inspect(|version| self.totals.count_key(&open.key, *version, -1));
+        }
+    }
+
+    fn take_spill(&mut self) -> Spill {
+        let kept = self.spills.remove(self.open.key.as_slice());
+        self.spill_memory -= kept.as_ref().map_or(0, Spill::memory);
+        kept.unwrap_or_else(|| Spill::new(layout::spilled_prefix(self.shard, &self.open.key)))
+    }
+
+    /// Gives each of the current key's entries a row of its own.
+    fn spill(&mut self) {
+        let (mut spill, mut header) = (self.take_spill(), SpillHeader::default());
+        spill.know_all();
+        for (key, value) in inline::entries(self.open.inline.bytes()) {
+            spill.set(key, Some(value), self.epoch);
+            header.entries += 1;
+            header.bytes += (key.len() + value.len()) as u64;
+        }
+        self.spill_changed_bytes += header.bytes as usize;
+        self.open.inline.load(&[]);
+        (self.open.spill, self.open.header.spilled) = (Some(spill), Some(header));
+    }
+
+    pub fn key(&self) -> &[u8] {
+        &self.open.key
+    }
+
+    pub fn state_version(&self) -> u32 {
+        self.open.header.state_version
+    }
+
+    pub fn set_state_version(&mut self, version: u32) {
+        (self.open.header.state_version, self.open.changed) = (version, true);
+    }
+
+    /// Marks the point that [`Self::roll_back`] returns to.
+    pub fn begin(&mut self) {
+        self.open.undo.clear();
+        self.open.undo_header.clone_from(&self.open.header);
+    }
+
+    pub fn roll_back(&mut self) -> Result<()> {
+        let log = std::mem::take(&mut self.open.undo);
+        let (mut from, mut earlier) = (Cursor(&log), Vec::new());
+        while !from.is_empty() {
+            earlier.push((from.bytes()?, from.optional()?));
+        }
+        for (key, value) in earlier.into_iter().rev() {
+            self.set_entry(key, value)?;
+        }
+        let before = std::mem::take(&mut self.open.undo_header);
+        self.open.header.state_version = before.state_version;
+        if let Some(spilled) = &mut self.open.header.spilled {
+            spilled.generations = before.spilled.map(|spilled| spilled.generations).unwrap_or_default();
+        }
+        self.begin();
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn entry(&mut self, key: &[u8]) -> Result<Option<&[u8]>> {
+        self.open.entry(&*self.store, key)
+    }
+
+    pub(super) fn set_entry(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        let open = &mut self.open;
+        let (place, old) = match &mut open.spill {
+            Some(spill) => (0..0, spill.get(&*self.store, key)?),
+            None => open.inline.find(key),
+        };
+        if old == value {
+            return Ok(());
+        }
+        wire::put_bytes(&mut open.undo, key);
+        wire::put_optional(&mut open.undo, old);
+        let size = |value: Option<&[u8]>| value.map_or(0, |value| (key.len() + value.len()) as i64);
+        let (entries, bytes) = (i64::from(value.is_some()) - i64::from(old.is_some()), size(value) - size(old));
+        self.totals.bytes = self.totals.bytes.saturating_add_signed(bytes);
+        if let Some(domain) = layout::agenda_domain(key) {
+            open.rearm[domain as usize] = true;
+            self.totals.timers = self.totals.timers.saturating_add_signed(entries * i64::from(layout::is_timer(key)));
+        }
+        open.changed = true;
+        if let (Some(spill), Some(header)) = (&mut open.spill, &mut open.header.spilled) {
+            spill.set(key, value, self.epoch);
+            header.entries = header.entries.saturating_add_signed(entries);
+            header.bytes = header.bytes.saturating_add_signed(bytes);
+            self.spill_changed_bytes += open.key.len() + key.len() + value.map_or(0, <[u8]>::len) + Spill::ENTRY_OVERHEAD;
+        } else {
+            open.inline.replace(place, key, value);
+            if bytes > 0 && open.inline.is_too_large() {
+                self.spill();
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn scan_entries(&mut self, lower: &[u8], upper: &[u8], direction: Direction, visit: Visit<'_>) -> Result<()> {
+        match &mut self.open.spill {
+            Some(spill) => spill.scan(&*self.store, lower, upper, direction, visit)?,
+            None => self.open.inline.scan(lower, upper, direction, visit),
+        }
+        Ok(())
+    }
+
+    /// Copies the current key, unless it holds more than `most_bytes`.
+    pub fn export(&mut self, most_bytes: usize) -> Result<Option<KeyExport>> {
+        let header = self.open.header.clone();
+        if header.spilled.as_ref().is_some_and(|spilled| spilled.bytes > most_bytes as u64) {
+            return Ok(None);
+        }
+        let mut entries = Vec::new();
+        self.scan_entries(&[], entry::END, Direction::Ascending, &mut |key, value| {
+            entries.push((key.to_vec(), value.to_vec()));
+            true
+        })?;
+        Ok(Some(KeyExport { header, entries }))
+    }
+
+    /// Gives a key that has no state the contents of `export`.
+    pub fn import(&mut self, key: &[u8], export: &KeyExport) -> Result<()> {
+        self.open(key, export.header.state_version)?;
+        self.open.header.chain = export.header.chain;
+        if let Some(exported) = &export.header.spilled {
+            self.spill();
+            self.open.header.spilled.get_or_insert_default().generations.clone_from(&exported.generations);
+        }
+        for (key, value) in &export.entries {
+            self.set_entry(key, Some(value))?;
+        }
+        self.close()
+    }
+
+    /// Roughly the size of the next commit's changes.
+    pub fn changed_bytes(&self) -> usize {
+        self.cache.changed_bytes() + self.spill_changed_bytes
+    }
+
+    /// Ends the epoch and gives its changes. Memory keeps them until [`Self::written`] is called.
+    pub fn end_epoch(&mut self) -> (Epoch, Changes) {
+        let (epoch, mut changes) = (self.epoch, Changes::default());
+        self.cache.collect(epoch, &layout::table_prefix(self.shard, Table::Head), &mut changes);
+        self.spills.values().for_each(|spill| spill.collect(epoch, &mut changes));
+        self.wakeups.iter_mut().for_each(|wakeups| wakeups.collect(epoch, &mut changes));
+        self.spill_changed_bytes = 0;
+        self.epoch = Epoch(epoch.0 + 1);
+        (epoch, changes)
+    }
+
+    /// Notes that the store has every epoch up to `epoch`.
+    pub fn written(&mut self, epoch: Epoch) {
+        self.written = epoch;
+        self.cache.written(epoch);
+        self.tend_spills(|spill| spill.written(epoch));
+    }
+
+    fn tend_spills(&mut self, tend: impl Fn(&mut Spill)) {
+        self.spills.values_mut().for_each(tend);
+        self.spills.retain(|_, spill| !spill.holds_nothing());
+        self.spill_memory = self.spills.values().map(Spill::memory).sum();
+    }
+
+    pub fn memory(&self) -> usize {
+        self.cache.memory() + self.spill_memory + self.wakeups.iter().map(Wakeups::memory).sum::<usize>()
+    }
+
+    /// Forgets what the store can give back, until about `target` bytes are left.
+    pub fn shrink_to(&mut self, target: usize) {
+        self.wakeups.iter_mut().for_each(|wakeups| wakeups.evict(target / 8, self.written));
+        if self.memory() > target && self.spill_memory > target / 4 {
+            self.tend_spills(Spill::evict);
+        }
+        if let Some(excess) = self.memory().checked_sub(target) {
+            self.cache.evict(excess, self.written);
+        }
+    }
+}

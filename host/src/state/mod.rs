@@ -1,0 +1,43 @@
+//! Keyed state: its byte layouts, the write-back cache, and the index of what is due when.
+
+mod agenda;
+mod cache;
+mod changes;
+mod inline;
+pub mod inspect;
+mod keyed;
+pub mod layout;
+mod memory;
+mod ranges;
+mod spill;
+mod values;
+mod wakeups;
+
+use anyhow::Result;
+
+pub use agenda::Due;
+pub use changes::Changes;
+pub use keyed::{Epoch, KeyExport, KeyedState, Totals};
+pub use memory::MemoryStore;
+pub use values::{Clocks, Expiry};
+pub use wakeups::index_restored_rows;
+
+/// Takes a key and its value, and says whether to go on.
+pub type Visit<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> bool;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Ascending,
+    Descending,
+}
+
+/// Ordered rows that only ever hold whole commits.
+pub trait Store: Send + Sync {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
+
+    /// Visits the rows with `lower` <= key < `upper`, as they stood when the scan began.
+    fn scan(&self, lower: &[u8], upper: &[u8], direction: Direction, visit: Visit<'_>) -> Result<()>;
+
+    /// Applies all the changes or none. With `sync` they survive a power cut.
+    fn write(&self, changes: &[&Changes], sync: bool) -> Result<()>;
+}

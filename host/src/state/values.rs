@@ -1,0 +1,195 @@
+//! Values and ordered maps of the current key, with their time-to-live.
+
+use anyhow::Result;
+
+use super::layout::{self, AGENDA_HEAD, due, entry};
+use super::{Direction, KeyedState, Visit};
+use crate::model::wire::{Cursor, Damaged};
+use crate::model::{TimeDomain, Timestamp};
+
+/// How many entries of a cleared map one step deletes.
+const SWEEP_ENTRIES: usize = 128;
+
+/// When an entry stops being visible.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Expiry {
+    pub domain: TimeDomain,
+    pub at: Timestamp,
+}
+
+/// The times against which a call's reads are judged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Clocks {
+    pub event: Timestamp,
+    pub processing: Timestamp,
+}
+
+impl Clocks {
+    /// Sees everything that has not been deleted yet.
+    pub const TIMELESS: Self = Self { event: Timestamp::MIN, processing: Timestamp::MIN };
+
+    pub fn of(&self, domain: TimeDomain) -> Timestamp {
+        match domain {
+            TimeDomain::EventTime => self.event,
+            TimeDomain::ProcessingTime => self.processing,
+        }
+    }
+}
+
+/// A stored value starts with a zero byte, or with the head of the agenda entry that expires it.
+const NO_EXPIRY: u8 = 0;
+
+#[inline]
+pub(super) fn unwrap_value(stored: &[u8]) -> Result<(Option<Expiry>, &[u8]), Damaged> {
+    let Some(domain) = layout::agenda_domain(stored) else {
+        return stored.strip_prefix(&[NO_EXPIRY]).map(|value| (None, value)).ok_or(Damaged);
+    };
+    let (head, value) = stored.split_at_checked(AGENDA_HEAD).ok_or(Damaged)?;
+    Ok((Some(Expiry { domain, at: Cursor(&head[1..]).time()? }), value))
+}
+
+#[inline]
+fn visible(stored: &[u8], clocks: Clocks) -> Result<Option<&[u8]>, Damaged> {
+    let (expiry, value) = unwrap_value(stored)?;
+    Ok(expiry.is_none_or(|expiry| clocks.of(expiry.domain) < expiry.at).then_some(value))
+}
+
+fn expiry_head(expiry: Expiry) -> [u8; AGENDA_HEAD] {
+    layout::agenda_head(expiry.domain, expiry.at, due::EXPIRY)
+}
+
+/// Which of a key's entries: a value's name, or a map's name and a key within it.
+type Address<'a> = (&'a str, Option<&'a [u8]>);
+
+impl KeyedState {
+    pub fn get(&mut self, name: &str, clocks: Clocks) -> Result<Option<&[u8]>> {
+        self.read((name, None), clocks)
+    }
+
+    pub fn put(&mut self, name: &str, value: &[u8], expiry: Option<Expiry>) -> Result<()> {
+        self.write((name, None), Some(value), expiry)
+    }
+
+    pub fn remove(&mut self, name: &str) -> Result<()> {
+        self.write((name, None), None, None)
+    }
+
+    pub fn map_get(&mut self, name: &str, key: &[u8], clocks: Clocks) -> Result<Option<&[u8]>> {
+        self.read((name, Some(key)), clocks)
+    }
+
+    pub fn map_put(&mut self, name: &str, key: &[u8], value: &[u8], expiry: Option<Expiry>) -> Result<()> {
+        self.write((name, Some(key)), Some(value), expiry)
+    }
+
+    pub fn map_remove(&mut self, name: &str, key: &[u8]) -> Result<()> {
+        self.write((name, Some(key)), None, None)
+    }
+
+    /// Visits the entries with `lower` <= key < `upper`.
+    pub fn map_scan(
+        &mut self,
+        name: &str,
+        (lower, upper): (&[u8], Option<&[u8]>),
+        direction: Direction,
+        clocks: Clocks,
+        visit: Visit<'_>,
+    ) -> Result<()> {
+        let (mut from, mut to) = std::mem::take(&mut self.scratch);
+        self.spell((name, Some(lower)), &mut from);
+        let prefix = from.len() - lower.len();
+        match upper {
+            Some(upper) => self.spell((name, Some(upper)), &mut to),
+            None => to = layout::past_prefix(&from[..prefix]),
+        }
+        let mut damaged = Ok(());
+        self.scan_entries(&from, &to, direction, &mut |key, stored| match visible(stored, clocks) {
+            Ok(value) => value.is_none_or(|value| visit(&key[prefix..], value)),
+            Err(error) => {
+                damaged = Err(error);
+                false
+            }
+        })?;
+        self.scratch = (from, to);
+        Ok(damaged?)
+    }
+
+    /// Costs the same whatever the map's size: most of a large map is left to a sweep.
+    pub fn map_clear(&mut self, name: &str) -> Result<()> {
+        let (generation, mut prefix) = (self.open.header.generation(name), Vec::new());
+        layout::put_map_prefix(&mut prefix, name, generation);
+        if self.sweep(&prefix)? {
+            // Only a spilled key has more entries than one sweep deletes.
+            let generations = &mut self.open.header.spilled.as_mut().ok_or(Damaged)?.generations;
+            generations.retain(|(map, _)| map != name);
+            generations.push((name.to_owned(), generation + 1));
+        }
+        Ok(())
+    }
+
+    /// Deletes some entries that start with `prefix`. If more are left, says so and schedules them.
+    pub(super) fn sweep(&mut self, prefix: &[u8]) -> Result<bool> {
+        let mut doomed = Vec::new();
+        self.scan_entries(prefix, &layout::past_prefix(prefix), Direction::Ascending, &mut |key, _| {
+            doomed.push(key.to_vec());
+            doomed.len() <= SWEEP_ENTRIES
+        })?;
+        for key in doomed.iter().take(SWEEP_ENTRIES) {
+            self.replace(key, None, None)?;
+        }
+        let more = doomed.len() > SWEEP_ENTRIES;
+        if more {
+            let head = layout::agenda_head(TimeDomain::ProcessingTime, Timestamp::MIN, due::SWEEP);
+            self.set_entry(&[&head, prefix].concat(), Some(&[]))?;
+        }
+        Ok(more)
+    }
+
+    #[inline]
+    fn spell(&self, (name, map_key): Address<'_>, key: &mut Vec<u8>) {
+        key.clear();
+        match map_key {
+            Some(_) => layout::put_map_prefix(key, name, self.open.header.generation(name)),
+            None => key.push(entry::VALUE),
+        }
+        key.extend_from_slice(map_key.unwrap_or(name.as_bytes()));
+    }
+
+    fn read(&mut self, address: Address<'_>, clocks: Clocks) -> Result<Option<&[u8]>> {
+        let mut key = std::mem::take(&mut self.scratch.0);
+        self.spell(address, &mut key);
+        self.scratch.0 = key;
+        let stored = self.open.entry(&*self.store, &self.scratch.0)?;
+        Ok(stored.map(|stored| visible(stored, clocks)).transpose()?.flatten())
+    }
+
+    fn write(&mut self, address: Address<'_>, value: Option<&[u8]>, expiry: Option<Expiry>) -> Result<()> {
+        let mut key = std::mem::take(&mut self.scratch.0);
+        self.spell(address, &mut key);
+        self.replace(&key, value, expiry)?;
+        self.scratch.0 = key;
+        Ok(())
+    }
+
+    /// Changes an entry, and with it the agenda entry that expires it.
+    fn replace(&mut self, key: &[u8], value: Option<&[u8]>, expiry: Option<Expiry>) -> Result<()> {
+        let old_expiry = self.entry(key)?.map(unwrap_value).transpose()?.and_then(|(expiry, _)| expiry);
+        if old_expiry != expiry {
+            for (expiry, marker) in [(old_expiry, None), (expiry, Some(&[][..]))] {
+                if let Some(expiry) = expiry {
+                    self.set_entry(&[&expiry_head(expiry), key].concat(), marker)?;
+                }
+            }
+        }
+        let mut stored = std::mem::take(&mut self.scratch.1);
+        stored.clear();
+        match expiry {
+            Some(expiry) => stored.extend_from_slice(&expiry_head(expiry)),
+            None => stored.push(NO_EXPIRY),
+        }
+        stored.extend_from_slice(value.unwrap_or_default());
+        self.set_entry(key, value.map(|_| stored.as_slice()))?;
+        self.scratch.1 = stored;
+        Ok(())
+    }
+}
