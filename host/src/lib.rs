@@ -1,7 +1,13 @@
 //! Stream joins on Kafka whose business rules are WebAssembly components.
+//!
+//! The library's whole interface is [`main`]: jobs are written as files, and driven over HTTP.
 
+pub mod cli;
+pub mod commit;
 pub mod job;
 pub mod model;
 pub mod shard;
 pub mod state;
 pub mod toolchain;
+
+pub use cli::main;

@@ -2,7 +2,9 @@
 
 mod batch;
 mod dead_letter;
+mod faults;
 mod limits;
+mod log;
 mod outputs;
 mod record;
 mod sharding;
@@ -12,7 +14,9 @@ pub mod wire;
 
 pub use batch::{Batch, Item};
 pub use dead_letter::{DeadLetter, Subject};
+pub use faults::{Fenced, Transient};
 pub use limits::Limits;
+pub use log::{Level, Log, LogLine};
 pub use outputs::{DEAD_LETTER, LATE, MAIN, Outputs, Payload, Row};
 pub use record::{Extras, Header, InputId, LookupResult, Record};
 pub use sharding::ShardId;

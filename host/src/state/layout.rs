@@ -33,6 +33,8 @@ pub enum Table {
     Wakeups = 0x80,
     /// How far this store has followed the changelog.
     Replica = 0x81,
+    /// An output file's path. Holds its committed length.
+    OutputLength = 0x82,
 }
 
 /// Above every key of the store.

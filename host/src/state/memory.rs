@@ -13,12 +13,12 @@ pub struct MemoryStore(RwLock<BTreeMap<Vec<u8>, Vec<u8>>>);
 
 impl Store for MemoryStore {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        Ok(self.0.read_recursive().get(key).cloned())
+        Ok(self.0.read().get(key).cloned())
     }
 
     fn scan(&self, lower: &[u8], upper: &[u8], direction: Direction, visit: Visit<'_>) -> Result<()> {
         if lower < upper {
-            let rows = self.0.read_recursive();
+            let rows = self.0.read();
             let mut range = rows.range::<[u8], _>((Included(lower), Excluded(upper)));
             match direction {
                 Direction::Ascending => range.all(|(key, value)| visit(key, value)),
@@ -36,6 +36,11 @@ impl Store for MemoryStore {
                 None => rows.remove(key),
             };
         }
+        Ok(())
+    }
+
+    fn clear(&self) -> Result<()> {
+        self.0.write().clear();
         Ok(())
     }
 }

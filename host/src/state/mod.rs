@@ -40,4 +40,7 @@ pub trait Store: Send + Sync {
 
     /// Applies all the changes or none. With `sync` they survive a power cut.
     fn write(&self, changes: &[&Changes], sync: bool) -> Result<()>;
+
+    /// Deletes every row, all at once.
+    fn clear(&self) -> Result<()>;
 }

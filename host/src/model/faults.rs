@@ -1,0 +1,20 @@
+//! The failures that a job answers with something other than stopping.
+
+/// An outage that may pass: a broker is away, a disk is full, a transaction was aborted. With this
+/// anywhere in an error's chain, the job drops what it has not committed, waits and recovers.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Transient(pub String);
+
+impl Transient {
+    pub fn explains(error: &anyhow::Error) -> bool {
+        error.is::<Self>() || error.chain().any(|cause| cause.is::<Self>())
+    }
+}
+
+/// Another process has taken the job over. This one must exit, and not take it back.
+#[derive(Debug, thiserror::Error)]
+#[error("another process ({owner}) has taken over this job; run only one, or set `cluster = true`")]
+pub struct Fenced {
+    pub owner: String,
+}

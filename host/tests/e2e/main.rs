@@ -1,0 +1,3 @@
+//! The real binary, driven as a user would drive it. One test binary, as each is slow to link.
+
+mod support;
