@@ -20,7 +20,9 @@ def describe(error: BaseException) -> str:
 
 def _places(error: BaseException) -> list[str]:
     """The plugin's and its packages' lines, innermost first."""
-    frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    frames = [
+        (frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
     places = [
         f"{os.path.relpath(file, folder)}:{line}"
         for file, line in reversed(frames)

@@ -49,7 +49,9 @@ function sourceLines(code, sourceMap) {
 }
 
 // esbuild has printed its own errors.
-const { outputFiles, metafile } = await bundle().catch((error) => (error.errors ? process.exit(1) : Promise.reject(error)));
+const { outputFiles, metafile } = await bundle().catch((error) =>
+  error.errors ? process.exit(1) : Promise.reject(error),
+);
 const [code, sourceMap] = [".js", ".map"].map((end) => outputFiles.find(({ path }) => path.endsWith(end)).text);
 const places = sourceLines(code, sourceMap);
 mkdirSync(out, { recursive: true });

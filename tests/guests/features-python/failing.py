@@ -1,0 +1,2 @@
+def fail() -> object:
+    raise ValueError("the café is closed")

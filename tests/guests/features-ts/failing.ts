@@ -1,0 +1,3 @@
+export function fail(): never {
+  throw new Error("the café is closed");
+}
