@@ -22,15 +22,12 @@ fn write_embedded_list() -> io::Result<()> {
     let root = Path::new(if is_packaged { "embedded" } else { ".." });
     let mut files = Vec::new();
     for folder in EMBEDDED_FOLDERS.map(|name| root.join(name)) {
-        if folder.is_dir() {
-            collect(&folder, &mut files)?;
-        }
+        collect(&folder, 0, &mut files)?;
     }
     files.sort();
 
     let mut list = String::from("&[\n");
     for file in files {
-        // Watching folders instead would recompile the host whenever a plugin is built.
         println!("cargo::rerun-if-changed={}", file.display());
         let path = file.to_string_lossy();
         let name = path[root.as_os_str().len() + 1..].replace("Cargo.toml.in", "Cargo.toml");
@@ -41,7 +38,11 @@ fn write_embedded_list() -> io::Result<()> {
     fs::write(out.join("embedded.rs"), list + "]\n")
 }
 
-fn collect(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
+fn collect(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> io::Result<()> {
+    // Watching a project's top folder would recompile the host whenever that project is built.
+    if depth > 1 {
+        println!("cargo::rerun-if-changed={}", folder.display());
+    }
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().into_owned();
@@ -49,7 +50,7 @@ fn collect(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
             continue;
         }
         if entry.path().is_dir() {
-            collect(&entry.path(), files)?;
+            collect(&entry.path(), depth + 1, files)?;
         } else {
             files.push(entry.path());
         }

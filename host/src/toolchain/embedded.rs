@@ -26,3 +26,30 @@ pub(super) fn file(path: &str) -> &'static [u8] {
     let found = FILES.iter().find(|(name, _)| *name == path);
     found.map_or(&[], |(_, content)| content)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::process::Command;
+
+    use super::FILES;
+    use crate::toolchain::tool;
+
+    #[test]
+    fn the_packaged_crate_embeds_the_same_files() {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["package", "--list", "--allow-dirty", "--offline"]);
+        let listing = tool::run(cargo.current_dir(env!("CARGO_MANIFEST_DIR"))).unwrap();
+        let packaged: BTreeSet<String> = listing
+            .lines()
+            .filter_map(|line| line.strip_prefix("embedded/"))
+            .filter(|path| path.contains('/'))
+            .map(|path| path.replace("Cargo.toml.in", "Cargo.toml"))
+            .collect();
+        let embedded = FILES.iter().map(|(path, _)| path.to_string()).collect();
+
+        assert!(packaged.contains("guest-sdk/rust/Cargo.toml"));
+        let differing: Vec<_> = packaged.symmetric_difference(&embedded).collect();
+        assert!(differing.is_empty(), "run host/embedded/relink: {differing:?}");
+    }
+}
