@@ -5,9 +5,11 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { SourceMap } from "node:module";
 import { join, relative, resolve } from "node:path";
 import process from "node:process";
+import { runInNewContext } from "node:vm";
 
 import { componentize } from "@bytecodealliance/componentize-js";
 import { build } from "esbuild";
+import rewritePattern from "regexpu-core";
 
 const [entry, sdk, wit, out] = process.argv.slice(2).map((path) => resolve(path));
 // The SDK looks for this name in stack traces.
@@ -27,11 +29,22 @@ function bundle() {
     // Picks the builds of packages that do without Node's own modules.
     platform: "browser",
     target: "es2023",
+    // Makes `new RegExp("...")` of such literals, where `expandProperties` finds them.
+    supported: { "regexp-unicode-property-escapes": false },
     outfile: bundlePath,
     sourcemap: "external",
     metafile: true,
     write: false,
     logLevel: "warning",
+  });
+}
+
+/** The engine has no Unicode tables, so a class such as `\p{Lu}` is spelled out as ranges. */
+function expandProperties(code) {
+  return code.replaceAll(/new RegExp\(("(?:[^"\\]|\\.)*"), "(\w*u\w*)"\)/g, (call, literal, flags) => {
+    if (!/\\p\{/i.test(literal)) return call;
+    const pattern = rewritePattern(runInNewContext(literal), flags, { unicodePropertyEscapes: "transform" });
+    return `new RegExp(${JSON.stringify(pattern)}, "${flags}")`;
   });
 }
 
@@ -55,7 +68,7 @@ const { outputFiles, metafile } = await bundle().catch((error) =>
 const [code, sourceMap] = [".js", ".map"].map((end) => outputFiles.find(({ path }) => path.endsWith(end)).text);
 const places = sourceLines(code, sourceMap);
 mkdirSync(out, { recursive: true });
-writeFileSync(bundlePath, `${code}\nconst mortiseSourceLines = ${JSON.stringify(places)};\n`);
+writeFileSync(bundlePath, `${expandProperties(code)}\nconst mortiseSourceLines = ${JSON.stringify(places)};\n`);
 
 try {
   // The engine sees the current folder while it starts. It needs only the bundle.

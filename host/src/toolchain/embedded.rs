@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
+use sha2::{Digest, Sha256};
 
 use super::project::write_file;
 
@@ -14,6 +15,16 @@ pub(super) fn files(folder: &str) -> impl Iterator<Item = (&'static str, &'stati
     FILES.iter().filter_map(move |(path, content)| {
         Some((path.strip_prefix(folder)?.strip_prefix('/')?, *content))
     })
+}
+
+/// Changes with anything in this binary that goes into a component built with this SDK.
+pub(super) fn sdk_digest(sdk: &str) -> String {
+    let mut digest = Sha256::new_with_prefix(env!("CARGO_PKG_VERSION"));
+    for (path, content) in files("wit").chain(files(&format!("guest-sdk/{sdk}"))) {
+        digest.update(path);
+        digest.update(content);
+    }
+    hex::encode(digest.finalize())
 }
 
 /// Copies a folder of the repository to `destination`.
@@ -50,6 +61,9 @@ mod tests {
 
         assert!(packaged.contains("guest-sdk/rust/Cargo.toml"));
         let differing: Vec<_> = packaged.symmetric_difference(&embedded).collect();
-        assert!(differing.is_empty(), "run host/embedded/relink: {differing:?}");
+        assert!(
+            differing.is_empty(),
+            "run host/embedded/relink: {differing:?}"
+        );
     }
 }

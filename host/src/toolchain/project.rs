@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Toolchain, embedded};
+use super::{Toolchain, embedded, tool};
 
 /// The folder, inside a project, that holds everything generated.
 pub(super) const WORK_FOLDER: &str = ".mortise";
@@ -58,10 +58,10 @@ impl Project {
     pub fn write_sdk(&self, toolchain: &dyn Toolchain) -> Result<()> {
         write_file(&self.work().join(".gitignore"), b"*\n")?;
         embedded::extract("wit", &self.wit())?;
-        embedded::extract(
-            &format!("guest-sdk/{}", toolchain.sdk()),
-            &self.sdk(toolchain),
-        )
+        let (name, folder) = (toolchain.sdk(), self.sdk(toolchain));
+        // Clears out another version's files. This version's are restored every time.
+        tool::install_once(&folder, embedded::sdk_digest(name).as_bytes(), || Ok(()))?;
+        embedded::extract(&format!("guest-sdk/{name}"), &folder)
     }
 
     /// Remembers the files that the compiler says it read, so that an included data file or a

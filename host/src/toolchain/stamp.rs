@@ -20,11 +20,6 @@ pub(super) struct Stamp {
 
 impl Stamp {
     pub fn take(project: &Project, toolchain: &dyn Toolchain) -> Result<Self> {
-        let mut builder = Sha256::new_with_prefix(env!("CARGO_PKG_VERSION"));
-        let sdk = format!("guest-sdk/{}", toolchain.sdk());
-        for (_, content) in embedded::files("wit").chain(embedded::files(&sdk)) {
-            builder.update(content);
-        }
         let mut sources = BTreeMap::new();
         for file in project.sources(toolchain)? {
             sources.insert(
@@ -33,7 +28,7 @@ impl Stamp {
             );
         }
         Ok(Self {
-            builder: hex::encode(builder.finalize()),
+            builder: embedded::sdk_digest(toolchain.sdk()),
             sources,
         })
     }
