@@ -169,7 +169,9 @@ fn read_config<C: DeserializeOwned>(json: &str) -> Result<C> {
     // Going through a tree keeps lines and columns out of errors: the user wrote TOML.
     let tree: serde_json::Value = serde_json::from_str(json)?;
     serde_path_to_error::deserialize(tree).map_err(|error| {
-        let path: String = error.path().iter().map(|part| format!(".{part}")).collect();
-        Error::in_job(format!("plugin.config{path}: {}", error.inner()))
+        Error::in_job(match error.path().iter().next() {
+            Some(_) => format!("plugin.config.{}: {}", error.path(), error.inner()),
+            None => format!("plugin.config: {}", error.inner()),
+        })
     })
 }

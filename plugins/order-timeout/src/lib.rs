@@ -122,3 +122,6 @@ fn report(ctx: &Context, to: Output, status: &str, created_at: Timestamp, at: Ti
 }
 
 mortise_sdk::export!(rule = OrderTimeout);
+
+#[cfg(test)]
+mod tests;

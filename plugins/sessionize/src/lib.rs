@@ -118,3 +118,6 @@ impl Sessionize {
 }
 
 mortise_sdk::export!(rule = Sessionize);
+
+#[cfg(test)]
+mod tests;

@@ -33,12 +33,12 @@ impl<K: MapKey, V: Serialize + DeserializeOwned> Map<K, V> {
     /// Reads one entry.
     #[track_caller]
     pub fn get(&self, ctx: &Context, key: &K) -> Result<Option<V>> {
-        decode(ctx.host().map_get(self.id, &key.encode()))
+        decode(self.get_bytes(ctx, key))
     }
 
     /// Whether there is an entry for `key`.
     pub fn contains(&self, ctx: &Context, key: &K) -> bool {
-        ctx.host().map_get(self.id, &key.encode()).is_some()
+        self.get_bytes(ctx, key).is_some()
     }
 
     /// Adds or replaces one entry.
@@ -47,6 +47,16 @@ impl<K: MapKey, V: Serialize + DeserializeOwned> Map<K, V> {
         ctx.with_json(value, |json| {
             ctx.host().map_put(self.id, &key.encode(), json)
         })
+    }
+
+    /// Reads one entry's stored bytes, for an encoding other than JSON.
+    pub fn get_bytes(&self, ctx: &Context, key: &K) -> Option<Vec<u8>> {
+        ctx.host().map_get(self.id, &key.encode())
+    }
+
+    /// Stores these bytes as they are.
+    pub fn insert_bytes(&self, ctx: &Context, key: &K, value: &[u8]) {
+        ctx.host().map_put(self.id, &key.encode(), value);
     }
 
     /// Removes one entry, if it is there.

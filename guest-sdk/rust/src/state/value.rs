@@ -49,6 +49,16 @@ impl<T> Value<T> {
         Ok(self.get(ctx)?.inspect(|_| self.clear(ctx)))
     }
 
+    /// Reads the stored bytes, for an encoding other than JSON.
+    pub fn get_bytes(&self, ctx: &Context) -> Option<Vec<u8>> {
+        ctx.host().get(self.id)
+    }
+
+    /// Stores these bytes as they are.
+    pub fn set_bytes(&self, ctx: &Context, value: &[u8]) {
+        ctx.host().put(self.id, value);
+    }
+
     /// Removes the value.
     pub fn clear(&self, ctx: &Context) {
         ctx.host().clear(self.id);

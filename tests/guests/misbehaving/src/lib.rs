@@ -253,3 +253,6 @@ impl Misbehaving {
 }
 
 mortise_sdk::export!(rule = Misbehaving, merge = Stateless);
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,97 @@
+//! What a test can read back. A name that the rule did not declare panics, so that a mistyped one
+//! cannot pass for an empty result.
+
+use super::store::Entries;
+use super::{Harness, Json};
+use crate::state::MapKey;
+use crate::{Level, Message, Timer};
+
+#[track_caller]
+pub(super) fn as_json(bytes: &[u8]) -> Json {
+    match serde_json::from_slice(bytes) {
+        Ok(json) => json,
+        Err(cause) => panic!("{:?} is not JSON: {cause}", String::from_utf8_lossy(bytes)),
+    }
+}
+
+impl Harness {
+    /// Removes and returns an output's rows. A tombstone reads as null.
+    #[track_caller]
+    pub fn take(&mut self, output: &str) -> Vec<Json> {
+        let rows = self.take_messages(output).into_iter();
+        rows.map(|row| row.value.as_deref().map_or(Json::Null, as_json))
+            .collect()
+    }
+
+    /// Removes and returns an output's rows as bytes, with their keys and headers.
+    #[track_caller]
+    pub fn take_messages(&mut self, output: &str) -> Vec<Message> {
+        let outputs = self.opened.instance.host.outputs.borrow();
+        let is_known = output == "late" || outputs.iter().any(|name| name == output);
+        assert!(
+            is_known,
+            "the rule has no output `{output}`, only {outputs:?}"
+        );
+        self.emitted.remove(output).unwrap_or_default()
+    }
+
+    /// Removes and returns the lines logged so far, those of failed calls included.
+    pub fn take_log(&mut self) -> Vec<(Level, String)> {
+        self.opened.instance.host.logged.take()
+    }
+
+    /// A key's value, reducing or aggregating state.
+    #[track_caller]
+    pub fn value(&self, key: &str, name: &str) -> Option<Json> {
+        self.value_bytes(key, name).map(as_json)
+    }
+
+    /// The same, exactly as it is stored.
+    #[track_caller]
+    pub fn value_bytes(&self, key: &str, name: &str) -> Option<&[u8]> {
+        Some(&self.entries(key, name)?.get(&Vec::new())?.bytes)
+    }
+
+    /// A key's list.
+    #[track_caller]
+    pub fn list(&self, key: &str, name: &str) -> Vec<Json> {
+        self.map::<u64>(key, name)
+            .into_iter()
+            .map(|(_, item)| item)
+            .collect()
+    }
+
+    /// A key's map, in order.
+    #[track_caller]
+    pub fn map<K: MapKey>(&self, key: &str, name: &str) -> Vec<(K, Json)> {
+        let entries = self.entries(key, name).into_iter().flatten();
+        let decode = |key| K::decode(key).expect("the map has another key type");
+        entries
+            .map(|(key, stored)| (decode(key), as_json(&stored.bytes)))
+            .collect()
+    }
+
+    /// A key's timers: those of event time first, each clock's in firing order.
+    pub fn timers(&self, key: &str) -> Vec<Timer> {
+        self.keys
+            .get(key)
+            .into_iter()
+            .flat_map(|store| store.timers.clone())
+            .collect()
+    }
+
+    /// The keys that have any state or timer. After [`finish`](Self::finish), each is a leak.
+    pub fn live_keys(&self) -> Vec<&str> {
+        self.keys.keys().map(String::as_str).collect()
+    }
+
+    #[track_caller]
+    fn entries(&self, key: &str, name: &str) -> Option<&Entries> {
+        let states = self.opened.instance.host.states.borrow();
+        assert!(
+            states.iter().any(|state| state.name == name),
+            "the rule has no state `{name}`"
+        );
+        self.keys.get(key)?.state.get(name)
+    }
+}
