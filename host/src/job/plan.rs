@@ -134,7 +134,9 @@ pub enum Start {
 pub enum Format {
     Json,
     /// With no separator given, the header decides.
-    Csv { separator: Option<u8> },
+    Csv {
+        separator: Option<u8>,
+    },
     /// Bytes that the plugin decodes.
     Raw,
     /// JSON rows by Kafka key, where a tombstone deletes.
@@ -151,7 +153,9 @@ impl Format {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum AvroSchemas {
-    Registry { url: String },
+    Registry {
+        url: String,
+    },
     /// Schema files by schema id.
     Files(BTreeMap<u32, PathBuf>),
 }
@@ -210,11 +214,21 @@ pub enum JoinType {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JoinKind {
     /// Both bounds are inclusive: an exclusive one has been moved by 1 ms. An absent one is open.
-    Interval { lower: Option<Millis>, upper: Option<Millis> },
-    Window { window: Window, allowed_lateness: Millis },
+    Interval {
+        lower: Option<Millis>,
+        upper: Option<Millis>,
+    },
+    Window {
+        window: Window,
+        allowed_lateness: Millis,
+    },
     Temporal,
-    Regular { ttl: Option<Millis> },
-    Latest { ttl: Option<Millis> },
+    Regular {
+        ttl: Option<Millis>,
+    },
+    Latest {
+        ttl: Option<Millis>,
+    },
 }
 
 impl JoinKind {
@@ -232,8 +246,14 @@ impl JoinKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Window {
     /// A tumbling window is one whose slide equals its size.
-    Sliding { size: Millis, slide: Millis, offset: Millis },
-    Session { gap: Millis },
+    Sliding {
+        size: Millis,
+        slide: Millis,
+        offset: Millis,
+    },
+    Session {
+        gap: Millis,
+    },
 }
 
 /// A dimension fetched for each record of one input.

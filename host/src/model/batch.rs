@@ -11,7 +11,10 @@ pub enum Item<'a> {
     Record(Record<'a>),
     /// A dead letter fed back. It goes straight to the rule, however old it is.
     RetriedRecord(Record<'a>),
-    RetriedTimer { key: &'a [u8], timer: Timer },
+    RetriedTimer {
+        key: &'a [u8],
+        timer: Timer,
+    },
 }
 
 const RECORD: u8 = 0;

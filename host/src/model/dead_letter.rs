@@ -20,12 +20,24 @@ pub struct DeadLetter {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Subject {
     /// Bytes that never became a record. `size` exceeds their length if only the start was kept.
-    Unreadable { input: InputId, partition: u32, offset: u64, original: Vec<u8>, size: u64 },
+    Unreadable {
+        input: InputId,
+        partition: u32,
+        offset: u64,
+        original: Vec<u8>,
+        size: u64,
+    },
     /// An encoded [`Record`] whose call failed.
     Record(Vec<u8>),
-    Timer { key: Vec<u8>, timer: Timer },
+    Timer {
+        key: Vec<u8>,
+        timer: Timer,
+    },
     /// A join's match whose `merge` failed, with a slot per input.
-    Match { key: Vec<u8>, rows: Vec<Option<Vec<u8>>> },
+    Match {
+        key: Vec<u8>,
+        rows: Vec<Option<Vec<u8>>>,
+    },
 }
 
 impl Subject {

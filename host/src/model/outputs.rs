@@ -34,9 +34,7 @@ impl<'a> Row<'a> {
             Payload::Value(value) => value.len(),
             Payload::Retraction(_) => 0,
         };
-        let header = |(name, value): &Header| {
-            HEADER_FRAMING + name.len() + value.as_ref().map_or(0, Vec::len)
-        };
+        let header = |(name, value): &Header| HEADER_FRAMING + name.len() + value.as_ref().map_or(0, Vec::len);
         self.key.map_or(0, <[u8]>::len) + value + self.headers.iter().map(header).sum::<usize>()
     }
 }
@@ -124,8 +122,7 @@ impl Outputs {
             Some(value) if !entry.retraction => Payload::Value(value),
             withdrawn => Payload::Retraction(withdrawn),
         };
-        let headers: &[Header] =
-            if entry.has_headers { &self.headers[entry.headers_before as usize] } else { &[] };
+        let headers: &[Header] = if entry.has_headers { &self.headers[entry.headers_before as usize] } else { &[] };
         Ok(Row { output: &self.names[usize::from(entry.name)], key, payload, headers })
     }
 }

@@ -77,7 +77,9 @@ impl Caller<'_> {
                 }
                 let most = self.settings.timer_chain;
                 let runaway = (chained && self.state.lengthen_chain() > most).then(|| {
-                    format!("the key fired {most} timers in a row that were already due when set (`limits.timer-chain`)")
+                    format!(
+                        "the key fired {most} timers in a row that were already due when set (`limits.timer-chain`)"
+                    )
                 });
                 self.fire(&timer, unmigrated.or(runaway))?;
             }
@@ -117,7 +119,9 @@ impl Caller<'_> {
         self.pending.counters.timers += 1;
         let mut times = self.times(self.watermark, self.watermark);
         match timer.domain {
-            TimeDomain::EventTime if self.settings.delivery == Delivery::EventTime => times = self.times(timer.at, timer.at),
+            TimeDomain::EventTime if self.settings.delivery == Delivery::EventTime => {
+                times = self.times(timer.at, timer.at)
+            }
             TimeDomain::EventTime => times.clocks.event = timer.at,
             // At the end of the input it fires early, and then the clock reads its time.
             TimeDomain::ProcessingTime => times.clocks.processing = self.now.max(timer.at),
@@ -167,7 +171,10 @@ impl Caller<'_> {
                 rows: &self.pending.outputs.since(first_row).collect::<Vec<_>>(),
                 failure: failure.as_deref(),
             };
-            self.observers.iter_mut().filter(|observer| observer.wants(key)).for_each(|observer| observer.call(&report));
+            self.observers
+                .iter_mut()
+                .filter(|observer| observer.wants(key))
+                .for_each(|observer| observer.call(&report));
         }
         policy.map(|()| failure)
     }

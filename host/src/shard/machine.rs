@@ -110,7 +110,13 @@ impl Shard {
         self.work_through(&Batch::default(), rule, now, interrupt)
     }
 
-    fn work_through(&mut self, batch: &Batch, rule: &mut dyn Rule, now: Timestamp, interrupt: Interrupt<'_>) -> Result<Slice> {
+    fn work_through(
+        &mut self,
+        batch: &Batch,
+        rule: &mut dyn Rule,
+        now: Timestamp,
+        interrupt: Interrupt<'_>,
+    ) -> Result<Slice> {
         let mut items = Cursor(&batch.items[self.inbox.done..]);
         while !items.is_empty() {
             let (watermark, item) = Item::decode(&mut items)?;
@@ -165,7 +171,13 @@ impl Shard {
     }
 
     /// Does what is due for the key that is first in line. If that is cut short, it stays in line.
-    fn wake(&mut self, domain: TimeDomain, rule: &mut dyn Rule, now: Timestamp, interrupt: Interrupt<'_>) -> Result<Slice> {
+    fn wake(
+        &mut self,
+        domain: TimeDomain,
+        rule: &mut dyn Rule,
+        now: Timestamp,
+        interrupt: Interrupt<'_>,
+    ) -> Result<Slice> {
         self.state.open_woken(domain, rule.state_version())?;
         let mut caller = self.caller(rule, now)?;
         let slice = loop {

@@ -80,7 +80,13 @@ impl Cache {
 
     /// Keeps a row that was read from the store.
     pub fn load(&mut self, hash: KeyHash, key: &[u8], row: &[u8], written: Epoch) {
-        self.insert(Slot { bytes: [key, row].concat().into(), hash, key_length: key.len() as u32, epoch: written, stored: true });
+        self.insert(Slot {
+            bytes: [key, row].concat().into(),
+            hash,
+            key_length: key.len() as u32,
+            epoch: written,
+            stored: true,
+        });
     }
 
     fn insert(&mut self, slot: Slot) {

@@ -43,8 +43,7 @@ impl Inline {
     pub fn is_too_large(&self) -> bool {
         const SMALLEST_ENTRY: usize = 4;
         self.bytes.len() > MOST_BYTES
-            || self.bytes.len() > MOST_ENTRIES * SMALLEST_ENTRY
-                && entries(&self.bytes).nth(MOST_ENTRIES).is_some()
+            || self.bytes.len() > MOST_ENTRIES * SMALLEST_ENTRY && entries(&self.bytes).nth(MOST_ENTRIES).is_some()
     }
 
     /// Where the entry lies or would be inserted, and its value if it exists.
@@ -84,9 +83,7 @@ impl Inline {
         let mut within = entries(&self.bytes[first..]).take_while(|(key, _)| *key < upper);
         match direction {
             Direction::Ascending => within.all(|(key, value)| visit(key, value)),
-            Direction::Descending => {
-                within.collect::<Vec<_>>().into_iter().rev().all(|(key, value)| visit(key, value))
-            }
+            Direction::Descending => within.collect::<Vec<_>>().into_iter().rev().all(|(key, value)| visit(key, value)),
         };
     }
 }

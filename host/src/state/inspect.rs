@@ -82,7 +82,8 @@ impl KeyExport {
         let mut view = KeyView { state_version: self.header.state_version, ..KeyView::default() };
         view.truncated = self.header.spilled.as_ref().is_some_and(|all| all.entries > self.entries.len() as u64);
         for (key, stored) in &self.entries {
-            let shown = || unwrap_value(stored).map(|(expiry, value)| (readable(value), expiry.map(|expiry| expiry.at)));
+            let shown =
+                || unwrap_value(stored).map(|(expiry, value)| (readable(value), expiry.map(|expiry| expiry.at)));
             match classify(key)? {
                 Named::Value(name) => {
                     let (value, expires) = shown()?;
@@ -95,7 +96,11 @@ impl KeyExport {
                 }
                 Named::Held => {
                     let record = Record::decode(&mut Cursor(stored))?;
-                    view.held.push(HeldView { input: record.input.0, at: record.at, value: record.value.map(readable) });
+                    view.held.push(HeldView {
+                        input: record.input.0,
+                        at: record.at,
+                        value: record.value.map(readable),
+                    });
                 }
                 Named::Map { .. } | Named::Internal => view.timers.extend(agenda::parse_timer(key)?),
             }
@@ -189,7 +194,8 @@ impl Overview {
             Named::Held => self.held_records += 1,
             Named::Internal => {
                 let timer = agenda::parse_timer(key)?;
-                self.next_timers.extend(timer.map(|timer| KeyTimer { key: String::from_utf8_lossy(owner).into(), timer }));
+                self.next_timers
+                    .extend(timer.map(|timer| KeyTimer { key: String::from_utf8_lossy(owner).into(), timer }));
             }
         }
         Ok(())

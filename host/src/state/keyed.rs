@@ -277,7 +277,8 @@ impl KeyedState {
             spill.set(key, value, self.epoch);
             header.entries = header.entries.saturating_add_signed(entries);
             header.bytes = header.bytes.saturating_add_signed(bytes);
-            self.spill_changed_bytes += open.key.len() + key.len() + value.map_or(0, <[u8]>::len) + Spill::ENTRY_OVERHEAD;
+            self.spill_changed_bytes +=
+                open.key.len() + key.len() + value.map_or(0, <[u8]>::len) + Spill::ENTRY_OVERHEAD;
         } else {
             open.inline.replace(place, key, value);
             if bytes > 0 && open.inline.is_too_large() {
@@ -287,7 +288,13 @@ impl KeyedState {
         Ok(())
     }
 
-    pub(super) fn scan_entries(&mut self, lower: &[u8], upper: &[u8], direction: Direction, visit: Visit<'_>) -> Result<()> {
+    pub(super) fn scan_entries(
+        &mut self,
+        lower: &[u8],
+        upper: &[u8],
+        direction: Direction,
+        visit: Visit<'_>,
+    ) -> Result<()> {
         match &mut self.open.spill {
             Some(spill) => spill.scan(&*self.store, lower, upper, direction, visit)?,
             None => self.open.inline.scan(lower, upper, direction, visit),

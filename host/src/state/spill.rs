@@ -13,7 +13,6 @@ use super::{Changes, Direction, Epoch, Store, Visit};
 const PAGE_ENTRIES: usize = 64;
 const PAGE_BYTES: usize = 256 * 1024;
 
-
 pub(super) struct Spill {
     /// The start of the key of each of this key's rows.
     prefix: Vec<u8>,
@@ -51,9 +50,8 @@ impl Spill {
     }
 
     pub fn get(&mut self, store: &dyn Store, key: &[u8]) -> Result<Option<&[u8]>> {
-        let in_memory = self.known.end_from(key).is_some()
-            || self.entries.contains_key(key)
-            || self.unwritten.contains_key(key);
+        let in_memory =
+            self.known.end_from(key).is_some() || self.entries.contains_key(key) || self.unwritten.contains_key(key);
         if !in_memory && let Some(value) = store.get(&self.row_key(key))? {
             self.hold(key, Some(&value));
         }
@@ -97,9 +95,7 @@ impl Spill {
         while lower < upper {
             let part = match direction {
                 Direction::Ascending => self.known.end_from(&lower).map(|end| (&*lower, end.min(&upper))),
-                Direction::Descending => {
-                    self.known.start_below(&upper).map(|start| (start.max(&lower), &*upper))
-                }
+                Direction::Descending => self.known.start_below(&upper).map(|start| (start.max(&lower), &*upper)),
             };
             let Some((start, end)) = part else {
                 self.load_page(store, &lower, &upper, direction)?;

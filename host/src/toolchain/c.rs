@@ -17,10 +17,7 @@ const FLAGS_FILE: &str = "compile_flags.txt";
 const COMPILE_FLAGS: [&str; 2] = ["-O2", "-gline-tables-only"];
 
 /// With the stack below the data, an overflow traps rather than corrupting globals.
-const LINK_FLAGS: [&str; 2] = [
-    "-mexec-model=reactor",
-    "-Wl,--stack-first,-z,stack-size=1048576",
-];
+const LINK_FLAGS: [&str; 2] = ["-mexec-model=reactor", "-Wl,--stack-first,-z,stack-size=1048576"];
 
 const INSTALL: &str = "`sudo apt install clang lld wasi-libc libclang-rt-dev-wasm32`, \
     or unpack https://github.com/WebAssembly/wasi-sdk and set WASI_SDK_PATH";
@@ -95,8 +92,7 @@ impl Toolchain for C {
 
 fn clang() -> Command {
     let wasi_sdk = env::var_os("WASI_SDK_PATH").filter(|folder| !folder.is_empty());
-    let mut command =
-        Command::new(wasi_sdk.map_or("clang".into(), |sdk| Path::new(&sdk).join("bin/clang")));
+    let mut command = Command::new(wasi_sdk.map_or("clang".into(), |sdk| Path::new(&sdk).join("bin/clang")));
     command.arg("--target=wasm32-wasi");
     command
 }
@@ -128,12 +124,7 @@ fn compile_sdk(project: &Project) -> Result<Vec<PathBuf>> {
 
     // No line tables, so that a trap is placed in the project's code.
     let mut command = clang();
-    command
-        .current_dir(&folder)
-        .args(["-O2", "-I../include", "-c"]);
+    command.current_dir(&folder).args(["-O2", "-I../include", "-c"]);
     tool::run(command.args(files.iter().filter(|file| has_extension(file, &["c"]))))?;
-    Ok(files
-        .iter()
-        .map(|file| folder.join(file).with_extension("o"))
-        .collect())
+    Ok(files.iter().map(|file| folder.join(file).with_extension("o")).collect())
 }

@@ -12,9 +12,7 @@ const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/embedded.rs"
 
 /// The files below a folder of the repository, with their paths relative to it.
 pub(super) fn files(folder: &str) -> impl Iterator<Item = (&'static str, &'static [u8])> {
-    FILES.iter().filter_map(move |(path, content)| {
-        Some((path.strip_prefix(folder)?.strip_prefix('/')?, *content))
-    })
+    FILES.iter().filter_map(move |(path, content)| Some((path.strip_prefix(folder)?.strip_prefix('/')?, *content)))
 }
 
 /// Changes with anything in this binary that goes into a component built with this SDK.
@@ -61,9 +59,6 @@ mod tests {
 
         assert!(packaged.contains("guest-sdk/rust/Cargo.toml"));
         let differing: Vec<_> = packaged.symmetric_difference(&embedded).collect();
-        assert!(
-            differing.is_empty(),
-            "run host/embedded/relink: {differing:?}"
-        );
+        assert!(differing.is_empty(), "run host/embedded/relink: {differing:?}");
     }
 }

@@ -49,12 +49,7 @@ impl Toolchain for Go {
 
         let module = project.work().join("module.wasm");
         // With -trimpath the SDK can tell the project's own files in a stack trace.
-        let build = [
-            "build",
-            "-buildmode=c-shared",
-            "-trimpath",
-            "-buildvcs=false",
-        ];
+        let build = ["build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false"];
         tool::run(go(project).args(build).arg("-o").arg(&module))?;
 
         let read = tool::run(go(project).args(["list", "-deps", "-f", LOCAL_FILES]))?;
@@ -77,11 +72,7 @@ impl Toolchain for Go {
 
 fn go(project: &Project) -> Command {
     let mut command = Command::new("go");
-    command.current_dir(project.folder()).envs([
-        ("GOOS", "wasip1"),
-        ("GOARCH", "wasm"),
-        ("CGO_ENABLED", "0"),
-    ]);
+    command.current_dir(project.folder()).envs([("GOOS", "wasip1"), ("GOARCH", "wasm"), ("CGO_ENABLED", "0")]);
     command
 }
 
@@ -98,10 +89,7 @@ fn report(mut go: Command) -> ToolReport {
 /// The 26 of `go1.26.8` or `go1.26rc1`.
 fn release(version: &str) -> Option<u32> {
     let (_, rest) = version.split_once("go1.")?;
-    rest.split(|letter: char| !letter.is_ascii_digit())
-        .next()?
-        .parse()
-        .ok()
+    rest.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()
 }
 
 fn write_bindings(project: &Project) -> Result<()> {

@@ -35,8 +35,7 @@ impl Toolchain for JavaScript {
 
     fn is_source(&self, file: &Path) -> bool {
         let settings = ["package.json", "package-lock.json", "tsconfig.json"];
-        has_extension(file, &["ts", "mts", "cts", "js", "mjs", "cjs"])
-            || settings.iter().any(|name| file == *name)
+        has_extension(file, &["ts", "mts", "cts", "js", "mjs", "cjs"]) || settings.iter().any(|name| file == *name)
     }
 
     fn compile(&self, project: &Project) -> Result<Vec<u8>> {
@@ -56,9 +55,7 @@ impl Toolchain for JavaScript {
 
         let out = project.work().join("javascript");
         let mut node = Command::new("node");
-        node.current_dir(project.folder())
-            .arg(tools.join("build.js"))
-            .arg(entry);
+        node.current_dir(project.folder()).arg(tools.join("build.js")).arg(entry);
         tool::run(node.args([&project.sdk(self), &project.wit(), &out]))?;
 
         let read: Vec<PathBuf> = serde_json::from_slice(&read_file(&out.join("files-read.json"))?)?;
@@ -99,8 +96,7 @@ fn npm_report() -> ToolReport {
 
 fn npm(verb: &str, folder: &Path) -> Command {
     let mut npm = Command::new("npm");
-    npm.current_dir(folder)
-        .args([verb, "--no-audit", "--no-fund", "--loglevel=error"]);
+    npm.current_dir(folder).args([verb, "--no-audit", "--no-fund", "--loglevel=error"]);
     npm
 }
 
@@ -111,17 +107,10 @@ fn read_package(path: &Path) -> Result<Value> {
 
 fn install_packages(folder: &Path) -> Result<()> {
     let path = folder.join("package.json");
-    if !path.exists()
-        || OTHER_LOCK_FILES
-            .iter()
-            .any(|name| folder.join(name).exists())
-    {
+    if !path.exists() || OTHER_LOCK_FILES.iter().any(|name| folder.join(name).exists()) {
         return Ok(());
     }
-    if read_package(&path)?["dependencies"]
-        .as_object()
-        .is_some_and(|listed| !listed.is_empty())
-    {
+    if read_package(&path)?["dependencies"].as_object().is_some_and(|listed| !listed.is_empty()) {
         tool::run(&mut npm("install", folder))?;
     }
     Ok(())

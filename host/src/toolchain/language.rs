@@ -66,9 +66,7 @@ pub(super) const TOOLCHAINS: &[&dyn Toolchain] = &[&Rust, &Python, &JavaScript, 
 
 pub(super) fn recognise(project: &Project) -> Result<&'static dyn Toolchain> {
     let is_present = |marker: &&str| project.folder().join(marker).is_file();
-    let found = TOOLCHAINS
-        .iter()
-        .find(|each| each.markers().iter().any(is_present));
+    let found = TOOLCHAINS.iter().find(|each| each.markers().iter().any(is_present));
     found.copied().with_context(|| {
         let markers: Vec<_> = TOOLCHAINS.iter().flat_map(|each| each.markers()).copied().collect();
         format!(

@@ -43,9 +43,8 @@ pub fn build(folder: &Path) -> Result<PathBuf> {
         return Ok(component);
     }
     eprintln!("Building {}", folder.display());
-    let bytes = toolchain
-        .compile(&project)
-        .with_context(|| format!("cannot build the plugin in {}", folder.display()))?;
+    let bytes =
+        toolchain.compile(&project).with_context(|| format!("cannot build the plugin in {}", folder.display()))?;
     Stamp::forget(&project)?;
     project::write_file(&component, &bytes)?;
     stamp.save(&project, toolchain)?;

@@ -24,14 +24,9 @@ impl Project {
     pub fn open(folder: &Path) -> Result<Self> {
         // The parent of a bare file name is the empty path.
         let folder = Path::new(".").join(folder);
-        let folder = folder
-            .canonicalize()
-            .with_context(|| format!("cannot open the plugin folder {}", folder.display()))?;
-        ensure!(
-            folder.is_dir(),
-            "{} is a file: name the plugin's folder",
-            folder.display()
-        );
+        let folder =
+            folder.canonicalize().with_context(|| format!("cannot open the plugin folder {}", folder.display()))?;
+        ensure!(folder.is_dir(), "{} is a file: name the plugin's folder", folder.display());
         Ok(Self { folder })
     }
 
@@ -97,11 +92,7 @@ impl Project {
     }
 
     /// Rewrites one of the project's TOML files, keeping its comments.
-    pub fn edit_toml(
-        &self,
-        file: &str,
-        edit: impl FnOnce(&mut toml_edit::DocumentMut),
-    ) -> Result<()> {
+    pub fn edit_toml(&self, file: &str, edit: impl FnOnce(&mut toml_edit::DocumentMut)) -> Result<()> {
         let path = self.folder.join(file);
         let mut document = read_text(&path)?.parse()?;
         edit(&mut document);
@@ -132,8 +123,7 @@ fn walk(folder: &Path, files: &mut BTreeSet<PathBuf>) -> Result<()> {
 }
 
 pub(super) fn has_extension(file: &Path, extensions: &[&str]) -> bool {
-    file.extension()
-        .is_some_and(|found| extensions.iter().any(|wanted| found == *wanted))
+    file.extension().is_some_and(|found| extensions.iter().any(|wanted| found == *wanted))
 }
 
 pub(super) fn read_file(path: &Path) -> Result<Vec<u8>> {
@@ -153,9 +143,7 @@ pub(super) fn write_file(path: &Path, content: &[u8]) -> Result<()> {
     let write = || -> Result<()> {
         let folder = path.parent().context("it has no folder")?;
         fs::create_dir_all(folder)?;
-        let mut file = tempfile::Builder::new()
-            .permissions(fs::Permissions::from_mode(0o666))
-            .tempfile_in(folder)?;
+        let mut file = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
         file.write_all(content)?;
         file.persist(path)?;
         Ok(())

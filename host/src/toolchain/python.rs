@@ -10,11 +10,8 @@ use super::project::{has_extension, read_file, read_text, write_file};
 use super::tool::{self, PinnedTools};
 use super::{Project, ToolReport, Toolchain};
 
-const COMPONENTIZE: PinnedTools = PinnedTools {
-    language: "Python",
-    name: "componentize-py",
-    pins: "guest-sdk/python/build-tools.txt",
-};
+const COMPONENTIZE: PinnedTools =
+    PinnedTools { language: "Python", name: "componentize-py", pins: "guest-sdk/python/build-tools.txt" };
 
 pub(super) struct Python;
 
@@ -34,45 +31,27 @@ impl Toolchain for Python {
     fn compile(&self, project: &Project) -> Result<Vec<u8>> {
         interpreter_report().require()?;
         let sdk = project.sdk(self);
-        let tools = COMPONENTIZE.ensure(|folder| {
-            tool::run(
-                pip_install(folder)
-                    .arg("-r")
-                    .arg(sdk.join("build-tools.txt")),
-            )
-            .map(drop)
-        })?;
+        let tools = COMPONENTIZE
+            .ensure(|folder| tool::run(pip_install(folder).arg("-r").arg(sdk.join("build-tools.txt"))).map(drop))?;
         let work = project.work().join("python");
         let packages = work.join("lib/site-packages");
         install_packages(project, &packages)?;
 
         // The SDK's loader writes the first two.
-        let [failure, files_read, component] =
-            ["failure", "files-read", "component.wasm"].map(|name| work.join(name));
+        let [failure, files_read, component] = ["failure", "files-read", "component.wasm"].map(|name| work.join(name));
         write_file(&failure, b"")?;
         let mut componentize = Command::new("python3");
         componentize.env("PYTHONPATH", tools).current_dir(&work);
         // Gives the plugin its own packages, in place of those that this machine happens to have.
         componentize.env("VIRTUAL_ENV", &work);
-        componentize.args([
-            "-c",
-            "import componentize_py; componentize_py.script()",
-            "--quiet",
-        ]);
-        componentize.args([
-            "--world=plugin",
-            "--world-module=_mortise_wit",
-            "--wit-path",
-        ]);
-        componentize
-            .arg(project.wit())
-            .args(["componentize", "_mortise_main"]);
+        componentize.args(["-c", "import componentize_py; componentize_py.script()", "--quiet"]);
+        componentize.args(["--world=plugin", "--world-module=_mortise_wit", "--wit-path"]);
+        componentize.arg(project.wit()).args(["componentize", "_mortise_main"]);
         // The SDK knows these folders by their position. The packages come third.
         for folder in [project.folder(), &sdk] {
             componentize.arg("--python-path").arg(folder);
         }
-        tool::run(componentize.arg("--output").arg(&component))
-            .map_err(|error| explain(&failure).unwrap_or(error))?;
+        tool::run(componentize.arg("--output").arg(&component)).map_err(|error| explain(&failure).unwrap_or(error))?;
 
         project.note_files_read(read_text(&files_read)?.lines().map(PathBuf::from))?;
         let bytes = read_file(&component)?;
@@ -81,9 +60,7 @@ impl Toolchain for Python {
     }
 
     fn adopt(&self, project: &Project, name: &str) -> Result<()> {
-        project.edit_toml("pyproject.toml", |file| {
-            file["project"]["name"] = toml_edit::value(name)
-        })
+        project.edit_toml("pyproject.toml", |file| file["project"]["name"] = toml_edit::value(name))
     }
 
     fn tools(&self) -> Vec<ToolReport> {
@@ -92,8 +69,7 @@ impl Toolchain for Python {
 }
 
 fn interpreter_report() -> ToolReport {
-    let script =
-        "import pip, sys; assert sys.version_info >= (3, 9); print(sys.version.split()[0])";
+    let script = "import pip, sys; assert sys.version_info >= (3, 9); print(sys.version.split()[0])";
     let version = tool::first_line(Command::new("python3").args(["-c", script]));
     let install = "`apt install python3-pip` or `brew install python`";
     ToolReport::new("Python", "python3 (3.9+) with pip", version, install)
@@ -110,17 +86,8 @@ fn explain(failure: &Path) -> Option<anyhow::Error> {
 
 fn pip_install(target: &Path) -> Command {
     let mut pip = Command::new("python3");
-    pip.args([
-        "-m",
-        "pip",
-        "install",
-        "--quiet",
-        "--no-compile",
-        "--no-input",
-        "--no-user",
-    ]);
-    pip.env("PIP_DISABLE_PIP_VERSION_CHECK", "1")
-        .env("PIP_ROOT_USER_ACTION", "ignore");
+    pip.args(["-m", "pip", "install", "--quiet", "--no-compile", "--no-input", "--no-user"]);
+    pip.env("PIP_DISABLE_PIP_VERSION_CHECK", "1").env("PIP_ROOT_USER_ACTION", "ignore");
     pip.arg("--target").arg(target);
     pip
 }
@@ -144,11 +111,7 @@ fn install_packages(project: &Project, packages: &Path) -> Result<()> {
     tool::install_once(packages, &recipe, || {
         if !arguments.is_empty() {
             eprintln!("Installing the plugin's Python packages");
-            tool::run(
-                pip_install(packages)
-                    .args(&arguments)
-                    .current_dir(project.folder()),
-            )?;
+            tool::run(pip_install(packages).args(&arguments).current_dir(project.folder()))?;
         }
         Ok(())
     })
@@ -158,20 +121,11 @@ fn declared_dependencies(pyproject: &Path) -> Result<Vec<String>> {
     if !pyproject.exists() {
         return Ok(Vec::new());
     }
-    let file: toml_edit::DocumentMut = read_text(pyproject)?
-        .parse()
-        .context("cannot read pyproject.toml")?;
-    let Some(listed) = file
-        .get("project")
-        .and_then(|project| project.get("dependencies"))
-    else {
+    let file: toml_edit::DocumentMut = read_text(pyproject)?.parse().context("cannot read pyproject.toml")?;
+    let Some(listed) = file.get("project").and_then(|project| project.get("dependencies")) else {
         return Ok(Vec::new());
     };
-    let names = listed.as_array().and_then(|listed| {
-        listed
-            .iter()
-            .map(|each| each.as_str().map(str::to_owned))
-            .collect()
-    });
+    let names =
+        listed.as_array().and_then(|listed| listed.iter().map(|each| each.as_str().map(str::to_owned)).collect());
     names.context(r#"in pyproject.toml, `dependencies` must be a list such as ["idna==3.10"]"#)
 }

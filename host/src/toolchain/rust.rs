@@ -18,13 +18,8 @@ const TARGET: &str = "wasm32-unknown-unknown";
 const SIMD: &str = r#"target.wasm32-unknown-unknown.rustflags=["-Ctarget-feature=+simd128"]"#;
 
 /// Settings meant for native builds, which would override those for the guest.
-const HOST_SETTINGS: [&str; 5] = [
-    "RUSTFLAGS",
-    "CARGO_ENCODED_RUSTFLAGS",
-    "CARGO_BUILD_RUSTFLAGS",
-    "CARGO_BUILD_TARGET",
-    "CARGO_BUILD_BUILD_DIR",
-];
+const HOST_SETTINGS: [&str; 5] =
+    ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_RUSTFLAGS", "CARGO_BUILD_TARGET", "CARGO_BUILD_BUILD_DIR"];
 
 pub(super) struct Rust;
 
@@ -54,11 +49,7 @@ impl Toolchain for Rust {
 
         let mut read = files_in_dep_info(&read_text(&module.with_extension("d"))?);
         read.retain(|file| !file.starts_with(target_folder()));
-        read.extend(
-            metadata
-                .local_packages()
-                .map(|package| package.manifest_path.clone()),
-        );
+        read.extend(metadata.local_packages().map(|package| package.manifest_path.clone()));
         project.note_files_read(read)?;
         component::encode(&read_file(&module)?)
     }
@@ -68,33 +59,23 @@ impl Toolchain for Rust {
         let sdk = project.relative(&sdk).to_string_lossy();
         let mut old_name = String::new();
         project.edit_toml("Cargo.toml", |manifest| {
-            old_name = manifest["package"]["name"]
-                .as_str()
-                .unwrap_or_default()
-                .to_owned();
+            old_name = manifest["package"]["name"].as_str().unwrap_or_default().to_owned();
             manifest["package"]["name"] = toml_edit::value(name);
             for table in ["dependencies", "dev-dependencies"] {
-                if manifest
-                    .get(table)
-                    .is_some_and(|table| table.get("mortise-sdk").is_some())
-                {
+                if manifest.get(table).is_some_and(|table| table.get("mortise-sdk").is_some()) {
                     manifest[table]["mortise-sdk"]["path"] = toml_edit::value(&*sdk);
                 }
             }
             // A workspace of its own lets the project build inside another one.
             let excluded = toml_edit::Array::from_iter([WORK_FOLDER]);
-            manifest["workspace"].or_insert(toml_edit::table())["exclude"] =
-                toml_edit::value(excluded);
+            manifest["workspace"].or_insert(toml_edit::table())["exclude"] = toml_edit::value(excluded);
         })?;
         // Tests name the crate.
         let path_prefix = |name: &str| format!("{}::", name.replace('-', "_"));
         for file in project.sources(self)? {
             let text = read_text(&file)?
                 .replace(&path_prefix(&old_name), &path_prefix(name))
-                .replace(
-                    &format!("name = \"{old_name}\""),
-                    &format!("name = \"{name}\""),
-                );
+                .replace(&format!("name = \"{old_name}\""), &format!("name = \"{name}\""));
             write_file(&file, text.as_bytes())?;
         }
         Ok(())
@@ -126,17 +107,10 @@ impl Installation {
     /// The user's own if it will do, else the one in the cache folder.
     fn find(folder: &Path) -> Option<Self> {
         let own = env::var_os("PATH").unwrap_or_default();
-        let cached = [cache_folder().join("rust/bin")]
-            .into_iter()
-            .chain(env::split_paths(&own));
+        let cached = [cache_folder().join("rust/bin")].into_iter().chain(env::split_paths(&own));
         let cached = env::join_paths(cached).ok();
         let paths = [Some(own), cached].into_iter().flatten();
-        paths
-            .map(|path| Self {
-                path,
-                folder: folder.to_owned(),
-            })
-            .find(Self::has_target)
+        paths.map(|path| Self { path, folder: folder.to_owned() }).find(Self::has_target)
     }
 
     fn has_target(&self) -> bool {
@@ -156,15 +130,8 @@ impl Installation {
     }
 
     fn metadata(&self) -> Result<Metadata> {
-        let arguments = [
-            "metadata",
-            "--format-version=1",
-            "--filter-platform",
-            TARGET,
-        ];
-        Ok(serde_json::from_str(&tool::run(
-            self.command("cargo").args(arguments),
-        )?)?)
+        let arguments = ["metadata", "--format-version=1", "--filter-platform", TARGET];
+        Ok(serde_json::from_str(&tool::run(self.command("cargo").args(arguments))?)?)
     }
 
     /// Cargo knows a package inside a workspace by its name and relative path, and judges it by file
@@ -200,10 +167,7 @@ impl Installation {
         let stderr = BufReader::new(cargo.stderr.take().context("cargo has no standard error")?);
         let progress = std::thread::spawn(move || {
             let lines = stderr.lines().map_while(Result::ok);
-            lines
-                .inspect(|line| eprintln!("{line}"))
-                .collect::<Vec<_>>()
-                .join("\n")
+            lines.inspect(|line| eprintln!("{line}")).collect::<Vec<_>>().join("\n")
         });
         let output = cargo.wait_with_output()?;
         let progress = progress.join().unwrap_or_default();
@@ -216,25 +180,12 @@ impl Installation {
                 Some(message) => eprint!("{}", message.rendered),
                 None => {}
             }
-            module = event
-                .filenames
-                .into_iter()
-                .find(|file| has_extension(file, &["wasm"]))
-                .or(module);
+            module = event.filenames.into_iter().find(|file| has_extension(file, &["wasm"])).or(module);
         }
         if !output.status.success() {
-            bail!(
-                "cargo failed:\n{}",
-                if errors.is_empty() {
-                    &progress
-                } else {
-                    errors.trim_end()
-                }
-            );
+            bail!("cargo failed:\n{}", if errors.is_empty() { &progress } else { errors.trim_end() });
         }
-        module.context(
-            r#"cargo made no Wasm module: put crate-type = ["cdylib"] under [lib] in Cargo.toml"#,
-        )
+        module.context(r#"cargo made no Wasm module: put crate-type = ["cdylib"] under [lib] in Cargo.toml"#)
     }
 }
 
@@ -246,9 +197,7 @@ struct Metadata {
 
 impl Metadata {
     fn local_packages(&self) -> impl Iterator<Item = &Package> {
-        self.packages
-            .iter()
-            .filter(|package| package.source.is_none())
+        self.packages.iter().filter(|package| package.source.is_none())
     }
 }
 
@@ -276,8 +225,5 @@ struct Diagnostic {
 /// Reads a Makefile rule, `target: file file`, in which a backslash protects a space.
 pub(super) fn files_in_dep_info(rule: &str) -> Vec<PathBuf> {
     let rule = rule.replace("\\ ", "\0");
-    rule.split_whitespace()
-        .skip(1)
-        .map(|file| file.replace('\0', " ").into())
-        .collect()
+    rule.split_whitespace().skip(1).map(|file| file.replace('\0', " ").into()).collect()
 }

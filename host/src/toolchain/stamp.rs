@@ -22,15 +22,9 @@ impl Stamp {
     pub fn take(project: &Project, toolchain: &dyn Toolchain) -> Result<Self> {
         let mut sources = BTreeMap::new();
         for file in project.sources(toolchain)? {
-            sources.insert(
-                project.relative(&file).to_owned(),
-                digest(&read_file(&file)?),
-            );
+            sources.insert(project.relative(&file).to_owned(), digest(&read_file(&file)?));
         }
-        Ok(Self {
-            builder: embedded::sdk_digest(toolchain.sdk()),
-            sources,
-        })
+        Ok(Self { builder: embedded::sdk_digest(toolchain.sdk()), sources })
     }
 
     pub fn is_saved(&self, project: &Project) -> bool {

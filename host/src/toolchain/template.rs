@@ -17,40 +17,24 @@ pub fn new_project(folder: &Path, language: Language, template: Option<&str>) ->
     let rule = template.unwrap_or(DEFAULT_TEMPLATE);
     let available = templates(language);
     if !available.contains(&rule) {
-        bail!(
-            "there is no {language:?} template `{rule}`. Choose from: {}",
-            available.join(", ")
-        );
+        bail!("there is no {language:?} template `{rule}`. Choose from: {}", available.join(", "));
     }
     let is_unused = fs::read_dir(folder).map_or(!folder.exists(), |mut entries| {
         entries.all(|entry| entry.is_ok_and(|entry| entry.file_name() == ".git"))
     });
-    ensure!(
-        is_unused,
-        "{} already exists and is not empty: choose another name",
-        folder.display()
-    );
+    ensure!(is_unused, "{} already exists and is not empty: choose another name", folder.display());
     let name = project_name(&std::path::absolute(folder)?)?;
 
-    embedded::extract(
-        &format!("plugins/{rule}{}", language.template_suffix()),
-        folder,
-    )?;
+    embedded::extract(&format!("plugins/{rule}{}", language.template_suffix()), folder)?;
     // A rule behaves alike in every language, so its scenarios are kept once.
     if !folder.join("scenarios").exists() {
-        embedded::extract(
-            &format!("plugins/{rule}/scenarios"),
-            &folder.join("scenarios"),
-        )?;
+        embedded::extract(&format!("plugins/{rule}/scenarios"), &folder.join("scenarios"))?;
     }
     let project = Project::open(folder)?;
     let ignored = format!("{WORK_FOLDER}/\n*.wasm\n{}", generated_folders(language));
     write_file(&folder.join(".gitignore"), ignored.as_bytes())?;
     // Two jobs of one name would share their topics and fence each other.
-    for job in ["job.toml", "kafka.toml"]
-        .into_iter()
-        .filter(|job| folder.join(job).exists())
-    {
+    for job in ["job.toml", "kafka.toml"].into_iter().filter(|job| folder.join(job).exists()) {
         project.edit_toml(job, |job| {
             if let Some(present) = job.get_mut("name") {
                 *present = toml_edit::value(&name);
@@ -87,16 +71,11 @@ fn generated_folders(language: Language) -> &'static str {
 
 /// The folder's name, in a form that jobs, crates, modules and packages all accept.
 fn project_name(folder: &Path) -> Result<String> {
-    let name = folder
-        .file_name()
-        .context("name a folder for the project")?;
+    let name = folder.file_name().context("name a folder for the project")?;
     let name = name.to_string_lossy().to_ascii_lowercase();
     let words = name.split(|letter: char| !letter.is_ascii_alphanumeric());
     let mut words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
-    if !words
-        .first()
-        .is_some_and(|word| word.starts_with(char::is_alphabetic))
-    {
+    if !words.first().is_some_and(|word| word.starts_with(char::is_alphabetic)) {
         words.insert(0, "rule");
     }
     let mut name = words.join("-");

@@ -13,16 +13,10 @@ use super::stamp::digest;
 
 /// Where Mortise keeps the tools that it installs, and anything else that it can make again.
 pub fn cache_folder() -> PathBuf {
-    let variable = |name| {
-        env::var_os(name)
-            .filter(|value| !value.is_empty())
-            .map(PathBuf::from)
-    };
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let folder = variable("MORTISE_CACHE").unwrap_or_else(|| {
         let home = || env::home_dir().unwrap_or_else(env::temp_dir);
-        variable("XDG_CACHE_HOME")
-            .unwrap_or_else(|| home().join(".cache"))
-            .join("mortise")
+        variable("XDG_CACHE_HOME").unwrap_or_else(|| home().join(".cache")).join("mortise")
     });
     // Tools run in other folders.
     std::path::absolute(&folder).unwrap_or(folder)
@@ -41,31 +35,16 @@ pub struct ToolReport {
 
 impl ToolReport {
     /// `version` is none for a missing tool.
-    pub(super) fn new(
-        language: &'static str,
-        tool: &'static str,
-        version: Option<String>,
-        install: &str,
-    ) -> Self {
+    pub(super) fn new(language: &'static str, tool: &'static str, version: Option<String>, install: &str) -> Self {
         let ready = version.is_some();
         let detail = version.unwrap_or_else(|| install.to_owned());
-        Self {
-            language,
-            tool,
-            ready,
-            detail,
-        }
+        Self { language, tool, ready, detail }
     }
 
     /// Fails, with the install command, if the tool is missing.
     pub(super) fn require(self) -> Result<()> {
         if !self.ready {
-            bail!(
-                "{} plugins need {}. Install it: {}",
-                self.language,
-                self.tool,
-                self.detail
-            );
+            bail!("{} plugins need {}. Install it: {}", self.language, self.tool, self.detail);
         }
         Ok(())
     }
@@ -73,16 +52,8 @@ impl ToolReport {
 
 impl fmt::Display for ToolReport {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (state, lead) = if self.ready {
-            ("ok", "")
-        } else {
-            ("missing", "install: ")
-        };
-        write!(
-            out,
-            "{state:<8} {:<11} {:<30} {lead}{}",
-            self.language, self.tool, self.detail
-        )
+        let (state, lead) = if self.ready { ("ok", "") } else { ("missing", "install: ") };
+        write!(out, "{state:<8} {:<11} {:<30} {lead}{}", self.language, self.tool, self.detail)
     }
 }
 
@@ -90,18 +61,13 @@ impl fmt::Display for ToolReport {
 pub(super) fn first_line(command: &mut Command) -> Option<String> {
     let output = command.stdin(Stdio::null()).output().ok()?;
     let text = String::from_utf8_lossy(&output.stdout);
-    output
-        .status
-        .success()
-        .then(|| text.lines().next().unwrap_or_default().to_owned())
+    output.status.success().then(|| text.lines().next().unwrap_or_default().to_owned())
 }
 
 /// Runs a tool and returns its standard output. What it says on standard error is passed on if it
 /// succeeds, and becomes the error if it fails.
 pub(super) fn run(command: &mut Command) -> Result<String> {
-    let program = Path::new(command.get_program())
-        .file_name()
-        .unwrap_or_default();
+    let program = Path::new(command.get_program()).file_name().unwrap_or_default();
     let program = program.to_string_lossy().into_owned();
     // A job may be reading its records from standard input.
     let output = command.stdin(Stdio::null()).output();
@@ -109,10 +75,7 @@ pub(super) fn run(command: &mut Command) -> Result<String> {
     let stdout = String::from_utf8_lossy(&output.stdout);
     let stderr = String::from_utf8_lossy(&output.stderr);
     if !output.status.success() {
-        bail!(
-            "{program} failed:\n{}",
-            format!("{stdout}{stderr}").trim_end()
-        );
+        bail!("{program} failed:\n{}", format!("{stdout}{stderr}").trim_end());
     }
     eprint!("{stderr}");
     Ok(stdout.into_owned())
@@ -125,10 +88,7 @@ pub(super) fn lock(folder: &Path) -> Result<File> {
         let file = File::create(folder.join(".lock"))?;
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => {
-                eprintln!(
-                    "Waiting for another build to finish with {}",
-                    folder.display()
-                );
+                eprintln!("Waiting for another build to finish with {}", folder.display());
                 file.lock()?;
             }
             other => other?,
@@ -139,11 +99,7 @@ pub(super) fn lock(folder: &Path) -> Result<File> {
 }
 
 /// Fills `folder` by calling `install`, unless it was last filled from the same `recipe`.
-pub(super) fn install_once(
-    folder: &Path,
-    recipe: &[u8],
-    install: impl FnOnce() -> Result<()>,
-) -> Result<()> {
+pub(super) fn install_once(folder: &Path, recipe: &[u8], install: impl FnOnce() -> Result<()>) -> Result<()> {
     let receipt = folder.join(".installed");
     if fs::read(&receipt).is_ok_and(|installed| installed == recipe) {
         return Ok(());

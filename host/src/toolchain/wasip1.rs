@@ -38,10 +38,7 @@ pub(super) fn component(module: &[u8]) -> Result<Vec<u8>> {
         ComponentEncoder::default()
             .validate(true)
             .module(module)?
-            .adapter(
-                WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME,
-                WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
-            )?
+            .adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)?
             .encode()
     };
     encode().context("cannot make a component of the compiled module")
