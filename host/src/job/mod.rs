@@ -1,5 +1,83 @@
 //! The job file, checked into a plan.
 
+mod connections;
+mod document;
+mod input;
+mod join;
+mod limits;
+mod live_change;
+mod lookup;
+mod names;
+mod output;
 mod plan;
+mod plugin;
+mod root;
+mod setting;
+mod trust;
+mod units;
 
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, ensure};
+
+pub use names::{check_job_name, check_output_name, nearest};
 pub use plan::*;
+pub use trust::{Ceilings, LookupConnection, TenantAccess, Trust};
+pub use units::{parse_duration, parse_size, parse_time};
+
+/// The largest job file or SQL script.
+pub const LARGEST_FILE_BYTES: usize = 1 << 20;
+
+/// Where a job file's text comes from.
+#[derive(Clone, Debug)]
+pub struct Context {
+    /// Named in errors. Paths in the text are relative to its folder.
+    pub file: PathBuf,
+    pub trust: Trust,
+}
+
+/// Reads an operator's job file, or the one in a folder.
+pub fn load(path: &Path) -> Result<Plan> {
+    let file = locate(path)?;
+    parse(&read_text(&file)?, &Context { file, trust: Trust::Operator })
+}
+
+/// Checks a job file's text. Inputs and the plugin are not opened.
+pub fn parse(text: &str, context: &Context) -> Result<Plan> {
+    check_length(text.len(), &context.file)?;
+    let document = document::Document::parse(text.trim_start_matches('\u{feff}'), context)?;
+    root::read(document.root())
+}
+
+/// The job file that a file's or a folder's path stands for.
+pub fn locate(path: &Path) -> Result<PathBuf> {
+    if path.is_dir() {
+        let file = path.join("job.toml");
+        ensure!(file.exists(), "{} holds no job.toml; name a job file, or a folder with one", path.display());
+        return Ok(file);
+    }
+    ensure!(path.exists(), "{} does not exist; name a job file, or a folder with a job.toml", path.display());
+    Ok(path.to_owned())
+}
+
+/// The text of a job file or SQL script, without a byte order mark.
+pub fn read_text(file: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(file)
+        .and_then(|opened| opened.take(LARGEST_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {}", file.display()))?;
+    check_length(bytes.len(), file)?;
+    let text = str::from_utf8(&bytes).with_context(|| format!("{} must be text saved as UTF-8", file.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+fn check_length(bytes: usize, file: &Path) -> Result<()> {
+    ensure!(
+        bytes <= LARGEST_FILE_BYTES,
+        "{} is over the limit of 1MiB for a job; is it the right file?",
+        file.display()
+    );
+    Ok(())
+}

@@ -18,6 +18,8 @@ pub struct Plan {
     pub advance_when_idle: bool,
     pub emit_from: Option<Timestamp>,
     pub shards: u16,
+    /// Several processes share the job. Every input and output is then a topic.
+    pub cluster: bool,
     pub commit_interval: Millis,
     pub memory_bytes: usize,
     /// How long a newly deployed version is watched for failures that the old one does not have.
@@ -30,6 +32,8 @@ pub struct Plan {
     pub outputs: BTreeMap<String, Destination>,
     pub join: Option<Join>,
     pub lookups: Vec<Lookup>,
+    /// Loaded before the job starts and then followed. A table's `key` is what its rows are found by.
+    pub tables: Vec<Input>,
     pub savepoints: Savepoints,
 }
 
@@ -261,6 +265,51 @@ pub enum Window {
 pub struct Lookup {
     pub name: String,
     pub input: InputId,
+    /// The record's field whose text is looked up.
+    pub by: FieldPath,
+    pub source: LookupSource,
+    /// How long an answer is reused. Zero turns the cache off.
+    pub cache_ttl: Millis,
+    pub cache_bytes: usize,
+    /// For one attempt.
+    pub timeout: Millis,
+    /// Attempts after the first, before `on_failure` applies.
+    pub retries: u32,
+    /// Requests in flight at once.
+    pub concurrency: usize,
+    pub on_failure: OnFailure,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LookupSource {
+    /// The query takes the looked-up text as `$1`.
+    Postgres { url: String, query: String },
+    /// The Redis key is the prefix and then the looked-up text.
+    Redis { url: String, prefix: String, kind: RedisType },
+    /// The URL holds `{key}`, in its path or query.
+    Http { url: String, headers: BTreeMap<String, String> },
+    /// An index into [`Plan::tables`].
+    Table(usize),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RedisType {
+    #[default]
+    String,
+    Hash,
+}
+
+/// What becomes of a record whose lookup has used up its retries.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnFailure {
+    /// Keep trying, and hold the input back.
+    #[default]
+    Wait,
+    DeadLetter,
+    /// Hand the rule the failure in place of a value.
+    Continue,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,0 +1,142 @@
+//! How a job reaches other systems: `[kafka]`, URLs, and secrets from the environment.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail};
+use toml::de::DeValue;
+
+use super::TenantAccess;
+use super::document::Section;
+use super::names::suggest;
+use super::setting::Setting;
+
+type Properties = BTreeMap<String, String>;
+
+/// Properties on which the job's guarantees rest, each with what to do instead.
+const CONTROLLED: &[(&str, &str)] = &[
+    ("transactional.id", "it derives from the job's `name`"),
+    ("group.id", "it derives from the job's `name`"),
+    ("group.instance.id", "it derives from the job's `name`"),
+    ("auto.offset.reset", "use an input's `start`"),
+    ("isolation.level", "only committed records are read"),
+    ("enable.auto.commit", "positions are committed with the results; see `commit-interval`"),
+    ("auto.commit.enable", "positions are committed with the results; see `commit-interval`"),
+    ("auto.commit.interval.ms", "use `commit-interval`"),
+    ("enable.auto.offset.store", "positions are committed with the results"),
+    ("enable.partition.eof", "use an input's `stop-at-end`"),
+    ("enable.idempotence", "use `guarantee`"),
+    ("acks", "every write waits for all replicas"),
+    ("request.required.acks", "every write waits for all replicas"),
+    ("delivery.report.only.error", "every write is confirmed"),
+    ("group.protocol", "use `cluster`"),
+    ("partition.assignment.strategy", "use `cluster`"),
+];
+
+/// The properties of a job that uses a topic.
+pub(super) fn kafka(root: Section<'_>) -> Result<Properties> {
+    let section = root.read("kafka", Setting::section)?;
+    if let Some(tenant) = root.document.tenant() {
+        return tenant_kafka(root, section, tenant);
+    }
+    let mut properties = Properties::new();
+    if let Some(section) = section {
+        refuse_connection(section)?;
+        collect(section, "", &mut properties)?;
+    }
+    if properties.get("bootstrap.servers").is_none_or(String::is_empty) {
+        let fix = "a job with a topic needs a [kafka] table with \"bootstrap.servers\" = \"HOST:9092\"";
+        return Err(section.unwrap_or(root).error(fix));
+    }
+    Ok(properties)
+}
+
+pub(super) fn refuse_connection(section: Section<'_>) -> Result<()> {
+    section.refuse(&["connection"], "picks one of a server's connections; to run the job yourself, give the address")
+}
+
+/// Without quotes, TOML reads `bootstrap.servers` as a table in a table. Both spellings mean one property.
+fn collect(section: Section<'_>, prefix: &str, properties: &mut Properties) -> Result<()> {
+    for setting in section.settings() {
+        let name = format!("{prefix}{}", setting.name);
+        let setting = Setting { name: &name, ..setting };
+        // librdkafka also takes its topic properties with this prefix.
+        let plain = name.strip_prefix("topic.").unwrap_or(&name);
+        if let Some((_, instead)) = CONTROLLED.iter().find(|(controlled, _)| *controlled == plain) {
+            return Err(setting.error(format!("is set by Mortise, so remove it: {instead}")));
+        }
+        let value = match setting.value {
+            DeValue::Table(_) => {
+                collect(setting.section()?, &format!("{name}."), properties)?;
+                continue;
+            }
+            DeValue::Integer(_) => setting.number(i64::MIN..=i64::MAX)?.to_string(),
+            DeValue::Float(number) => number.as_str().to_owned(),
+            DeValue::Boolean(flag) => flag.to_string(),
+            _ => setting.expanded()?,
+        };
+        if properties.insert(name.clone(), value).is_some() {
+            return Err(setting.error("is given twice; keep one"));
+        }
+    }
+    Ok(())
+}
+
+fn tenant_kafka(root: Section<'_>, section: Option<Section<'_>>, tenant: &TenantAccess) -> Result<Properties> {
+    let settings = section.map(Section::settings).unwrap_or_default();
+    if let Some(property) = settings.iter().find(|setting| setting.name != "connection") {
+        return Err(property.error("is the operator's to set; on a shared server [kafka] takes only `connection`"));
+    }
+    if let Some(connection) = settings.first() {
+        return pick(*connection, &tenant.kafka).cloned();
+    }
+    let mut connections = tenant.kafka.iter();
+    match (connections.next(), connections.next()) {
+        (Some((_, only)), None) => Ok(only.clone()),
+        (Some((name, _)), Some(_)) => {
+            Err(root
+                .error(format!("you have several Kafka connections; pick one, as in [kafka] connection = {name:?}")))
+        }
+        (None, _) => Err(root.error("you have no Kafka connection; ask the operator for one")),
+    }
+}
+
+/// One of the things that the operator has defined, by name.
+pub(super) fn pick<'a, T>(setting: Setting<'_>, defined: &'a BTreeMap<String, T>) -> Result<&'a T> {
+    let name = setting.text()?;
+    defined.get(name).ok_or_else(|| {
+        let names: Vec<_> = defined.keys().map(String::as_str).collect();
+        setting.error(format!("must name one that the operator has defined for you; {}", suggest(name, &names)))
+    })
+}
+
+/// A URL with one of these schemes. Errors leave it out, since it may hold a password.
+pub(super) fn url(setting: Setting<'_>, schemes: &[&str]) -> Result<String> {
+    let url = setting.expanded()?;
+    match url.split_once("://") {
+        Some((scheme, rest)) if schemes.contains(&scheme) && !rest.is_empty() => Ok(url),
+        _ => Err(setting.error(format!("must be a URL that starts with {}://", schemes.join(":// or ")))),
+    }
+}
+
+/// Fills in `${VAR}` and `${VAR:-default}`. `$${` stands for `${`.
+pub(super) fn expand(mut text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<String> {
+    let mut expanded = String::new();
+    while let Some((before, after)) = text.split_once("${") {
+        expanded += before;
+        text = after;
+        if before.ends_with('$') {
+            expanded.push('{');
+            continue;
+        }
+        let reference;
+        (reference, text) = after.split_once('}').context("a `${` has no `}`; write `$${` for those two characters")?;
+        expanded += &match reference.split_once(":-") {
+            Some((name, default)) => variable(name).filter(|value| !value.is_empty()).unwrap_or_else(|| default.into()),
+            None => match variable(reference) {
+                Some(value) => value,
+                None => bail!("the environment has no {reference}; set it, or write ${{{reference}:-default}}"),
+            },
+        };
+    }
+    Ok(expanded + text)
+}

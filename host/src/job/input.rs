@@ -1,0 +1,219 @@
+//! `[[input]]` and `[[table]]`.
+
+use anyhow::Result;
+use jiff::tz::TimeZone;
+
+use super::document::Section;
+use super::setting::Setting;
+use super::{
+    AvroSchemas, Format, Input, Origin, Selector, Start, TimeSource, TimeUnit, TopicInput, connections, names,
+};
+use crate::model::Millis;
+
+pub(super) const TABLE_OPTIONS: &[&str] =
+    &["name", "topic", "file", "format", "separator", "schema-registry", "schemas", "key", "id", "version"];
+/// What an input has beyond a table.
+pub(super) const STREAM_OPTIONS: &[&str] = &[
+    "start",
+    "stop-at-end",
+    "timestamp",
+    "timestamp-unit",
+    "timezone",
+    "out-of-order",
+    "idle-after",
+    "required",
+    "max-future",
+];
+const CSV: Format = Format::Csv { separator: None };
+const FORMATS: &[(&str, Format)] = &[
+    ("json", Format::Json),
+    ("csv", CSV),
+    ("avro", Format::Json),
+    ("raw", Format::Raw),
+    ("upsert", Format::Upsert),
+    ("debezium", Format::Debezium),
+    ("canal", Format::Canal),
+];
+const UNITS: &[(&str, TimeUnit)] =
+    &[("s", TimeUnit::S), ("ms", TimeUnit::Ms), ("us", TimeUnit::Us), ("ns", TimeUnit::Ns)];
+const DEFAULT_MAX_FUTURE: Millis = Millis(3_600_000);
+
+pub(super) fn stream(section: Section<'_>, name: &str) -> Result<Input> {
+    let input = rows(section, name, Format::Json)?;
+    let time = time_source(section, &input)?;
+    if !matches!(time, TimeSource::Field(_)) {
+        section.refuse(&["timestamp-unit", "timezone"], "applies only where `timestamp` names a field; remove it")?;
+    }
+    Ok(Input {
+        time,
+        timestamp_unit: section.read("timestamp-unit", |unit| unit.choice(UNITS))?,
+        timezone: section.read("timezone", timezone)?.unwrap_or(TimeZone::UTC),
+        out_of_order: section.read("out-of-order", Setting::duration)?.unwrap_or_default(),
+        idle_after: section.read("idle-after", Setting::positive_duration)?,
+        required: section.flag("required")?,
+        max_future: section.read("max-future", Setting::duration)?.unwrap_or(DEFAULT_MAX_FUTURE),
+        ..input
+    })
+}
+
+pub(super) fn table(section: Section<'_>, name: &str) -> Result<Input> {
+    let table = rows(section, name, Format::Upsert)?;
+    if table.format == Format::Raw {
+        section.refuse(&["format"], "cannot be \"raw\" for a table, whose rows are JSON")?;
+    }
+    Ok(table)
+}
+
+/// All that does not concern time.
+fn rows(section: Section<'_>, name: &str, topic_format: Format) -> Result<Input> {
+    let origin = origin(section)?;
+    let format = format(section, &origin, topic_format)?;
+    let selector = |setting| selector(setting, &origin, format);
+    let key = match section.get("key") {
+        None if matches!((&origin, format), (Origin::Topic(_), Format::Raw | Format::Upsert)) => Selector::MessageKey,
+        _ => selector(section.require("key", "\"order_id\"")?)?,
+    };
+    if !format.is_change_stream() {
+        section.refuse(&["version"], "applies only to the formats upsert, debezium and canal; remove it")?;
+    }
+    Ok(Input {
+        name: name.to_owned(),
+        avro: avro(section, format)?,
+        id: section.read("id", selector)?,
+        version: section.read("version", Setting::field)?,
+        origin,
+        format,
+        key,
+        time: TimeSource::Reading,
+        timestamp_unit: None,
+        timezone: TimeZone::UTC,
+        out_of_order: Millis::ZERO,
+        idle_after: None,
+        required: false,
+        max_future: Millis(i64::MAX),
+    })
+}
+
+fn origin(section: Section<'_>) -> Result<Origin> {
+    let setting = section.one_of(&["topic", "file"])?;
+    if setting.name == "topic" {
+        return Ok(Origin::Topic(TopicInput {
+            topic: names::topic(setting)?,
+            start: section.read("start", start)?.unwrap_or(Start::Earliest),
+            stop_at_end: section.flag("stop-at-end")?,
+        }));
+    }
+    let path = setting.path()?;
+    let for_topics = ["start", "stop-at-end", "max-future", "schema-registry", "schemas"];
+    section.refuse(&for_topics, "applies only to a `topic`; remove it")?;
+    Ok(if setting.text()? == "-" { Origin::Stdin } else { Origin::File(path) })
+}
+
+fn start(setting: Setting<'_>) -> Result<Start> {
+    if setting.value.as_str().is_some_and(|text| text.starts_with(char::is_alphabetic)) {
+        return setting.choice(&[
+            ("earliest", Start::Earliest),
+            ("latest", Start::Latest),
+            ("committed", Start::Committed),
+        ]);
+    }
+    setting.time().map(Start::At)
+}
+
+fn format(section: Section<'_>, origin: &Origin, topic_format: Format) -> Result<Format> {
+    let is_csv = |extension: &std::ffi::OsStr| ["csv", "tsv"].iter().any(|known| extension.eq_ignore_ascii_case(known));
+    let format = section.read("format", |format| format.choice(FORMATS))?.unwrap_or(match origin {
+        Origin::Topic(_) => topic_format,
+        Origin::File(path) if path.extension().is_some_and(is_csv) => CSV,
+        Origin::File(_) | Origin::Stdin => Format::Json,
+    });
+    match (origin, format) {
+        (Origin::Topic(_), CSV) => section.refuse(&["format"], "can be \"csv\" only for a file, which has a header")?,
+        (_, CSV) => return Ok(Format::Csv { separator: section.read("separator", separator)? }),
+        (Origin::File(_) | Origin::Stdin, Format::Raw) => {
+            section.refuse(&["format"], "can be \"raw\" only for a topic, whose records have keys and timestamps")?;
+        }
+        _ => {}
+    }
+    section.refuse(&["separator"], "applies only to CSV; remove it, or add format = \"csv\"")?;
+    Ok(format)
+}
+
+fn separator(setting: Setting<'_>) -> Result<u8> {
+    match setting.text()?.as_bytes() {
+        [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
+        _ => Err(setting.error("must be one ASCII character, such as \";\" or \"\\t\"")),
+    }
+}
+
+fn avro(section: Section<'_>, format: Format) -> Result<Option<AvroSchemas>> {
+    const SOURCES: &[&str] = &["schema-registry", "schemas"];
+    let named = section.read("format", Setting::text)? == Some("avro");
+    if named && section.get("file").is_some() {
+        section.refuse(&["format"], "can be \"avro\" only for a topic")?;
+    }
+    if !named && SOURCES.iter().all(|source| section.get(source).is_none()) {
+        return Ok(None);
+    }
+    let source = section.one_of(SOURCES)?;
+    if matches!(format, Format::Raw | Format::Canal) {
+        return Err(source.error("applies only to the formats avro, upsert and debezium; remove it"));
+    }
+    Ok(Some(match (source.name, section.document.tenant()) {
+        ("schemas", _) => AvroSchemas::Files(schema_files(source)?),
+        (_, Some(tenant)) => {
+            AvroSchemas::Registry { url: connections::pick(source, &tenant.schema_registries)?.clone() }
+        }
+        (_, None) => AvroSchemas::Registry { url: connections::url(source, &["http", "https"])? },
+    }))
+}
+
+fn schema_files(setting: Setting<'_>) -> Result<std::collections::BTreeMap<u32, std::path::PathBuf>> {
+    const EXAMPLE: &str = "write schemas = { 1 = \"order.avsc\" }";
+    let files = setting.for_operators("files of the host")?.section()?.settings();
+    if files.is_empty() {
+        return Err(setting.error(format!("is empty; {EXAMPLE}")));
+    }
+    let id = |file: Setting<'_>| file.name.parse().map_err(|_| file.error(format!("is not a schema id; {EXAMPLE}")));
+    files.into_iter().map(|file| Ok((id(file)?, file.path()?))).collect()
+}
+
+fn selector(setting: Setting<'_>, origin: &Origin, format: Format) -> Result<Selector> {
+    if setting.value.as_str() == Some("@key") {
+        return match origin {
+            Origin::Topic(_) => Ok(Selector::MessageKey),
+            _ => Err(setting.error("can be \"@key\" only for a topic; name a field")),
+        };
+    }
+    if format == Format::Raw {
+        return Err(setting.error("must be \"@key\", since raw records have no fields"));
+    }
+    let fields = setting.items();
+    if !(1..=32).contains(&fields.len()) {
+        return Err(setting.error("must name 1 to 32 fields"));
+    }
+    fields.into_iter().map(Setting::field).collect::<Result<_>>().map(Selector::Fields)
+}
+
+fn time_source(section: Section<'_>, input: &Input) -> Result<TimeSource> {
+    let carries_time =
+        matches!(input.origin, Origin::Topic(_)) || matches!(input.format, Format::Debezium | Format::Canal);
+    if carries_time && section.get("timestamp").is_none() {
+        return Ok(TimeSource::Message);
+    }
+    let setting = section.require("timestamp", "\"ts\", or \"@read\" for the time of reading")?;
+    match setting.value.as_str() {
+        Some("@read") => Ok(TimeSource::Reading),
+        _ if input.format == Format::Raw => Err(setting.error("cannot name a field of a raw record; remove it")),
+        _ => setting.field().map(TimeSource::Field),
+    }
+}
+
+fn timezone(setting: Setting<'_>) -> Result<TimeZone> {
+    let name = setting.text()?;
+    TimeZone::get(name).map_err(|_| {
+        let known: Vec<_> = jiff::tz::db().available().collect();
+        let example = names::nearest(name, known.iter().map(|zone| zone.as_str())).unwrap_or("Asia/Shanghai");
+        setting.error(format!("cannot be {name:?}; use an IANA name such as {example:?}"))
+    })
+}

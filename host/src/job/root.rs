@@ -1,0 +1,148 @@
+//! The job's own options, and what its tables ask of each other.
+
+use anyhow::Result;
+
+use super::document::Section;
+use super::setting::Setting;
+use super::{Delivery, Destination, Format, Guarantee, Input, OnEnd, OnError, Origin, Plan, Savepoints};
+use super::{connections, input, join, limits, lookup, names, output, plugin};
+use crate::model::Millis;
+
+pub(super) const OPTIONS: &[&str] = &[
+    "name",
+    "delivery",
+    "on-error",
+    "on-end",
+    "guarantee",
+    "advance-when-idle",
+    "emit-from",
+    "shards",
+    "cluster",
+    "commit-interval",
+    "memory",
+    "probation",
+];
+const TABLES: &[&str] = &["input", "output", "plugin", "join", "kafka", "lookup", "table", "limits", "savepoints"];
+const DELIVERIES: &[(&str, Delivery)] = &[("arrival", Delivery::Arrival), ("event-time", Delivery::EventTime)];
+const ON_ERRORS: &[(&str, OnError)] = &[("dead-letter", OnError::DeadLetter), ("pause", OnError::Pause)];
+const ON_ENDS: &[(&str, OnEnd)] = &[("flush", OnEnd::Flush), ("suspend", OnEnd::Suspend)];
+const GUARANTEES: &[(&str, Guarantee)] =
+    &[("exactly-once", Guarantee::ExactlyOnce), ("at-least-once", Guarantee::AtLeastOnce)];
+const MOST_INPUTS: usize = 64;
+
+pub(super) fn read(root: Section<'_>) -> Result<Plan> {
+    root.allow(&[OPTIONS, TABLES].concat())?;
+    let input_sections = root.list("input", MOST_INPUTS)?;
+    let table_sections = root.list("table", MOST_INPUTS)?;
+    let inputs = inputs(&input_sections, &[input::TABLE_OPTIONS, input::STREAM_OPTIONS].concat(), input::stream)?;
+    let tables = self::inputs(&table_sections, input::TABLE_OPTIONS, input::table)?;
+    if inputs.is_empty() {
+        return Err(
+            root.error("the job has no input; add an [[input]] table with a `name`, a `topic` or `file`, and a `key`")
+        );
+    }
+    let read: Vec<_> = inputs.iter().chain(&tables).collect();
+    let plugin = root.read("plugin", plugin::read)?;
+    let outputs = output::read_all(root, &read, plugin.as_ref().and_then(|plugin| plugin.path.as_deref()))?;
+
+    let is_topic = |input: &Input| matches!(input.origin, Origin::Topic(_));
+    let uses_kafka =
+        read.iter().any(|input| is_topic(input)) || outputs.values().any(|to| matches!(to, Destination::Topic(_)));
+    let is_live = uses_kafka || inputs.iter().any(|input| input.origin == Origin::Stdin);
+    let default_on_end = if inputs.iter().any(is_topic) { OnEnd::Suspend } else { OnEnd::Flush };
+    let most = limits::ceilings(root.document);
+    let plan = Plan {
+        name: name(root, uses_kafka)?,
+        delivery: root.read("delivery", |delivery| delivery.choice(DELIVERIES))?.unwrap_or_default(),
+        on_error: root.read("on-error", |policy| policy.choice(ON_ERRORS))?.unwrap_or_default(),
+        on_end: root.read("on-end", |policy| policy.choice(ON_ENDS))?.unwrap_or(default_on_end),
+        guarantee: root.read("guarantee", |guarantee| guarantee.choice(GUARANTEES))?.unwrap_or_default(),
+        advance_when_idle: root.flag("advance-when-idle")?,
+        emit_from: root.read("emit-from", Setting::time)?,
+        shards: root.read("shards", |shards| shards.number(1..=most.shards))?.unwrap_or(most.shards.min(16)),
+        cluster: root.flag("cluster")?,
+        commit_interval: root
+            .read("commit-interval", |interval| interval.duration_up_to(Millis(600_000)))?
+            .unwrap_or(Millis(if is_live { 100 } else { 1000 })),
+        memory_bytes: root
+            .read("memory", |memory| memory.size(1 << 20..=most.memory_bytes))?
+            .unwrap_or(most.memory_bytes.min(512 << 20)),
+        probation: root.read("probation", Setting::duration)?.unwrap_or(Millis(300_000)),
+        limits: limits::read(root)?,
+        kafka: uses_kafka.then(|| connections::kafka(root)).transpose()?,
+        join: root.read("join", |join| join::read(join, &inputs, &input_sections))?,
+        lookups: lookup::read_all(root, &inputs, &tables)?,
+        savepoints: root.read("savepoints", savepoints)?.unwrap_or(Savepoints { location: None, keep: None }),
+        plugin,
+        outputs,
+        inputs,
+        tables,
+    };
+    check_stdin(&plan, &input_sections, &table_sections)?;
+    check_combinations(root, &plan, &input_sections)?;
+    Ok(plan)
+}
+
+fn inputs(
+    sections: &[Section<'_>],
+    options: &[&str],
+    reader: fn(Section<'_>, &str) -> Result<Input>,
+) -> Result<Vec<Input>> {
+    for section in sections {
+        section.allow(options)?;
+    }
+    sections.iter().zip(names::distinct_names(sections)?).map(|(section, name)| reader(*section, name)).collect()
+}
+
+fn name(root: Section<'_>, uses_kafka: bool) -> Result<String> {
+    if !uses_kafka && root.get("name").is_none() {
+        return Ok("job".to_owned());
+    }
+    let setting = root.require("name", "\"orders\"; its topics, group and transactions are named after it")?;
+    setting.blame(names::check_job_name(setting.text()?))?;
+    names::within_prefixes(setting)?;
+    Ok(setting.text()?.to_owned())
+}
+
+fn savepoints(setting: Setting<'_>) -> Result<Savepoints> {
+    let section = setting.section()?.allow(&["location", "keep"])?;
+    let location = |setting: Setting<'_>| {
+        let location = setting.for_operators("a place to write to")?.expanded()?;
+        match location.split_once("://") {
+            Some(("s3", bucket)) if !bucket.is_empty() => Ok(location),
+            None if !location.is_empty() => Ok(setting.resolve(&location)?.to_string_lossy().into_owned()),
+            _ => Err(setting.error("must be a folder, or a URL such as \"s3://BUCKET/savepoints\"")),
+        }
+    };
+    Ok(Savepoints {
+        location: section.read("location", location)?,
+        keep: section.read("keep", |keep| keep.number(1..=100_000))?,
+    })
+}
+
+fn check_stdin(plan: &Plan, input_sections: &[Section<'_>], table_sections: &[Section<'_>]) -> Result<()> {
+    let on_stdin = |(input, _): &(&Input, &Section<'_>)| input.origin == Origin::Stdin;
+    let second = plan.inputs.iter().zip(input_sections).filter(on_stdin).nth(1);
+    match second.or_else(|| plan.tables.iter().zip(table_sections).find(on_stdin)) {
+        Some((_, section)) => {
+            section.refuse(&["file"], "can be \"-\" for one input only, and for no table; name a file")
+        }
+        None => Ok(()),
+    }
+}
+
+fn check_combinations(root: Section<'_>, plan: &Plan, input_sections: &[Section<'_>]) -> Result<()> {
+    let all_topics = plan.inputs.iter().chain(&plan.tables).all(|input| matches!(input.origin, Origin::Topic(_)))
+        && plan.outputs.values().all(|to| matches!(to, Destination::Topic(_)));
+    if plan.cluster && !all_topics {
+        root.refuse(&["cluster"], "needs every input, table and output to be a topic; replace each `file`")?;
+    }
+    if plan.advance_when_idle && plan.inputs.iter().all(|input| input.idle_after.is_none()) {
+        root.refuse(&["advance-when-idle"], "has no effect until the inputs can go idle; give each an `idle-after`")?;
+    }
+    let raw = plan.inputs.iter().zip(input_sections).find(|(input, _)| input.format == Format::Raw);
+    if let Some((_, section)) = raw.filter(|_| plan.join.is_some() && plan.plugin.is_none()) {
+        section.refuse(&["format"], "= \"raw\" needs a [plugin] whose `merge` decodes the records")?;
+    }
+    Ok(())
+}
