@@ -13,6 +13,8 @@ mod plan;
 mod plugin;
 mod root;
 mod setting;
+#[cfg(test)]
+mod tests;
 mod trust;
 mod units;
 
