@@ -4,6 +4,8 @@
 
 pub mod cli;
 pub mod commit;
+pub mod files;
+pub mod format;
 pub mod job;
 pub mod model;
 pub mod shard;

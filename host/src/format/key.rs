@@ -1,0 +1,128 @@
+//! How keys and ids are spelled: one field's text, or a JSON array of several fields' texts.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::scan::{Field, Found, Scanner};
+use crate::model::Limits;
+
+/// The text of a JSON string, number or boolean.
+#[inline]
+pub fn text(json: &[u8]) -> Option<Cow<'_, [u8]>> {
+    match json {
+        [b'"', inner @ .., b'"'] if !inner.contains(&b'\\') => Some(inner.into()),
+        [b'"', ..] => serde_json::from_slice::<String>(json).ok().map(|text| text.into_bytes().into()),
+        [b'{' | b'[', ..] | b"null" => None,
+        _ => Some(json.into()),
+    }
+}
+
+/// Writes a key of these JSON values over `out`. Fails with the index of one that has no text.
+#[inline]
+fn spell<'a>(values: impl ExactSizeIterator<Item = Option<&'a [u8]>>, out: &mut Vec<u8>) -> Result<(), usize> {
+    out.clear();
+    let several = values.len() > 1;
+    for (index, value) in values.enumerate() {
+        let text = value.and_then(text).ok_or(index)?;
+        if several {
+            out.push(if index == 0 { b'[' } else { b',' });
+            serde_json::to_writer(&mut *out, &String::from_utf8_lossy(&text)).map_err(|_| index)?;
+        } else {
+            out.extend_from_slice(&text);
+        }
+    }
+    if several {
+        out.push(b']');
+    }
+    Ok(())
+}
+
+/// Writes the key that `fields` make over `out`, or gives the field that is no part of a key.
+#[inline]
+pub fn of_fields<'f>(fields: &'f [Field], row: Found<'_>, out: &mut Vec<u8>) -> Result<(), &'f Field> {
+    spell(fields.iter().map(|field| row.get(field)), out).map_err(|index| &fields[index])
+}
+
+/// Says why `field` gave no key or id.
+#[cold]
+pub fn lacking(role: &str, field: &Field, row: Found<'_>) -> String {
+    let problem = if row.get(field).is_some() { "is not text, a number or a boolean" } else { "is missing or null" };
+    format!("no {role}: the field `{}` {problem}", field.name)
+}
+
+/// What Kafka Connect's JSON converter has wrapped with a schema, or else `json` itself.
+pub fn without_schema(json: &[u8]) -> &[u8] {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Wrapped<'a> {
+        #[serde(borrow, rename = "schema")]
+        _schema: &'a RawValue,
+        payload: &'a RawValue,
+    }
+    if !json.trim_ascii_start().starts_with(b"{") {
+        return json;
+    }
+    serde_json::from_slice::<Wrapped>(json).map_or(json, |wrapped| wrapped.payload.get().as_bytes())
+}
+
+/// Spells a structured Kafka key as its values would be spelled in a row, so that `{"id":42}` is
+/// the key `42`. Any other Kafka key is its own bytes.
+pub fn of_message_key(key: &[u8], out: &mut Vec<u8>) {
+    let spelled = match key.first() {
+        Some(b'{') => serde_json::from_slice(key).is_ok_and(|Members(members)| {
+            !members.is_empty() && spell(members.iter().map(|(_, value)| Some(value.get().as_bytes())), out).is_ok()
+        }),
+        Some(b'"') => spell([Some(key)].into_iter(), out).is_ok(),
+        _ => false,
+    };
+    if !spelled {
+        key.clone_into(out);
+    }
+}
+
+/// An object's members in order, with every digit of their values.
+pub struct Members<'a>(pub Vec<(String, &'a RawValue)>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Members<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'de: 'a, 'a> Visitor<'de> for Members<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(member) = map.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+}
+
+/// Reads fields of JSON objects as key text.
+pub struct KeyReader {
+    scanner: Scanner,
+    fields: Vec<Field>,
+}
+
+impl KeyReader {
+    pub fn new(paths: &[Vec<String>], limits: &Limits) -> Self {
+        let mut scanner = Scanner::new(limits.json_depth);
+        Self { fields: paths.iter().map(|path| scanner.want(path)).collect(), scanner }
+    }
+
+    /// None unless `json` is an object in which each field is text, a number or a boolean.
+    pub fn read(&mut self, json: &[u8]) -> Option<String> {
+        let mut key = Vec::new();
+        of_fields(&self.fields, self.scanner.scan(json).ok()?, &mut key).ok()?;
+        String::from_utf8(key).ok()
+    }
+}

@@ -1,0 +1,144 @@
+//! Where an input's rows keep their key, id, time and version, and the limits on these.
+
+use super::key;
+use super::scan::{Field, Found, Scanner};
+use super::times::Times;
+use super::warnings::{Kind, Warnings};
+use crate::job::{Input, Origin, Selector, TimeSource};
+use crate::model::{InputId, Limits, Message, Millis, Record, Timestamp};
+
+/// A key or an id.
+pub enum Identity {
+    Fields(Vec<Field>),
+    MessageKey,
+}
+
+impl Identity {
+    fn new(selector: &Selector, scanner: &mut Scanner) -> Self {
+        match selector {
+            Selector::Fields(paths) => Self::Fields(paths.iter().map(|path| scanner.want(path)).collect()),
+            Selector::MessageKey => Self::MessageKey,
+        }
+    }
+
+    /// Writes it over `out`, or says what the record lacks.
+    #[inline]
+    pub fn read(
+        &self,
+        role: &str,
+        row: Option<Found<'_>>,
+        key: Option<&[u8]>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), String> {
+        match (self, row, key) {
+            (Self::Fields(fields), Some(row), _) => {
+                key::of_fields(fields, row, out).map_err(|field| key::lacking(role, field, row))
+            }
+            (Self::Fields(_), None, _) => {
+                Err(format!("no {role}: the record is a tombstone; if it deletes a row, set `format = \"upsert\"`"))
+            }
+            (Self::MessageKey, _, Some(key)) => {
+                key.clone_into(out);
+                Ok(())
+            }
+            (Self::MessageKey, _, None) => Err(format!("no {role}: the record has no Kafka key")),
+        }
+    }
+}
+
+pub enum Time {
+    Field(Field),
+    Message,
+    Reading,
+}
+
+pub struct Layout {
+    pub key: Identity,
+    pub id: Option<Identity>,
+    pub time: Time,
+    pub version: Option<Field>,
+    input: InputId,
+    times: Times,
+    max_future: Option<Millis>,
+    key_bytes: usize,
+}
+
+impl Layout {
+    pub fn new(id: InputId, input: &Input, limits: &Limits, scanner: &mut Scanner) -> Self {
+        Self {
+            key: Identity::new(&input.key, scanner),
+            id: input.id.as_ref().map(|id| Identity::new(id, scanner)),
+            time: match &input.time {
+                TimeSource::Field(path) => Time::Field(scanner.want(path)),
+                TimeSource::Message => Time::Message,
+                TimeSource::Reading => Time::Reading,
+            },
+            version: input.version.as_ref().map(|path| scanner.want(path)),
+            input: id,
+            times: Times::new(input),
+            max_future: matches!(input.origin, Origin::Topic(_)).then_some(input.max_future),
+            key_bytes: limits.key_bytes,
+        }
+    }
+
+    /// Reads `json`, the value of the timestamp field. A doubtful unit goes to `warnings`.
+    #[inline]
+    pub fn timestamp(
+        &self,
+        field: &Field,
+        json: Option<&[u8]>,
+        warnings: Option<&mut Warnings>,
+    ) -> Result<Timestamp, String> {
+        let name = &field.name;
+        let json = json.ok_or_else(|| format!("no timestamp: the field `{name}` is missing or null"))?;
+        let at = self.times.timestamp(json).map_err(|cause| format!("the field `{name}`: {cause}"))?;
+        if let Some(warnings) = warnings
+            && warnings.is_open(Kind::TimestampUnit)
+            && let Some(unit) = self.times.likelier_unit(json, at)
+        {
+            let number = String::from_utf8_lossy(json);
+            warnings.give(
+                Kind::TimestampUnit,
+                format_args!("`{name}` is {number}, which reads as {at}; you may need `timestamp-unit = \"{unit}\"`"),
+            );
+        }
+        Ok(at)
+    }
+
+    /// Reads `json`, the value of the version field.
+    pub fn version(&self, field: &Field, json: Option<&[u8]>) -> Result<Vec<u8>, String> {
+        json.and_then(|json| self.times.version(json))
+            .ok_or_else(|| format!("no version: the field `{}` is not a number, a time or text", field.name))
+    }
+
+    /// The record, as yet without a value, if its parts are within the limits.
+    #[inline]
+    pub fn record<'a>(
+        &self,
+        message: &Message<'a>,
+        now: Timestamp,
+        at: Timestamp,
+        key: &'a [u8],
+        id: &'a [u8],
+    ) -> Result<Record<'a>, String> {
+        if key.len().max(id.len()) > self.key_bytes {
+            return Err(format!("the key or id is longer than {} bytes (`limits.key-size`)", self.key_bytes));
+        }
+        if let Some(max_future) = self.max_future
+            && !matches!(self.time, Time::Reading)
+            && let written = message.timestamp.unwrap_or(now)
+            && at.since(written) > max_future
+        {
+            return Err(format!(
+                "the timestamp, {at}, is more than `max-future` ({max_future}) ahead of the Kafka timestamp, {written}"
+            ));
+        }
+        Ok(Record {
+            partition: message.partition,
+            offset: message.offset,
+            id,
+            message_key: message.key,
+            ..Record::new(self.input, at, key, None)
+        })
+    }
+}

@@ -1,0 +1,123 @@
+//! Turns an input's messages into keyed, timed records.
+
+mod changes;
+mod decimal;
+mod envelope;
+mod key;
+mod layout;
+mod plain;
+mod scan;
+mod times;
+mod warnings;
+
+use anyhow::Result;
+
+use self::changes::Changes;
+pub use self::key::KeyReader;
+use self::plain::Plain;
+use self::warnings::{Kind, Warnings};
+use crate::job::{Format, Input};
+use crate::model::{InputId, Limits, Message, Record, Timestamp};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Decoded<'a> {
+    pub record: Record<'a>,
+    /// False for a change to a row with an `id` whose key is null or not told. The record's key is then empty.
+    pub keyed: bool,
+}
+
+/// Nothing of the message was emitted.
+#[derive(Debug)]
+pub enum DecodeError {
+    /// The message is a dead letter, with this cause.
+    Unreadable(String),
+    /// Something that decoding needs is away. The message must be read again.
+    Unavailable(anyhow::Error),
+}
+
+impl From<String> for DecodeError {
+    fn from(cause: String) -> Self {
+        Self::Unreadable(cause)
+    }
+}
+
+type Emit<'e> = &'e mut dyn FnMut(Decoded<'_>);
+
+/// A message with its parts as JSON, if they came in another form.
+struct Unpacked<'a> {
+    message: &'a Message<'a>,
+    payload: Option<&'a [u8]>,
+    original: Option<&'a [u8]>,
+    key: Option<&'a [u8]>,
+    now: Timestamp,
+}
+
+enum Reader {
+    Plain(Box<Plain>),
+    Changes(Box<Changes>),
+}
+
+/// Decodes one partition.
+pub struct Decoder {
+    reader: Reader,
+    warnings: Warnings,
+    skips_blanks: bool,
+    record_bytes: usize,
+}
+
+impl Decoder {
+    pub fn new(id: InputId, input: &Input, limits: &Limits) -> Result<Self> {
+        anyhow::ensure!(input.avro.is_none(), "input `{}`: Avro cannot be read", input.name);
+        let reader = if input.format.is_change_stream() {
+            Reader::Changes(Changes::new(id, input, limits).into())
+        } else {
+            Reader::Plain(Plain::new(id, input, limits).into())
+        };
+        let (warnings, skips_blanks) = (Warnings::new(&input.name), input.format != Format::Raw);
+        Ok(Self { reader, warnings, skips_blanks, record_bytes: limits.record_bytes })
+    }
+
+    /// Emits the message's records: usually one, none for a blank line or a heartbeat, and perhaps
+    /// several for a change.
+    pub fn decode(&mut self, message: &Message<'_>, now: Timestamp, emit: Emit<'_>) -> Result<(), DecodeError> {
+        let outcome = self.read(message, now, emit);
+        match &outcome {
+            Ok(()) => self.warnings.settle(Kind::FirstRecord),
+            Err(DecodeError::Unreadable(cause)) => {
+                self.warnings.give(Kind::FirstRecord, format_args!("the first record is a dead letter: {cause}"));
+            }
+            Err(DecodeError::Unavailable(_)) => {}
+        }
+        outcome
+    }
+
+    /// Advice for the job's log.
+    pub fn take_warning(&mut self) -> Option<String> {
+        self.warnings.take()
+    }
+
+    #[inline]
+    fn read(&mut self, message: &Message<'_>, now: Timestamp, emit: Emit<'_>) -> Result<(), DecodeError> {
+        if let Some((cause, _)) = message.fault {
+            return Err(cause.to_owned().into());
+        }
+        if let Some(payload) = message.payload {
+            if payload.len() > self.record_bytes {
+                return Err(too_large(self.record_bytes).into());
+            }
+            if self.skips_blanks && payload.trim_ascii_start().is_empty() {
+                return Ok(());
+            }
+        }
+        let from = Unpacked { message, payload: message.payload, original: message.original, key: message.key, now };
+        Ok(match &mut self.reader {
+            Reader::Plain(plain) => plain.decode(&from, &mut self.warnings, emit),
+            Reader::Changes(changes) => changes.decode(&from, &mut self.warnings, emit),
+        }?)
+    }
+}
+
+/// The cause for a record past the size limit.
+pub fn too_large(record_bytes: usize) -> String {
+    format!("the record is larger than {record_bytes} bytes (`limits.record-size`)")
+}

@@ -1,0 +1,52 @@
+//! Inputs in which each message is one record.
+
+use super::layout::{Layout, Time};
+use super::scan::Scanner;
+use super::warnings::Warnings;
+use super::{Decoded, Emit, Unpacked};
+use crate::job::{Format, Input};
+use crate::model::{Extras, InputId, Limits, Record};
+
+pub struct Plain {
+    scanner: Scanner,
+    layout: Layout,
+    is_json: bool,
+    key: Vec<u8>,
+    id: Vec<u8>,
+}
+
+impl Plain {
+    pub fn new(id: InputId, input: &Input, limits: &Limits) -> Self {
+        let mut scanner = Scanner::new(limits.json_depth);
+        let layout = Layout::new(id, input, limits, &mut scanner);
+        let is_json = input.format != Format::Raw;
+        Self { scanner, layout, is_json, key: Vec::new(), id: Vec::new() }
+    }
+
+    #[inline]
+    pub fn decode(&mut self, from: &Unpacked<'_>, warnings: &mut Warnings, emit: Emit<'_>) -> Result<(), String> {
+        let (layout, message) = (&self.layout, from.message);
+        let row = match from.payload {
+            Some(json) if self.is_json => Some(self.scanner.scan(json)?),
+            _ => None,
+        };
+        layout.key.read("key", row, from.key, &mut self.key)?;
+        if let Some(id) = &layout.id {
+            id.read("id", row, from.key, &mut self.id)?;
+        }
+        let at = match (&layout.time, row) {
+            (Time::Field(field), Some(row)) => layout.timestamp(field, row.get(field), Some(warnings))?,
+            (Time::Reading, _) => from.now,
+            _ => message.timestamp.ok_or("no timestamp: the record has no Kafka timestamp; set `timestamp`")?,
+        };
+        let record = layout.record(message, from.now, at, &self.key, &self.id)?;
+        let extras = if from.original.is_none() && message.headers.is_empty() {
+            Vec::new()
+        } else {
+            let (headers, original) = (message.headers.to_vec(), from.original.map(<[u8]>::to_vec));
+            Extras { headers, original, ..Extras::default() }.encode()
+        };
+        emit(Decoded { record: Record { value: from.payload, extras: &extras, ..record }, keyed: true });
+        Ok(())
+    }
+}

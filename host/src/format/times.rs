@@ -1,0 +1,127 @@
+//! A field's value as a timestamp or as a version.
+
+use std::ops::Range;
+
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::TimeZone;
+
+use super::decimal::Decimal;
+use super::key;
+use crate::job::{Input, TimeUnit};
+use crate::model::Timestamp;
+
+/// The years 2000 to 2100. A number that falls here in one unit does so in no other.
+const PLAUSIBLE_MILLIS: Range<i64> = 946_684_800_000..4_102_444_800_000;
+const SHOWN_BYTES: usize = 64;
+
+const DATE_TIME_VERSION: u8 = 3;
+const TEXT_VERSION: u8 = 4;
+
+pub struct Times {
+    unit: Option<TimeUnit>,
+    zone: TimeZone,
+}
+
+impl Times {
+    pub fn new(input: &Input) -> Self {
+        Self { unit: input.timestamp_unit, zone: input.timezone.clone() }
+    }
+
+    #[inline]
+    pub fn timestamp(&self, json: &[u8]) -> Result<Timestamp, String> {
+        let unit = self.unit.unwrap_or(TimeUnit::Ms);
+        let millis = match whole_number(json) {
+            Some(number) => to_millis(number, unit),
+            None => self.spelled_millis(json, unit),
+        };
+        millis.map(Timestamp).ok_or_else(|| {
+            let shown = String::from_utf8_lossy(&json[..json.len().min(SHOWN_BYTES)]);
+            format!("{shown} is not a timestamp; write an epoch number, RFC 3339 or `2024-05-01 12:00:00`")
+        })
+    }
+
+    fn spelled_millis(&self, json: &[u8], unit: TimeUnit) -> Option<i64> {
+        let text = key::text(json)?;
+        let text = text.trim_ascii();
+        if let Some(number) = whole_number(text) {
+            return to_millis(number, unit);
+        }
+        let shift = match unit {
+            TimeUnit::S => 3,
+            TimeUnit::Ms => 0,
+            TimeUnit::Us => -3,
+            TimeUnit::Ns => -6,
+        };
+        match Decimal::parse(text) {
+            Some(number) => number.floor(shift),
+            None => self.date_time_nanos(text)?.div_euclid(1_000_000).try_into().ok(),
+        }
+    }
+
+    /// Counts from the civil time, since jiff's instants end before the customary `9999-12-31 23:59:59`.
+    fn date_time_nanos(&self, text: &[u8]) -> Option<i128> {
+        let pieces = Pieces::parse(text).ok()?;
+        let local = pieces.date().to_datetime(pieces.time()?);
+        let offset = match pieces.to_numeric_offset() {
+            Some(offset) => offset,
+            None => {
+                let named = pieces.to_time_zone().ok()?;
+                let instant = named.as_ref().unwrap_or(&self.zone).to_ambiguous_timestamp(local);
+                match instant.offset() {
+                    jiff::tz::AmbiguousOffset::Unambiguous { offset } => offset,
+                    jiff::tz::AmbiguousOffset::Gap { before, .. } | jiff::tz::AmbiguousOffset::Fold { before, .. } => {
+                        before
+                    }
+                }
+            }
+        };
+        let since_epoch = local.duration_since(jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0));
+        Some(since_epoch.as_nanos() - i128::from(offset.seconds()) * 1_000_000_000)
+    }
+
+    /// The unit in which `json` would be a recent time, if `at`, as it was read, is not one.
+    #[inline]
+    pub fn likelier_unit(&self, json: &[u8], at: Timestamp) -> Option<&'static str> {
+        let deliberate = self.unit == Some(TimeUnit::Ms) && at.0 < PLAUSIBLE_MILLIS.start;
+        if PLAUSIBLE_MILLIS.contains(&at.0) || deliberate {
+            return None;
+        }
+        let text = key::text(json)?;
+        let number = whole_number(text.split(|byte| *byte == b'.').next()?)?;
+        let units = [(TimeUnit::S, "s"), (TimeUnit::Ms, "ms"), (TimeUnit::Us, "us"), (TimeUnit::Ns, "ns")];
+        let fits = |unit| to_millis(number, unit).is_some_and(|millis| PLAUSIBLE_MILLIS.contains(&millis));
+        units.into_iter().find(|(unit, _)| fits(*unit)).map(|(_, name)| name)
+    }
+
+    /// Bytes that sort as versions do: numbers by value, quoted or not, then times, then other text.
+    pub fn version(&self, json: &[u8]) -> Option<Vec<u8>> {
+        let text = key::text(json)?;
+        if let Some(number) = Decimal::parse(&text) {
+            return Some(number.sortable());
+        }
+        Some(match self.date_time_nanos(&text) {
+            Some(nanos) => [&[DATE_TIME_VERSION][..], &(nanos ^ i128::MIN).to_be_bytes()].concat(),
+            None => [&[TEXT_VERSION], &*text].concat(),
+        })
+    }
+}
+
+/// Digits alone, as nearly every timestamp is.
+#[inline]
+pub fn whole_number(text: &[u8]) -> Option<i64> {
+    if text.is_empty() || text.len() > 19 {
+        return None;
+    }
+    let add = |sum: u64, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + u64::from(byte - b'0'));
+    text.iter().try_fold(0, add)?.try_into().ok()
+}
+
+#[inline]
+fn to_millis(number: i64, unit: TimeUnit) -> Option<i64> {
+    match unit {
+        TimeUnit::S => number.checked_mul(1000),
+        TimeUnit::Ms => Some(number),
+        TimeUnit::Us => Some(number / 1000),
+        TimeUnit::Ns => Some(number / 1_000_000),
+    }
+}
