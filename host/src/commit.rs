@@ -38,6 +38,12 @@ pub trait Committer: Send {
     /// Makes the commit durable, then writes it to the store.
     fn commit(&mut self, commit: Commit) -> Result<()>;
 
+    /// Called about once a second in place of commits that would change nothing, so that a quiet
+    /// process also learns that it was fenced.
+    fn idle(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Takes the job over, and makes these rows its whole state. They include no local rows, and
     /// count only once the last is written. [`Self::recover`] comes next.
     fn replace(&mut self, rows: &mut dyn Iterator<Item = Result<Changes>>) -> Result<()>;

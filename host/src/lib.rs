@@ -7,6 +7,7 @@ pub mod commit;
 pub mod files;
 pub mod format;
 pub mod job;
+pub mod kafka;
 pub mod model;
 pub mod shard;
 pub mod state;

@@ -1,12 +1,16 @@
 //! What the tests share.
 
+mod broker;
 mod process;
+mod topics;
 mod workspace;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use broker::{Broker, free_port};
 pub use process::{Finished, Running};
+pub use topics::{Sender, unique};
 pub use workspace::{Workspace, component};
 
 /// Long enough for a loaded machine. No test measures speed with it.

@@ -1,0 +1,257 @@
+//! One transaction holds a commit's outputs, changed rows and group offsets. The store follows it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, ensure};
+use rdkafka::consumer::ConsumerGroupMetadata;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::client::Isolation;
+use super::control::{self, Control, Generation};
+use super::generations::{self, Generations, row};
+use super::outputs::OutputTopics;
+use super::ownership::Ownership;
+use super::queries::{self, Bound};
+use super::replica::{self, Replica};
+use super::restore::Changelog;
+use super::settings::Settings;
+use super::topics::Admin;
+use super::writer::{UNTRACKED, Writer};
+use crate::commit::{Commit, Committer, Restoring, Routes};
+use crate::job::{Guarantee, Origin, Plan};
+use crate::model::{InputId, Log, PartitionId, Position, ShardId, Timestamp, Transient};
+use crate::state::layout::RowKey;
+use crate::state::{Changes, Store};
+
+pub struct TopicCommitter {
+    settings: Settings,
+    shards: u16,
+    guarantee: Guarantee,
+    input_topics: BTreeMap<InputId, String>,
+    outputs: OutputTopics,
+    store: Arc<dyn Store>,
+    log: Log,
+    ownership: Ownership,
+    /// Kept from a peek to the takeover, so that the topic is read once.
+    peeked: Option<Control>,
+    session: Option<Session>,
+}
+
+/// Lasts from a recovery to the next failure.
+struct Session {
+    writer: Writer,
+    /// Under at-least-once, outputs go through this one, ahead of the transaction.
+    eager: Option<Writer>,
+    group: ConsumerGroupMetadata,
+    generation: Generation,
+    /// By shard, which is also the delivery tag of its rows.
+    replicas: Vec<Replica>,
+    /// Where the control topic ends unless another process has written to it.
+    control_end: u64,
+}
+
+impl TopicCommitter {
+    pub fn new(plan: &Plan, routes: Routes, store: Arc<dyn Store>, log: Log) -> Result<Self> {
+        let settings = Settings::of(plan)?;
+        let input_topics = plan.inputs_by_id().filter_map(|(id, input)| match &input.origin {
+            Origin::Topic(origin) => Some((id, origin.topic.clone())),
+            Origin::File(_) | Origin::Stdin => None,
+        });
+        Ok(Self {
+            shards: plan.shards,
+            guarantee: plan.guarantee,
+            input_topics: input_topics.collect(),
+            outputs: OutputTopics::new(plan, settings.clone(), routes),
+            settings,
+            store,
+            log,
+            ownership: Ownership::new(),
+            peeked: None,
+            session: None,
+        })
+    }
+
+    /// The control topic as last committed, which disturbs no process.
+    fn survey(&mut self) -> Result<Control> {
+        let Some(mut control) = self.peeked.take() else { return Control::read(&self.settings, Isolation::Committed) };
+        control.catch_up(Isolation::Committed)?;
+        Ok(control)
+    }
+
+    /// Refuses what cannot work, while a running process is still undisturbed.
+    fn check_fit(&self, control: &Control) -> Result<()> {
+        replica::check_replaceable(&*self.store, control.generation.as_ref(), &self.settings.job)?;
+        let Some(generation) = control.generation else {
+            return generations::check_none_orphaned(control.connection(), &self.settings);
+        };
+        ensure!(
+            generation.shards == self.shards,
+            "the job's state has {} shards, not {}; change their number through a savepoint, or start afresh with \
+             `mortise reset`",
+            generation.shards,
+            self.shards
+        );
+        self.changelog(generation).check_exists(control.connection())
+    }
+
+    /// Fences any other process, and reads `control` on to the last commit that any of them made.
+    fn take_over(&mut self, control: &mut Control, admin: &Admin) -> Result<Writer> {
+        let blueprint = control::blueprint(&self.settings);
+        if !self.ownership.is_claimed() {
+            admin.ensure(control.connection(), &blueprint)?;
+            admin.check_compacted(control.connection(), &blueprint.name)?;
+        }
+        let writer = self.ownership.take(&self.settings)?;
+        control.catch_up(Isolation::Uncommitted)?;
+        self.ownership.confirm(control)?;
+        Ok(writer)
+    }
+
+    fn changelog(&self, generation: Generation) -> Changelog<'_> {
+        Changelog { settings: &self.settings, generation, store: &*self.store }
+    }
+
+    fn transact(&mut self, session: &mut Session, commit: &Commit) -> Result<()> {
+        if let Some(eager) = &session.eager {
+            self.outputs.send(eager, &commit.outputs, &commit.version)?;
+            eager.drain()?;
+        }
+        session.writer.begin()?;
+        if session.eager.is_none() {
+            self.outputs.send(&session.writer, &commit.outputs, &commit.version)?;
+        }
+        let (changelog, control) = (self.changelog(session.generation).topic(), self.settings.control_topic());
+        let mut control_rows = 0;
+        for (key, value) in commit.changes.iter().flat_map(Changes::iter) {
+            match RowKey::parse(key)? {
+                local if local.is_local() => {}
+                RowKey { shard: ShardId::CONTROL, .. } => {
+                    control_rows += 1;
+                    session.writer.send(row(&control, 0, key, value, UNTRACKED))?;
+                }
+                RowKey { shard, .. } => session.writer.send(row(&changelog, shard.0, key, value, shard.index()))?,
+            }
+        }
+        let offsets = self.group_offsets(&commit.positions)?;
+        if offsets.count() > 0 {
+            session.writer.send_offsets(&offsets, &session.group)?;
+        }
+        session.writer.commit()?;
+        // The transaction's marker takes an offset too.
+        session.control_end += control_rows + control_rows.min(1);
+        Ok(())
+    }
+
+    /// Where several inputs read one topic, the group shows the one that is furthest behind.
+    fn group_offsets(&self, positions: &[(PartitionId, Position)]) -> Result<TopicPartitionList> {
+        let mut lowest = BTreeMap::new();
+        for (partition, position) in positions {
+            if let Some(topic) = self.input_topics.get(&partition.input) {
+                let offset = lowest.entry((topic, partition.number)).or_insert(position.offset);
+                *offset = position.offset.min(*offset);
+            }
+        }
+        let mut offsets = TopicPartitionList::with_capacity(lowest.len());
+        for ((topic, number), offset) in lowest {
+            offsets.add_partition(topic, number as i32).set_offset(Offset::Offset(offset as i64))?;
+        }
+        Ok(offsets)
+    }
+}
+
+impl Session {
+    /// The rows that say how far the store will have followed once it has the last commit.
+    fn replica_rows(&mut self) -> Changes {
+        let (mut rows, now) = (Changes::default(), Timestamp::now());
+        for (shard, replica) in (0..).map(ShardId).zip(&mut self.replicas) {
+            let offset = self.writer.end_of(shard.index());
+            if offset > replica.offset {
+                (replica.offset, replica.followed_at) = (offset, now);
+                replica.save(shard, &mut rows);
+            }
+        }
+        Replica::empty(&self.generation).save(ShardId::CONTROL, &mut rows);
+        rows
+    }
+}
+
+impl Committer for TopicCommitter {
+    fn peek(&mut self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        let control = self.survey()?;
+        Ok(self.peeked.insert(control).rows.get(key).cloned())
+    }
+
+    fn recover(&mut self, restoring: Restoring<'_>) -> Result<()> {
+        self.session = None;
+        let mut control = self.survey()?;
+        if !self.ownership.is_claimed() {
+            self.check_fit(&control)?;
+        }
+        let admin = Admin::connect(&self.settings)?;
+        let writer = self.take_over(&mut control, &admin)?;
+        self.check_fit(&control)?;
+        if control.generation.is_none() {
+            let generations = Generations { settings: &self.settings, admin: &admin, writer: &writer };
+            generations.begin(&control, self.shards, &mut std::iter::empty())?;
+            control.catch_up(Isolation::Uncommitted)?;
+        }
+        let generation = control.generation.context("the control topic does not name a changelog")?;
+        let eager = (self.guarantee == Guarantee::AtLeastOnce).then(|| Writer::plain(&self.settings)).transpose()?;
+        self.outputs.open(eager.as_ref().unwrap_or(&writer), &admin)?;
+
+        let changelog = self.changelog(generation);
+        let tombstones_last = admin.check_compacted(writer.connection(), &changelog.topic())?;
+        drop(admin);
+        queries::locate(writer.connection(), &changelog.topic());
+        let ends = changelog.ends(writer.connection(), Isolation::Uncommitted)?;
+        let replicas = changelog.restore_all(&control, &ends, tombstones_last, restoring)?;
+        writer.track(replicas.len());
+        let (group, control_end) = (control.group()?, control.position());
+        self.session = Some(Session { writer, eager, group, generation, replicas, control_end });
+        Ok(())
+    }
+
+    fn commit(&mut self, commit: Commit) -> Result<()> {
+        self.peeked = None;
+        let mut session = self.session.take().ok_or_else(|| Transient("the last commit failed".into()))?;
+        if let Err(error) = self.transact(&mut session, &commit) {
+            if session.writer.is_shut_out() && Transient::explains(&error) {
+                self.ownership.check(&self.settings)?;
+            }
+            return Err(error);
+        }
+        let replicas = session.replica_rows();
+        // Unsynced, since a power cut costs only a tail that the changelog has.
+        self.store.write(&commit.changes.iter().chain([&replicas]).collect::<Vec<_>>(), false)?;
+        self.session = Some(session);
+        Ok(())
+    }
+
+    fn idle(&mut self) -> Result<()> {
+        self.peeked = None;
+        let Some(session) = &mut self.session else { return Ok(()) };
+        let (connection, topic) = (session.writer.connection(), self.settings.control_topic());
+        connection.serve();
+        if queries::offsets(connection, &[(&topic, 0)], Bound::End(Isolation::Uncommitted))?[0] > session.control_end {
+            session.control_end = self.ownership.check(&self.settings)?;
+        }
+        Ok(())
+    }
+
+    fn replace(&mut self, rows: &mut dyn Iterator<Item = Result<Changes>>) -> Result<()> {
+        self.session = None;
+        let mut control = self.survey()?;
+        let admin = Admin::connect(&self.settings)?;
+        let writer = self.take_over(&mut control, &admin)?;
+        let generations = Generations { settings: &self.settings, admin: &admin, writer: &writer };
+        let generation = generations.begin(&control, self.shards, rows)?;
+        // Waits for the commit's marker, so that the next reader of the control topic sees it.
+        control.catch_up(Isolation::Uncommitted)?;
+        self.store.clear()?;
+        if let Err(error) = generations.remove_older(&generation) {
+            self.log.warn(format!("an old changelog topic is left over, and can be deleted by hand: {error:#}"));
+        }
+        Ok(())
+    }
+}

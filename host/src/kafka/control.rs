@@ -1,0 +1,120 @@
+//! The control topic: who owns the job, which changelog holds its state, and the control shard's rows.
+//!
+//! A row has its store key, which starts with two bytes of 0xff. The other keys are words.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context as _, Result, ensure};
+use rdkafka::consumer::{Consumer as _, ConsumerGroupMetadata};
+use serde::{Deserialize, Serialize};
+
+use super::client::{Consumer, Isolation};
+use super::feed::Feed;
+use super::queries::{self, Bound};
+use super::restore::read_to;
+use super::settings::Settings;
+use super::topics::Blueprint;
+use crate::model::Millis;
+use crate::model::wire::Damaged;
+
+/// Holds text that names the process. It is written outside any transaction.
+pub const OWNER_KEY: &[u8] = b"owner";
+/// Holds a [`Generation`] as JSON.
+pub const GENERATION_KEY: &[u8] = b"generation";
+
+/// The version of the internal topics' layout.
+const FORMAT: u32 = 1;
+
+/// The topic gets a record with every commit, and each start reads all that is not yet compacted.
+const SEGMENT: Millis = Millis(600_000);
+
+pub fn blueprint(settings: &Settings) -> Blueprint {
+    Blueprint::compacted(settings.control_topic(), 1, SEGMENT)
+}
+
+/// One changelog topic that holds a whole state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Generation {
+    format: u32,
+    /// Ends the topic's name.
+    pub number: u32,
+    pub shards: u16,
+    pub topic_id: u64,
+    /// Random, so that a store cannot mistake another life of the job for its own.
+    pub id: u64,
+}
+
+impl Generation {
+    pub fn new(number: u32, shards: u16, topic_id: u64) -> Self {
+        Self { format: FORMAT, number, shards, topic_id, id: fastrand::u64(..) }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("plain data always serialises")
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        let value: serde_json::Value = serde_json::from_slice(bytes).map_err(|_| Damaged)?;
+        let format = &value["format"];
+        ensure!(*format == FORMAT, "the job's topics have format {format}, not {FORMAT}; use a newer Mortise");
+        Ok(serde_json::from_value(value).map_err(|_| Damaged)?)
+    }
+}
+
+/// The topic's content, as far as it has been read.
+pub struct Control {
+    pub owner: Option<String>,
+    pub generation: Option<Generation>,
+    pub rows: BTreeMap<Vec<u8>, Vec<u8>>,
+    topic: String,
+    feed: Option<Feed>,
+    consumer: Consumer,
+}
+
+impl Control {
+    /// Reads all that there is at this isolation level. A missing topic counts as empty.
+    pub fn read(settings: &Settings, isolation: Isolation) -> Result<Self> {
+        let (topic, consumer) = (settings.control_topic(), settings.consumer(1, isolation)?);
+        let mut control = Self { owner: None, generation: None, rows: BTreeMap::new(), topic, feed: None, consumer };
+        control.catch_up(isolation)?;
+        Ok(control)
+    }
+
+    /// Reads on to the topic's present end. With [`Isolation::Uncommitted`] that includes waiting for
+    /// open transactions to end.
+    pub fn catch_up(&mut self, end: Isolation) -> Result<()> {
+        if self.feed.is_none() && queries::describe(&self.consumer, &self.topic)?.is_some() {
+            self.feed = Feed::start(&self.consumer, &self.topic, &[(0, 0)])?.pop();
+        }
+        let Some(feed) = &mut self.feed else { return Ok(()) };
+        let ends = queries::offsets(&self.consumer, &[(&self.topic, 0)], Bound::End(end))?;
+        let mut apply = |key: &[u8], value: Option<&[u8]>| {
+            match (key, value) {
+                (OWNER_KEY, _) => self.owner = value.map(|owner| String::from_utf8_lossy(owner).into()),
+                (GENERATION_KEY, _) => self.generation = value.map(Generation::decode).transpose()?,
+                (_, Some(value)) => drop(self.rows.insert(key.to_vec(), value.to_vec())),
+                (_, None) => drop(self.rows.remove(key)),
+            }
+            Ok(())
+        };
+        read_to(&self.consumer, &self.topic, feed, ends[0], &mut apply)
+    }
+
+    pub fn exists(&self) -> bool {
+        self.feed.is_some()
+    }
+
+    /// Just past what has been read.
+    pub fn position(&self) -> u64 {
+        self.feed.as_ref().map_or(0, Feed::position)
+    }
+
+    pub fn connection(&self) -> &Consumer {
+        &self.consumer
+    }
+
+    /// What a transaction needs in order to commit offsets for the job's group.
+    pub fn group(&self) -> Result<ConsumerGroupMetadata> {
+        self.consumer.group_metadata().context("the Kafka client has no consumer group")
+    }
+}

@@ -1,0 +1,120 @@
+//! Beginning a changelog. It counts only once the control topic names it.
+
+use anyhow::{Result, bail, ensure};
+use rdkafka::producer::BaseRecord;
+
+use super::client::{Connection, Isolation};
+use super::control::{Control, GENERATION_KEY, Generation};
+use super::queries::{self, Bound};
+use super::settings::Settings;
+use super::topics::{self, Admin, Blueprint};
+use super::writer::{Outgoing, UNTRACKED, Writer};
+use crate::model::{Millis, ShardId};
+use crate::state::Changes;
+use crate::state::layout::RowKey;
+
+const SEGMENT: Millis = Millis(3_600_000);
+/// Small enough to be written well within a transaction's timeout.
+const TRANSACTION_BYTES: usize = 16 << 20;
+
+pub struct Generations<'a> {
+    pub settings: &'a Settings,
+    pub admin: &'a Admin,
+    pub writer: &'a Writer,
+}
+
+impl Generations<'_> {
+    /// Makes these rows the job's whole state, in a changelog of their own.
+    pub fn begin(
+        &self,
+        control: &Control,
+        shards: u16,
+        rows: &mut dyn Iterator<Item = Result<Changes>>,
+    ) -> Result<Generation> {
+        let generation = self.create(control.generation.map_or(1, |old| old.number + 1), shards)?;
+        let (changelog, topic) = (self.settings.changelog_topic(generation.number), self.settings.control_topic());
+        // The control topic is shared by all generations, so its rows change in the last transaction.
+        let mut last = Changes::default();
+        control.rows.keys().for_each(|key| last.delete(key));
+        let mut bytes = 0;
+        self.writer.begin()?;
+        for changes in rows {
+            for (key, value) in changes?.iter() {
+                match RowKey::parse(key)?.shard {
+                    ShardId::CONTROL => last.set(&[key], value),
+                    shard => self.writer.send(row(&changelog, shard.0, key, value, UNTRACKED))?,
+                }
+                bytes += key.len() + value.map_or(0, <[u8]>::len);
+                if bytes >= TRANSACTION_BYTES {
+                    self.writer.commit()?;
+                    self.writer.begin()?;
+                    bytes = 0;
+                }
+            }
+        }
+        last.put(GENERATION_KEY, &generation.encode());
+        last.iter().try_for_each(|(key, value)| self.writer.send(row(&topic, 0, key, value, UNTRACKED)))?;
+        self.writer.commit()?;
+        Ok(generation)
+    }
+
+    /// Takes the first number whose topic is missing or unused. An interrupted attempt leaves a used one.
+    fn create(&self, mut number: u32, shards: u16) -> Result<Generation> {
+        let connection = self.writer.connection();
+        while is_used(connection, &self.settings.changelog_topic(number))? {
+            number += 1;
+        }
+        let name = self.settings.changelog_topic(number);
+        let found = self.admin.ensure(connection, &Blueprint::compacted(name.clone(), shards.into(), SEGMENT))?;
+        ensure!(
+            found.partitions >= shards.into(),
+            "the topic {name} has {} partitions, but needs one for each of the job's {shards} shards; add some",
+            found.partitions
+        );
+        self.admin.check_compacted(connection, &name)?;
+        queries::locate(connection, &name);
+        Ok(Generation::new(number, shards, found.id))
+    }
+
+    /// Deletes the changelogs that came before this one.
+    pub fn remove_older(&self, generation: &Generation) -> Result<()> {
+        let connection = self.writer.connection();
+        let older = |(number, _): &(u32, String)| *number < generation.number;
+        let mut older = changelogs(connection, self.settings)?.into_iter().filter(older);
+        older.try_for_each(|(_, name)| self.admin.delete_topic(connection, &name))
+    }
+}
+
+/// Refuses to start from nothing beside a changelog that the control topic does not name.
+pub fn check_none_orphaned(connection: &dyn Connection, settings: &Settings) -> Result<()> {
+    for (_, name) in changelogs(connection, settings)? {
+        if is_used(connection, &name)? {
+            bail!(
+                "the topic {name} holds state that {} does not describe: that topic was deleted, or a start from a \
+                 savepoint was cut short; start from a savepoint, or start afresh with `mortise reset`",
+                settings.control_topic()
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The changelog topics that exist, with their numbers.
+fn changelogs(connection: &dyn Connection, settings: &Settings) -> Result<Vec<(u32, String)>> {
+    let numbered = |name: String| {
+        let number = name.rsplit_once('-')?.1.parse().ok()?;
+        (name == settings.changelog_topic(number)).then_some((number, name))
+    };
+    Ok(topics::starting_with(connection, &settings.prefix())?.into_iter().filter_map(numbered).collect())
+}
+
+fn is_used(connection: &dyn Connection, topic: &str) -> Result<bool> {
+    let Some(found) = queries::describe(connection, topic)? else { return Ok(false) };
+    let partitions: Vec<_> = (0..found.partitions).map(|number| (topic, number)).collect();
+    Ok(queries::offsets(connection, &partitions, Bound::End(Isolation::Uncommitted))?.iter().any(|end| *end > 0))
+}
+
+/// A store's row as a record of an internal topic.
+pub fn row<'a>(topic: &'a str, partition: u16, key: &'a [u8], value: Option<&'a [u8]>, tag: usize) -> Outgoing<'a> {
+    BaseRecord { payload: value, ..BaseRecord::with_opaque_to(topic, tag).partition(partition.into()).key(key) }
+}

@@ -1,0 +1,25 @@
+//! Topics as inputs and outputs, and as the home of a job's state.
+//!
+//! From the bottom up: `settings`, `client`, `queries` and `feed` wrap librdkafka. `topics` and
+//! `writer` administer and write. `control`, `replica` and `restore` define what the internal topics
+//! and the store hold. `source`, `committer` and `offline` are what the rest of the host sees.
+
+mod client;
+mod committer;
+mod control;
+mod feed;
+mod generations;
+mod offline;
+mod outputs;
+mod ownership;
+mod queries;
+mod replica;
+mod restore;
+mod settings;
+mod source;
+mod topics;
+mod writer;
+
+pub use committer::TopicCommitter;
+pub use offline::{follow, owned_by, reset};
+pub use source::{SourceOptions, TopicSource};

@@ -1,0 +1,78 @@
+//! What commands do with a job's topics while it is not running.
+
+use anyhow::{Result, bail};
+use rdkafka::TopicPartitionList;
+
+use super::client::{Consumer, Isolation};
+use super::control::Control;
+use super::ownership::Ownership;
+use super::restore::Changelog;
+use super::settings::Settings;
+use super::topics::{self, Admin};
+use super::{queries, replica};
+use crate::commit::Restoring;
+use crate::job::{Origin, Plan};
+use crate::state::Store;
+
+const FOLLOW_ATTEMPTS: usize = 5;
+
+/// Brings a store up to the job's last commit, without fencing any process.
+pub fn follow(plan: &Plan, store: &dyn Store, restoring: Restoring<'_>) -> Result<()> {
+    let settings = Settings::of(plan)?;
+    let mut control = Control::read(&settings, Isolation::Committed)?;
+    let connection = control.connection().clone();
+    for _ in 0..FOLLOW_ATTEMPTS {
+        replica::check_replaceable(store, control.generation.as_ref(), &settings.job)?;
+        let Some(generation) = control.generation else { return Ok(()) };
+        let changelog = Changelog { settings: &settings, generation, store };
+        changelog.check_exists(&connection)?;
+        let tombstones_last = Admin::connect(&settings)?.check_compacted(&connection, &changelog.topic())?;
+        let seen = (control.position(), changelog.ends(&connection, Isolation::Committed)?);
+        changelog.restore_all(&control, &seen.1, tombstones_last, restoring)?;
+        // Partitions are read one by one, so they show one commit only if none was made meanwhile.
+        control.catch_up(Isolation::Committed)?;
+        if seen == (control.position(), changelog.ends(&connection, Isolation::Committed)?) {
+            return Ok(());
+        }
+    }
+    bail!("the job {} keeps committing, so it is running elsewhere; ask that process, or stop it first", settings.job)
+}
+
+/// Describes the internal topics and the consumer group that [`reset`] would delete.
+pub fn owned_by(plan: &Plan) -> Result<Vec<String>> {
+    let settings = Settings::of(plan)?;
+    // A committed reader would wait for the offsets of a transaction that was left open.
+    let consumer = settings.consumer(1, Isolation::Uncommitted)?;
+    let topics = topics::starting_with(&consumer, &settings.prefix())?;
+    let group = has_offsets(&consumer, plan)?.then(|| format!("the consumer group {}", settings.job));
+    Ok(topics.iter().map(|topic| format!("the topic {topic}")).chain(group).collect())
+}
+
+/// Deletes the job's internal topics and its consumer group. A process that still runs it is fenced.
+pub fn reset(plan: &Plan) -> Result<()> {
+    let settings = Settings::of(plan)?;
+    let consumer = settings.consumer(1, Isolation::Committed)?;
+    let topics = topics::starting_with(&consumer, &settings.prefix())?;
+    if topics.contains(&settings.control_topic()) {
+        // This also ends a transaction that a killed process has left open on the outputs.
+        Ownership::new().take(&settings)?;
+    }
+    let admin = Admin::connect(&settings)?;
+    if has_offsets(&consumer, plan)? {
+        admin.delete_group(&consumer, &settings.job)?;
+    }
+    topics.iter().try_for_each(|topic| admin.delete_topic(&consumer, topic))
+}
+
+fn has_offsets(consumer: &Consumer, plan: &Plan) -> Result<bool> {
+    let mut asked = TopicPartitionList::new();
+    for input in &plan.inputs {
+        if let Origin::Topic(origin) = &input.origin
+            && asked.find_partition(&origin.topic, 0).is_none()
+            && let Some(found) = queries::describe(consumer, &origin.topic)?
+        {
+            asked.add_partition_range(&origin.topic, 0, found.partitions as i32 - 1);
+        }
+    }
+    Ok(asked.count() > 0 && queries::group_offsets(consumer, &asked)?.iter().any(Option::is_some))
+}

@@ -1,0 +1,96 @@
+//! A job's output rows as records.
+
+use anyhow::Result;
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::BaseRecord;
+
+use super::queries;
+use super::settings::Settings;
+use super::topics::{Admin, Blueprint};
+use super::writer::{UNTRACKED, Writer};
+use crate::commit::Routes;
+use crate::job::{Destination, Plan};
+use crate::model::{Limits, MAIN, Outputs, Payload, Row};
+
+const VERSION_HEADER: &str = "mortise-version";
+/// Room for a record's framing and its version header.
+const FRAMING_BYTES: usize = 64 * 1024;
+
+#[derive(Clone)]
+pub struct OutputTopics {
+    settings: Settings,
+    routes: Routes,
+    row_bytes: usize,
+    /// The outputs whose topics exist from the start, so that their readers can.
+    expected: Vec<String>,
+    /// Each output met so far, with its topic if it goes to one.
+    known: Vec<(String, Option<String>)>,
+}
+
+impl OutputTopics {
+    pub fn new(plan: &Plan, settings: Settings, routes: Routes) -> Self {
+        let expected = plan.outputs.keys().cloned().chain([MAIN.to_owned()]).collect();
+        Self { settings, routes, row_bytes: plan.limits.row_bytes, expected, known: Vec::new() }
+    }
+
+    /// Makes ready for a new writer.
+    pub fn open(&mut self, writer: &Writer, admin: &Admin) -> Result<()> {
+        self.known.clear();
+        for output in self.expected.clone() {
+            self.learn(&output, writer, Some(admin))?;
+        }
+        Ok(())
+    }
+
+    /// Queues the rows that go to topics, and creates those that are missing.
+    pub fn send(&mut self, writer: &Writer, outputs: &[Outputs], version: &str) -> Result<()> {
+        for row in outputs.iter().flat_map(Outputs::iter) {
+            let index = self.learn(row.output, writer, None)?;
+            let Some(topic) = &self.known[index].1 else { continue };
+            let payload = match row.payload {
+                Payload::Value(value) => Some(value),
+                Payload::Retraction(_) => None,
+            };
+            let record = BaseRecord::with_opaque_to(topic, UNTRACKED);
+            writer.send(BaseRecord { key: row.key, payload, headers: headers(&row, version), ..record })?;
+        }
+        Ok(())
+    }
+
+    /// Gives the output's index in `known`.
+    #[inline]
+    fn learn(&mut self, output: &str, writer: &Writer, admin: Option<&Admin>) -> Result<usize> {
+        if let Some(index) = self.known.iter().position(|(name, _)| name == output) {
+            return Ok(index);
+        }
+        let topic = match self.routes.of(output) {
+            Destination::Topic(topic) => Some(self.ensure(topic, writer, admin)?),
+            Destination::File(_) | Destination::Terminal => None,
+        };
+        self.known.push((output.to_owned(), topic));
+        Ok(self.known.len() - 1)
+    }
+
+    fn ensure(&self, name: String, writer: &Writer, admin: Option<&Admin>) -> Result<String> {
+        let large = self.row_bytes > Limits::default().row_bytes;
+        let size = large.then(|| ("max.message.bytes", (self.row_bytes + FRAMING_BYTES).to_string()));
+        let blueprint = Blueprint { name, partitions: None, settings: size.into_iter().collect() };
+        if queries::describe(writer.connection(), &blueprint.name)?.is_none() {
+            match admin {
+                Some(admin) => admin.ensure(writer.connection(), &blueprint)?,
+                None => Admin::connect(&self.settings)?.ensure(writer.connection(), &blueprint)?,
+            };
+        }
+        queries::locate(writer.connection(), &blueprint.name);
+        Ok(blueprint.name)
+    }
+}
+
+fn headers(row: &Row<'_>, version: &str) -> Option<OwnedHeaders> {
+    let version = (!version.is_empty()).then_some(Header { key: VERSION_HEADER, value: Some(version.as_bytes()) });
+    let count = row.headers.len() + usize::from(version.is_some());
+    // A record passed on from another job would otherwise name two versions.
+    let own = row.headers.iter().filter(|(name, _)| version.is_none() || name != VERSION_HEADER);
+    let own = own.map(|(name, value)| Header { key: name, value: value.as_deref() });
+    (count > 0).then(|| own.chain(version.clone()).fold(OwnedHeaders::new_with_capacity(count), OwnedHeaders::insert))
+}

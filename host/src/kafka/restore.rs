@@ -1,0 +1,210 @@
+//! Bringing a store up to the changelog. A record there is a store's row: a whole value or a tombstone.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use rdkafka::error::RDKafkaErrorCode as Code;
+
+use super::client::{Connection, Consumer, Isolation, PATIENCE};
+use super::control::{Control, Generation};
+use super::feed::Feed;
+use super::queries::{self, Bound};
+use super::replica::Replica;
+use super::settings::Settings;
+use crate::commit::Restoring;
+use crate::model::wire::Damaged;
+use crate::model::{Millis, ShardId, Timestamp, Transient};
+use crate::state::layout::{self, Table};
+use crate::state::{self, Changes, Direction, Store};
+
+/// Rows are sorted and written in batches of about this size.
+const BATCH_BYTES: usize = 4 << 20;
+const ROWS_PER_TURN: usize = 16_384;
+const PAUSE: Duration = Duration::from_millis(1);
+
+type Apply<'a> = &'a mut dyn FnMut(&[u8], Option<&[u8]>) -> Result<()>;
+
+pub struct Changelog<'a> {
+    pub settings: &'a Settings,
+    pub generation: Generation,
+    pub store: &'a dyn Store,
+}
+
+/// One shard's way from where the store stands to `end`.
+pub struct Stretch {
+    pub shard: ShardId,
+    pub replica: Replica,
+    pub end: u64,
+}
+
+impl Changelog<'_> {
+    pub fn topic(&self) -> String {
+        self.settings.changelog_topic(self.generation.number)
+    }
+
+    pub fn check_exists(&self, connection: &dyn Connection) -> Result<()> {
+        let found = queries::describe(connection, &self.topic())?;
+        ensure!(
+            found.is_some_and(|found| found.id == self.generation.topic_id),
+            "the topic {}, which held the job's state, has been deleted; start from a savepoint, or start afresh \
+             with `mortise reset`",
+            self.topic()
+        );
+        Ok(())
+    }
+
+    /// Where each shard's partition ends.
+    pub fn ends(&self, connection: &dyn Connection, isolation: Isolation) -> Result<Vec<u64>> {
+        let topic = self.topic();
+        let partitions: Vec<_> = (0..self.generation.shards).map(|shard| (topic.as_str(), shard.into())).collect();
+        queries::offsets(connection, &partitions, Bound::End(isolation))
+    }
+
+    /// Brings every shard to its end, and the control shard to `control`. A store that cannot get
+    /// there from where it stands is rebuilt.
+    pub fn restore_all(
+        &self,
+        control: &Control,
+        ends: &[u64],
+        tombstones_last: Millis,
+        restoring: Restoring<'_>,
+    ) -> Result<Vec<Replica>> {
+        let began = Timestamp::now();
+        let mut whole = self.own_replica(ShardId::CONTROL)?;
+        let mut stretches = self.stretches(ends)?;
+        let behind = stretches.iter().any(|stretch| stretch.replica.is_behind(stretch.end));
+        if whole.is_none_or(|whole| behind && whole.is_stale(tombstones_last)) {
+            self.store.clear()?;
+            stretches = self.stretches(ends)?;
+            let mut mark = Changes::default();
+            whole.insert(Replica::empty(&self.generation)).save(ShardId::CONTROL, &mut mark);
+            self.store.write(&[&mark], false)?;
+        }
+        self.restore(&mut stretches, restoring)?;
+        let mut changes = self.control_changes(control)?;
+        Replica { followed_at: began, ..Replica::empty(&self.generation) }.save(ShardId::CONTROL, &mut changes);
+        self.store.write(&[&changes], false)?;
+        Ok(stretches.iter().map(|stretch| stretch.replica).collect())
+    }
+
+    fn own_replica(&self, shard: ShardId) -> Result<Option<Replica>> {
+        Ok(Replica::load(self.store, shard)?.filter(|replica| replica.generation == self.generation.id))
+    }
+
+    fn stretches(&self, ends: &[u64]) -> Result<Vec<Stretch>> {
+        let stretch = |(shard, end): (ShardId, &u64)| {
+            let replica = self.own_replica(shard)?.unwrap_or_else(|| Replica::empty(&self.generation));
+            Ok(Stretch { shard, replica, end: *end })
+        };
+        (0..).map(ShardId).zip(ends).map(stretch).collect()
+    }
+
+    /// What would make the store's control shard equal to the topic's.
+    fn control_changes(&self, control: &Control) -> Result<Changes> {
+        let (mut changes, mut missing) =
+            (Changes::default(), control.rows.iter().collect::<hashbrown::HashMap<_, _>>());
+        let [lower, upper] =
+            [Table::Progress, Table::Wakeups].map(|table| layout::table_prefix(ShardId::CONTROL, table));
+        self.store.scan(&lower, &upper, Direction::Ascending, &mut |key, stored| {
+            match control.rows.get_key_value(key) {
+                Some((key, wanted)) if wanted == stored => drop(missing.remove(key)),
+                Some(_) => {}
+                None => changes.delete(key),
+            }
+            true
+        })?;
+        missing.into_iter().for_each(|(key, value)| changes.put(key, value));
+        Ok(changes)
+    }
+
+    /// Reads each stretch into the store. Progress is stored with the rows, so none is read twice.
+    pub fn restore(&self, stretches: &mut [Stretch], restoring: Restoring<'_>) -> Result<()> {
+        let topic = self.topic();
+        if let Some(Stretch { shard, .. }) = stretches.iter().find(|stretch| stretch.replica.offset > stretch.end) {
+            bail!(
+                "partition {} of the topic {topic} has lost records that the state folder holds; start from a \
+                 savepoint, or start afresh with `mortise reset`",
+                shard.0
+            );
+        }
+        let mut behind: Vec<_> =
+            stretches.iter_mut().filter(|stretch| stretch.replica.is_behind(stretch.end)).collect();
+        if behind.is_empty() {
+            return Ok(());
+        }
+        let consumer = self.settings.consumer(behind.len(), Isolation::Committed)?;
+        let starts: Vec<_> = behind.iter().map(|stretch| (stretch.shard.0.into(), stretch.replica.offset)).collect();
+        let mut feeds = Feed::start(&consumer, &topic, &starts)?;
+        let total = behind.iter().map(|stretch| stretch.end - stretch.replica.offset).sum();
+        let (mut rows, mut pace, mut left) = (Changes::default(), Pace::new(&consumer, &topic), total);
+        while left > 0 {
+            for (feed, stretch) in feeds.iter_mut().zip(&mut behind) {
+                take_rows(feed, &mut |key, value| {
+                    rows.set(&[key], value);
+                    Ok(())
+                })?;
+                stretch.replica.offset = feed.position();
+            }
+            left = behind.iter().map(|stretch| stretch.end.saturating_sub(stretch.replica.offset)).sum();
+            if left == 0 || rows.size() >= BATCH_BYTES {
+                self.write(std::mem::take(&mut rows), &behind)?;
+            }
+            ensure!(restoring(total - left, total), Transient("the restore was interrupted".into()));
+            pace.reached(total - left)?;
+        }
+        Ok(())
+    }
+
+    fn write(&self, mut rows: Changes, stretches: &[&mut Stretch]) -> Result<()> {
+        rows.sort();
+        let mut local = state::index_restored_rows(&rows)?;
+        stretches.iter().for_each(|stretch| stretch.replica.save(stretch.shard, &mut local));
+        self.store.write(&[&rows, &local], false)
+    }
+}
+
+/// Applies one partition's rows until `end` has been reached.
+pub fn read_to(consumer: &Consumer, topic: &str, feed: &mut Feed, end: u64, apply: Apply<'_>) -> Result<()> {
+    let mut pace = Pace::new(consumer, topic);
+    while feed.position() < end {
+        take_rows(feed, apply)?;
+        pace.reached(feed.position())?;
+    }
+    Ok(())
+}
+
+fn take_rows(feed: &mut Feed, apply: Apply<'_>) -> Result<()> {
+    for _ in 0..ROWS_PER_TURN {
+        let Some(record) = feed.take()? else { break };
+        apply(record.key().ok_or(Damaged)?, record.value())?;
+    }
+    Ok(())
+}
+
+/// Waits a moment when reading has got no further, and gives up when it has not for long.
+struct Pace<'a> {
+    consumer: &'a Consumer,
+    topic: &'a str,
+    furthest: u64,
+    since: Instant,
+}
+
+impl<'a> Pace<'a> {
+    fn new(consumer: &'a Consumer, topic: &'a str) -> Self {
+        Self { consumer, topic, furthest: 0, since: Instant::now() }
+    }
+
+    fn reached(&mut self, progress: u64) -> Result<()> {
+        if progress > self.furthest {
+            (self.furthest, self.since) = (progress, Instant::now());
+        } else if self.since.elapsed() > PATIENCE {
+            self.consumer.serve();
+            let task = format!("read the topic {}", self.topic);
+            return Err(self.consumer.context().explain(&task, Code::OperationTimedOut));
+        } else {
+            thread::sleep(PAUSE);
+        }
+        Ok(())
+    }
+}

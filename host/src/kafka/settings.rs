@@ -1,0 +1,114 @@
+//! The properties of each kind of client: Mortise's defaults, then the job file's, then those that
+//! the guarantees rest on.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context as _, Result, anyhow};
+use rdkafka::ClientConfig;
+use rdkafka::config::FromClientConfigAndContext;
+use rdkafka::error::KafkaError;
+
+use super::client::{Consumer, Context, Isolation};
+use crate::job::Plan;
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+/// The largest record of an internal topic.
+pub const LARGEST_RECORD_BYTES: usize = 16 * MIB;
+
+/// What a small prefetched record costs, with librdkafka's bookkeeping.
+const QUEUED_RECORD_BYTES: usize = 512;
+
+#[derive(Clone)]
+pub struct Settings {
+    pub job: String,
+    properties: BTreeMap<String, String>,
+    prefetch_bytes: usize,
+}
+
+impl Settings {
+    pub fn of(plan: &Plan) -> Result<Self> {
+        let properties = plan.kafka.clone().context("this job has no [kafka] table")?;
+        let prefetch_bytes = (plan.memory_bytes / 8).clamp(8 * MIB, 64 * MIB);
+        Ok(Self { job: plan.name.clone(), properties, prefetch_bytes })
+    }
+
+    fn config(&self, defaults: &[(&str, &str)]) -> ClientConfig {
+        let common = [
+            ("client.id", &*format!("mortise-{}", self.job)),
+            ("enable.metrics.push", "false"),
+            ("reconnect.backoff.max.ms", "1000"),
+            ("socket.keepalive.enable", "true"),
+            // Kafka 4 asks for a retry whenever a transaction closely follows another.
+            ("retry.backoff.ms", "10"),
+        ];
+        let given = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let mut config = ClientConfig::new();
+        for (name, value) in common.iter().chain(defaults).copied().chain(given) {
+            config.set(name, value);
+        }
+        config.set("allow.auto.create.topics", "false").remove("group.id").remove("transactional.id");
+        config
+    }
+
+    /// For a client that neither reads nor writes records.
+    pub fn plain(&self) -> ClientConfig {
+        self.config(&[])
+    }
+
+    /// A consumer that shares the job's prefetch budget among this many partitions, as librdkafka
+    /// applies its limits to each split queue on its own.
+    pub fn consumer(&self, partitions: usize, isolation: Isolation) -> Result<Consumer> {
+        let share = (self.prefetch_bytes / partitions.max(1)).max(128 * KIB);
+        let mut config = self.config(&[
+            ("queued.max.messages.kbytes", &(share / 2 / KIB).to_string()),
+            ("queued.min.messages", &(share / QUEUED_RECORD_BYTES).to_string()),
+            ("max.partition.fetch.bytes", &(share / 8).clamp(32 * KIB, MIB).to_string()),
+            ("fetch.max.bytes", &LARGEST_RECORD_BYTES.to_string()),
+            ("fetch.queue.backoff.ms", "10"),
+            ("fetch.error.backoff.ms", "100"),
+            // One fetch is in flight per broker, so a wait on quiet partitions delays busy ones.
+            ("fetch.wait.max.ms", "50"),
+        ]);
+        let isolation = match isolation {
+            Isolation::Committed => "read_committed",
+            Isolation::Uncommitted => "read_uncommitted",
+        };
+        config
+            .set("group.id", &self.job)
+            .set("isolation.level", isolation)
+            .set("enable.auto.commit", "false")
+            .set("enable.auto.offset.store", "false")
+            .set("enable.partition.eof", "true")
+            .set("auto.offset.reset", "error");
+        Ok(Consumer::new(self.create(&config)?))
+    }
+
+    pub fn producer(&self, transactional_id: Option<&str>) -> ClientConfig {
+        let mut config = self.config(&[
+            ("partitioner", "murmur2_random"),
+            ("transaction.timeout.ms", "30000"),
+            ("queue.buffering.max.kbytes", &(2 * LARGEST_RECORD_BYTES / KIB).to_string()),
+        ]);
+        config
+            .set("message.max.bytes", LARGEST_RECORD_BYTES.to_string())
+            .set("enable.idempotence", "true")
+            .set("delivery.report.only.error", "false")
+            .remove("request.required.acks")
+            .set("acks", "all");
+        if let Some(id) = transactional_id {
+            config.set("transactional.id", id);
+        }
+        config
+    }
+
+    pub fn create<T: FromClientConfigAndContext<Context>>(&self, config: &ClientConfig) -> Result<T> {
+        let servers = config.get("bootstrap.servers").or(config.get("metadata.broker.list")).unwrap_or_default();
+        config.create_with_context(Context::new(servers)).map_err(|error| match error {
+            // Its own text would show the value, which may be a secret.
+            KafkaError::ClientConfig(_, cause, name, _) => anyhow!("cannot use \"{name}\" of [kafka]: {cause}"),
+            other => anyhow!("cannot use the settings of [kafka]: {other}"),
+        })
+    }
+}

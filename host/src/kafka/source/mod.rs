@@ -1,0 +1,97 @@
+//! Topics as a job's input. Partitions are assigned by hand, and each has its own queue, so the
+//! reader keeps them in step just by choosing which to poll.
+
+mod partition;
+mod start;
+mod watcher;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use crossbeam_channel::{Receiver, Sender};
+use rdkafka::producer::BaseProducer;
+
+use self::start::InputTopic;
+use self::watcher::Watcher;
+use super::client::{Closing, Isolation, Producer};
+use super::settings::Settings;
+use crate::job::{Input, Origin, Plan};
+use crate::model::{InputId, Log, Partition, PartitionId, Position, Source};
+
+/// How long a closing source waits for its last group offsets to be committed.
+const CLOSING_TIME: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SourceOptions {
+    /// Commit the group's offsets in the background, for a job whose commits are not transactions.
+    pub commit_group_offsets: bool,
+}
+
+/// A partition that is ready to be read, or why the job must stop.
+type News = Result<Box<dyn Partition>>;
+
+pub struct TopicSource {
+    news: Receiver<News>,
+    /// The watchers stop when this is dropped.
+    running: Option<Sender<()>>,
+}
+
+impl TopicSource {
+    /// Opens those of `inputs` that are topics. A partition without a position begins at its input's
+    /// `start`, unless others of that input have one: then it is new, and is read whole.
+    pub fn open(
+        plan: &Plan,
+        inputs: &[(InputId, &Input)],
+        positions: &BTreeMap<PartitionId, Position>,
+        options: SourceOptions,
+        log: Log,
+    ) -> Result<Self> {
+        let settings = Settings::of(plan)?;
+        let topics = look_up(&settings, inputs)?;
+        let partitions = topics.iter().map(|topic| topic.description.partitions as usize).sum();
+        let (report, news) = crossbeam_channel::unbounded();
+        let (running, stopped) = crossbeam_channel::bounded(0);
+        for topics in without_repeats(topics) {
+            let consumer = settings.consumer(partitions, Isolation::Committed)?;
+            Watcher::open(consumer, topics, positions, options, report.clone(), log.clone())?.spawn(stopped.clone())?;
+        }
+        Ok(Self { news, running: Some(running) })
+    }
+}
+
+/// Uses a client of its own, since a consumer's queue sizes depend on the answer.
+fn look_up(settings: &Settings, inputs: &[(InputId, &Input)]) -> Result<Vec<InputTopic>> {
+    let scout: Producer = Closing::new(settings.create::<BaseProducer<_>>(&settings.plain())?, drop);
+    let topics = inputs.iter().filter_map(|(id, input)| match &input.origin {
+        Origin::Topic(origin) => Some(InputTopic::look_up(&scout, *id, &input.name, origin)),
+        Origin::File(_) | Origin::Stdin => None,
+    });
+    topics.collect()
+}
+
+/// A consumer can read a partition only once, so a topic's second input needs a second one.
+fn without_repeats(topics: Vec<InputTopic>) -> Vec<Vec<InputTopic>> {
+    let mut groups: Vec<Vec<InputTopic>> = Vec::new();
+    for topic in topics {
+        match groups.iter_mut().find(|group| group.iter().all(|other| other.name() != topic.name())) {
+            Some(group) => group.push(topic),
+            None => groups.push(vec![topic]),
+        }
+    }
+    groups
+}
+
+impl Source for TopicSource {
+    fn discover(&mut self) -> Result<Vec<Box<dyn Partition>>> {
+        self.news.try_iter().collect()
+    }
+}
+
+impl Drop for TopicSource {
+    fn drop(&mut self) {
+        self.running = None;
+        // The channel closes when the last watcher has ended.
+        while self.news.recv_timeout(CLOSING_TIME).is_ok() {}
+    }
+}

@@ -1,0 +1,123 @@
+//! One partition of an input topic, and what its silence means.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use parking_lot::Mutex;
+
+use super::start::AFTER_LOSS;
+use crate::kafka::feed::{Feed, OutOfRange};
+use crate::model::{Header, Message, Partition, PartitionId, Poll, Position};
+
+/// A leader that has not answered for this long may have records that the job cannot see.
+const EVIDENCE_LASTS: Duration = Duration::from_secs(2);
+
+/// What the partition's leader said of its end.
+#[derive(Clone, Copy, Debug)]
+pub struct Evidence {
+    pub asked_at: Instant,
+    /// Every transaction before this offset has ended.
+    pub stable_end: u64,
+    pub end: u64,
+}
+
+impl Evidence {
+    /// Why a reader at `position` has nothing to read.
+    fn verdict(&self, position: u64, now: Instant) -> Poll {
+        if now.duration_since(self.asked_at) > EVIDENCE_LASTS {
+            Poll::Blocked
+        } else if position < self.stable_end {
+            Poll::Behind
+        } else if position < self.end {
+            Poll::Blocked
+        } else {
+            Poll::CaughtUp
+        }
+    }
+}
+
+/// Passes between a partition and its watcher.
+pub struct Shared {
+    pub evidence: Mutex<Evidence>,
+    /// An offset that the consumer group has yet to be given.
+    pub committed: Mutex<Option<u64>>,
+}
+
+pub struct TopicPartition {
+    id: PartitionId,
+    topic_id: u64,
+    feed: Feed,
+    /// Where a bounded read ends, or `u64::MAX`.
+    stop: u64,
+    shared: Arc<Shared>,
+    headers: Vec<Header>,
+}
+
+impl TopicPartition {
+    pub fn new(id: PartitionId, topic_id: u64, feed: Feed, stop: Option<u64>, shared: Arc<Shared>) -> Self {
+        Self { id, topic_id, feed, stop: stop.unwrap_or(u64::MAX), shared, headers: Vec::new() }
+    }
+
+    /// The watcher's evidence, with any later end that a fetch has seen.
+    fn evidence(&self) -> Evidence {
+        let evidence = *self.shared.evidence.lock();
+        Evidence { end: evidence.end.max(self.feed.fetched_end()).min(self.stop), ..evidence }
+    }
+}
+
+impl Partition for TopicPartition {
+    fn id(&self) -> PartitionId {
+        self.id
+    }
+
+    fn poll(&mut self, deliver: &mut dyn FnMut(Message<'_>)) -> Result<Poll> {
+        if self.feed.position() >= self.stop {
+            return Ok(Poll::Ended);
+        }
+        let explain = |error: anyhow::Error| match error.downcast::<OutOfRange>() {
+            Ok(gone) => anyhow!("{gone}: it has expired unread, or the topic has lost records. {AFTER_LOSS}"),
+            Err(other) => other,
+        };
+        if let Some(record) = self.feed.take().map_err(explain)?.filter(|record| record.offset() < self.stop) {
+            deliver(Message {
+                partition: self.id.number,
+                offset: record.offset(),
+                payload: record.value(),
+                key: record.key(),
+                timestamp: record.timestamp(),
+                headers: record.headers(&mut self.headers),
+                ..Message::default()
+            });
+            return Ok(Poll::Delivered);
+        }
+        let position = self.feed.position();
+        Ok(if position >= self.stop { Poll::Ended } else { self.evidence().verdict(position, Instant::now()) })
+    }
+
+    fn position(&mut self) -> Result<Position> {
+        Ok(Position { offset: self.feed.position().min(self.stop), bytes: 0, fingerprint: self.topic_id })
+    }
+
+    fn committed(&mut self, position: Position) {
+        *self.shared.committed.lock() = Some(position.offset);
+    }
+
+    fn lag(&self) -> Option<u64> {
+        Some(self.evidence().end.saturating_sub(self.feed.position()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_recent_answer_without_an_open_transaction_shows_a_partition_caught_up() {
+        let asked_at = Instant::now();
+        let open = Evidence { asked_at, stable_end: 5, end: 7 };
+        let verdicts = |now| [4, 5, 6, 7].map(|position| open.verdict(position, now));
+        assert_eq!(verdicts(asked_at + EVIDENCE_LASTS), [Poll::Behind, Poll::Blocked, Poll::Blocked, Poll::CaughtUp]);
+        assert_eq!(verdicts(asked_at + 2 * EVIDENCE_LASTS), [Poll::Blocked; 4]);
+    }
+}

@@ -1,0 +1,166 @@
+//! Everything about a consumer that waits for a broker, on a thread beside the reader's: asking where
+//! partitions end, finding new ones and committing the group's offsets.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use parking_lot::Mutex;
+use rdkafka::consumer::{CommitMode, Consumer as _};
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::partition::{Evidence, Shared, TopicPartition};
+use super::start::InputTopic;
+use super::{News, SourceOptions};
+use crate::kafka::client::{Connection, Consumer, Isolation};
+use crate::kafka::feed::Feed;
+use crate::kafka::queries::{self, Bound};
+use crate::model::{Log, PartitionId, Position, Transient};
+
+const ROUND: Duration = Duration::from_millis(400);
+const DESCRIBE_EVERY: Duration = Duration::from_secs(2);
+
+struct Watched {
+    topic: InputTopic,
+    partitions: Vec<Arc<Shared>>,
+    /// One broker may be slow to learn of a topic, so only a second miss counts.
+    missed: bool,
+}
+
+pub struct Watcher {
+    consumer: Consumer,
+    topics: Vec<Watched>,
+    options: SourceOptions,
+    log: Log,
+    /// Last, so that it closes only after the consumer has been let go.
+    report: Sender<News>,
+}
+
+impl Watcher {
+    /// Starts to fetch every partition of the topics, and reports each.
+    pub fn open(
+        consumer: Consumer,
+        topics: Vec<InputTopic>,
+        positions: &BTreeMap<PartitionId, Position>,
+        options: SourceOptions,
+        report: Sender<News>,
+        log: Log,
+    ) -> Result<Self> {
+        // All questions come before any fetch, whose waiting would delay their answers.
+        let ask = |topic: &InputTopic| Ok((topic.starts(&consumer, positions)?, evidence(&consumer, topic)?));
+        let answers = topics.iter().map(ask).collect::<Result<Vec<_>>>()?;
+        let mut watcher = Self { consumer, topics: Vec::new(), options, log, report };
+        for (topic, (starts, evidence)) in topics.into_iter().zip(answers) {
+            watcher.topics.push(Watched { topic, partitions: Vec::new(), missed: false });
+            watcher.start_new_partitions(watcher.topics.len() - 1, &starts, &evidence)?;
+        }
+        Ok(watcher)
+    }
+
+    pub fn spawn(mut self, stopped: Receiver<()>) -> Result<()> {
+        thread::Builder::new().name("kafka-watcher".into()).spawn(move || {
+            if let Err(error) = self.watch(&stopped) {
+                self.report.send(Err(error)).ok();
+            }
+            self.commit_group_offsets();
+        })?;
+        Ok(())
+    }
+
+    fn watch(&mut self, stopped: &Receiver<()>) -> Result<()> {
+        let (mut described_at, mut away) = (Instant::now(), false);
+        while stopped.recv_timeout(ROUND) == Err(RecvTimeoutError::Timeout) {
+            self.consumer.serve();
+            self.commit_group_offsets();
+            let mut outcome = Ok(());
+            if away || described_at.elapsed() >= DESCRIBE_EVERY {
+                described_at = Instant::now();
+                outcome = (0..self.topics.len()).try_for_each(|index| self.look_again(index));
+            }
+            match outcome.and_then(|()| self.renew_evidence()) {
+                Ok(()) if std::mem::take(&mut away) => self.log.info("Kafka answers again"),
+                Ok(()) => {}
+                Err(error) if !Transient::explains(&error) => return Err(error),
+                Err(_) if std::mem::replace(&mut away, true) => {}
+                Err(error) => self.log.warn(format!("{error:#}; meanwhile no input counts as idle")),
+            }
+        }
+        Ok(())
+    }
+
+    fn renew_evidence(&self) -> Result<()> {
+        let (mut names, mut partitions) = (Vec::new(), Vec::new());
+        for watched in self.topics.iter().filter(|watched| !watched.missed) {
+            names.extend((0..watched.partitions.len() as u32).map(|number| (watched.topic.name(), number)));
+            partitions.extend(&watched.partitions);
+        }
+        let asked_at = Instant::now();
+        let ends = queries::offsets(&self.consumer, &names, Bound::End(Isolation::Uncommitted))?;
+        let mut stable_ends: Vec<_> = partitions.iter().map(|shared| shared.evidence.lock().stable_end).collect();
+        if stable_ends != ends {
+            stable_ends = queries::offsets(&self.consumer, &names, Bound::End(Isolation::Committed))?;
+        }
+        for ((shared, end), stable_end) in partitions.iter().zip(ends).zip(stable_ends) {
+            *shared.evidence.lock() = Evidence { asked_at, stable_end, end };
+        }
+        Ok(())
+    }
+
+    fn look_again(&mut self, index: usize) -> Result<()> {
+        let Watched { topic, partitions, missed } = &mut self.topics[index];
+        let found = queries::describe(&self.consumer, topic.name())?;
+        if std::mem::replace(missed, found.is_none()) && found.is_none() {
+            bail!("the topic {} of the input `{}` has been deleted", topic.name(), topic.input);
+        }
+        let Some(found) = found else { return Ok(()) };
+        topic.check_same(found.id)?;
+        if found.partitions as usize <= partitions.len() || topic.origin.stop_at_end {
+            return Ok(());
+        }
+        topic.description = found;
+        queries::locate(&self.consumer, topic.name());
+        let (starts, evidence) = (topic.offsets(&self.consumer, Bound::Earliest)?, evidence(&self.consumer, topic)?);
+        self.log.info(format!("the topic {} now has {} partitions", topic.name(), found.partitions));
+        self.start_new_partitions(index, &starts, &evidence)
+    }
+
+    /// Both slices cover all of the topic's partitions.
+    fn start_new_partitions(&mut self, index: usize, starts: &[u64], evidence: &[Evidence]) -> Result<()> {
+        let Watched { topic, partitions, .. } = &mut self.topics[index];
+        let starts: Vec<_> = (0..).zip(starts.iter().copied()).skip(partitions.len()).collect();
+        for feed in Feed::start(&self.consumer, topic.name(), &starts)? {
+            let id = PartitionId { input: topic.id, number: feed.number() };
+            let evidence = evidence[id.number as usize];
+            let shared = Arc::new(Shared { evidence: Mutex::new(evidence), committed: Mutex::default() });
+            partitions.push(shared.clone());
+            let stop = topic.origin.stop_at_end.then_some(evidence.end);
+            self.report.send(Ok(Box::new(TopicPartition::new(id, topic.description.id, feed, stop, shared)))).ok();
+        }
+        Ok(())
+    }
+
+    /// The job never reads these back, so a commit that fails costs only a stale figure of lag.
+    fn commit_group_offsets(&self) {
+        let mut offsets = TopicPartitionList::new();
+        for watched in self.topics.iter().filter(|_| self.options.commit_group_offsets) {
+            for (number, shared) in (0..).zip(&watched.partitions) {
+                if let Some(offset) = shared.committed.lock().take() {
+                    offsets.add_partition(watched.topic.name(), number).set_offset(Offset::Offset(offset as i64)).ok();
+                }
+            }
+        }
+        if offsets.count() > 0 {
+            self.consumer.commit(&offsets, CommitMode::Async).ok();
+        }
+    }
+}
+
+fn evidence(consumer: &Consumer, topic: &InputTopic) -> Result<Vec<Evidence>> {
+    let asked_at = Instant::now();
+    let ends = topic.offsets(consumer, Bound::End(Isolation::Uncommitted))?;
+    let stable_ends = topic.offsets(consumer, Bound::End(Isolation::Committed))?;
+    Ok(ends.into_iter().zip(stable_ends).map(|(end, stable_end)| Evidence { asked_at, stable_end, end }).collect())
+}

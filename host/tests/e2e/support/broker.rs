@@ -1,0 +1,137 @@
+//! Real Apache Kafka nodes on loopback.
+
+use std::fs;
+use std::io::Write;
+use std::net::TcpListener;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+use tempfile::TempDir;
+
+use super::{checkout, eventually};
+
+/// Runs a node until a line comes on standard input. If that closes instead, the tests have ended,
+/// however abruptly, so the node's folder goes too.
+const KEEPER: &str = r#"
+    folder=$1; shift
+    "$@" </dev/null >"$folder/log" 2>&1 &
+    while read -r -t 1; status=$?; ((status > 128)); do
+        kill -0 $! || { echo "The node has exited" >>"$folder/log"; exit; }
+    done
+    kill -KILL $!
+    wait
+    ((status == 0)) || rm -rf "$folder"
+"#;
+
+/// One cluster, usually of one node.
+pub struct Broker {
+    nodes: Vec<Node>,
+}
+
+struct Node {
+    port: u16,
+    arguments: Vec<String>,
+    folder: TempDir,
+    keeper: Mutex<Option<Child>>,
+}
+
+/// A port below the range that outgoing connections use, so that it stays free across a restart.
+pub fn free_port() -> u16 {
+    eventually("a free port", || {
+        let port = fastrand::u16(10_000..32_000);
+        TcpListener::bind(("127.0.0.1", port)).ok().map(|_| port)
+    })
+}
+
+impl Broker {
+    /// The broker of every test that leaves it running.
+    pub fn shared() -> &'static Self {
+        static SHARED: OnceLock<Broker> = OnceLock::new();
+        SHARED.get_or_init(|| Self::cluster(1))
+    }
+
+    /// Nodes for one test alone, which may stop them.
+    pub fn cluster(nodes: usize) -> Self {
+        Self::launch(nodes, |_, _| Vec::new())
+    }
+
+    /// One node with settings of its own, each `KEY=VALUE`, made from the plain listeners.
+    pub fn with_settings(settings: impl Fn(&str) -> Vec<String>) -> Self {
+        Self::launch(1, |port, controller| {
+            settings(&format!("PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}"))
+        })
+    }
+
+    fn launch(count: usize, settings: impl Fn(u16, u16) -> Vec<String>) -> Self {
+        let ports: Vec<_> = (1..=count).map(|id| (id, free_port(), free_port())).collect();
+        let voters: Vec<_> = ports.iter().map(|(id, _, controller)| format!("{id}@127.0.0.1:{controller}")).collect();
+        let node = |&(id, port, controller): &(usize, u16, u16)| {
+            let fixed =
+                format!("--node {id} --port {port} --controller-port {controller} --voters {}", voters.join(","));
+            let settings = settings(port, controller).into_iter().flat_map(|setting| ["--set".into(), setting]);
+            let arguments = fixed.split(' ').map(String::from).chain(settings).collect();
+            Node { port, arguments, folder: TempDir::new().unwrap(), keeper: Mutex::default() }
+        };
+        let broker = Self { nodes: ports.iter().map(node).collect() };
+        broker.nodes.iter().for_each(Node::spawn);
+        broker.nodes.iter().for_each(Node::await_start);
+        broker
+    }
+
+    /// The value of `bootstrap.servers`.
+    pub fn address(&self) -> String {
+        self.nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)).collect::<Vec<_>>().join(",")
+    }
+
+    /// A job file's `[kafka]` table.
+    pub fn table(&self) -> String {
+        format!("[kafka]\n\"bootstrap.servers\" = \"{}\"\n", self.address())
+    }
+
+    /// Ends a node, counted from 0, as `kill -9` does.
+    pub fn kill(&self, node: usize) {
+        self.nodes[node].kill();
+    }
+
+    /// Starts a killed node on its old folder, and waits until it serves.
+    pub fn revive(&self, node: usize) {
+        self.nodes[node].spawn();
+        self.nodes[node].await_start();
+    }
+}
+
+impl Node {
+    fn spawn(&self) {
+        let folder = self.folder.path();
+        fs::write(folder.join("log"), "").unwrap();
+        let mut command = Command::new("bash");
+        command.args(["-c", KEEPER, "keeper"]).arg(folder);
+        command.arg(checkout("scripts/kafka")).arg("run").arg(folder).args(&self.arguments);
+        // In a group of its own the keeper outlives a Ctrl-C, and so can clean up after it.
+        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        *self.keeper.lock() = Some(command.spawn().unwrap());
+    }
+
+    fn await_start(&self) {
+        eventually("the broker to start", || {
+            let log = fs::read_to_string(self.folder.path().join("log")).unwrap();
+            assert!(!log.contains("The node has exited"), "{log}");
+            log.contains("Kafka Server started").then_some(())
+        });
+    }
+
+    fn kill(&self) {
+        if let Some(mut keeper) = self.keeper.lock().take() {
+            writeln!(keeper.stdin.as_mut().unwrap()).ok();
+            keeper.wait().ok();
+        }
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
