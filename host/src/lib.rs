@@ -9,6 +9,7 @@ pub mod format;
 pub mod job;
 pub mod kafka;
 pub mod model;
+pub mod plugin;
 pub mod shard;
 pub mod state;
 pub mod toolchain;

@@ -1,0 +1,110 @@
+//! The process's one compiler, and the clock that interrupts guests.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use parking_lot::Mutex;
+use wasmtime::component::Linker;
+use wasmtime::{Config, WasmBacktraceDetails};
+
+use super::cache::Cache;
+use super::component::{self, Component, Linked, digest};
+use super::host::Host;
+use super::{imports, wasi};
+
+/// The precision of `limits.call-time`.
+pub(super) const TICK: Duration = Duration::from_millis(10);
+
+#[derive(Clone)]
+pub struct Engine(Arc<Shared>);
+
+struct Shared {
+    wasm: wasmtime::Engine,
+    linker: Linker<Host>,
+    cache: Cache,
+    /// By digest. A slot is locked while its code compiles, so that nothing is compiled twice at once.
+    in_use: Mutex<HashMap<String, Arc<Slot>>>,
+}
+
+type Slot = Mutex<Weak<Linked>>;
+
+impl Engine {
+    pub fn new(cache_folder: PathBuf) -> Result<Self> {
+        let mut config = Config::new();
+        config.epoch_interruption(true).concurrency_support(false).wasm_backtrace_details(WasmBacktraceDetails::Enable);
+        let wasm = wasmtime::Engine::new(&config).map_err(plain)?;
+        let mut linker = Linker::new(&wasm);
+        wasi::link(&mut linker).and_then(|()| imports::link(&mut linker)).map_err(plain)?;
+        let cache = Cache::open(cache_folder, &wasm)?;
+        let ticked = wasm.weak();
+        thread::Builder::new().name("epoch".into()).spawn(move || {
+            while ticked.upgrade().inspect(wasmtime::Engine::increment_epoch).is_some() {
+                thread::sleep(TICK);
+            }
+        })?;
+        Ok(Self(Arc::new(Shared { wasm, linker, cache, in_use: Mutex::default() })))
+    }
+
+    /// Whether [`Self::compile`] would find these bytes compiled already.
+    pub fn is_cached(&self, bytes: &[u8]) -> bool {
+        self.0.cache.contains(&digest(bytes))
+    }
+
+    /// Takes seconds for a large component, unless it is in use or cached.
+    pub fn compile(&self, bytes: &[u8]) -> Result<Component> {
+        component::check_kind(bytes)?;
+        let digest = digest(bytes);
+        let slot = self.slot(&digest);
+        let mut slot = slot.lock();
+        if let Some(linked) = slot.upgrade() {
+            return Ok(Component(linked));
+        }
+        let code = match self.0.cache.load(&self.0.wasm, &digest) {
+            Some(code) => code,
+            None => self.compile_afresh(bytes, &digest)?,
+        };
+        let linked = Arc::new(Linked::new(&self.0.linker, &code, digest)?);
+        *slot = Arc::downgrade(&linked);
+        Ok(Component(linked))
+    }
+
+    fn slot(&self, digest: &str) -> Arc<Slot> {
+        let mut in_use = self.0.in_use.lock();
+        in_use.retain(|_, slot| Arc::get_mut(slot).is_none_or(|idle| idle.get_mut().strong_count() > 0));
+        in_use.entry(digest.to_owned()).or_default().clone()
+    }
+
+    fn compile_afresh(&self, bytes: &[u8], digest: &str) -> Result<wasmtime::component::Component> {
+        let Shared { wasm, cache, .. } = &*self.0;
+        let code = in_background(|| wasmtime::component::Component::from_binary(wasm, bytes))?
+            .map_err(plain)
+            .context("the plugin is not a valid component; it may be cut short, so build it again")?;
+        if let Err(error) = cache.store(digest, &code.serialize().map_err(plain)?) {
+            tracing::warn!("the compiled plugin could not be cached, so the next start compiles it again: {error}");
+        }
+        // The system can page out code that is mapped from a file, and share it between processes.
+        Ok(cache.load(wasm, digest).unwrap_or(code))
+    }
+}
+
+/// Runs `work` at a low priority, which the compiler's own threads inherit, so that records keep flowing.
+fn in_background<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T> {
+    thread::scope(|scope| {
+        let worker = thread::Builder::new().name("compile".into()).stack_size(8 << 20).spawn_scoped(scope, || {
+            // Elsewhere the priority belongs to the whole process.
+            if cfg!(target_os = "linux") {
+                rustix::process::nice(5).ok();
+            }
+            work()
+        })?;
+        worker.join().map_err(|_| anyhow!("the compiler crashed on this plugin"))
+    })
+}
+
+pub(super) fn plain(error: wasmtime::Error) -> anyhow::Error {
+    anyhow!("{error:#}")
+}

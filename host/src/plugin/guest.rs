@@ -1,0 +1,130 @@
+//! One opened instance of a component, and the calls into it.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use wasmtime::Store;
+use wasmtime::component::{ComponentExportIndex, ComponentNamedList, ComponentType, Instance, Lower, TypedFunc};
+
+use super::declarations::Handles;
+use super::engine::TICK;
+use super::host::Host;
+use super::imports::Domain;
+use super::loan::Loan;
+use super::scope::Scope;
+use super::stop::Stop;
+use super::voice::{PluginLog, shorten};
+use super::wasi::MOST_RESOURCES;
+use super::{Component, Setup};
+use crate::model::{Limits, Millis};
+
+/// An interpreter has to start within `open`, so it gets this long even if calls get less.
+const LEAST_OPEN_TIME: Duration = Duration::from_secs(10);
+/// Bounds what a guest can make the host allocate for the arguments of one import.
+const MOST_ARGUMENT_BYTES: usize = 8 * Limits::LARGEST_BYTES;
+
+/// What a guest returns: success, or its reason for rejecting the call.
+pub(super) type Verdict = Result<(), String>;
+pub(super) type Export<P> = TypedFunc<P, (Verdict,)>;
+
+#[derive(Clone, Copy, ComponentType, Lower)]
+#[component(record)]
+pub(super) struct MergeRow<'a> {
+    pub at: i64,
+    pub value: &'a [u8],
+}
+
+/// The lifetimes shrink to those of each call's arguments.
+pub(super) struct Exports<'a> {
+    pub process_element: Option<Export<(u32, i64, Option<&'a [u8]>)>>,
+    pub on_timer: Option<Export<(Domain, i64, Option<&'a str>)>>,
+    pub merge: Option<Export<(&'a [Option<MergeRow<'a>>],)>>,
+    pub migrate: Option<Export<(u32,)>>,
+}
+
+pub(super) struct Guest {
+    store: Store<Host>,
+    pub exports: Exports<'static>,
+    call_ticks: u64,
+}
+
+impl Guest {
+    pub fn start(component: &Component, setup: &Arc<Setup>, log: &Arc<PluginLog>) -> Result<Self> {
+        let mut store = Store::new(component.code().engine(), Host::new(setup.clone(), log.clone()));
+        store.limiter(|host| &mut host.memory);
+        store.set_hostcall_fuel(MOST_ARGUMENT_BYTES);
+        store.set_max_component_handles(MOST_RESOURCES);
+        let open_time = setup.limits.call_time.max(LEAST_OPEN_TIME);
+        store.set_epoch_deadline(ticks(open_time));
+        let opened = open(&mut store, component, setup);
+        let last_words = store.data_mut().end_call(None);
+        match opened.map_err(|error| Stop::of(error, last_words, &setup.limits)) {
+            Ok((exports, Ok(()))) => Ok(Self { store, exports, call_ticks: ticks(setup.limits.call_time) }),
+            Ok((_, Err(reason))) => bail!("the plugin refused to open: {}", shorten(&reason)),
+            Err(Stop::OutOfTime(_)) => {
+                bail!("the plugin did not open within {} (`limits.call-time`)", Millis(open_time.as_millis() as i64))
+            }
+            Err(stop) => Err(anyhow!(stop).context("the plugin could not be opened")),
+        }
+    }
+
+    pub fn handles(&self) -> &Handles {
+        &self.store.data().handles
+    }
+
+    /// After a [`Stop`] the guest must be dropped.
+    #[inline]
+    pub fn call<P>(&mut self, export: Export<P>, params: P, scope: &RefCell<Scope<'_, '_>>) -> Result<Verdict, Stop>
+    where
+        P: ComponentNamedList + Lower,
+    {
+        self.store.set_epoch_deadline(self.call_ticks);
+        let outcome = Loan::during(&mut self.store, scope, |store| export.call(store, params));
+        let host = self.store.data_mut();
+        let last_words = host.end_call(Some(scope.borrow().call().key()));
+        match outcome {
+            Ok((verdict,)) => Ok(verdict.map_err(|reason| shorten(&reason))),
+            Err(error) => Err(Stop::of(error, last_words, &host.setup.limits)),
+        }
+    }
+}
+
+/// One more than fit, since the first tick may come at once.
+fn ticks(time: Duration) -> u64 {
+    u64::from(u32::try_from(time.as_nanos().div_ceil(TICK.as_nanos())).unwrap_or(u32::MAX)) + 1
+}
+
+fn open(
+    store: &mut Store<Host>,
+    component: &Component,
+    setup: &Setup,
+) -> wasmtime::Result<(Exports<'static>, Verdict)> {
+    let (instance, found) = (component.code().instantiate(&mut *store)?, component.exports());
+    let exports = Exports {
+        process_element: found.process_element.map(|at| typed(store, instance, at, "process-element")).transpose()?,
+        on_timer: found.on_timer.map(|at| typed(store, instance, at, "on-timer")).transpose()?,
+        merge: found.merge.map(|at| typed(store, instance, at, "merge")).transpose()?,
+        migrate: found.migrate.map(|at| typed(store, instance, at, "migrate")).transpose()?,
+    };
+    let open = typed(store, instance, found.open, "open")?;
+    let (verdict,) = open.call(store, (setup.config.as_str(), setup.inputs.as_slice()))?;
+    Ok((exports, verdict))
+}
+
+fn typed<P>(
+    store: &mut Store<Host>,
+    instance: Instance,
+    at: ComponentExportIndex,
+    name: &str,
+) -> Result<Export<P>, Stop>
+where
+    P: ComponentNamedList + Lower,
+{
+    instance.get_typed_func(store, at).map_err(|error| {
+        Stop::Refused(format!(
+            "its `{name}` differs from the contract's ({error:#}); build it again with `mortise build`"
+        ))
+    })
+}

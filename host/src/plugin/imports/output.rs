@@ -1,0 +1,103 @@
+//! `output` and `logging`.
+
+use wasmtime::AsContext;
+use wasmtime::component::{ComponentType, Lift, Linker, WasmStr};
+
+use super::{GuestBytes, text};
+use crate::model::{Extras, Header, Level, Payload, Row};
+use crate::plugin::component::interface;
+use crate::plugin::host::Host;
+use crate::plugin::loan::{Imports, View};
+use crate::plugin::scope::{Scope, Task};
+use crate::plugin::stop::{refuse, trap};
+use crate::plugin::voice::shorten;
+use crate::shard::{CallResult, Match, Merged, unchanged};
+
+const RESERVED_HEADERS: &str = "mortise-";
+
+#[derive(Clone, Copy, ComponentType, Lift)]
+#[component(enum)]
+#[repr(u8)]
+#[expect(dead_code, reason = "wasmtime makes these from the guest's number")]
+enum Severity {
+    #[component(name = "trace")]
+    Trace,
+    #[component(name = "debug")]
+    Debug,
+    #[component(name = "info")]
+    Info,
+    #[component(name = "warn")]
+    Warn,
+    #[component(name = "error")]
+    Error,
+}
+
+pub(super) fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
+    let mut output = Imports::of(linker, "output")?;
+    output.define("emit", |view, scope, (id, value): (u32, GuestBytes)| {
+        let (output, payload) = (view.data().handles.output(id)?, Payload::Value(value.as_le_slice(view)));
+        emit(view, scope, Row { output, key: None, payload, headers: &[] })
+    })?;
+    output.define("emit-message", emit_message)?;
+    output.define("forward", |view, scope, (id,)| {
+        let record = scope.record()?;
+        emit(view, scope, unchanged(view.data().handles.output(id)?, record, &Extras::decode(record.extras)?))
+    })?;
+    linker.instance(&interface("logging"))?.func_wrap("log", |mut store, (severity, message): (Severity, WasmStr)| {
+        if let Some(error) = log(&store.as_context(), severity, &message).map_err(trap)? {
+            store.data_mut().last_error = Some(error);
+        }
+        Ok(())
+    })
+}
+
+fn emit_message(
+    view: &View<'_>,
+    scope: &mut Scope<'_, '_>,
+    (id, key, value, headers): (u32, Option<GuestBytes>, Option<GuestBytes>, Vec<Header>),
+) -> CallResult {
+    if let Some((name, _)) = headers.iter().find(|(name, _)| name.starts_with(RESERVED_HEADERS)) {
+        refuse!("the header `{name:.80}` is refused: names that start with `{RESERVED_HEADERS}` are the host's");
+    }
+    let key = key.map(|key| key.as_le_slice(view));
+    let payload = value.map_or(Payload::Retraction(None), |value| Payload::Value(value.as_le_slice(view)));
+    emit(view, scope, Row { output: view.data().handles.output(id)?, key, payload, headers: &headers })
+}
+
+#[inline]
+fn emit(view: &View<'_>, scope: &mut Scope<'_, '_>, row: Row<'_>) -> CallResult {
+    let (keyed, is_second) = (Row { key: row.key.or(Some(scope.call().key())), ..row }, scope.has_emitted());
+    scope.call().check_row(&keyed)?;
+    scope.count_row(keyed.size(), &view.data().setup.limits)?;
+    match &mut scope.task {
+        Task::Element(call, _) | Task::Timer(call) => call.emit(row),
+        Task::Migration(_) => refuse!("`migrate` cannot emit; set a timer that does"),
+        Task::Merge(..) if is_second => refuse!("`merge` may emit only one row for a match"),
+        Task::Merge(_, matched, merged) => accept(matched, row, merged),
+    }
+}
+
+#[inline]
+fn accept(matched: &Match<'_>, row: Row<'_>, merged: &mut Merged) -> CallResult {
+    let Payload::Value(value) = row.payload else {
+        refuse!("`merge` cannot emit a tombstone; emit nothing to reject the match");
+    };
+    if matched.retractable && row.key.is_some() {
+        refuse!("`merge` cannot give a row its own key in this join, which retracts rows by theirs");
+    }
+    row.output.clone_into(&mut merged.output);
+    value.clone_into(&mut merged.value);
+    row.headers.clone_into(&mut merged.headers);
+    merged.key = row.key.map(Vec::from);
+    Ok(())
+}
+
+/// Gives the message back if it is an error, even if the log had no room for it.
+fn log(view: &View<'_>, severity: Severity, message: &WasmStr) -> CallResult<Option<String>> {
+    let level = [Level::Trace, Level::Debug, Level::Info, Level::Warn, Level::Error][severity as usize];
+    let (host, message) = (view.data(), text(view, message)?);
+    host.loan
+        .with(|scope| host.voice.say(level, &message, Some(scope.call().key())))
+        .unwrap_or_else(|| host.voice.say(level, &message, None));
+    Ok((level == Level::Error).then(|| shorten(&message)))
+}
