@@ -8,6 +8,7 @@ pub mod files;
 pub mod format;
 pub mod job;
 pub mod kafka;
+pub mod join;
 pub mod model;
 pub mod plugin;
 pub mod shard;

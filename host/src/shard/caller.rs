@@ -41,7 +41,10 @@ impl Caller<'_> {
             observer.item(item, self.watermark, self.now);
         }
         match item {
-            Item::Record(record) if self.settings.delivery == Delivery::EventTime => self.state.hold(record),
+            // Only a snapshot row can be behind the watermark. Holding it would turn time back for its call.
+            Item::Record(record) if self.settings.delivery == Delivery::EventTime && record.at > self.watermark => {
+                self.state.hold(record)
+            }
             Item::Record(record) | Item::RetriedRecord(record) => {
                 let unmigrated = self.migrate(self.watermark)?;
                 self.deliver(record, self.watermark, unmigrated)

@@ -1,0 +1,50 @@
+//! The native joins. Each is a [`Rule`] on the shard's own state and timers.
+//!
+//! [`timed`] joins buffer rows by timestamp and only ever append to their outputs. [`table`] joins
+//! keep rows by identity, and retract what a change makes untrue.
+
+mod directory;
+mod layout;
+mod page;
+mod recency;
+mod shaper;
+mod table;
+mod timed;
+
+pub use directory::RowDirectory;
+
+use crate::job::{Delivery, JoinKind, JoinType, Plan, Window};
+use crate::model::Millis;
+use crate::shard::{Merge, Rule};
+use shaper::Shaper;
+use table::TableJoin;
+use timed::{Interval, Sessions, Sliding, Temporal};
+
+/// The rule of a job that has a `[join]`. Without `merge`, a match is a row with a member per input.
+pub fn rule(plan: &Plan, merge: Option<Box<dyn Merge>>) -> Box<dyn Rule> {
+    let join = plan.join.as_ref().expect("only a job with a join asks for one");
+    let outer = match join.sides {
+        JoinType::Inner => [false, false],
+        JoinType::Left => [true, false],
+        JoinType::Right => [false, true],
+        JoinType::Full => [true, true],
+    };
+    let shaper = Shaper::new(plan, merge);
+    match join.kind {
+        JoinKind::Interval { lower, upper } => timed::rule(Interval { lower, upper, outer }, plan, shaper),
+        JoinKind::Window { window, allowed_lateness } => {
+            // Sorted delivery has turned late records away, so no window needs to wait for them.
+            let sorted = plan.delivery == Delivery::EventTime;
+            let lateness = if sorted { Millis::ZERO } else { allowed_lateness };
+            match window {
+                Window::Sliding { size, slide, offset } => {
+                    timed::rule(Sliding::new(size, slide, offset, lateness, outer), plan, shaper)
+                }
+                Window::Session { gap } => timed::rule(Sessions { gap, lateness, sorted, outer }, plan, shaper),
+            }
+        }
+        JoinKind::Temporal => timed::rule(Temporal { outer: outer[0] }, plan, shaper),
+        JoinKind::Regular { ttl } => Box::new(TableJoin::regular(plan, ttl, outer, shaper)),
+        JoinKind::Latest { ttl } => Box::new(TableJoin::latest(plan, ttl, outer[0], shaper)),
+    }
+}

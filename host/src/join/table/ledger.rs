@@ -1,0 +1,151 @@
+//! Decides which rows a change emits and which it retracts, so that the last word on each output key
+//! is right. [`Notes`] remember what stands where.
+
+mod notes;
+
+use super::combination::Combination;
+use super::rows::Table;
+use crate::job::{JoinKind, Plan};
+use crate::join::page::Budget;
+use crate::join::shaper::{Shaper, Verdict};
+use crate::shard::{Call, CallResult, Match};
+use notes::Notes;
+
+/// One combination of the other inputs' rows, as a match before the change and after it.
+pub struct Step<'a> {
+    pub before: Option<Combination<'a>>,
+    pub after: Option<Combination<'a>>,
+    pub deletes: bool,
+}
+
+/// An input and the number of matches of its row: first the changed row, then its partner.
+/// The changed row is counted afresh, as its combinations all come by.
+pub type Tallies = [(usize, u64); 2];
+
+pub struct Ledger {
+    shaper: Shaper,
+    notes: Notes,
+    outer: Vec<bool>,
+    /// No input changes its rows, so a match needs no note.
+    matches_are_final: bool,
+    retracts: bool,
+    has_versions: bool,
+    key: Vec<u8>,
+}
+
+impl Ledger {
+    pub fn new(plan: &Plan, tables: &[Table], shaper: Shaper) -> Self {
+        let matches_are_final = tables.iter().all(|table| table.appends);
+        Self {
+            notes: Notes::new(plan, tables, shaper.has_plugin()),
+            shaper,
+            outer: tables.iter().map(|table| table.outer).collect(),
+            matches_are_final,
+            retracts: !matches_are_final || tables.iter().any(|table| table.outer),
+            has_versions: plan.join.as_ref().is_some_and(|join| matches!(join.kind, JoinKind::Latest { .. })),
+            key: Vec::new(),
+        }
+    }
+
+    pub fn revisit(
+        &mut self,
+        call: &mut Call<'_>,
+        budget: &mut Budget,
+        step: Step<'_>,
+        tallies: &mut Tallies,
+    ) -> CallResult {
+        self.next_version(call);
+        let replaced = |before| step.after.as_ref().is_some_and(|after| self.notes.keys.is_shared(before, after));
+        if let Some(before) = step.before.as_ref().filter(|before| !replaced(before)) {
+            budget.spend(before.iter().flatten().map(|part| part.row.value.len()).sum());
+            let outer_row_is_next = step.after.is_none() && tallies[0].0 != 0;
+            self.end_match(call, before, outer_row_is_next, tallies)?;
+        }
+        match &step.after {
+            Some(after) => self.offer_match(call, budget, after, &step, tallies),
+            None => Ok(()),
+        }
+    }
+
+    fn offer_match(
+        &mut self,
+        call: &mut Call<'_>,
+        budget: &mut Budget,
+        after: &Combination<'_>,
+        step: &Step<'_>,
+        tallies: &mut Tallies,
+    ) -> CallResult {
+        let key = self.retracts.then(|| self.notes.spell_key(call, after, &mut self.key));
+        let row = match shape(&mut self.shaper, call, budget, after, key, self.notes.version)? {
+            Verdict::Rejected if self.matches_are_final => return Ok(()),
+            Verdict::Rejected => return self.end_match(call, after, true, tallies),
+            Verdict::Accepted(row) => Some(row),
+            Verdict::Failed => None,
+        };
+        for (input, _) in tallies.iter().filter(|(input, matches)| *matches == 0 && self.outer[*input]) {
+            if !self.notes.keys.is_outer_key(after, *input) {
+                self.notes.withdraw(call, &after.only(*input))?;
+            }
+        }
+        // A failed merge leaves the earlier row standing, unless a part of that is gone.
+        let was_match = !self.matches_are_final && self.notes.record(call, after, true, row, !step.deletes)?;
+        tallies[0].1 += 1;
+        tallies[1].1 += u64::from(!was_match);
+        row.map_or(Ok(()), |row| call.emit(row))
+    }
+
+    /// If the left row's outer row comes next and has the same key, it overwrites the match: no
+    /// retraction comes between, so a table never lacks the row.
+    fn end_match(
+        &mut self,
+        call: &mut Call<'_>,
+        ended: &Combination<'_>,
+        outer_row_is_next: bool,
+        tallies: &mut Tallies,
+    ) -> CallResult {
+        if self.notes.is_match(call, ended)? {
+            tallies[1].1 = tallies[1].1.saturating_sub(1);
+            if !(outer_row_is_next && self.outer[0] && self.notes.keys.is_outer_key(ended, 0)) {
+                self.notes.withdraw(call, ended)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn offer_outer(&mut self, call: &mut Call<'_>, budget: &mut Budget, alone: &Combination<'_>) -> CallResult {
+        self.next_version(call);
+        let key = self.notes.spell_key(call, alone, &mut self.key);
+        match shape(&mut self.shaper, call, budget, alone, Some(key), self.notes.version)? {
+            Verdict::Accepted(row) => {
+                self.notes.record(call, alone, false, Some(row), false)?;
+                call.emit(row)
+            }
+            Verdict::Failed if !self.notes.is_match(call, alone)? => Ok(()),
+            Verdict::Failed | Verdict::Rejected => self.notes.withdraw(call, alone),
+        }
+    }
+
+    pub fn withdraw_outer(&mut self, call: &mut Call<'_>, alone: &Combination<'_>) -> CallResult {
+        self.next_version(call);
+        self.notes.withdraw(call, alone)
+    }
+
+    fn next_version(&mut self, call: &mut Call<'_>) {
+        self.notes.version = self.has_versions.then(|| call.next_sequence());
+    }
+}
+
+fn shape<'a>(
+    shaper: &'a mut Shaper,
+    call: &mut Call<'_>,
+    budget: &mut Budget,
+    combination: &Combination<'_>,
+    key: Option<&'a [u8]>,
+    row_version: Option<u64>,
+) -> CallResult<Verdict<'a>> {
+    let rows = combination.rows();
+    let matched = Match { rows: &rows, row_version, retractable: key.is_some(), ..Match::default() };
+    let verdict = shaper.shape(call, &matched, key)?;
+    budget.spend(verdict.weight(&rows));
+    Ok(verdict)
+}

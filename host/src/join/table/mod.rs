@@ -1,0 +1,155 @@
+//! The `regular` and `latest` joins. Each input is a table of rows under the key, and a change to one
+//! row revisits the combinations that contain it.
+//!
+//! A row of an outer side counts its matches, and has its outer row while there are none.
+
+mod combination;
+mod expiry;
+mod ledger;
+mod odometer;
+mod output_key;
+mod rows;
+
+use super::layout::{Change, StoredRow};
+use super::page::{self, Budget};
+use super::shaper::Shaper;
+use crate::job::Plan;
+use crate::model::{Millis, Record, Timer};
+use crate::shard::{Call, CallResult, Rule};
+use combination::{Combination, Part};
+use ledger::{Ledger, Step};
+use odometer::Odometer;
+use rows::Table;
+
+pub struct TableJoin {
+    tables: Vec<Table>,
+    /// The time-to-live of a whole key.
+    key_ttl: Option<Millis>,
+    odometer: Odometer,
+    ledger: Ledger,
+    change: Change,
+}
+
+impl TableJoin {
+    pub fn regular(plan: &Plan, ttl: Option<Millis>, outer: [bool; 2], shaper: Shaper) -> Self {
+        let table = |index| {
+            let mut table = Table::new(plan, index);
+            let input = &plan.inputs[index];
+            table.appends = !input.format.is_change_stream() && input.id.is_none();
+            (table.outer, table.ttl, table.in_output_key) = (outer[index], ttl, true);
+            table
+        };
+        Self::new(plan, (0..2).map(table).collect(), None, shaper)
+    }
+
+    pub fn latest(plan: &Plan, ttl: Option<Millis>, left: bool, shaper: Shaper) -> Self {
+        let table = |index| {
+            let mut table = Table::new(plan, index);
+            (table.outer, table.optional) = (left && index == 0, left && index > 0);
+            table
+        };
+        Self::new(plan, (0..plan.inputs.len()).map(table).collect(), ttl, shaper)
+    }
+
+    fn new(plan: &Plan, tables: Vec<Table>, key_ttl: Option<Millis>, shaper: Shaper) -> Self {
+        let (odometer, ledger) = (Odometer::new(tables.len()), Ledger::new(plan, &tables, shaper));
+        Self { tables, key_ttl, odometer, ledger, change: Change::default() }
+    }
+
+    fn work(&mut self, call: &mut Call<'_>) -> CallResult {
+        let mut budget = Budget::default();
+        let mut more = self.odometer.start(call, &self.tables, self.change.input, &self.change.positions)?;
+        while more {
+            if budget.is_spent() {
+                self.change.positions = self.odometer.positions();
+                return Ok(page::put_off(call, &self.change)?);
+            }
+            self.revisit(call, &mut budget)?;
+            if self.odometer.ends_partner() {
+                self.settle_partner(call, &mut budget)?;
+            }
+            more = self.odometer.advance(call, &self.tables)?;
+        }
+        self.settle_changed(call, &mut budget)
+    }
+
+    /// Brings the outputs up to date for the odometer's combination.
+    fn revisit(&mut self, call: &mut Call<'_>, budget: &mut Budget) -> CallResult {
+        let Self { tables, change, odometer, ledger, .. } = self;
+        let (changed, partner) = (change.input, odometer.partner());
+        let others = odometer.combination(tables)?;
+        let partner_matches = change.partner_matches.unwrap_or(others.matches_of(partner));
+        // An optional input without rows takes part all the same, as an empty slot.
+        let may_be_empty = tables[changed].optional && change.alone;
+        let [before, after] = [&change.old, &change.new].map(|row| Part::changed(change, row));
+        let [before, after] = [before?, after?].map(|part| {
+            (part.is_some() || may_be_empty).then(|| others.with(changed, part)).filter(Combination::is_match)
+        });
+        let mut tallies = [(changed, change.matches), (partner, partner_matches)];
+        let deletes = change.new.is_empty();
+        ledger.revisit(call, budget, Step { before, after, deletes }, &mut tallies)?;
+        (change.matches, change.partner_matches) = (tallies[0].1, Some(tallies[1].1));
+        Ok(())
+    }
+
+    /// Stores the count of a partner whose combinations have all been revisited.
+    fn settle_partner(&mut self, call: &mut Call<'_>, budget: &mut Budget) -> CallResult {
+        let partner = self.odometer.partner();
+        let Some(mut matches) = self.change.partner_matches.take().filter(|_| self.tables[partner].outer) else {
+            return Ok(());
+        };
+        // A count that cannot fall need not rise past 1, which spares rewriting the row.
+        if self.tables[self.change.input].appends {
+            matches = matches.min(1);
+        }
+        let others = self.odometer.combination(&self.tables)?;
+        if let Some((key, row)) = self.odometer.entry(partner).filter(|_| matches != others.matches_of(partner)) {
+            self.tables[partner].put(call, key, StoredRow { matches, ..StoredRow::decode(row)? })?;
+            if matches == 0 {
+                self.ledger.offer_outer(call, budget, &others.only(partner))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn settle_changed(&mut self, call: &mut Call<'_>, budget: &mut Budget) -> CallResult {
+        let (change, nothing) = (&self.change, Combination::empty(self.tables.len()));
+        let table = &mut self.tables[change.input];
+        if table.outer {
+            match Part::changed(change, &change.new)? {
+                Some(_) if change.matches > 0 => {}
+                Some(new) => self.ledger.offer_outer(call, budget, &nothing.with(change.input, Some(new)))?,
+                None => {
+                    let old = nothing.with(change.input, Part::changed(change, &change.old)?);
+                    self.ledger.withdraw_outer(call, &old)?;
+                }
+            }
+        }
+        Ok(table.finish(call, change)?)
+    }
+}
+
+impl Rule for TableJoin {
+    fn on_record(&mut self, call: &mut Call<'_>, record: &Record<'_>) -> CallResult {
+        if let Some(ttl) = self.key_ttl {
+            expiry::renew_key(call, &self.tables, expiry::deadline(call, record, ttl))?;
+        }
+        if self.tables[record.input.index()].prepare(call, record, &mut self.change)? {
+            self.work(call)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn on_timer(&mut self, call: &mut Call<'_>, _: &Timer) -> CallResult {
+        match self.key_ttl {
+            Some(_) => Ok(expiry::review_key(call, &self.tables)?),
+            None => Ok(self.tables.iter().try_for_each(|table| expiry::drop_rows(call, table))?),
+        }
+    }
+
+    fn on_continue(&mut self, call: &mut Call<'_>) -> CallResult {
+        self.change = page::take_up(call)?;
+        self.work(call)
+    }
+}

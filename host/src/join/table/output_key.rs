@@ -1,0 +1,82 @@
+//! The key under which a combination's row is emitted and retracted.
+//!
+//! It is the join key if no input has an id. Otherwise it is a JSON array of the join key's fields and
+//! then each id's, as strings, with one null for a missing row.
+
+use std::io::Write;
+
+use super::combination::Combination;
+use super::rows::Table;
+use crate::job::{Plan, Selector};
+use crate::join::layout;
+
+#[derive(Clone, Copy)]
+enum Spelling {
+    Text,
+    /// Already a JSON array of strings.
+    Fields,
+    Serial,
+}
+
+impl Spelling {
+    fn of(selector: Option<&Selector>) -> Self {
+        if matches!(selector, Some(Selector::Fields(fields)) if fields.len() > 1) { Self::Fields } else { Self::Text }
+    }
+
+    fn write(self, name: &[u8], out: &mut Vec<u8>) {
+        match (self, name) {
+            (Self::Fields, [b'[', fields @ .., b']']) => out.extend_from_slice(fields),
+            (Self::Serial, _) => write!(out, "\"{}\"", layout::serial(name)).expect("a vector takes any write"),
+            _ => match std::str::from_utf8(name) {
+                Ok(text) => serde_json::to_writer(out, text).expect("a vector takes any write"),
+                Err(_) => write!(out, r#"{{"hex":"{}"}}"#, hex::encode(name)).expect("a vector takes any write"),
+            },
+        }
+    }
+}
+
+pub struct OutputKey {
+    join_key: Spelling,
+    /// The inputs whose ids are part of the key.
+    ids: Vec<(usize, Spelling)>,
+}
+
+impl OutputKey {
+    pub fn new(plan: &Plan, tables: &[Table]) -> Self {
+        let spelling = |input: usize| {
+            if tables[input].appends { Spelling::Serial } else { Spelling::of(plan.inputs[input].id.as_ref()) }
+        };
+        let ids = (0..tables.len()).filter(|input| tables[*input].in_output_key).map(|input| (input, spelling(input)));
+        Self { join_key: Spelling::of(Some(&plan.inputs[0].key)), ids: ids.collect() }
+    }
+
+    pub fn ids<'a>(&self, combination: &Combination<'a>) -> impl Iterator<Item = Option<&'a [u8]>> {
+        self.ids.iter().map(|(input, _)| combination[*input].map(|part| part.id))
+    }
+
+    pub fn is_shared(&self, one: &Combination<'_>, other: &Combination<'_>) -> bool {
+        self.ids(one).eq(self.ids(other))
+    }
+
+    /// Whether the combination has the same key as the outer row of its part from `input`.
+    pub fn is_outer_key(&self, combination: &Combination<'_>, input: usize) -> bool {
+        self.ids.iter().all(|(other, _)| *other == input || combination[*other].is_none())
+    }
+
+    pub fn spell(&self, join_key: &[u8], combination: &Combination<'_>, out: &mut Vec<u8>) {
+        out.clear();
+        if self.ids.is_empty() {
+            return out.extend_from_slice(join_key);
+        }
+        out.push(b'[');
+        self.join_key.write(join_key, out);
+        for ((_, spelling), id) in self.ids.iter().zip(self.ids(combination)) {
+            out.push(b',');
+            match id {
+                Some(id) => spelling.write(id, out),
+                None => out.extend_from_slice(b"null"),
+            }
+        }
+        out.push(b']');
+    }
+}

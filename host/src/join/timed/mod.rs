@@ -1,0 +1,101 @@
+//! Joins that buffer rows by timestamp. Each kind only decides which spans of rows meet and when
+//! they leave; it says so as [`Work`], which is then done in bounded steps.
+
+mod buffer;
+mod interval;
+mod passes;
+mod sessions;
+mod sliding;
+mod temporal;
+
+pub use interval::Interval;
+pub use sessions::Sessions;
+pub use sliding::Sliding;
+pub use temporal::Temporal;
+
+use super::layout::Work;
+use super::page::{self, Budget};
+use super::shaper::Shaper;
+use crate::job::Plan;
+use crate::model::{Record, Timer, Timestamp};
+use crate::shard::{Call, CallResult, Rule};
+use buffer::Buffer;
+use passes::Passes;
+
+pub trait Kind: Send + 'static {
+    fn on_record(&self, call: &mut Call<'_>, buffer: &mut Buffer, record: &Record<'_>, work: &mut Work) -> CallResult;
+
+    fn on_timer(&self, call: &mut Call<'_>, buffer: &mut Buffer, at: Timestamp, work: &mut Work) -> CallResult;
+
+    /// Called whenever the passes have run out. The work ends when this adds none.
+    fn plan_more(&self, _work: &mut Work) {}
+
+    /// Whether the record is of any use. Only a temporal table can make something of a delete.
+    fn wants(&self, record: &Record<'_>) -> bool {
+        record.value.is_some()
+    }
+}
+
+pub fn rule(kind: impl Kind, plan: &Plan, shaper: Shaper) -> Box<dyn Rule> {
+    Box::new(TimedJoin { kind, buffer: Buffer::new(plan), passes: Passes::new(shaper), work: Work::default() })
+}
+
+struct TimedJoin<K> {
+    kind: K,
+    buffer: Buffer,
+    passes: Passes,
+    work: Work,
+}
+
+impl<K: Kind> TimedJoin<K> {
+    fn reset(&mut self) {
+        self.work.passes.clear();
+        (self.work.window, self.work.correction, self.work.slides) = (None, false, None);
+    }
+
+    fn work(&mut self, call: &mut Call<'_>) -> CallResult {
+        let mut budget = Budget::default();
+        loop {
+            if self.work.passes.is_empty() {
+                self.kind.plan_more(&mut self.work);
+            }
+            if self.work.passes.is_empty() {
+                return Ok(());
+            }
+            if budget.is_spent() {
+                return Ok(page::put_off(call, &self.work)?);
+            }
+            self.passes.step(call, &mut self.buffer, &mut self.work, &mut budget)?;
+        }
+    }
+}
+
+impl<K: Kind> Rule for TimedJoin<K> {
+    fn on_record(&mut self, call: &mut Call<'_>, record: &Record<'_>) -> CallResult {
+        self.reset();
+        if self.kind.wants(record) {
+            self.kind.on_record(call, &mut self.buffer, record, &mut self.work)?;
+        }
+        self.work(call)
+    }
+
+    fn on_timer(&mut self, call: &mut Call<'_>, timer: &Timer) -> CallResult {
+        self.reset();
+        self.kind.on_timer(call, &mut self.buffer, timer.at, &mut self.work)?;
+        self.work(call)
+    }
+
+    fn on_continue(&mut self, call: &mut Call<'_>) -> CallResult {
+        self.work = page::take_up(call)?;
+        self.work(call)
+    }
+}
+
+/// Times are reckoned in 128 bits, where no bound can overflow, and brought back by this.
+fn clamp(time: i128) -> Timestamp {
+    Timestamp(time.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
+}
+
+fn wide(at: Timestamp) -> i128 {
+    at.0.into()
+}
