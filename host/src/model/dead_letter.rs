@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::wire::{Cursor, Damaged};
-use super::{Extras, InputId, Item, Record, Timer};
+use super::{Extras, InputId, Item, Message, Record, Timer};
 
 /// Escaping can make text six times as long, and the row must still fit one Kafka record.
 const SHOWN_BYTES: usize = 128 * 1024;
@@ -41,6 +41,15 @@ pub enum Subject {
 }
 
 impl Subject {
+    pub fn unreadable(input: InputId, message: &Message<'_>) -> Self {
+        let bytes = message.original.or(message.payload).unwrap_or_default();
+        let size = message.fault.map_or(bytes.len() as u64, |(_, size)| size);
+        // A few bytes more than are shown, so that text is not cut within a character.
+        let kept = (SHOWN_BYTES..bytes.len().min(SHOWN_BYTES + 4)).find(|end| bytes[*end] & 0xc0 != 0x80);
+        let original = bytes[..kept.unwrap_or(bytes.len().min(SHOWN_BYTES + 4))].to_vec();
+        Self::Unreadable { input, partition: message.partition, offset: message.offset, original, size }
+    }
+
     pub fn record(record: &Record<'_>) -> Self {
         let mut encoded = Vec::new();
         record.encode(&mut encoded);
@@ -70,6 +79,24 @@ impl DeadLetter {
             Subject::Timer { key, timer } => Some(Item::RetriedTimer { key, timer: timer.clone() }),
             Subject::Unreadable { .. } | Subject::Match { .. } => None,
         })
+    }
+
+    /// One line for a log: what failed, and why.
+    pub fn describe(&self, inputs: &[String]) -> Result<String, Damaged> {
+        let place = |input: InputId, partition, offset| {
+            let name = inputs.get(input.index()).ok_or(Damaged)?;
+            Ok(format!("the record at {partition}:{offset} of input `{name}`"))
+        };
+        let subject = match &self.subject {
+            Subject::Unreadable { input, partition, offset, .. } => place(*input, *partition, *offset)?,
+            Subject::Record(encoded) => {
+                let record = Record::decode(&mut Cursor(encoded))?;
+                place(record.input, record.partition, record.offset)?
+            }
+            Subject::Timer { key, .. } => format!("a timer of key {:?}", String::from_utf8_lossy(key)),
+            Subject::Match { key, .. } => format!("a match of key {:?}", String::from_utf8_lossy(key)),
+        };
+        Ok(format!("{subject}: {}", self.cause))
     }
 
     /// The row of the `dead-letter` output. `inputs` are the job's input names.

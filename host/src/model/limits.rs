@@ -24,6 +24,8 @@ pub struct Limits {
     /// Timers that a key may fire in a row, each already due when it was set.
     pub timer_chain: u32,
     pub log_lines_per_second: u32,
+    /// The job stops when more of its recent calls than this have failed.
+    pub failed_percent: u32,
 }
 
 impl Limits {
@@ -45,6 +47,7 @@ impl Default for Limits {
             call_state_bytes: 16 * MIB,
             timer_chain: 100_000,
             log_lines_per_second: 100,
+            failed_percent: 50,
         }
     }
 }

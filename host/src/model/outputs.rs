@@ -97,6 +97,13 @@ impl Outputs {
         self.bytes.len() + self.header_bytes + self.rows.len() * size_of::<Entry>()
     }
 
+    /// How many rows each output has.
+    pub fn counts(&self) -> impl Iterator<Item = (&str, u64)> {
+        let mut counts = vec![0; self.names.len()];
+        self.rows.iter().for_each(|entry| counts[usize::from(entry.name)] += 1);
+        self.names.iter().map(String::as_str).zip(counts)
+    }
+
     /// Keeps the first `count` rows.
     pub fn truncate(&mut self, count: usize) {
         if let Some(first_dropped) = self.rows.get(count) {

@@ -35,6 +35,8 @@ pub enum Table {
     Replica = 0x81,
     /// An output file's path. Holds its committed length.
     OutputLength = 0x82,
+    /// One row, while a savepoint is being loaded.
+    Replacing = 0x83,
 }
 
 /// Above every key of the store.

@@ -1,0 +1,136 @@
+//! The versions that a job has run. One row of JSON, which changes in the commit that switches.
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::Version;
+use crate::model::wire::Damaged;
+use crate::model::{ShardId, Timestamp};
+use crate::state::layout::{self, Table};
+use crate::state::{Changes, Store};
+
+const MOST_DEPLOYMENTS: usize = 50;
+const KEPT_COMPONENTS: usize = 5;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct History {
+    /// The last one runs.
+    pub deployments: Vec<Deployment>,
+    /// The version that the job file last called for. A restart deploys the file's only if that has changed.
+    pub from_job_file: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Deployment {
+    /// Counts from 1.
+    pub number: u32,
+    /// Tells this deployment from one that was given its number and never committed.
+    pub id: u32,
+    /// What outputs carry in the header `mortise-version`.
+    pub version: String,
+    /// The component's SHA-256.
+    pub digest: String,
+    /// A JSON object.
+    pub config: String,
+    pub state_version: u32,
+    pub oldest_state_version: u32,
+    pub by: String,
+    pub at: Timestamp,
+    /// Why, if it is a rollback.
+    pub note: Option<String>,
+    /// The number of the deployment that a rollback returns to.
+    pub replaces: Option<u32>,
+    pub probation_until: Option<Timestamp>,
+    /// The savepoint of the state that it started from.
+    pub savepoint: Option<String>,
+}
+
+impl Deployment {
+    pub(super) fn new(version: &Version, by: &str) -> Self {
+        Self {
+            number: 0,
+            id: fastrand::u32(..),
+            version: version.label.clone(),
+            digest: version.digest.clone(),
+            config: version.config.clone(),
+            state_version: *version.readable().end(),
+            oldest_state_version: *version.readable().start(),
+            by: by.to_owned(),
+            at: Timestamp::now(),
+            note: None,
+            replaces: None,
+            probation_until: None,
+            savepoint: None,
+        }
+    }
+
+    /// This version again, so that a further rollback goes further back.
+    pub(super) fn repeated(&self, by: &str, note: String) -> Self {
+        let (id, by, at) = (fastrand::u32(..), by.to_owned(), Timestamp::now());
+        Self { id, by, at, note: Some(note), probation_until: None, ..self.clone() }
+    }
+
+    /// Refuses the deployment if keys may be stored in a state version that it cannot read.
+    pub(super) fn check_reads(&self, stored: impl IntoIterator<Item = u32>) -> Result<()> {
+        let (version, oldest, newest) = (&self.version, self.oldest_state_version, self.state_version);
+        match stored.into_iter().find(|stored| !(oldest..=newest).contains(stored)) {
+            None => Ok(()),
+            Some(stored) if stored > newest => bail!(
+                "version {version} reads state up to version {newest}, but the job has state of version {stored}; \
+                 `mortise rollback --with-state` returns to the state from before the last deploy"
+            ),
+            Some(stored) => bail!(
+                "version {version} migrates state from version {oldest} on, but the job has state of version {stored}; \
+                 first deploy a version that migrates it, and wait until `mortise status` shows none left"
+            ),
+        }
+    }
+}
+
+impl History {
+    pub(super) fn key() -> [u8; 3] {
+        layout::table_prefix(ShardId::CONTROL, Table::History)
+    }
+
+    pub fn load(store: &dyn Store) -> Result<Self> {
+        Self::decode(store.get(&Self::key())?)
+    }
+
+    pub(super) fn decode(row: Option<Vec<u8>>) -> Result<Self> {
+        Ok(row.map(|row| serde_json::from_slice(&row).map_err(|_| Damaged)).transpose()?.unwrap_or_default())
+    }
+
+    pub(super) fn save(&self, changes: &mut Changes) {
+        changes.put(&Self::key(), &serde_json::to_vec(self).expect("plain data always serialises"));
+    }
+
+    pub fn current(&self) -> Option<&Deployment> {
+        self.deployments.last()
+    }
+
+    /// The deployment that a rollback returns to.
+    pub fn previous(&self) -> Option<&Deployment> {
+        let number = self.current()?.replaces?;
+        self.deployments.iter().find(|deployment| deployment.number == number)
+    }
+
+    /// Adds the deployment, and gives the digests of the components that are no longer kept.
+    pub(super) fn push(&mut self, deployment: Deployment) -> Vec<String> {
+        let mut dropped = self.kept_digests();
+        self.deployments.push(Deployment { number: self.current().map_or(1, |last| last.number + 1), ..deployment });
+        self.deployments.drain(..self.deployments.len().saturating_sub(MOST_DEPLOYMENTS));
+        let kept = self.kept_digests();
+        dropped.retain(|digest| !kept.contains(digest));
+        dropped
+    }
+
+    fn kept_digests(&self) -> Vec<String> {
+        let mut kept: Vec<String> = Vec::new();
+        for deployment in self.previous().into_iter().chain(self.deployments.iter().rev()) {
+            if kept.len() < KEPT_COMPONENTS && !kept.contains(&deployment.digest) {
+                kept.push(deployment.digest.clone());
+            }
+        }
+        kept
+    }
+}

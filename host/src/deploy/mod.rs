@@ -1,0 +1,16 @@
+//! A job together with the versions of its rule: swapping, probation, rollback and dead letters.
+
+mod components;
+mod dead_letters;
+mod history;
+mod live;
+mod probation;
+mod rollback;
+mod version;
+mod versions;
+
+pub use dead_letters::{DeadLetterView, Retried, list_dead_letters};
+pub use history::{Deployment, History};
+pub use live::{Deployed, Host, LiveJob, Start};
+pub use rollback::Rewind;
+pub use version::{Candidate, Compile, Version};

@@ -1,0 +1,118 @@
+//! A new version, with the one that it replaced standing by to judge its failures.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::Version;
+use super::version::rule_around;
+use crate::job::Plan;
+use crate::model::{Record, Timer, Timestamp};
+use crate::plugin::Instance;
+use crate::runtime::Program;
+use crate::shard::{Call, CallError, CallResult, Match, Merge, Merged, Rule};
+
+/// The new version failed where the old one does not. Nothing since the last commit may be kept.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("it failed on key {key:?}, which the version before it handles: {cause}")]
+pub struct Regression {
+    /// The id of the deployment.
+    pub deployment: u32,
+    key: String,
+    cause: String,
+}
+
+#[derive(Clone)]
+pub struct Probation {
+    pub deployment: u32,
+    pub until: Timestamp,
+    pub old: Arc<Version>,
+}
+
+/// A program with `warm` instances made ahead, so that no record waits for one.
+pub fn program(plan: &Arc<Plan>, version: &Arc<Version>, probation: Option<Probation>, warm: usize) -> Result<Arc<Program>> {
+    let migrate_from = probation.as_ref().map_or(Timestamp::MIN, |probation| probation.until);
+    let (plan, own_version) = (plan.clone(), version.clone());
+    let around = move |new: Option<Instance>| match &probation {
+        Some(probation) => rule_around(&plan, new.map(|new| Watched { new, probation: probation.clone() })),
+        None => rule_around(&plan, new),
+    };
+    let ready = (0..warm).map(|_| {
+        let mut instance = version.instance();
+        instance.as_mut().map(Instance::warm).transpose()?;
+        Ok(around(instance))
+    });
+    let ready = ready.collect::<Result<_>>()?;
+    Ok(Program::new(version.label.clone(), migrate_from, ready, move || around(own_version.instance())))
+}
+
+struct Watched {
+    new: Instance,
+    probation: Probation,
+}
+
+impl Probation {
+    fn regression(&self, call: &Call<'_>, cause: String) -> CallError {
+        Regression { deployment: self.deployment, key: String::from_utf8_lossy(call.key()).into(), cause }.into()
+    }
+
+    /// The old version cannot be asked about a key that has been migrated past it.
+    fn covers(&self, call: &Call<'_>) -> bool {
+        Timestamp::now() < self.until && call.state_version() == *self.old.readable().end()
+    }
+
+    fn judge<T>(&self, call: &Call<'_>, cause: String, under_old: CallResult) -> CallResult<T> {
+        match under_old {
+            Ok(()) => Err(self.regression(call, cause)),
+            Err(CallError::Failed(_)) => Err(CallError::Failed(cause)),
+            Err(host) => Err(host),
+        }
+    }
+}
+
+impl Watched {
+    fn watch(&mut self, call: &mut Call<'_>, make: impl Fn(&mut Instance, &mut Call<'_>) -> CallResult) -> CallResult {
+        match (make(&mut self.new, call), &self.probation.old.plugin) {
+            (Err(CallError::Failed(cause)), Some(old)) if self.probation.covers(call) => {
+                call.roll_back()?;
+                let under_old = make(&mut old.instance(), call);
+                self.probation.judge(call, cause, under_old)
+            }
+            (outcome, _) => outcome,
+        }
+    }
+}
+
+impl Rule for Watched {
+    fn on_record(&mut self, call: &mut Call<'_>, record: &Record<'_>) -> CallResult {
+        self.watch(call, |rule, call| rule.on_record(call, record))
+    }
+
+    fn on_timer(&mut self, call: &mut Call<'_>, timer: &Timer) -> CallResult {
+        self.watch(call, |rule, call| rule.on_timer(call, timer))
+    }
+
+    fn state_version(&self) -> u32 {
+        self.new.state_version()
+    }
+
+    /// The old version would need no migration, so a failed one is a regression.
+    fn migrate(&mut self, call: &mut Call<'_>, stored: u32) -> CallResult {
+        match self.new.migrate(call, stored) {
+            Err(CallError::Failed(cause)) if self.probation.covers(call) => Err(self.probation.regression(call, cause)),
+            outcome => outcome,
+        }
+    }
+}
+
+impl Merge for Watched {
+    fn merge(&mut self, call: &Call<'_>, matched: &Match<'_>) -> CallResult<Option<&Merged>> {
+        match self.new.merge(call, matched) {
+            Err(CallError::Failed(cause)) if Timestamp::now() < self.probation.until => {
+                let under_old = self.probation.old.instance().map_or(Ok(()), |mut old| old.merge(call, matched).map(drop));
+                self.probation.judge(call, cause, under_old)
+            }
+            outcome => outcome,
+        }
+    }
+}

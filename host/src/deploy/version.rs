@@ -1,0 +1,79 @@
+//! One version of a rule: a component with its config.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::job::Plan;
+use crate::model::Log;
+use crate::plugin::{self, Component, Declarations, Instance, Plugin, Setup};
+use crate::shard::{Merge, Rule};
+
+const NO_CONFIG: &str = "{}";
+
+/// Turns a component's bytes into code.
+pub type Compile = Arc<dyn Fn(&[u8]) -> Result<Component> + Send + Sync>;
+
+/// A version that has not been checked yet.
+#[derive(Clone)]
+pub struct Candidate {
+    /// Absent for a join that has no plugin.
+    pub component: Option<Arc<[u8]>>,
+    /// A JSON object.
+    pub config: String,
+}
+
+impl Candidate {
+    /// The component with the job file's config.
+    pub fn of(plan: &Plan, component: Option<Arc<[u8]>>) -> Self {
+        Self { component, config: plan.plugin.as_ref().map_or(NO_CONFIG, |plugin| &plugin.config).to_owned() }
+    }
+}
+
+/// A version that has compiled and opened.
+pub struct Version {
+    /// The start of the component's digest and of the config's. Empty with no plugin, as is the digest.
+    pub label: String,
+    pub digest: String,
+    pub config: String,
+    pub plugin: Option<Arc<Plugin>>,
+}
+
+impl Version {
+    pub fn load(candidate: &Candidate, plan: &Plan, compile: &Compile, log: &Log) -> Result<Arc<Self>> {
+        let config = candidate.config.clone();
+        let Some(bytes) = &candidate.component else {
+            anyhow::ensure!(plan.join.is_some(), "the job has no rule: set `plugin.path`, pass --plugin, or add a `[join]`");
+            return Ok(Arc::new(Self { label: String::new(), digest: String::new(), config, plugin: None }));
+        };
+        let digest = plugin::digest(bytes);
+        let label = format!("{}-{}", &digest[..12], &plugin::digest(config.as_bytes())[..4]);
+        let plugin = Plugin::open(compile(bytes)?, Setup::of(plan, &config, &label, log.clone()))?;
+        Ok(Arc::new(Self { label, digest, config, plugin: Some(plugin) }))
+    }
+
+    pub fn declarations(&self) -> Option<&Declarations> {
+        self.plugin.as_ref().map(|plugin| plugin.declarations())
+    }
+
+    /// The state versions that it can read. It writes the last.
+    pub fn readable(&self) -> std::ops::RangeInclusive<u32> {
+        self.declarations().map_or(1..=1, |declared| declared.oldest_state_version..=declared.state_version)
+    }
+
+    pub fn instance(&self) -> Option<Instance> {
+        self.plugin.as_ref().map(Plugin::instance)
+    }
+
+    pub fn rule(&self, plan: &Plan) -> Box<dyn Rule> {
+        rule_around(plan, self.instance())
+    }
+}
+
+/// The job's rule: its join around the guest, or else the guest itself.
+pub(super) fn rule_around(plan: &Plan, guest: Option<impl Rule + Merge + 'static>) -> Box<dyn Rule> {
+    match guest {
+        Some(guest) if plan.join.is_none() => Box::new(guest),
+        guest => crate::join::rule(plan, guest.map(|guest| Box::new(guest) as Box<dyn Merge>)),
+    }
+}

@@ -1,0 +1,145 @@
+//! Decides, after every recovery, which version a job runs.
+
+use std::sync::{Arc, Weak};
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+
+use super::probation::{self, Probation, Regression};
+use super::{Candidate, Compile, Deployment, History, Version, components};
+use crate::job::Plan;
+use crate::model::{Log, Timestamp};
+use crate::runtime::{Amendment, Committed, Peek, Programs};
+use crate::state::{Changes, Store};
+
+const HOST: &str = "mortise";
+
+pub(super) struct Versions {
+    pub plan: Arc<Plan>,
+    pub compile: Compile,
+    pub log: Log,
+    /// What the job was started with. It counts for as long as no commit is known to have seen it.
+    given: Mutex<Option<Given>>,
+    outputs: Vec<String>,
+    /// Versions live as long as a program uses them. The last one loaded also outlives a recovery.
+    loaded: Mutex<(Vec<Weak<Version>>, Option<Arc<Version>>)>,
+    regression: Mutex<Option<Regression>>,
+}
+
+struct Given {
+    candidate: Candidate,
+    version: Arc<Version>,
+    by: String,
+}
+
+impl Versions {
+    pub fn new(plan: Arc<Plan>, candidate: Candidate, by: String, compile: Compile, log: Log) -> Result<Self> {
+        let version = Version::load(&candidate, &plan, &compile, &log)?;
+        Ok(Self {
+            outputs: version.declarations().map(|declared| declared.outputs.clone()).unwrap_or_default(),
+            loaded: Mutex::new((vec![Arc::downgrade(&version)], Some(version.clone()))),
+            given: Mutex::new(Some(Given { candidate, version, by })),
+            regression: Mutex::default(),
+            plan,
+            compile,
+            log,
+        })
+    }
+
+    pub fn load(&self, candidate: &Candidate) -> Result<Arc<Version>> {
+        let version = Version::load(candidate, &self.plan, &self.compile, &self.log)?;
+        let (known, last) = &mut *self.loaded.lock();
+        known.retain(|version| version.strong_count() > 0);
+        known.push(Arc::downgrade(&version));
+        *last = Some(version.clone());
+        Ok(version)
+    }
+
+    /// The version that a deployment ran.
+    pub fn of(&self, deployment: &Deployment, store: &dyn Store) -> Result<Arc<Version>> {
+        let known = self.loaded.lock().0.iter().filter_map(Weak::upgrade).find(|known| known.label == deployment.version);
+        known.map_or_else(|| self.load(&components::load(store, deployment)?), Ok)
+    }
+
+    /// Why the deployment of this id failed its probation, if it has.
+    pub fn regression_of(&self, id: u32) -> Option<Regression> {
+        self.regression.lock().clone().filter(|regression| regression.deployment == id)
+    }
+
+    /// Deploys the version that the job was started with, if the job file has changed since it last ran.
+    fn adopt_given(&self, history: &mut History, committed: &Committed<'_>, changes: &mut Changes) -> Result<bool> {
+        let mut slot = self.given.lock();
+        let Some(Given { candidate, version, by }) = &*slot else { return Ok(false) };
+        let running = history.current().map(|current| (current.number, current.version.clone()));
+        if history.from_job_file.as_ref() == Some(&version.label) {
+            if let Some((_, deployed)) = running.filter(|(_, deployed)| *deployed != version.label) {
+                self.log.info(format!("going on with version {deployed}, which was deployed over the job file's"));
+            }
+            *slot = None;
+            return Ok(false);
+        }
+        history.from_job_file = Some(version.label.clone());
+        if running.as_ref().is_none_or(|(_, deployed)| *deployed != version.label) {
+            let deployment = Deployment { replaces: running.map(|(number, _)| number), ..Deployment::new(version, by) };
+            deployment.check_reads(committed.totals.keys_by_state_version.keys().copied())?;
+            components::save(&**committed.store, &version.digest, candidate, changes)?;
+            components::delete(&**committed.store, &history.push(deployment), changes)?;
+        }
+        Ok(true)
+    }
+
+    /// Rolls back a version that has failed its probation or, if that is unsafe, ends the probation.
+    fn answer_regression(&self, history: &mut History, committed: &Committed<'_>, changes: &mut Changes) -> Result<bool> {
+        let on_probation = history.current().filter(|current| current.probation_until.is_some());
+        let (Some(current), Some(previous)) = (on_probation, history.previous()) else { return Ok(false) };
+        let Some(regression) = self.regression_of(current.id) else { return Ok(false) };
+        let (new, old) = (&current.version, &previous.version);
+        if let Err(unsafe_because) = previous.check_reads(committed.totals.keys_by_state_version.keys().copied()) {
+            self.log.error(format!("version {new} stays, although {regression}. Rolling back is unsafe: {unsafe_because}"));
+            history.deployments.last_mut().into_iter().for_each(|current| current.probation_until = None);
+            return Ok(true);
+        }
+        self.log.error(format!("rolled back from version {new} to {old}, because {regression}"));
+        let rollback = previous.repeated(HOST, format!("rolled back from {new}, because {regression}"));
+        components::delete(&**committed.store, &history.push(rollback), changes)?;
+        Ok(true)
+    }
+}
+
+impl Programs for Versions {
+    fn outputs(&self) -> Vec<String> {
+        self.outputs.clone()
+    }
+
+    fn vet(&self, peek: Peek<'_>) -> Result<()> {
+        let history = History::decode(peek(&History::key())?)?;
+        match (&*self.given.lock(), history.current()) {
+            (Some(Given { version, by, .. }), Some(current)) if history.from_job_file.as_ref() != Some(&version.label) => {
+                Deployment::new(version, by).check_reads([current.state_version])
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn recover(&self, committed: &Committed<'_>) -> Result<Amendment> {
+        let (store, mut changes) = (&**committed.store, Changes::default());
+        let mut history = History::load(store)?;
+        if self.adopt_given(&mut history, committed, &mut changes)?
+            || self.answer_regression(&mut history, committed, &mut changes)?
+        {
+            history.save(&mut changes);
+        }
+        let current = history.current().context("the job's state names no version")?;
+        let until = current.probation_until.filter(|until| Timestamp::now() < *until);
+        let probation = until.zip(history.previous()).map(|(until, previous)| {
+            self.of(previous, store).map(|old| Probation { deployment: current.id, until, old })
+        });
+        let program = probation::program(&self.plan, &self.of(current, store)?, probation.transpose()?, 0)?;
+        Ok(Amendment { changes, program: Some(program), retries: Vec::new() })
+    }
+
+    fn mends(&self, failure: &anyhow::Error) -> bool {
+        let regression = failure.downcast_ref::<Regression>();
+        regression.inspect(|regression| *self.regression.lock() = Some((*regression).clone())).is_some()
+    }
+}

@@ -1,0 +1,151 @@
+//! The store on disk: one RocksDB database per job, all under one memory budget.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use rocksdb::{
+    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, LogLevel, Options, ReadOptions, WriteBatch,
+    WriteBufferManager, WriteOptions,
+};
+
+use crate::model::Transient;
+use crate::state::layout::STORE_END;
+use crate::state::{Changes, Direction, Store, Visit};
+
+const DATABASE_FOLDER: &str = "rocksdb";
+const MIB: usize = 1024 * 1024;
+
+/// The block cache and write buffers that every database of the process shares.
+#[derive(Clone)]
+pub struct Rocks {
+    cache: Cache,
+    write_buffers: WriteBufferManager,
+    write_buffer_bytes: usize,
+}
+
+impl Rocks {
+    pub fn new(memory_bytes: usize) -> Self {
+        let half = (memory_bytes / 2).max(4 * MIB);
+        Self {
+            cache: Cache::new_lru_cache(half),
+            write_buffers: WriteBufferManager::new_write_buffer_manager(half, false),
+            write_buffer_bytes: (half / 2).min(128 * MIB),
+        }
+    }
+
+    /// Opens or creates the store within a job's state folder.
+    pub fn open(&self, state_folder: &Path) -> Result<RocksStore> {
+        let folder = database_folder(state_folder);
+        fs::create_dir_all(&folder)
+            .with_context(|| format!("cannot create the state folder {}", state_folder.display()))?;
+        let database = DB::open(&self.options(), &folder).map_err(|error| {
+            let shown = state_folder.display();
+            if error.as_ref().contains("/LOCK") {
+                return anyhow!("another process is using the state folder {shown}; stop it, or choose another folder");
+            }
+            explain(error).context(format!("cannot open the state folder {shown}"))
+        })?;
+        Ok(RocksStore { database })
+    }
+
+    fn options(&self) -> Options {
+        let mut table = BlockBasedOptions::default();
+        table.set_block_cache(&self.cache);
+        table.set_bloom_filter(10.0, false);
+        // Partitioned, so that indexes and filters stay within the budget however large the state.
+        table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
+        table.set_partition_filters(true);
+        table.set_cache_index_and_filter_blocks(true);
+        table.set_pin_l0_filter_and_index_blocks_in_cache(true);
+        table.set_pin_top_level_index_and_filter(true);
+
+        let mut options = Options::default();
+        options.create_if_missing(true);
+        options.set_block_based_table_factory(&table);
+        options.set_write_buffer_manager(&self.write_buffers);
+        options.set_write_buffer_size(self.write_buffer_bytes);
+        options.set_allow_concurrent_memtable_write(false);
+        // Young rows are soon rewritten, so only those that settle are worth compressing.
+        options.set_compression_type(DBCompressionType::None);
+        options.set_bottommost_compression_type(DBCompressionType::Lz4);
+        options.set_max_open_files(512);
+        options.set_log_level(LogLevel::Warn);
+        options.set_keep_log_file_num(2);
+        options.set_stats_dump_period_sec(0);
+        options.set_stats_persist_period_sec(0);
+        options
+    }
+}
+
+/// The part of a state folder that is the store.
+pub fn database_folder(state_folder: &Path) -> PathBuf {
+    state_folder.join(DATABASE_FOLDER)
+}
+
+pub struct RocksStore {
+    database: DB,
+}
+
+/// RocksDB takes writes again by itself once there is room.
+fn explain(error: rocksdb::Error) -> anyhow::Error {
+    if ["No space left", "quota exceeded"].iter().any(|sign| error.as_ref().contains(sign)) {
+        return Transient(format!("the disk of the state folder is full ({error})")).into();
+    }
+    error.into()
+}
+
+impl RocksStore {
+    fn apply(&self, batch: WriteBatch, sync: bool) -> Result<()> {
+        let mut options = WriteOptions::default();
+        options.set_sync(sync);
+        self.database.write_opt(batch, &options).map_err(explain)
+    }
+}
+
+impl Store for RocksStore {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.database.get(key).map_err(explain)
+    }
+
+    fn scan(&self, lower: &[u8], upper: &[u8], direction: Direction, visit: Visit<'_>) -> Result<()> {
+        if lower >= upper {
+            return Ok(());
+        }
+        let mut options = ReadOptions::default();
+        options.set_iterate_lower_bound(lower);
+        options.set_iterate_upper_bound(upper);
+        let mut rows = self.database.raw_iterator_opt(options);
+        match direction {
+            Direction::Ascending => rows.seek_to_first(),
+            Direction::Descending => rows.seek_to_last(),
+        }
+        while rows.item().is_some_and(|(key, value)| visit(key, value)) {
+            match direction {
+                Direction::Ascending => rows.next(),
+                Direction::Descending => rows.prev(),
+            }
+        }
+        rows.status().map_err(explain)
+    }
+
+    fn write(&self, changes: &[&Changes], sync: bool) -> Result<()> {
+        let size: usize = changes.iter().map(|changes| changes.size()).sum();
+        let mut batch = WriteBatch::with_capacity_bytes(size + size / 4);
+        for (key, value) in changes.iter().flat_map(|changes| changes.iter()) {
+            match value {
+                Some(value) => batch.put(key, value),
+                None => batch.delete(key),
+            }
+        }
+        self.apply(batch, sync)
+    }
+
+    fn clear(&self) -> Result<()> {
+        let mut batch = WriteBatch::default();
+        batch.delete_range(&[][..], STORE_END);
+        self.apply(batch, true)?;
+        self.database.compact_range(None::<&[u8]>, None::<&[u8]>);
+        Ok(())
+    }
+}

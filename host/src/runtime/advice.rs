@@ -1,0 +1,81 @@
+//! Notices a job that runs but gets nowhere, and says what would help.
+
+use std::fmt::Write;
+
+use super::router::Flow;
+use super::status::{Status, TimeStatus};
+use crate::job::{Delivery, JoinKind, Plan};
+use crate::model::{Log, Millis, Timestamp};
+use crate::shard::Counters;
+use crate::time::{Activity, Valve};
+
+/// How long a state of affairs must last to be worth a warning.
+const PATIENCE: Millis = Millis(10_000);
+const REPEAT_AFTER: Millis = Millis(600_000);
+const FLOWING_RECORDS: u64 = 10;
+
+/// Gives nothing while the partition that holds the watermark is being read.
+pub fn why_time_stands(plan: &Plan, valve: &Valve) -> Option<String> {
+    let Some(holder) = valve.holder() else {
+        let stands = !plan.advance_when_idle && valve.watermark() != Timestamp::MAX;
+        return stands.then(|| "every input is idle; `advance-when-idle = true` lets time follow the clock".to_owned());
+    };
+    let name = &plan.inputs[holder.id.input.index()].name;
+    let reason = match (holder.activity, holder.rules.idle_after) {
+        (Activity::Flowing | Activity::Flushed, _) => return None,
+        (Activity::Blocked, _) => "its broker cannot be reached, or a producer's transaction is open".to_owned(),
+        (Activity::Idle, _) => "the input is idle but has `required = true`, so time waits for its producer".to_owned(),
+        (Activity::Quiet, Some(span)) => format!("it is quiet, and counts as idle after {span} (`idle-after`)"),
+        (Activity::Quiet, None) => "it is quiet; set `idle-after` on the input to let time pass it by".to_owned(),
+    };
+    Some(format!("partition {} of input `{name}` holds the watermark: {reason}", holder.id.number))
+}
+
+/// Warns when the watermark has stood still while something waits for it.
+pub struct StuckTime {
+    watermark: Option<Timestamp>,
+    warn_at: Timestamp,
+    warned: Option<String>,
+}
+
+impl StuckTime {
+    pub fn new(now: Timestamp) -> Self {
+        Self { watermark: None, warn_at: now + PATIENCE, warned: None }
+    }
+
+    pub fn check(&mut self, status: &Status, now: Timestamp, log: &Log) {
+        let TimeStatus { watermark, held_because, inputs } = &status.time;
+        if *watermark != self.watermark {
+            *self = Self { watermark: *watermark, ..Self::new(now) };
+        }
+        let due = if *held_because == self.warned { self.warn_at + REPEAT_AFTER } else { self.warn_at };
+        let Some(reason) = held_because.as_ref().filter(|_| now >= due && status.keys > 0) else { return };
+        let mut message = format!("event time stands at {}: {reason}.", watermark.unwrap_or(Timestamp::MIN));
+        for input in inputs {
+            if let Some(disorder) = input.disorder_p99_ms.map(Millis) {
+                write!(message, " Disorder of `{}` (p99): {disorder}.", input.name).ok();
+            }
+        }
+        log.warn(message);
+        (self.warn_at, self.warned) = (now + PATIENCE, held_because.clone());
+    }
+}
+
+/// Says so if a join has had records from two inputs for `lasted`, or to their end, and no match.
+pub fn nothing_matches(plan: &Plan, flows: &[Flow], done: &Counters, lasted: Option<Millis>) -> Option<String> {
+    let join = plan.join.as_ref().filter(|_| done.matches == 0)?;
+    let matches_wait = matches!(join.kind, JoinKind::Window { .. } | JoinKind::Temporal);
+    let had_its_chance = (done.timers > 0 || !matches_wait) && (done.records > 0 || plan.delivery == Delivery::Arrival);
+    let enough = match lasted {
+        None => 1,
+        Some(span) if span >= PATIENCE && had_its_chance => FLOWING_RECORDS,
+        Some(_) => return None,
+    };
+    let flowing = plan.inputs.iter().zip(flows).filter(|(_, flow)| flow.records >= enough);
+    let samples: Vec<_> = flowing
+        .map(|(input, flow)| format!("`{}` has keys like {:?}", input.name, String::from_utf8_lossy(&flow.sample_key)))
+        .collect();
+    (samples.len() > 1).then(|| {
+        format!("nothing has matched: {}. Check each input's `key`, and the join's time range", samples.join(", and "))
+    })
+}

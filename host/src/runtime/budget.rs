@@ -1,0 +1,28 @@
+//! How a job's `memory` is divided.
+
+use crate::job::Plan;
+
+const LEAST_PENDING_BYTES: usize = 256 * 1024;
+/// A transaction must stay well within its timeout, however much memory there is.
+const MOST_PENDING_BYTES: usize = 128 * 1024 * 1024;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    /// A shard's cached state.
+    pub cache_bytes: usize,
+    /// What a shard or the reader may hold for the next commit. At half of it, the commit comes early.
+    pub pending_bytes: usize,
+    /// RocksDB's cache and write buffers, where the job has the process to itself.
+    pub store_bytes: usize,
+}
+
+impl Budget {
+    pub fn of(plan: &Plan) -> Self {
+        let (all, shards) = (plan.memory_bytes, usize::from(plan.shards));
+        Self {
+            cache_bytes: all / 2 / shards,
+            pending_bytes: ((all / 8).min(MOST_PENDING_BYTES) / shards).max(LEAST_PENDING_BYTES),
+            store_bytes: all / 4,
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Runs jobs. Each has a thread that reads and coordinates and one that commits; the shards of all
+//! jobs share one pool of workers.
+
+mod advice;
+mod attempt;
+mod budget;
+mod control;
+mod crew;
+mod edges;
+mod handle;
+mod hot_keys;
+mod ledger;
+mod letters;
+mod observers;
+mod orders;
+mod pace;
+mod pool;
+mod program;
+mod reader;
+mod reporter;
+mod router;
+#[cfg(test)]
+mod simulation;
+mod status;
+mod supervisor;
+mod writer;
+
+pub use budget::Budget;
+pub use control::{Manifest, Reading};
+pub use edges::open_source;
+pub use handle::{Gate, Job, JobSpec, Usage, Verdict};
+pub use letters::KeptLetter;
+pub use observers::{Attachment, MakeObserver, Observers};
+pub use orders::{Replacement, Rows};
+pub use pool::{Pool, Share, lower_own_priority};
+pub use program::{Amendment, Committed, Draft, Peek, Program, Programs};
+pub use reader::{Reader, Supply};
+pub use status::{HotKey, InputStatus, PartitionStatus, Phase, ShardLoad, Status, TimeStatus};

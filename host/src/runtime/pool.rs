@@ -1,0 +1,209 @@
+//! The process's workers. They run every job's shards in short slices, fairly among shares.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+use rustix::process::Pid;
+use rustix::time::{ClockId, clock_gettime};
+
+/// How long a task may keep a worker, unless one call takes longer.
+pub const SLICE: Duration = Duration::from_millis(10);
+/// A share that had no work may then run this far ahead of the others.
+const REST_CREDIT: Duration = Duration::from_millis(200);
+/// A slice this long is stuck in a call. Its worker is replaced, and finishes at a low priority.
+const STUCK_AFTER: Duration = Duration::from_millis(100);
+const LOW_PRIORITY: i32 = 10;
+
+pub trait Task: Send + Sync {
+    /// Works for about [`SLICE`], and says whether it has more to do.
+    fn run_slice(&self) -> bool;
+}
+
+#[derive(Clone)]
+pub struct Pool(Arc<Inner>);
+
+struct Inner {
+    workers: usize,
+    state: Mutex<State>,
+    work_arrived: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    shares: BTreeMap<u64, Account>,
+    next_share: u64,
+    /// The weighted time of the share that was picked last.
+    clock: Duration,
+    /// The slices in progress, by their worker's number.
+    slices: BTreeMap<u64, (Instant, Option<Pid>)>,
+    next_worker: u64,
+}
+
+struct Account {
+    weight: u32,
+    /// Time used, divided by the weight.
+    used: Duration,
+    running: usize,
+    waiting: VecDeque<Arc<dyn Task>>,
+}
+
+impl Pool {
+    /// The workers live as long as the process.
+    pub fn new(workers: usize) -> Self {
+        let pool = Self(Arc::new(Inner { workers, state: Mutex::default(), work_arrived: Condvar::new() }));
+        (0..workers).for_each(|_| pool.0.add_worker(&mut pool.0.state.lock()));
+        pool
+    }
+
+    /// A pool in which one share's endless calls cannot keep the workers from the others.
+    pub fn among_strangers(workers: usize) -> Self {
+        let pool = Self::new(workers);
+        let inner = pool.0.clone();
+        spawn("pool-watch", move || {
+            loop {
+                thread::sleep(STUCK_AFTER / 4);
+                inner.replace_stuck_workers();
+            }
+        });
+        pool
+    }
+
+    pub fn workers(&self) -> usize {
+        self.0.workers
+    }
+
+    /// When shares compete, each gets time in proportion to its weight.
+    pub fn share(&self, weight: u32) -> Share {
+        let mut state = self.0.state.lock();
+        state.next_share += 1;
+        let (id, used) = (state.next_share, state.clock);
+        state.shares.insert(id, Account { weight: weight.max(1), used, running: 0, waiting: VecDeque::new() });
+        Share(Arc::new(Membership { pool: self.clone(), id }))
+    }
+}
+
+pub(super) fn spawn<T: Send + 'static>(name: &str, work: impl FnOnce() -> T + Send + 'static) -> thread::JoinHandle<T> {
+    thread::Builder::new().name(name.to_owned()).spawn(work).expect("the system has a thread to give")
+}
+
+impl Inner {
+    fn add_worker(self: &Arc<Self>, state: &mut State) {
+        state.next_worker += 1;
+        let (inner, number) = (self.clone(), state.next_worker);
+        spawn("worker", move || inner.work(number));
+    }
+
+    fn work(&self, number: u64) {
+        let thread = own_thread_id();
+        let mut state = self.state.lock();
+        loop {
+            let Some((share, task)) = state.pick(self.workers) else {
+                self.work_arrived.wait(&mut state);
+                continue;
+            };
+            let started = Instant::now();
+            state.slices.insert(number, (started, thread));
+            drop(state);
+            let unfinished = task.run_slice().then_some(task);
+            state = self.state.lock();
+            if let Some(account) = state.shares.get_mut(&share) {
+                account.running -= 1;
+                account.used += started.elapsed() / account.weight;
+                account.waiting.extend(unfinished);
+            }
+            if state.slices.remove(&number).is_none() {
+                self.work_arrived.notify_one();
+                return;
+            }
+        }
+    }
+
+    fn replace_stuck_workers(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        let stuck: Vec<_> = state.slices.extract_if(.., |_, (started, _)| started.elapsed() > STUCK_AFTER).collect();
+        for (_, (_, thread)) in stuck {
+            // A priority cannot be raised again without privileges, so that thread ends with its slice.
+            lower_priority(thread);
+            self.add_worker(&mut state);
+        }
+    }
+}
+
+/// For a thread whose work should give way to records.
+pub fn lower_own_priority() {
+    lower_priority(own_thread_id());
+}
+
+fn lower_priority(thread: Option<Pid>) {
+    if thread.is_some() {
+        rustix::process::setpriority_process(thread, LOW_PRIORITY).ok();
+    }
+}
+
+/// Only Linux gives a thread a priority of its own.
+fn own_thread_id() -> Option<Pid> {
+    Pid::from_raw(std::fs::read_link("/proc/thread-self").ok()?.file_name()?.to_str()?.parse().ok()?)
+}
+
+impl State {
+    fn pick(&mut self, workers: usize) -> Option<(u64, Arc<dyn Task>)> {
+        let ready = self.shares.iter_mut().filter(|(_, account)| !account.waiting.is_empty() && account.running < workers);
+        let (id, account) = ready.min_by_key(|(_, account)| account.used)?;
+        account.running += 1;
+        self.clock = self.clock.max(account.used);
+        Some((*id, account.waiting.pop_front()?))
+    }
+}
+
+/// One tenant's claim on the workers. Its jobs each hold a clone.
+#[derive(Clone)]
+pub struct Share(Arc<Membership>);
+
+struct Membership {
+    pool: Pool,
+    id: u64,
+}
+
+impl Share {
+    pub fn set_weight(&self, weight: u32) {
+        self.with_account(|account| account.weight = weight.max(1));
+    }
+
+    pub(super) fn submit(&self, task: &Weak<impl Task + 'static>) {
+        let Some(task) = task.upgrade() else { return };
+        self.with_account(|account| account.waiting.push_back(task));
+        self.0.pool.0.work_arrived.notify_one();
+    }
+
+    fn with_account(&self, change: impl FnOnce(&mut Account)) {
+        let mut state = self.0.pool.0.state.lock();
+        let earliest = state.clock.saturating_sub(REST_CREDIT);
+        let account = state.shares.get_mut(&self.0.id).expect("an account lives as long as its share");
+        account.used = account.used.max(earliest);
+        change(account);
+    }
+}
+
+/// Counts against a share what a thread outside the pool spends for it.
+pub(super) struct CpuMeter(Duration);
+
+impl CpuMeter {
+    pub fn start() -> Self {
+        Self(clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default())
+    }
+
+    pub fn charge(&mut self, share: &Share) {
+        let Self(before) = std::mem::replace(self, Self::start());
+        share.with_account(|account| account.used += self.0.saturating_sub(before) / account.weight);
+    }
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        let account = self.pool.0.state.lock().shares.remove(&self.id);
+        drop(account);
+    }
+}

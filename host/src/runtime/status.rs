@@ -1,0 +1,105 @@
+//! What a job says about itself.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::model::Timestamp;
+use crate::time::Activity;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    /// Taking the job over and restoring its state.
+    #[default]
+    Starting,
+    Running,
+    /// Waiting for an outage to end.
+    Waiting,
+    /// By request, by a quota or by `on-error`.
+    Paused,
+    /// It goes on from its last commit when it is resumed or given a new version.
+    Failed,
+    /// Every input has ended.
+    Finished,
+    Stopped,
+}
+
+/// Counts are of committed work, since this process started the job.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Status {
+    pub phase: Phase,
+    /// Why the job waits, is paused or throttled, or has failed.
+    pub cause: Option<String>,
+    /// The share of the changelog that has been restored, from 0 to 1.
+    pub restored: Option<f64>,
+    pub version: String,
+    pub records_in: u64,
+    /// Without `late` and `dead-letter`.
+    pub rows_out: u64,
+    pub late: u64,
+    pub dead_lettered: u64,
+    pub rows_by_output: BTreeMap<String, u64>,
+    pub time: TimeStatus,
+    pub keys: u64,
+    pub timers: u64,
+    pub state_bytes: u64,
+    pub keys_by_state_version: BTreeMap<u32, u64>,
+    pub hot_keys: Vec<HotKey>,
+    /// Says that records flow on two inputs of a join and none match.
+    pub warning: Option<String>,
+    /// Calls of the rule, for records and timers.
+    pub calls: u64,
+    pub key_reads: u64,
+    pub cache_misses: u64,
+    pub shards: Vec<ShardLoad>,
+    pub commits: u64,
+    pub commit_failures: u64,
+    /// Of all commits together.
+    pub commit_seconds: f64,
+    pub last_commit_at: Option<Timestamp>,
+    /// The longest that a shard stood still at the last swap.
+    pub switch_pause_seconds: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct TimeStatus {
+    /// Absent until every partition has had a record or gone idle.
+    pub watermark: Option<Timestamp>,
+    /// What keeps the watermark where it is, and which option would help.
+    pub held_because: Option<String>,
+    pub inputs: Vec<InputStatus>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct InputStatus {
+    pub name: String,
+    /// An `out-of-order` that would cover 99% of recent records.
+    pub disorder_p99_ms: Option<i64>,
+    pub partitions: Vec<PartitionStatus>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct PartitionStatus {
+    pub number: u32,
+    pub activity: Activity,
+    pub watermark: Option<Timestamp>,
+    pub holds_watermark: bool,
+    /// Unread records of a topic, or unread bytes of a file.
+    pub lag: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct HotKey {
+    pub key: String,
+    /// Of recent records, from 0 to 1.
+    pub share: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct ShardLoad {
+    pub calls: u64,
+    pub busy_seconds: f64,
+    pub keys: u64,
+}

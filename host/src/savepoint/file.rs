@@ -1,0 +1,153 @@
+//! A savepoint's bytes: a first line that names the format, blocks of rows, and a checksum.
+//!
+//! A block is its length (4 bytes, big-endian), then keys and values, each with its length in front.
+//! An empty block ends them, and the SHA-256 of all that came before follows it.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use sha2::{Digest, Sha256};
+
+use crate::model::wire::{self, Cursor};
+use crate::runtime::{Manifest, Reading};
+use crate::state::layout::{RowKey, STORE_END};
+use crate::state::{Changes, Direction, Store};
+
+const MAGIC: &str = "mortise-savepoint ";
+const FORMAT_VERSION: u32 = 1;
+const BLOCK_BYTES: usize = 1024 * 1024;
+/// A block ends with the row that fills it, and no row is near this size.
+const LARGEST_BLOCK: usize = 64 * BLOCK_BYTES;
+
+/// Writes the store as it stands when `begun` is called.
+pub(super) fn write(store: &dyn Store, begun: impl FnOnce(), out: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    let (mut checksum, mut block, mut begun, mut outcome) = (Sha256::new(), Vec::new(), Some(begun), Ok(()));
+    let mut first_line = format!("{MAGIC}{FORMAT_VERSION}\n");
+    let mut flush = |block: &mut Vec<u8>| {
+        let framed = [std::mem::take(&mut first_line).as_bytes(), &(block.len() as u32).to_be_bytes(), block].concat();
+        block.clear();
+        checksum.update(&framed);
+        out(&framed)
+    };
+    store.scan(&[], STORE_END, Direction::Ascending, &mut |key, value| {
+        if let Some(begun) = begun.take() {
+            begun();
+        }
+        if !RowKey::parse(key).is_ok_and(|key| key.is_local()) {
+            wire::put_bytes(&mut block, key);
+            wire::put_bytes(&mut block, value);
+        }
+        if block.len() >= BLOCK_BYTES {
+            outcome = flush(&mut block);
+        }
+        outcome.is_ok()
+    })?;
+    outcome?;
+    if !block.is_empty() {
+        flush(&mut block)?;
+    }
+    flush(&mut block)?;
+    out(&checksum.finalize())
+}
+
+/// A savepoint that has been read through once and found whole.
+#[derive(Clone)]
+pub struct Savepoint {
+    pub(super) name: String,
+    file: Arc<File>,
+    pub manifest: Manifest,
+    pub reading: Reading,
+}
+
+impl Savepoint {
+    pub(super) fn check(name: String, file: File) -> Result<Self> {
+        let (file, mut manifest, mut reading) = (Arc::new(file), None, Reading::default());
+        let mut read_through = || {
+            for rows in Blocks::open(file.clone())? {
+                for (key, row) in rows?.iter().filter_map(|(key, row)| Some((key, row?))) {
+                    if key == Manifest::key() {
+                        manifest = Some(Manifest::decode(row)?);
+                    } else if key == Reading::key() {
+                        reading = Reading::decode(row)?;
+                    }
+                }
+            }
+            manifest.take().context("it holds no job")
+        };
+        let manifest = read_through().with_context(|| format!("cannot use the savepoint {name}"))?;
+        Ok(Self { name, file, manifest, reading })
+    }
+
+    pub(super) fn blocks(&self) -> Result<Blocks> {
+        Blocks::open(self.file.clone())
+    }
+}
+
+/// Reads a file from its start, whoever else reads it.
+struct FromStart(Arc<File>, u64);
+
+impl Read for FromStart {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        self.0.read_at(buffer, self.1).inspect(|count| self.1 += *count as u64)
+    }
+}
+
+pub(super) struct Blocks {
+    from: BufReader<FromStart>,
+    /// Gone after the last block.
+    checksum: Option<Sha256>,
+}
+
+const INCOMPLETE: &str = "it is incomplete or damaged; copy it again, or use another";
+
+impl Blocks {
+    fn open(file: Arc<File>) -> Result<Self> {
+        let (mut from, mut first_line) = (BufReader::new(FromStart(file, 0)), Vec::new());
+        from.by_ref().take(64).read_until(b'\n', &mut first_line)?;
+        let Some(version) = first_line.strip_prefix(MAGIC.as_bytes()) else {
+            bail!("it is not a savepoint; `mortise savepoint --list` shows a job's savepoints")
+        };
+        let version = String::from_utf8_lossy(version.trim_ascii());
+        ensure!(
+            version.parse() == Ok(FORMAT_VERSION),
+            "it has format {version}, and this release reads format {FORMAT_VERSION}; use a later release"
+        );
+        Ok(Self { from, checksum: Some(Sha256::new_with_prefix(&first_line)) })
+    }
+
+    fn take_bytes(&mut self, length: usize) -> Result<Vec<u8>> {
+        ensure!(length <= LARGEST_BLOCK, INCOMPLETE);
+        let mut bytes = vec![0; length];
+        self.from.read_exact(&mut bytes).context(INCOMPLETE)?;
+        self.checksum.iter_mut().for_each(|checksum| checksum.update(&bytes));
+        Ok(bytes)
+    }
+
+    fn next_block(&mut self) -> Result<Option<Changes>> {
+        let length = u32::from_be_bytes(Cursor(&self.take_bytes(4)?).array()?);
+        let (block, mut rows) = (self.take_bytes(length as usize)?, Changes::default());
+        if block.is_empty() {
+            let expected = self.checksum.take().unwrap_or_default().finalize();
+            ensure!(self.take_bytes(expected.len())? == expected[..], INCOMPLETE);
+            return Ok(None);
+        }
+        let mut from = Cursor(&block);
+        while !from.is_empty() {
+            let (key, row) = from.bytes().ok().zip(from.bytes().ok()).context(INCOMPLETE)?;
+            rows.put(key, row);
+        }
+        Ok(Some(rows))
+    }
+}
+
+impl Iterator for Blocks {
+    type Item = Result<Changes>;
+
+    fn next(&mut self) -> Option<Result<Changes>> {
+        self.checksum.as_ref()?;
+        self.next_block().inspect_err(|_| self.checksum = None).transpose()
+    }
+}

@@ -1,0 +1,8 @@
+//! Savepoints: a job's whole state at one commit, as one file in a folder or an S3 bucket.
+
+mod file;
+mod restore;
+mod shelf;
+
+pub use file::Savepoint;
+pub use shelf::{Listed, Reason, Shelf, Taking};

@@ -1,0 +1,7 @@
+//! The rules by which partitions move event time. Nothing here does IO or reads a clock.
+
+mod disorder;
+mod valve;
+
+pub use disorder::Disorder;
+pub use valve::{Activity, PartitionClock, TimeRules, Valve};
