@@ -4,6 +4,7 @@
 
 pub mod cli;
 pub mod commit;
+pub mod deploy;
 pub mod files;
 pub mod format;
 pub mod job;
@@ -11,8 +12,12 @@ pub mod kafka;
 pub mod join;
 pub mod model;
 pub mod plugin;
+pub mod rocks;
+pub mod runtime;
+pub mod savepoint;
 pub mod shard;
 pub mod state;
+pub mod time;
 pub mod toolchain;
 
 pub use cli::main;

@@ -1,6 +1,15 @@
 //! The command line. Data goes to standard output and all else to standard error.
 
 mod build;
+mod check;
+mod foreground;
+mod local;
+mod reset;
+mod run;
+mod savepoint;
+mod state;
+mod terminal;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -17,6 +26,11 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Build(build::Build),
+    Check(check::Check),
+    Run(run::Run),
+    State(state::State),
+    Savepoint(savepoint::Savepoint),
+    Reset(reset::Reset),
 }
 
 /// Ends the process with this status, when a command has already said why.
@@ -28,12 +42,17 @@ pub(crate) struct Exit(pub u8);
 pub fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Build(command) => command.run(),
+        Command::Check(command) => command.run(),
+        Command::Run(command) => command.run(),
+        Command::State(command) => command.run(),
+        Command::Savepoint(command) => command.run(),
+        Command::Reset(command) => command.run(),
     };
     match outcome.map_err(anyhow::Error::downcast) {
         Ok(()) => ExitCode::SUCCESS,
         Err(Ok(Exit(status))) => status.into(),
         Err(Err(error)) => {
-            eprintln!("error: {error:#}");
+            eprintln!("error: {}", terminal::printable(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }

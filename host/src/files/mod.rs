@@ -1,11 +1,16 @@
 //! Files and pipes as inputs, and files as outputs.
 
+mod committer;
 mod fingerprint;
 mod header;
 mod input;
 mod mistakes;
+mod output_line;
+mod outputs;
 mod pipe;
 mod rows;
 mod table;
 
+pub use committer::FileCommitter;
 pub use input::open;
+pub use outputs::FileOutputs;

@@ -20,6 +20,7 @@ const OPTIONS: &[&str] = &[
     "call-state",
     "timer-chain",
     "log-rate",
+    "failed-percent",
 ];
 
 /// What the host can honour.
@@ -36,6 +37,7 @@ const HIGHEST: Ceilings = Ceilings {
         call_state_bytes: 1 << 30,
         timer_chain: 1_000_000_000,
         log_lines_per_second: 1_000_000,
+        failed_percent: 100,
     },
     memory_bytes: 1 << 40,
     shards: 1024,
@@ -68,6 +70,7 @@ pub(super) fn read(root: Section<'_>) -> Result<Limits> {
             "call-output" => limits.call_output_bytes = setting.size(1..=most.call_output_bytes)?,
             "call-state" => limits.call_state_bytes = setting.size(1..=most.call_state_bytes)?,
             "timer-chain" => limits.timer_chain = setting.number(1..=most.timer_chain)?,
+            "failed-percent" => limits.failed_percent = setting.number(0..=100)?,
             _ => limits.log_lines_per_second = setting.number(0..=most.log_lines_per_second)?,
         }
     }
@@ -77,6 +80,7 @@ pub(super) fn read(root: Section<'_>) -> Result<Limits> {
 fn lower_of(a: Limits, b: Limits) -> Limits {
     Limits {
         record_bytes: a.record_bytes.min(b.record_bytes),
+        failed_percent: a.failed_percent,
         json_depth: a.json_depth.min(b.json_depth),
         key_bytes: a.key_bytes.min(b.key_bytes),
         row_bytes: a.row_bytes.min(b.row_bytes),

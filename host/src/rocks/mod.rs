@@ -1,9 +1,9 @@
 //! The store on disk: one RocksDB database per job, all under one memory budget.
 
-use std::fs;
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, bail};
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, LogLevel, Options, ReadOptions, WriteBatch,
     WriteBufferManager, WriteOptions,
@@ -39,14 +39,21 @@ impl Rocks {
         let folder = database_folder(state_folder);
         fs::create_dir_all(&folder)
             .with_context(|| format!("cannot create the state folder {}", state_folder.display()))?;
-        let database = DB::open(&self.options(), &folder).map_err(|error| {
-            let shown = state_folder.display();
-            if error.as_ref().contains("/LOCK") {
-                return anyhow!("another process is using the state folder {shown}; stop it, or choose another folder");
-            }
-            explain(error).context(format!("cannot open the state folder {shown}"))
-        })?;
-        Ok(RocksStore { database })
+        let _lock = Self::lock(state_folder)?;
+        let database = DB::open(&self.options(), &folder).map_err(explain);
+        let database = database.with_context(|| format!("cannot open the state folder {}", state_folder.display()))?;
+        Ok(RocksStore { database, _lock })
+    }
+
+    /// Keeps other processes out of an existing store. RocksDB's own lock comes too late: by then
+    /// it has moved the running process's log aside.
+    pub fn lock(state_folder: &Path) -> Result<File> {
+        let (folder, shown) = (File::open(database_folder(state_folder))?, state_folder.display());
+        match folder.try_lock() {
+            Ok(()) => Ok(folder),
+            Err(TryLockError::Error(error)) => Err(error).context(format!("cannot lock the state folder {shown}")),
+            Err(TryLockError::WouldBlock) => bail!("another process is using the state folder {shown}; stop it first"),
+        }
     }
 
     fn options(&self) -> Options {
@@ -85,6 +92,7 @@ pub fn database_folder(state_folder: &Path) -> PathBuf {
 
 pub struct RocksStore {
     database: DB,
+    _lock: File,
 }
 
 /// RocksDB takes writes again by itself once there is room.

@@ -1,0 +1,51 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::local;
+use super::terminal::Terminal;
+use crate::commit::Routes;
+use crate::deploy::Version;
+use crate::job::{self, Destination, Origin};
+use crate::model::{DEAD_LETTER, LATE, MAIN};
+use crate::files;
+
+/// Check a job file and open its plugin, without touching Kafka.
+#[derive(clap::Args)]
+pub struct Check {
+    /// The job file, or a folder with a job.toml.
+    #[arg(default_value = ".")]
+    job: PathBuf,
+    /// Use this component or project instead of `plugin.path`.
+    #[arg(long, value_name = "FILE")]
+    plugin: Option<PathBuf>,
+}
+
+impl Check {
+    pub fn run(self) -> Result<()> {
+        let (plan, log) = (job::load(&self.job)?, Terminal::new(true).log());
+        for (id, input) in plan.inputs_by_id() {
+            // Opening a pipe would take records from it.
+            if matches!(&input.origin, Origin::File(path) if path.metadata().map_or(true, |found| found.is_file() || found.is_dir())) {
+                files::open(id, input, &plan.limits, None)?;
+            }
+        }
+        let version = Version::load(&local::candidate(&plan, self.plugin.as_deref())?, &plan, &local::compiler()?, &log)?;
+        let mut outputs = version.declarations().map_or_else(|| vec![MAIN.to_owned()], |declared| declared.outputs.clone());
+        outputs.retain(|output| output != LATE);
+        outputs.extend([LATE, DEAD_LETTER].map(str::to_owned));
+        for unused in plan.outputs.keys().filter(|routed| !outputs.contains(routed)) {
+            log.warn(format!("the job routes `{unused}`, but its rule has only these outputs: {}", outputs.join(", ")));
+        }
+        let routes = Routes::new(&plan, None);
+        for output in outputs {
+            match routes.of(&output) {
+                Destination::Topic(topic) => println!("{output:<12} topic {topic}"),
+                Destination::File(path) => println!("{output:<12} file {}", path.display()),
+                Destination::Terminal => println!("{output:<12} the terminal"),
+            }
+        }
+        eprintln!("The job is valid. Next: mortise run {}", self.job.display());
+        Ok(())
+    }
+}

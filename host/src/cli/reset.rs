@@ -1,0 +1,48 @@
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::local;
+use crate::rocks::{self, Rocks};
+use crate::{job, kafka};
+
+/// Delete a job's state, so that it starts afresh. Inputs, outputs and savepoints stay.
+#[derive(clap::Args)]
+pub struct Reset {
+    /// The job file, or a folder with a job.toml.
+    job: PathBuf,
+    /// The job's state folder.
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// Do not ask.
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Reset {
+    pub fn run(self) -> Result<()> {
+        let plan = job::load(&self.job)?;
+        let folder = self.state.filter(|folder| rocks::database_folder(folder).is_dir());
+        // Held until the end, since a job that is running on it must not lose it.
+        let lock = folder.as_deref().map(Rocks::lock).transpose()?;
+        let database = folder.as_deref().map(rocks::database_folder);
+        let in_kafka = if plan.kafka.is_some() { kafka::owned_by(&plan)? } else { Vec::new() };
+        let doomed: Vec<_> = database.iter().map(|path| format!("the folder {}", path.display())).chain(in_kafka.clone()).collect();
+        if doomed.is_empty() {
+            eprintln!("Job `{}` has nothing to delete. If it ran with --state, pass that folder.", plan.name);
+            return Ok(());
+        }
+        eprintln!("This deletes the state, timers and input positions of job `{}`:\n  {}", plan.name, doomed.join("\n  "));
+        local::confirm("Delete them?", self.yes)?;
+        if !in_kafka.is_empty() {
+            kafka::reset(&plan)?;
+        }
+        if let Some(path) = database {
+            fs::remove_dir_all(&path).with_context(|| format!("cannot delete {}", path.display()))?;
+        }
+        drop(lock);
+        eprintln!("Deleted. Next: mortise run {}", self.job.display());
+        Ok(())
+    }
+}

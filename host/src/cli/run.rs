@@ -1,0 +1,98 @@
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::foreground::{self, Foreground};
+use super::local::{self, StateFolder};
+use super::terminal::Terminal;
+use super::watch::Watch;
+use crate::commit::Routes;
+use crate::deploy::{Host, LiveJob, Start};
+use crate::job::{self, Origin, Plan};
+use crate::rocks::Rocks;
+use crate::runtime::{Budget, Observers, Pool};
+use crate::savepoint::Savepoint;
+
+/// Run a job until its inputs end or it is stopped.
+#[derive(clap::Args)]
+pub struct Run {
+    /// The job file, or a folder with a job.toml.
+    #[arg(default_value = ".")]
+    job: PathBuf,
+    /// Use this component or project instead of `plugin.path`.
+    #[arg(long, value_name = "FILE")]
+    plugin: Option<PathBuf>,
+    /// Swap the rule whenever the job file, the component or its sources change.
+    #[arg(long)]
+    watch: bool,
+    #[command(flatten)]
+    options: RunOptions,
+}
+
+#[derive(clap::Args)]
+pub struct RunOptions {
+    /// Write each output that the job does not route elsewhere to DIR/NAME.jsonl.
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Keep the state here, so that a later run goes on from it.
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// How many threads run the rule [default: one per core].
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    workers: Option<u16>,
+    /// Start from this savepoint, a file or an s3:// URL.
+    #[arg(long, value_name = "LOCATION")]
+    from_savepoint: Option<String>,
+    /// At the end, write the job's status and its running time to this file, as JSON.
+    #[arg(long, value_name = "FILE")]
+    summary: Option<PathBuf>,
+}
+
+impl Run {
+    pub fn run(self) -> Result<()> {
+        let file = job::locate(&self.job)?;
+        let watch = self.watch.then(|| Watch::begin(&file, self.plugin.as_deref()));
+        self.options.run(job::load(&file)?, self.plugin.as_deref(), watch)
+    }
+}
+
+impl RunOptions {
+    pub(super) fn run(self, plan: Plan, plugin: Option<&Path>, watch: Option<Watch>) -> Result<()> {
+        let terminal = Terminal::new(self.out.is_none() && !plan.reads_topics());
+        let plan = Arc::new(plan);
+        let candidate = local::candidate(&plan, plugin)?;
+        let from_savepoint = self.from_savepoint.as_deref().map(Savepoint::open).transpose()?;
+        let folder = StateFolder::at(self.state.as_deref())?;
+        let store = Arc::new(Rocks::new(Budget::of(&plan).store_bytes).open(folder.path())?);
+        let workers = self.workers.map_or_else(local::cores, usize::from);
+        let (share, compile) = (Pool::new(workers).share(1), local::compiler()?);
+        let host = Host { share, workers, compile, gate: None, log: terminal.log() };
+        let start = Start {
+            routes: Routes::new(&plan, self.out),
+            store,
+            durable: self.state.is_some(),
+            candidate,
+            by: local::user(),
+            shelf: folder.shelf(&plan),
+            from_savepoint,
+            observers: Observers::default(),
+            paused: false,
+            plan: plan.clone(),
+        };
+        let live = Arc::new(LiveJob::start(host, start)?);
+        let can_be_repaired = watch.is_some() || never_ends(&plan);
+        watch.map(|watch| watch.deploy_changes_to(&live)).transpose()?;
+
+        let ending = Foreground { live: &live, terminal: &terminal, can_be_repaired }.attend()?;
+        if let Some(file) = &self.summary {
+            let summary = serde_json::to_vec_pretty(&ending)?;
+            std::fs::write(file, summary).with_context(|| format!("cannot write {}", file.display()))?;
+        }
+        foreground::conclude(&ending)
+    }
+}
+
+fn never_ends(plan: &Plan) -> bool {
+    plan.inputs.iter().any(|input| matches!(&input.origin, Origin::Topic(topic) if !topic.stop_at_end))
+}

@@ -1,0 +1,80 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use indicatif::{HumanBytes, HumanCount};
+
+use super::local::StateFolder;
+use super::terminal::printable;
+use crate::job;
+use crate::model::{Timer, Timestamp};
+use crate::state::inspect::{self, KeyView, Overview};
+
+/// Show one key's state and timers, or what a whole job holds.
+#[derive(clap::Args)]
+pub struct State {
+    /// The job file, or a folder with a job.toml.
+    job: PathBuf,
+    /// The key: its field's text, or a JSON array of strings for several fields.
+    key: Option<String>,
+    /// The job's state folder. Without it, state is read from the job's changelog.
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// How many keys, timers or map entries to list.
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    limit: u16,
+    #[arg(long)]
+    json: bool,
+}
+
+impl State {
+    pub fn run(self) -> Result<()> {
+        let folder = StateFolder::at(self.state.as_deref())?;
+        let (store, manifest) = folder.last_commit(&job::load(&self.job)?)?;
+        match &self.key {
+            Some(key) => {
+                let view = inspect::key(&*store, manifest.shards, key.as_bytes(), self.limit.into())?;
+                let view = view.with_context(|| format!("key {key:?} has no state and no timers"))?;
+                if self.json { println!("{}", serde_json::to_string_pretty(&view)?) } else { print_key(&view) }
+            }
+            None => {
+                let overview = inspect::overview(&*store, self.limit.into())?;
+                if self.json { println!("{}", serde_json::to_string_pretty(&overview)?) } else { print_overview(&overview) }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn describe(Timer { domain, at, name }: &Timer) -> String {
+    format!("{at} {domain}{}", name.as_ref().map(|name| format!(" {name:?}")).unwrap_or_default())
+}
+
+pub(super) fn print_key(view: &KeyView) {
+    let expiry = |expires: Option<Timestamp>| expires.map(|at| format!("  (expires {at})")).unwrap_or_default();
+    let mut lines = vec![format!("state version {}", view.state_version)];
+    lines.extend(view.values.iter().map(|(name, held)| format!("value  {name} = {}{}", held.value, expiry(held.expires))));
+    for (name, entries) in &view.maps {
+        lines.extend(entries.iter().map(|entry| format!("map    {name}[{}] = {}{}", entry.key, entry.value, expiry(entry.expires))));
+    }
+    lines.extend(view.timers.iter().map(|timer| format!("timer  {}", describe(timer))));
+    for held in &view.held {
+        lines.push(format!("held   {} {}", held.at, held.value.as_ref().map_or("(deleted)", |value| value.get())));
+    }
+    lines.extend(view.truncated.then(|| "There are more entries; raise --limit to see them.".to_owned()));
+    lines.iter().for_each(|line| println!("{}", printable(line)));
+}
+
+pub(super) fn print_overview(Overview { totals, states, held_records, largest_keys, next_timers }: &Overview) {
+    let (keys, timers, held) = (HumanCount(totals.keys), HumanCount(totals.timers), HumanCount(*held_records));
+    println!("{keys} keys, {timers} timers, {held} held records, {}", HumanBytes(totals.bytes));
+    let section = |title: &str, lines: Vec<String>| {
+        if !lines.is_empty() {
+            println!("\n{title}\n  {}", lines.join("\n  "));
+        }
+    };
+    let size = |bytes: u64| format!("{:>11}", HumanBytes(bytes).to_string());
+    let states = states.iter().map(|(name, held)| format!("{}  {name} ({} entries)", size(held.bytes), HumanCount(held.entries)));
+    section("State", states.collect());
+    section("Largest keys", largest_keys.iter().map(|key| format!("{}  {:?}", size(key.bytes), key.key)).collect());
+    section("Next timers", next_timers.iter().map(|next| format!("{}  key {:?}", describe(&next.timer), next.key)).collect());
+}

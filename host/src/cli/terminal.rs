@@ -1,0 +1,76 @@
+//! Log lines and progress on standard error.
+
+use std::io::{IsTerminal, stderr, stdout};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
+
+use crate::model::{Level, Log, LogLine};
+
+/// Where standard error is a file, progress is a line now and then: soon, and then ever more rarely.
+const FIRST_PROGRESS_LINE: Duration = Duration::from_secs(2);
+const RAREST_PROGRESS_LINE: Duration = Duration::from_secs(300);
+
+pub struct Terminal {
+    bar: ProgressBar,
+    redraws: bool,
+    last_line: Mutex<(Instant, Duration)>,
+}
+
+/// Keeps a record's or a plugin's text from driving the terminal, or from passing for a line of the host's.
+pub fn printable(text: &str) -> String {
+    let spell = |character: char| match character {
+        '\n' => "\n  ".to_owned(),
+        '\t' => character.to_string(),
+        _ if character.is_control() => character.escape_default().to_string(),
+        _ => character.to_string(),
+    };
+    text.trim_end().chars().map(spell).collect()
+}
+
+pub fn render(line: &LogLine) -> String {
+    let level = match line.level {
+        Level::Trace => "trace",
+        Level::Debug => "debug",
+        Level::Info => "info",
+        Level::Warn => "warning",
+        Level::Error => "error",
+    };
+    let origin = match (&line.version, &line.key) {
+        (Some(version), Some(key)) => format!(" [plugin {version}, key {key:?}]"),
+        (Some(version), None) => format!(" [plugin {version}]"),
+        (None, _) => String::new(),
+    };
+    format!("{} {level}{origin}: {}", line.at, printable(&line.message))
+}
+
+impl Terminal {
+    /// Where the job `prints_rows` on the same terminal, a line that is redrawn would garble them.
+    pub fn new(prints_rows: bool) -> Self {
+        let redraws = stderr().is_terminal() && !(prints_rows && stdout().is_terminal());
+        let style = ProgressStyle::with_template("{spinner} {wide_msg}").expect("the template is valid");
+        let bar = if redraws { ProgressBar::new_spinner().with_style(style) } else { ProgressBar::hidden() };
+        Self { bar, redraws, last_line: Mutex::new((Instant::now(), FIRST_PROGRESS_LINE)) }
+    }
+
+    pub fn log(&self) -> Log {
+        let bar = self.bar.clone();
+        Log::to(move |line| bar.suspend(|| eprintln!("{}", render(&line))))
+    }
+
+    pub fn show_progress(&self, progress: &str) {
+        let (last, gap) = &mut *self.last_line.lock();
+        let progress = printable(progress.lines().next().unwrap_or_default());
+        if self.redraws {
+            self.bar.set_message(progress);
+        } else if last.elapsed() >= *gap {
+            self.log().info(progress);
+            (*last, *gap) = (Instant::now(), (*gap * 2).min(RAREST_PROGRESS_LINE));
+        }
+    }
+
+    pub fn end_progress(&self) {
+        self.bar.finish_and_clear();
+    }
+}

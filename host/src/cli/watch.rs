@@ -1,0 +1,67 @@
+//! `--watch`: deploys the job file's rule whenever one of its files changes.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+
+use super::local;
+use crate::deploy::LiveJob;
+use crate::{job, toolchain};
+
+const POLL: Duration = Duration::from_millis(200);
+
+type Stamps = Vec<(PathBuf, Option<(SystemTime, u64)>)>;
+
+pub struct Watch {
+    job_file: PathBuf,
+    plugin: Option<PathBuf>,
+    deployed: Stamps,
+}
+
+impl Watch {
+    /// Call it before the files are first read, so that no change is missed.
+    pub fn begin(job_file: &Path, plugin: Option<&Path>) -> Self {
+        let watch = Self { job_file: job_file.to_owned(), plugin: plugin.map(Path::to_owned), deployed: Vec::new() };
+        Self { deployed: watch.stamps(), ..watch }
+    }
+
+    fn stamps(&self) -> Stamps {
+        let plan = job::load(&self.job_file).ok();
+        let plugin = self.plugin.as_deref().or_else(|| local::plugin_path(plan.as_ref()?, None));
+        let mut files = match plugin {
+            Some(project) if project.is_dir() => toolchain::sources(project).unwrap_or_default(),
+            component => component.map(Path::to_owned).into_iter().collect(),
+        };
+        files.push(self.job_file.clone());
+        let stamp = |file: &Path| file.metadata().and_then(|found| Ok((found.modified()?, found.len()))).ok();
+        files.into_iter().map(|file| (file.clone(), stamp(&file))).collect()
+    }
+
+    /// Watches in the background for as long as the job exists.
+    pub fn deploy_changes_to(mut self, live: &Arc<LiveJob>) -> Result<()> {
+        let (live, mut seen) = (Arc::downgrade(live), self.deployed.clone());
+        let watch = move || {
+            loop {
+                thread::sleep(POLL);
+                let Some(live) = live.upgrade() else { return };
+                // Files that are the same twice running are no longer being written.
+                let before = std::mem::replace(&mut seen, self.stamps());
+                if seen == before && seen != self.deployed {
+                    self.deployed = before;
+                    if let Err(error) = self.deploy(&live) {
+                        live.job.spec.log.error(format!("the change was refused, and the old version runs on: {error:#}"));
+                    }
+                }
+            }
+        };
+        Ok(thread::Builder::new().name("watch".to_owned()).spawn(watch).map(drop)?)
+    }
+
+    fn deploy(&self, live: &LiveJob) -> Result<()> {
+        let plan = job::load(&self.job_file)?;
+        live.deploy(local::candidate(&plan, self.plugin.as_deref())?, &local::user(), Some(&plan)).map(drop)
+    }
+}
