@@ -6,9 +6,9 @@ use super::local;
 use super::terminal::Terminal;
 use crate::commit::Routes;
 use crate::deploy::Version;
+use crate::files;
 use crate::job::{self, Destination, Origin};
 use crate::model::{DEAD_LETTER, LATE, MAIN};
-use crate::files;
 
 /// Check a job file and open its plugin, without touching Kafka.
 #[derive(clap::Args)]
@@ -26,12 +26,15 @@ impl Check {
         let (plan, log) = (job::load(&self.job)?, Terminal::new(true).log());
         for (id, input) in plan.inputs_by_id() {
             // Opening a pipe would take records from it.
-            if matches!(&input.origin, Origin::File(path) if path.metadata().map_or(true, |found| found.is_file() || found.is_dir())) {
+            if matches!(&input.origin, Origin::File(path) if path.metadata().map_or(true, |found| found.is_file() || found.is_dir()))
+            {
                 files::open(id, input, &plan.limits, None)?;
             }
         }
-        let version = Version::load(&local::candidate(&plan, self.plugin.as_deref())?, &plan, &local::compiler()?, &log)?;
-        let mut outputs = version.declarations().map_or_else(|| vec![MAIN.to_owned()], |declared| declared.outputs.clone());
+        let version =
+            Version::load(&local::candidate(&plan, self.plugin.as_deref())?, &plan, &local::compiler()?, &log)?;
+        let mut outputs =
+            version.declarations().map_or_else(|| vec![MAIN.to_owned()], |declared| declared.outputs.clone());
         outputs.retain(|output| output != LATE);
         outputs.extend([LATE, DEAD_LETTER].map(str::to_owned));
         for unused in plan.outputs.keys().filter(|routed| !outputs.contains(routed)) {

@@ -55,7 +55,9 @@ impl Foreground<'_> {
                 Phase::Paused if !self.can_be_repaired => break status,
                 Phase::Paused if phase != Phase::Paused => {
                     let cause = status.cause.as_deref().unwrap_or_default();
-                    job.spec.log.error(format!("paused: {cause}. A repaired rule resumes the job: see `mortise deploy`"));
+                    job.spec
+                        .log
+                        .error(format!("paused: {cause}. A repaired rule resumes the job: see `mortise deploy`"));
                 }
                 Phase::Running if job.spec.plan.reads_topics() && !std::mem::replace(&mut announced, true) => {
                     job.spec.log.info(format!("job `{}` is running; Ctrl-C commits and stops it", job.spec.plan.name));
@@ -76,7 +78,8 @@ impl Foreground<'_> {
 }
 
 fn counts(status: &Status, seconds: f64) -> String {
-    let [read, out, late, dead] = [status.records_in, status.rows_out, status.late, status.dead_lettered].map(HumanCount);
+    let [read, out, late, dead] =
+        [status.records_in, status.rows_out, status.late, status.dead_lettered].map(HumanCount);
     let rate = HumanCount((status.records_in as f64 / seconds) as u64);
     format!("{read} in, {out} out, {late} late, {dead} dead-lettered; {rate} events/s")
 }
@@ -86,7 +89,9 @@ fn progress(status: &Status, elapsed: Duration) -> String {
         (Some(share), _) => format!("restoring state from the changelog: {:.0}%", share * 100.0),
         (None, Some(cause)) => cause.clone(),
         (None, None) if status.phase == Phase::Starting => "starting".to_owned(),
-        (None, None) => format!("{}; {} of state", counts(status, elapsed.as_secs_f64()), HumanBytes(status.state_bytes)),
+        (None, None) => {
+            format!("{}; {} of state", counts(status, elapsed.as_secs_f64()), HumanBytes(status.state_bytes))
+        }
     }
 }
 

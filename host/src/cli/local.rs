@@ -56,8 +56,14 @@ pub fn component(path: &Path) -> Result<Arc<[u8]>> {
     let file = File::open(&path).with_context(|| {
         format!("cannot open the plugin {shown}; build it with `mortise build FOLDER -o {shown}`, or correct the path")
     })?;
-    file.take(LARGEST_COMPONENT + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read the plugin {shown}"))?;
-    ensure!(bytes.len() as u64 <= LARGEST_COMPONENT, "the plugin {shown} is over the limit of {}", HumanBytes(LARGEST_COMPONENT));
+    file.take(LARGEST_COMPONENT + 1)
+        .read_to_end(&mut bytes)
+        .with_context(|| format!("cannot read the plugin {shown}"))?;
+    ensure!(
+        bytes.len() as u64 <= LARGEST_COMPONENT,
+        "the plugin {shown} is over the limit of {}",
+        HumanBytes(LARGEST_COMPONENT)
+    );
     Ok(bytes.into())
 }
 
@@ -96,12 +102,18 @@ impl StateFolder {
 
     pub fn shelf(&self, plan: &Plan) -> Shelf {
         let inside = || self.path().join("savepoints").display().to_string();
-        Shelf { location: plan.savepoints.location.clone().unwrap_or_else(inside), job: plan.name.clone(), keep: plan.savepoints.keep }
+        Shelf {
+            location: plan.savepoints.location.clone().unwrap_or_else(inside),
+            job: plan.name.clone(),
+            keep: plan.savepoints.keep,
+        }
     }
 
     /// The last commit of a job that this process does not run: from its folder or its changelog.
     pub fn last_commit(&self, plan: &Plan) -> Result<(Arc<dyn Store>, Manifest)> {
-        let open = || Rocks::new(Budget::of(plan).store_bytes).open(self.path()).map(|store| Arc::new(store) as Arc<dyn Store>);
+        let open = || {
+            Rocks::new(Budget::of(plan).store_bytes).open(self.path()).map(|store| Arc::new(store) as Arc<dyn Store>)
+        };
         let is_stored = rocks::database_folder(self.path()).is_dir();
         let has_changelog = Routes::new(plan, None).reach_a_topic() && !kafka::owned_by(plan)?.is_empty();
         let missing = || match self {
@@ -112,7 +124,7 @@ impl StateFolder {
         let store = open()?;
         if has_changelog {
             let terminal = Terminal::new(false);
-            kafka::follow(plan, store.clone(), &mut |done, total| {
+            kafka::follow(plan, &*store, &mut |done, total| {
                 terminal.show_progress(&format!("reading the changelog: {done} of {total} records"));
                 true
             })?;

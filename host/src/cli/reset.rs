@@ -28,12 +28,17 @@ impl Reset {
         let lock = folder.as_deref().map(Rocks::lock).transpose()?;
         let database = folder.as_deref().map(rocks::database_folder);
         let in_kafka = if plan.kafka.is_some() { kafka::owned_by(&plan)? } else { Vec::new() };
-        let doomed: Vec<_> = database.iter().map(|path| format!("the folder {}", path.display())).chain(in_kafka.clone()).collect();
+        let doomed: Vec<_> =
+            database.iter().map(|path| format!("the folder {}", path.display())).chain(in_kafka.clone()).collect();
         if doomed.is_empty() {
             eprintln!("Job `{}` has nothing to delete. If it ran with --state, pass that folder.", plan.name);
             return Ok(());
         }
-        eprintln!("This deletes the state, timers and input positions of job `{}`:\n  {}", plan.name, doomed.join("\n  "));
+        eprintln!(
+            "This deletes the state, timers and input positions of job `{}`:\n  {}",
+            plan.name,
+            doomed.join("\n  ")
+        );
         local::confirm("Delete them?", self.yes)?;
         if !in_kafka.is_empty() {
             kafka::reset(&plan)?;

@@ -56,7 +56,9 @@ pub(super) fn print_list(listed: &[Listed], json: bool) -> Result<()> {
     if json {
         println!("{}", serde_json::to_string_pretty(listed)?);
     } else {
-        listed.iter().for_each(|one| println!("{}  {:>11}  {}", one.taken_at, HumanBytes(one.bytes).to_string(), one.location));
+        listed
+            .iter()
+            .for_each(|one| println!("{}  {:>11}  {}", one.taken_at, HumanBytes(one.bytes).to_string(), one.location));
     }
     Ok(())
 }

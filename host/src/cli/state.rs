@@ -38,7 +38,11 @@ impl State {
             }
             None => {
                 let overview = inspect::overview(&*store, self.limit.into())?;
-                if self.json { println!("{}", serde_json::to_string_pretty(&overview)?) } else { print_overview(&overview) }
+                if self.json {
+                    println!("{}", serde_json::to_string_pretty(&overview)?)
+                } else {
+                    print_overview(&overview)
+                }
             }
         }
         Ok(())
@@ -52,9 +56,15 @@ fn describe(Timer { domain, at, name }: &Timer) -> String {
 pub(super) fn print_key(view: &KeyView) {
     let expiry = |expires: Option<Timestamp>| expires.map(|at| format!("  (expires {at})")).unwrap_or_default();
     let mut lines = vec![format!("state version {}", view.state_version)];
-    lines.extend(view.values.iter().map(|(name, held)| format!("value  {name} = {}{}", held.value, expiry(held.expires))));
+    lines.extend(
+        view.values.iter().map(|(name, held)| format!("value  {name} = {}{}", held.value, expiry(held.expires))),
+    );
     for (name, entries) in &view.maps {
-        lines.extend(entries.iter().map(|entry| format!("map    {name}[{}] = {}{}", entry.key, entry.value, expiry(entry.expires))));
+        lines.extend(
+            entries
+                .iter()
+                .map(|entry| format!("map    {name}[{}] = {}{}", entry.key, entry.value, expiry(entry.expires))),
+        );
     }
     lines.extend(view.timers.iter().map(|timer| format!("timer  {}", describe(timer))));
     for held in &view.held {
@@ -73,8 +83,13 @@ pub(super) fn print_overview(Overview { totals, states, held_records, largest_ke
         }
     };
     let size = |bytes: u64| format!("{:>11}", HumanBytes(bytes).to_string());
-    let states = states.iter().map(|(name, held)| format!("{}  {name} ({} entries)", size(held.bytes), HumanCount(held.entries)));
+    let states = states
+        .iter()
+        .map(|(name, held)| format!("{}  {name} ({} entries)", size(held.bytes), HumanCount(held.entries)));
     section("State", states.collect());
     section("Largest keys", largest_keys.iter().map(|key| format!("{}  {:?}", size(key.bytes), key.key)).collect());
-    section("Next timers", next_timers.iter().map(|next| format!("{}  key {:?}", describe(&next.timer), next.key)).collect());
+    section(
+        "Next timers",
+        next_timers.iter().map(|next| format!("{}  key {:?}", describe(&next.timer), next.key)).collect(),
+    );
 }

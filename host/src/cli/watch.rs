@@ -52,7 +52,10 @@ impl Watch {
                 if seen == before && seen != self.deployed {
                     self.deployed = before;
                     if let Err(error) = self.deploy(&live) {
-                        live.job.spec.log.error(format!("the change was refused, and the old version runs on: {error:#}"));
+                        live.job
+                            .spec
+                            .log
+                            .error(format!("the change was refused, and the old version runs on: {error:#}"));
                     }
                 }
             }

@@ -24,7 +24,9 @@ pub fn save(store: &dyn Store, digest: &str, candidate: &Candidate, changes: &mu
     if let Some(component) = &candidate.component
         && store.get(&chunk_key(digest, 0))?.is_none()
     {
-        (0..).zip(component.chunks(CHUNK_BYTES)).for_each(|(number, chunk)| changes.put(&chunk_key(digest, number), chunk));
+        (0..)
+            .zip(component.chunks(CHUNK_BYTES))
+            .for_each(|(number, chunk)| changes.put(&chunk_key(digest, number), chunk));
     }
     Ok(())
 }
@@ -50,6 +52,9 @@ pub fn load(store: &dyn Store, deployment: &Deployment) -> Result<Candidate> {
         true
     })?;
     let version = &deployment.version;
-    ensure!(plugin::digest(&bytes) == deployment.digest, "the component of version {version} is no longer kept; deploy it again");
+    ensure!(
+        plugin::digest(&bytes) == deployment.digest,
+        "the component of version {version} is no longer kept; deploy it again"
+    );
     Ok(Candidate { component: Some(Arc::from(bytes)), config })
 }

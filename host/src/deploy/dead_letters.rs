@@ -37,7 +37,13 @@ pub fn list_dead_letters(store: &dyn Store, inputs: &[String], most: usize) -> R
         kept.len() < most
     })?;
     let view = |KeptLetter { number, failed_at, version, letter }| {
-        Ok(DeadLetterView { number, failed_at, version, retriable: letter.retry()?.is_some(), row: letter.to_json(inputs)? })
+        Ok(DeadLetterView {
+            number,
+            failed_at,
+            version,
+            retriable: letter.retry()?.is_some(),
+            row: letter.to_json(inputs)?,
+        })
     };
     kept.into_iter().map(view).collect()
 }

@@ -157,7 +157,8 @@ impl LiveJob {
         let probation = probation_until.map(|until| Probation { deployment: deployment.id, until, old });
         let program = probation::program(self.plan(), &new, probation, self.workers)?;
         let (base, from_job_file) = (current.id, from_job_file.is_some());
-        let deployment = self.switch(Switch { base, deployment, candidate: Some(candidate), program, from_job_file })?;
+        let deployment =
+            self.switch(Switch { base, deployment, candidate: Some(candidate), program, from_job_file })?;
         Ok(Deployed { deployment, changed: true, warnings })
     }
 
@@ -174,9 +175,12 @@ impl LiveJob {
                 return Ok(Amendment::default());
             }
             let current = history.current().filter(|current| current.id == switch.base);
-            let current = current.context("the job changed its version meanwhile; look at its history, and try again")?;
+            let current =
+                current.context("the job changed its version meanwhile; look at its history, and try again")?;
             let being_written = committed.running.then_some(current.state_version);
-            switch.deployment.check_reads(committed.totals.keys_by_state_version.keys().copied().chain(being_written))?;
+            switch
+                .deployment
+                .check_reads(committed.totals.keys_by_state_version.keys().copied().chain(being_written))?;
             if let Some(candidate) = &switch.candidate {
                 components::save(store, &switch.deployment.digest, candidate, &mut changes)?;
                 switch.deployment.savepoint = take_in_background(&shelf, committed, &savepoints, &versions.log)?;
@@ -189,7 +193,11 @@ impl LiveJob {
             Ok(Amendment { changes, program: Some(switch.program.clone()), retries: Vec::new() })
         }))?;
         self.versions.log.info(format!("now running version {version}"));
-        self.history()?.deployments.into_iter().find(|known| known.id == id).context("the job's state was replaced meanwhile")
+        self.history()?
+            .deployments
+            .into_iter()
+            .find(|known| known.id == id)
+            .context("the job's state was replaced meanwhile")
     }
 
     /// Takes a savepoint of all that the job has done so far.
@@ -229,7 +237,12 @@ fn report(taking: Taking, log: &Log) {
     }
 }
 
-fn take_in_background(shelf: &Shelf, committed: &Committed<'_>, all: &Mutex<Vec<Taking>>, log: &Log) -> Result<Option<String>> {
+fn take_in_background(
+    shelf: &Shelf,
+    committed: &Committed<'_>,
+    all: &Mutex<Vec<Taking>>,
+    log: &Log,
+) -> Result<Option<String>> {
     let mut all = all.lock();
     all.extract_if(.., |taking| taking.is_finished()).for_each(|taking| report(taking, log));
     if all.len() >= MOST_SAVEPOINTS_AT_ONCE {

@@ -30,7 +30,12 @@ pub struct Probation {
 }
 
 /// A program with `warm` instances made ahead, so that no record waits for one.
-pub fn program(plan: &Arc<Plan>, version: &Arc<Version>, probation: Option<Probation>, warm: usize) -> Result<Arc<Program>> {
+pub fn program(
+    plan: &Arc<Plan>,
+    version: &Arc<Version>,
+    probation: Option<Probation>,
+    warm: usize,
+) -> Result<Arc<Program>> {
     let migrate_from = probation.as_ref().map_or(Timestamp::MIN, |probation| probation.until);
     let (plan, own_version) = (plan.clone(), version.clone());
     let around = move |new: Option<Instance>| match &probation {
@@ -109,7 +114,8 @@ impl Merge for Watched {
     fn merge(&mut self, call: &Call<'_>, matched: &Match<'_>) -> CallResult<Option<&Merged>> {
         match self.new.merge(call, matched) {
             Err(CallError::Failed(cause)) if Timestamp::now() < self.probation.until => {
-                let under_old = self.probation.old.instance().map_or(Ok(()), |mut old| old.merge(call, matched).map(drop));
+                let under_old =
+                    self.probation.old.instance().map_or(Ok(()), |mut old| old.merge(call, matched).map(drop));
                 self.probation.judge(call, cause, under_old)
             }
             outcome => outcome,

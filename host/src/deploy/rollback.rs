@@ -29,7 +29,8 @@ impl LiveJob {
         let _turn = self.changing.lock();
         let (history, current) = self.settled_history()?;
         let deployment = previous(&history)?.repeated(by, format!("rolled back from {}", current.version));
-        let program = probation::program(self.plan(), &self.versions.of(&deployment, self.store())?, None, self.workers)?;
+        let program =
+            probation::program(self.plan(), &self.versions.of(&deployment, self.store())?, None, self.workers)?;
         self.switch(Switch { base: current.id, deployment, candidate: None, program, from_job_file: false })
     }
 
@@ -55,7 +56,11 @@ impl LiveJob {
             let started_from = Manifest::load(self.store())?.and_then(|manifest| manifest.started_from);
             self.job.replace_state(savepoint.replacement(self.plan(), started_from, overrides)?)?;
             self.settled_history()?;
-            self.versions.log.warn(format!("returned to version {} and its state: {}", rewind.version, rewind.repeats.join("; ")));
+            self.versions.log.warn(format!(
+                "returned to version {} and its state: {}",
+                rewind.version,
+                rewind.repeats.join("; ")
+            ));
         }
         Ok(rewind)
     }

@@ -43,7 +43,10 @@ impl Version {
     pub fn load(candidate: &Candidate, plan: &Plan, compile: &Compile, log: &Log) -> Result<Arc<Self>> {
         let config = candidate.config.clone();
         let Some(bytes) = &candidate.component else {
-            anyhow::ensure!(plan.join.is_some(), "the job has no rule: set `plugin.path`, pass --plugin, or add a `[join]`");
+            anyhow::ensure!(
+                plan.join.is_some(),
+                "the job has no rule: set `plugin.path`, pass --plugin, or add a `[join]`"
+            );
             return Ok(Arc::new(Self { label: String::new(), digest: String::new(), config, plugin: None }));
         };
         let digest = plugin::digest(bytes);

@@ -57,7 +57,8 @@ impl Versions {
 
     /// The version that a deployment ran.
     pub fn of(&self, deployment: &Deployment, store: &dyn Store) -> Result<Arc<Version>> {
-        let known = self.loaded.lock().0.iter().filter_map(Weak::upgrade).find(|known| known.label == deployment.version);
+        let known =
+            self.loaded.lock().0.iter().filter_map(Weak::upgrade).find(|known| known.label == deployment.version);
         known.map_or_else(|| self.load(&components::load(store, deployment)?), Ok)
     }
 
@@ -89,13 +90,19 @@ impl Versions {
     }
 
     /// Rolls back a version that has failed its probation or, if that is unsafe, ends the probation.
-    fn answer_regression(&self, history: &mut History, committed: &Committed<'_>, changes: &mut Changes) -> Result<bool> {
+    fn answer_regression(
+        &self,
+        history: &mut History,
+        committed: &Committed<'_>,
+        changes: &mut Changes,
+    ) -> Result<bool> {
         let on_probation = history.current().filter(|current| current.probation_until.is_some());
         let (Some(current), Some(previous)) = (on_probation, history.previous()) else { return Ok(false) };
         let Some(regression) = self.regression_of(current.id) else { return Ok(false) };
         let (new, old) = (&current.version, &previous.version);
         if let Err(unsafe_because) = previous.check_reads(committed.totals.keys_by_state_version.keys().copied()) {
-            self.log.error(format!("version {new} stays, although {regression}. Rolling back is unsafe: {unsafe_because}"));
+            self.log
+                .error(format!("version {new} stays, although {regression}. Rolling back is unsafe: {unsafe_because}"));
             history.deployments.last_mut().into_iter().for_each(|current| current.probation_until = None);
             return Ok(true);
         }
@@ -114,7 +121,9 @@ impl Programs for Versions {
     fn vet(&self, peek: Peek<'_>) -> Result<()> {
         let history = History::decode(peek(&History::key())?)?;
         match (&*self.given.lock(), history.current()) {
-            (Some(Given { version, by, .. }), Some(current)) if history.from_job_file.as_ref() != Some(&version.label) => {
+            (Some(Given { version, by, .. }), Some(current))
+                if history.from_job_file.as_ref() != Some(&version.label) =>
+            {
                 Deployment::new(version, by).check_reads([current.state_version])
             }
             _ => Ok(()),

@@ -134,7 +134,8 @@ impl Attempt<'_> {
             if self.flight.is_none() && self.should_commit(&survey)? {
                 self.begin_commit()?;
             }
-            let wait = if self.may_read(&survey) { self.read(now)? } else { self.pace.wait_after(Supply::Ended, false) };
+            let wait =
+                if self.may_read(&survey) { self.read(now)? } else { self.pace.wait_after(Supply::Ended, false) };
             self.reporter.tick(&self.reader, now);
             meter.charge(&self.spec.share);
             self.wait(wait);
@@ -196,7 +197,8 @@ impl Attempt<'_> {
         let ending = self.orders.winding_down().then_some(Ending::WoundDown);
         let ending = ending.or(self.input_ended.then_some(Ending::Finished));
         let switch_pause = program.is_some().then_some(Duration::ZERO);
-        self.flight = Some(Flight { cut: Some(cut), answers_draft, ending, drained: true, overdue: false, switch_pause });
+        self.flight =
+            Some(Flight { cut: Some(cut), answers_draft, ending, drained: true, overdue: false, switch_pause });
         self.program = program.unwrap_or_else(|| self.program.clone());
         Ok(())
     }

@@ -89,7 +89,9 @@ impl Manifest {
     /// Refuses a job that the state stored under this manifest does not fit.
     pub fn admit(&self, plan: &Plan) -> Result<()> {
         let Some(difference) = self.difference(&Self::of(plan)) else { return Ok(()) };
-        bail!("the job does not fit its stored state: {difference}. Change it back, or start afresh with `mortise reset`")
+        bail!(
+            "the job does not fit its stored state: {difference}. Change it back, or start afresh with `mortise reset`"
+        )
     }
 
     fn difference(&self, new: &Self) -> Option<String> {

@@ -117,7 +117,8 @@ impl Crew {
         let common = Arc::new(Common { budget, observers, reports, dismissed: AtomicBool::new(false) });
         let slot = |(id, shard)| {
             let (program, observer_origins) = (program.clone(), Vec::new());
-            let work = Work { shard, program, observer_origins, migration: Migration::AwaitsItsTime, busy: Duration::ZERO };
+            let work =
+                Work { shard, program, observer_origins, migration: Migration::AwaitsItsTime, busy: Duration::ZERO };
             let (common, work) = (common.clone(), Mutex::new(Some(work)));
             Arc::new_cyclic(|me| Slot { id, me: me.clone(), common, mailbox: Mutex::default(), work })
         };
@@ -202,11 +203,13 @@ impl Task for Slot {
         let mut guard = self.work.lock();
         let Some(work) = guard.as_mut().filter(|_| !self.common.dismissed.load(Relaxed)) else { return false };
         let outcome = catch_unwind(AssertUnwindSafe(|| self.advance(work)));
-        outcome.unwrap_or_else(|_| Err(anyhow!("a shard panicked, which is a fault in Mortise"))).unwrap_or_else(|error| {
-            *guard = None;
-            self.common.reports.send(Report::Failed(error)).ok();
-            false
-        })
+        outcome.unwrap_or_else(|_| Err(anyhow!("a shard panicked, which is a fault in Mortise"))).unwrap_or_else(
+            |error| {
+                *guard = None;
+                self.common.reports.send(Report::Failed(error)).ok();
+                false
+            },
+        )
     }
 }
 

@@ -82,7 +82,8 @@ impl Job {
         let (spec, board, (orders, received)) = (Arc::new(spec), Arc::new(Board::default()), unbounded());
         board.status.lock().shards = vec![ShardLoad::default(); spec.plan.shards.into()];
         let (own_spec, own_board) = (spec.clone(), board.clone());
-        let thread = spawn("reader", move || supervise(&own_spec, &own_board, Orders::new(received, paused), first_state));
+        let thread =
+            spawn("reader", move || supervise(&own_spec, &own_board, Orders::new(received, paused), first_state));
         Self { spec, board, orders, thread: Mutex::new(Some(thread)) }
     }
 

@@ -70,7 +70,8 @@ impl LetterBox {
             self.bytes += letter.size();
             self.kept.push_back((self.next, letter.size()));
             let kept = KeptLetter { number: self.next, failed_at: now, version: version.to_owned(), letter };
-            changes.put(&KeptLetter::key(self.next), &postcard::to_stdvec(&kept).expect("plain data always serialises"));
+            changes
+                .put(&KeptLetter::key(self.next), &postcard::to_stdvec(&kept).expect("plain data always serialises"));
             self.next += 1;
         }
         while (self.kept.len() > MOST_LETTERS || self.bytes > MOST_BYTES)

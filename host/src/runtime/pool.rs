@@ -150,7 +150,8 @@ fn own_thread_id() -> Option<Pid> {
 
 impl State {
     fn pick(&mut self, workers: usize) -> Option<(u64, Arc<dyn Task>)> {
-        let ready = self.shares.iter_mut().filter(|(_, account)| !account.waiting.is_empty() && account.running < workers);
+        let ready =
+            self.shares.iter_mut().filter(|(_, account)| !account.waiting.is_empty() && account.running < workers);
         let (id, account) = ready.min_by_key(|(_, account)| account.used)?;
         account.running += 1;
         self.clock = self.clock.max(account.used);

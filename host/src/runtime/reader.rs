@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
+use super::advice;
 use super::control::{PartitionReading, Reading};
 use super::router::{Flow, Router};
 use super::status::{HotKey, InputStatus, PartitionStatus, TimeStatus};
-use super::advice;
 use crate::format::{DecodeError, Decoder};
 use crate::job::{OnEnd, Plan};
 use crate::model::{
@@ -139,7 +139,8 @@ impl Reader {
     #[inline]
     fn poll(&mut self, index: usize, now: Timestamp) -> Result<Poll> {
         let watermark = self.valve.watermark();
-        let (Lane { partition, decoder, resting, ended }, clock) = (&mut self.lanes[index], &mut self.valve.clocks[index]);
+        let (Lane { partition, decoder, resting, ended }, clock) =
+            (&mut self.lanes[index], &mut self.valve.clocks[index]);
         let (input, mut outcome) = (clock.id.input, Ok(()));
         let mut deliver = |message: Message<'_>| {
             let (own, mut seen) = (clock.watermark(), false);

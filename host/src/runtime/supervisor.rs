@@ -115,7 +115,9 @@ impl Supervisor<'_> {
         if self.committer.is_none() {
             self.committer = Some(self.vet()?);
         }
-        let (Some(committer), orders) = (&mut self.committer, &mut self.orders) else { unreachable!("it was just made") };
+        let (Some(committer), orders) = (&mut self.committer, &mut self.orders) else {
+            unreachable!("it was just made")
+        };
         if let Some(first) = &self.first_state {
             committer.replace(&mut (first.rows)()?)?;
             self.first_state = None;

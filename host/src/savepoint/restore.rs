@@ -31,7 +31,8 @@ impl Savepoint {
             manifest.save(&mut last_rows);
             let totals = vec![Totals::default(); manifest.shards.into()];
             let (progress, backlogs) = Default::default();
-            Ok(Box::new(Resharding { blocks: self.blocks()?, totals, progress, backlogs, last_rows: Some(last_rows) }) as Rows)
+            Ok(Box::new(Resharding { blocks: self.blocks()?, totals, progress, backlogs, last_rows: Some(last_rows) })
+                as Rows)
         };
         Ok(Replacement { name, rows: Box::new(rows) })
     }

@@ -73,7 +73,9 @@ impl Taking {
     }
 
     pub fn finish(self) -> Result<Listed> {
-        self.thread.join().unwrap_or_else(|_| Err(anyhow!("taking the savepoint panicked, which is a fault in Mortise")))
+        self.thread
+            .join()
+            .unwrap_or_else(|_| Err(anyhow!("taking the savepoint panicked, which is a fault in Mortise")))
     }
 }
 
@@ -108,7 +110,10 @@ impl Connection {
             self.runtime.block_on(async {
                 let upload = match &mut upload {
                     Some(upload) => upload,
-                    None => upload.insert(WriteMultipart::new_with_chunk_size(self.objects.put_multipart(&path).await?, PART_BYTES)),
+                    None => upload.insert(WriteMultipart::new_with_chunk_size(
+                        self.objects.put_multipart(&path).await?,
+                        PART_BYTES,
+                    )),
                 };
                 upload.write(bytes);
                 Ok(upload.wait_for_capacity(1).await?)
@@ -138,7 +143,8 @@ impl Connection {
 impl Shelf {
     /// Starts a savepoint of the store as it stands now, and returns at once.
     pub fn take(&self, store: Arc<dyn Store>, reason: Reason) -> Result<Taking> {
-        let name = format!("{}-{}-{}{EXTENSION}", self.job, jiff::Timestamp::now().strftime(TIME_FORMAT), reason.word());
+        let name =
+            format!("{}-{}-{}{EXTENSION}", self.job, jiff::Timestamp::now().strftime(TIME_FORMAT), reason.word());
         let ((begun, has_begun), shelf, own_name) = (crossbeam_channel::bounded::<()>(0), self.clone(), name.clone());
         let write = move || {
             let connection = Connection::to(&shelf.location)?;
@@ -147,7 +153,11 @@ impl Shelf {
                 lower_own_priority();
             })?;
             drop(store);
-            shelf.prune(&connection, reason)?.into_iter().find(|kept| kept.name == own_name).context("newer ones replaced it")
+            shelf
+                .prune(&connection, reason)?
+                .into_iter()
+                .find(|kept| kept.name == own_name)
+                .context("newer ones replaced it")
         };
         let cause = format!("cannot write a savepoint to {}", self.location);
         let thread = thread::Builder::new().name("savepoint".to_owned()).spawn(|| write().context(cause))?;
