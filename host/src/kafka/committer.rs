@@ -33,7 +33,7 @@ pub struct TopicCommitter {
     store: Arc<dyn Store>,
     log: Log,
     ownership: Ownership,
-    /// Kept from a peek to the takeover, so that the topic is read once.
+    /// Kept from the first peek to the takeover, so that all peeks see one commit and the topic is read once.
     peeked: Option<Control>,
     session: Option<Session>,
 }
@@ -178,7 +178,7 @@ impl Session {
 
 impl Committer for TopicCommitter {
     fn peek(&mut self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        let control = self.survey()?;
+        let control = self.peeked.take().map_or_else(|| self.survey(), Ok)?;
         Ok(self.peeked.insert(control).rows.get(key).cloned())
     }
 

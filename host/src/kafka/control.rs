@@ -100,10 +100,6 @@ impl Control {
         read_to(&self.consumer, &self.topic, feed, ends[0], &mut apply)
     }
 
-    pub fn exists(&self) -> bool {
-        self.feed.is_some()
-    }
-
     /// Just past what has been read.
     pub fn position(&self) -> u64 {
         self.feed.as_ref().map_or(0, Feed::position)

@@ -1,5 +1,8 @@
 //! What commands do with a job's topics while it is not running.
 
+use std::thread;
+use std::time::{Duration, Instant};
+
 use anyhow::{Result, bail};
 use rdkafka::TopicPartitionList;
 
@@ -15,6 +18,7 @@ use crate::job::{Origin, Plan};
 use crate::state::Store;
 
 const FOLLOW_ATTEMPTS: usize = 5;
+const MARKER_TIME: Duration = Duration::from_secs(2);
 
 /// Brings a store up to the job's last commit, without fencing any process.
 pub fn follow(plan: &Plan, store: &dyn Store, restoring: Restoring<'_>) -> Result<()> {
@@ -27,7 +31,7 @@ pub fn follow(plan: &Plan, store: &dyn Store, restoring: Restoring<'_>) -> Resul
         let changelog = Changelog { settings: &settings, generation, store };
         changelog.check_exists(&connection)?;
         let tombstones_last = Admin::connect(&settings)?.check_compacted(&connection, &changelog.topic())?;
-        let seen = (control.position(), changelog.ends(&connection, Isolation::Committed)?);
+        let seen = (control.position(), settled_ends(&changelog, &connection)?);
         changelog.restore_all(&control, &seen.1, tombstones_last, restoring)?;
         // Partitions are read one by one, so they show one commit only if none was made meanwhile.
         control.catch_up(Isolation::Committed)?;
@@ -36,6 +40,19 @@ pub fn follow(plan: &Plan, store: &dyn Store, restoring: Restoring<'_>) -> Resul
         }
     }
     bail!("the job {} keeps committing, so it is running elsewhere; ask that process, or stop it first", settings.job)
+}
+
+/// A commit's markers reach its partitions a moment after it has succeeded. A transaction that stays
+/// open for longer was left by a killed process, and never will.
+fn settled_ends(changelog: &Changelog<'_>, connection: &Consumer) -> Result<Vec<u64>> {
+    let began = Instant::now();
+    loop {
+        let stable = changelog.ends(connection, Isolation::Committed)?;
+        if began.elapsed() > MARKER_TIME || stable == changelog.ends(connection, Isolation::Uncommitted)? {
+            return Ok(stable);
+        }
+        thread::sleep(MARKER_TIME / 100);
+    }
 }
 
 /// Describes the internal topics and the consumer group that [`reset`] would delete.

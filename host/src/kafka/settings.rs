@@ -48,7 +48,7 @@ impl Settings {
         for (name, value) in common.iter().chain(defaults).copied().chain(given) {
             config.set(name, value);
         }
-        config.set("allow.auto.create.topics", "false").remove("group.id").remove("transactional.id");
+        config.set("allow.auto.create.topics", "false");
         config
     }
 
@@ -57,9 +57,15 @@ impl Settings {
         self.config(&[])
     }
 
-    /// A consumer that shares the job's prefetch budget among this many partitions, as librdkafka
-    /// applies its limits to each split queue on its own.
+    /// A consumer of internal topics, which lives only until it has reached their ends.
     pub fn consumer(&self, partitions: usize, isolation: Isolation) -> Result<Consumer> {
+        // A question to a broker queues behind the fetch that waits there.
+        Ok(Consumer::new(self.create(self.reading(partitions, isolation).set("fetch.wait.max.ms", "10"))?))
+    }
+
+    /// For a consumer that shares the job's prefetch budget among this many partitions, as librdkafka
+    /// applies its limits to each split queue on its own.
+    pub fn reading(&self, partitions: usize, isolation: Isolation) -> ClientConfig {
         let share = (self.prefetch_bytes / partitions.max(1)).max(128 * KIB);
         let mut config = self.config(&[
             ("queued.max.messages.kbytes", &(share / 2 / KIB).to_string()),
@@ -82,7 +88,7 @@ impl Settings {
             .set("enable.auto.offset.store", "false")
             .set("enable.partition.eof", "true")
             .set("auto.offset.reset", "error");
-        Ok(Consumer::new(self.create(&config)?))
+        config
     }
 
     pub fn producer(&self, transactional_id: Option<&str>) -> ClientConfig {
@@ -91,12 +97,7 @@ impl Settings {
             ("transaction.timeout.ms", "30000"),
             ("queue.buffering.max.kbytes", &(2 * LARGEST_RECORD_BYTES / KIB).to_string()),
         ]);
-        config
-            .set("message.max.bytes", LARGEST_RECORD_BYTES.to_string())
-            .set("enable.idempotence", "true")
-            .set("delivery.report.only.error", "false")
-            .remove("request.required.acks")
-            .set("acks", "all");
+        config.set("message.max.bytes", LARGEST_RECORD_BYTES.to_string()).set("enable.idempotence", "true");
         if let Some(id) = transactional_id {
             config.set("transactional.id", id);
         }

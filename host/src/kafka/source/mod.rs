@@ -14,7 +14,7 @@ use rdkafka::producer::BaseProducer;
 
 use self::start::InputTopic;
 use self::watcher::Watcher;
-use super::client::{Closing, Isolation, Producer};
+use super::client::{Closing, Consumer, Isolation, Producer};
 use super::settings::Settings;
 use crate::job::{Input, Origin, Plan};
 use crate::model::{InputId, Log, Partition, PartitionId, Position, Source};
@@ -53,7 +53,7 @@ impl TopicSource {
         let (report, news) = crossbeam_channel::unbounded();
         let (running, stopped) = crossbeam_channel::bounded(0);
         for topics in without_repeats(topics) {
-            let consumer = settings.consumer(partitions, Isolation::Committed)?;
+            let consumer = Consumer::new(settings.create(&settings.reading(partitions, Isolation::Committed))?);
             Watcher::open(consumer, topics, positions, options, report.clone(), log.clone())?.spawn(stopped.clone())?;
         }
         Ok(Self { news, running: Some(running) })

@@ -139,6 +139,23 @@ impl Broker {
         self.records(topic).iter().map(parse).collect()
     }
 
+    /// Where each partition ends, once no transaction is open on the topic. Even a finished one takes a moment.
+    pub fn settled_ends(&self, topic: &str) -> Vec<i64> {
+        let [all, stable] = ["read_uncommitted", "read_committed"].map(|isolation| self.gauge(isolation));
+        eventually("transactions to end", || all.ends(topic).filter(|ends| stable.ends(topic).as_ref() == Some(ends)))
+    }
+
+    /// The committed rows, once no transaction is open on the topic.
+    pub fn settled_rows(&self, topic: &str) -> Vec<Value> {
+        self.settled_ends(topic);
+        self.rows(topic)
+    }
+
+    /// `isolation` is `read_committed` or `read_uncommitted`.
+    pub fn gauge(&self, isolation: &str) -> Gauge {
+        Gauge(self.client().set("isolation.level", isolation).create().unwrap())
+    }
+
     /// The committed rows, once there are at least `count`.
     #[track_caller]
     pub fn await_rows(&self, topic: &str, count: usize) -> Vec<Value> {
@@ -165,6 +182,17 @@ impl Broker {
 fn partitions(consumer: &BaseConsumer, topic: &str) -> i32 {
     let metadata = eventually("a topic's partitions", || consumer.fetch_metadata(Some(topic), ATTEMPT).ok());
     metadata.topics()[0].partitions().len() as i32
+}
+
+/// Tells quickly how long topics are.
+pub struct Gauge(BaseConsumer);
+
+impl Gauge {
+    /// Where each partition ends, unless a leader is away.
+    pub fn ends(&self, topic: &str) -> Option<Vec<i64>> {
+        let end = |partition| self.0.fetch_watermarks(topic, partition, ATTEMPT).ok().map(|(_, end)| end);
+        (0..partitions(&self.0, topic)).map(end).collect()
+    }
 }
 
 pub struct Sender(ThreadedProducer<DefaultProducerContext>);
