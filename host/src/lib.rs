@@ -16,6 +16,8 @@ pub mod rocks;
 pub mod runtime;
 pub mod savepoint;
 pub mod shard;
+#[cfg(test)]
+mod simulation;
 pub mod state;
 pub mod time;
 pub mod toolchain;

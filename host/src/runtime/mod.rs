@@ -19,8 +19,6 @@ mod program;
 mod reader;
 mod reporter;
 mod router;
-#[cfg(test)]
-mod simulation;
 mod status;
 mod supervisor;
 mod writer;
@@ -29,6 +27,7 @@ pub use budget::Budget;
 pub use control::{Manifest, Reading};
 pub use edges::open_source;
 pub use handle::{Gate, Job, JobSpec, Usage, Verdict};
+pub use ledger::{Cut, Ledger};
 pub use letters::KeptLetter;
 pub use observers::{Attachment, MakeObserver, Observers};
 pub use orders::{Replacement, Rows};

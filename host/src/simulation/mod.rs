@@ -1,0 +1,36 @@
+//! A seeded simulation. The real reader, shards, state and commit code run on a fake source, store
+//! and clock, crash at every step of a commit, and must end with the rows that a naive model gives.
+
+mod fakes;
+mod machine;
+mod model;
+mod rule;
+mod scenario;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use machine::{Crash, simulate};
+use scenario::Scenario;
+
+fn agrees_with_the_model(seeds: Range<u64>) {
+    let mut crashes = BTreeSet::new();
+    for seed in seeds {
+        let scenario = Scenario::generate(seed);
+        let outcome = simulate(&scenario).unwrap_or_else(|error| panic!("seed {seed}: {error:#}"));
+        assert_eq!(outcome.rows, model::expected(&scenario), "seed {seed}");
+        crashes.extend(outcome.crashes);
+    }
+    assert_eq!(crashes, Crash::ALL.into(), "every kind of crash must have happened");
+}
+
+#[test]
+fn crashes_change_no_output() {
+    agrees_with_the_model(0..150);
+}
+
+#[test]
+#[ignore = "the long form: make simulation"]
+fn ten_thousand_seeds() {
+    agrees_with_the_model(0..10_000);
+}
