@@ -85,6 +85,7 @@ fn every_limit_can_be_set() {
     let limits = "[limits]\nrecord-size = 1\njson-depth = 2\nkey-size = 3\nrow-size = 4\nvalue-size = 5\n\
         guest-memory = '6MiB'\ncall-time = '7ms'\ncall-output = 8\ncall-state = 9\ntimer-chain = 10\nlog-rate = 11";
     let expected = Limits {
+        failed_percent: 50,
         record_bytes: 1,
         json_depth: 2,
         key_bytes: 3,
