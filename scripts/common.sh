@@ -4,10 +4,13 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${MORTISE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/mortise}
 export root cache
+readonly WASM_TARGET=wasm32-unknown-unknown
 
 say() { printf '%s\n' "$*" >&2; }
 die() { say "error: $*"; exit 1; }
 have() { command -v "$1" >/dev/null; }
+# targets_wasm RUSTC
+targets_wasm() { [[ -d $("$1" --print target-libdir --target "$WASM_TARGET" 2>/dev/null) ]]; }
 
 # once FOLDER STAMP COMMAND...: has COMMAND fill FOLDER, unless it already did for this STAMP.
 # Tests start side by side, so the first caller works and the others wait.

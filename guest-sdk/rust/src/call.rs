@@ -31,18 +31,11 @@ pub(crate) struct Instance {
 
 impl Instance {
     pub fn new(host: Host, inputs: Vec<String>) -> Self {
-        Self {
-            host,
-            inputs,
-            json: RefCell::default(),
-        }
+        Self { host, inputs, json: RefCell::default() }
     }
 
     pub fn call(&self) -> Call<'_> {
-        Call {
-            instance: self,
-            key: OnceCell::new(),
-        }
+        Call { instance: self, key: OnceCell::new() }
     }
 }
 

@@ -17,18 +17,12 @@ impl Error {
     #[cold]
     #[track_caller]
     pub fn new(message: impl fmt::Display) -> Self {
-        Self {
-            message: message.to_string(),
-            place: Some(Location::caller()),
-        }
+        Self { message: message.to_string(), place: Some(Location::caller()) }
     }
 
     /// An error in the job rather than in any line of the plugin.
     pub(crate) fn in_job(message: String) -> Self {
-        Self {
-            message,
-            place: None,
-        }
+        Self { message, place: None }
     }
 }
 
@@ -65,7 +59,7 @@ macro_rules! fail {
 
 /// Parses `json`, saying in an error what it was meant to be.
 #[track_caller]
-pub(crate) fn parse<'a, T: serde::Deserialize<'a>>(json: &'a [u8], what: &str) -> Result<T> {
+pub(crate) fn parse<'a, T: serde::Deserialize<'a>>(json: &'a [u8], what: impl fmt::Display) -> Result<T> {
     match serde_json::from_slice(json) {
         Ok(value) => Ok(value),
         Err(cause) => fail!("cannot read {what}: {cause}"),

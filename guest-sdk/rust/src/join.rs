@@ -36,6 +36,12 @@ impl Row {
     pub fn field(&self, path: &str) -> Result<Option<Field<'_>>> {
         Field::find(&self.value, path)
     }
+
+    /// The field of this name or dotted path as a `T`. An error if it is absent or null.
+    #[track_caller]
+    pub fn get<'a, T: Deserialize<'a>>(&'a self, path: &str) -> Result<T> {
+        Field::required(self.field(path)?, path)
+    }
 }
 
 /// The rows that a join matched, and all of [`Call`].

@@ -63,8 +63,8 @@ pub use time::{Clock, Duration, Timer, Timestamp};
 pub mod prelude {
     pub use crate::state::{Aggregate, Aggregating, List, Map, Reducing, Value};
     pub use crate::{
-        Clock, Context, Duration, Error, Input, Level, Lookup, Match, Merge, Message, NoConfig,
-        Output, Record, Result, Rule, Setup, Timer, Timestamp, fail, row,
+        Clock, Context, Duration, Error, Input, Level, Lookup, Match, Merge, Message, NoConfig, Output, Record, Result,
+        Rule, Setup, Timer, Timestamp, fail, row,
     };
 }
 

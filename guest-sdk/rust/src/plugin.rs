@@ -27,16 +27,12 @@ pub trait Rule: Sized + 'static {
 
     /// Handles one timer, which is no longer set.
     fn on_timer(&self, _ctx: &Context, _timer: &Timer) -> Result {
-        Err(Error::in_job(
-            "a timer fired, but the rule has no `on_timer`".to_owned(),
-        ))
+        Err(Error::in_job("a timer fired, but the rule has no `on_timer`".to_owned()))
     }
 
     /// Converts the current key's state and timers from version `stored`. It cannot emit.
     fn migrate(&self, _ctx: &Context, stored: u32) -> Result {
-        Err(Error::in_job(format!(
-            "state is at version {stored}, but the rule has no `migrate`"
-        )))
+        Err(Error::in_job(format!("state is at version {stored}, but the rule has no `migrate`")))
     }
 }
 
@@ -131,7 +127,9 @@ type Open = fn(&str, &Setup) -> Result<Plugin>;
 
 /// What [`export!`] was given.
 pub struct Exports {
+    /// For a job without a join.
     pub rule: Option<Open>,
+    /// For a job with one.
     pub merge: Option<Open>,
 }
 
@@ -139,10 +137,7 @@ impl Exports {
     /// Opens whichever of the two the job needs.
     pub(crate) fn open(&self, config: &str, setup: &Setup) -> Result<Plugin> {
         let (open, lacking) = match setup.join_kind() {
-            Some(_) => (
-                self.merge,
-                "is a rule, but a job with a [join] needs a merge: remove the [join]",
-            ),
+            Some(_) => (self.merge, "is a rule, but a job with a [join] needs a merge: remove the [join]"),
             None => (self.rule, "is a merge, but the job has no [join]: add one"),
         };
         let refusal = || Error::in_job(format!("this plugin {lacking}, or use another plugin"));
@@ -150,16 +145,13 @@ impl Exports {
     }
 }
 
+/// Opens `R` and forgets its type.
 pub fn open_rule<R: Rule>(config: &str, setup: &Setup) -> Result<Plugin> {
-    setup
-        .host
-        .declare_state_version(R::STATE_VERSION, R::OLDEST_STATE_VERSION);
-    Ok(Plugin::Rule(Box::new(R::open(
-        read_config(config)?,
-        setup,
-    )?)))
+    setup.host.declare_state_version(R::STATE_VERSION, R::OLDEST_STATE_VERSION);
+    Ok(Plugin::Rule(Box::new(R::open(read_config(config)?, setup)?)))
 }
 
+/// Opens `M` and forgets its type.
 pub fn open_merge<M: Merge>(config: &str, setup: &Setup) -> Result<Plugin> {
     let merge = M::open(read_config(config)?, setup)?;
     Ok(Plugin::Merge(Box::new(move |matched| merge.merge(matched))))

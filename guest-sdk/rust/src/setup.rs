@@ -50,14 +50,18 @@ impl Setup<'_> {
 
     /// Makes a value, or each entry of a list or map, expire `ttl` after it was last written.
     pub fn with_ttl<S: State>(&self, state: S, clock: Clock, ttl: Duration) -> S {
-        self.host
-            .declare_ttl(state.id(), clock, ttl.as_millis().max(0).unsigned_abs());
+        self.host.declare_ttl(state.id(), clock, ttl.as_millis().max(0).unsigned_abs());
         state
     }
 
     /// Declares `main`, `late`, or a side output of any other name but `dead-letter`.
     pub fn output(&self, name: &str) -> Output {
         Output(self.host.declare_output(name))
+    }
+
+    /// Declares several outputs: `let [main, late] = setup.outputs(["main", "late"]);`
+    pub fn outputs<const N: usize>(&self, names: [&str; N]) -> [Output; N] {
+        names.map(|name| self.output(name))
     }
 
     /// The names of the job's inputs, in its order.
@@ -70,19 +74,16 @@ impl Setup<'_> {
         let index = self.inputs.iter().position(|input| input == name);
         index.map(Input).ok_or_else(|| {
             let known = self.inputs.join(", ");
-            Error::in_job(format!(
-                "the plugin needs an input named `{name}`; the job has: {known}"
-            ))
+            Error::in_job(format!("the plugin needs an input named `{name}`; the job has: {known}"))
         })
     }
 
     /// The lookup of this name, or an error if the job has none.
     pub fn lookup(&self, name: &str) -> Result<Lookup> {
-        self.host.find_lookup(name).map(Lookup).ok_or_else(|| {
-            Error::in_job(format!(
-                "the plugin needs a lookup named `{name}`: add one to the job"
-            ))
-        })
+        self.host
+            .find_lookup(name)
+            .map(Lookup)
+            .ok_or_else(|| Error::in_job(format!("the plugin needs a lookup named `{name}`: add one to the job")))
     }
 
     /// The job's `join.kind`, if it is a join.

@@ -78,9 +78,7 @@ impl Duration {
     /// This duration or, if it is negative, an error that names the config `option`.
     pub fn not_negative(self, option: &str) -> Result<Self> {
         if self.0 < 0 {
-            return Err(Error::in_job(format!(
-                "plugin.config.{option} must not be negative"
-            )));
+            return Err(Error::in_job(format!("plugin.config.{option} must not be negative")));
         }
         Ok(self)
     }
@@ -101,10 +99,7 @@ impl Duration {
             return None;
         }
         let scale = 10_i128.checked_pow(fraction.len().try_into().ok()?)?;
-        let scaled = format!("{whole}{fraction}")
-            .parse::<i128>()
-            .ok()?
-            .checked_mul(unit)?;
+        let scaled = format!("{whole}{fraction}").parse::<i128>().ok()?.checked_mul(unit)?;
         (scaled % scale == 0).then_some(Self((scaled / scale).try_into().ok()?))
     }
 }

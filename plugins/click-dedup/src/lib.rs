@@ -51,12 +51,7 @@ impl Rule for ClickDedup {
         let mut nearby = self.bursts.range(ctx, at - self.window..=at + self.window);
         let Some((opened, mut burst)) = nearby.next().transpose()? else {
             ctx.set_named_timer(&at.to_string(), Clock::Event, at + self.window);
-            let burst = Burst {
-                click: record.parse()?,
-                count: 1,
-                first_at: at,
-                last_at: at,
-            };
+            let burst = Burst { click: record.parse()?, count: 1, first_at: at, last_at: at };
             return self.bursts.insert(ctx, &at, &burst);
         };
         if at < burst.first_at {

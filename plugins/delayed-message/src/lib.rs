@@ -32,12 +32,7 @@ impl Rule for DelayedMessage {
 
     fn open(config: Config, setup: &Setup) -> Result<Self> {
         config.delay.not_negative("delay")?;
-        Ok(Self {
-            config,
-            envelopes: setup.map("envelopes"),
-            bodies: setup.map("bodies"),
-            main: setup.output("main"),
-        })
+        Ok(Self { config, envelopes: setup.map("envelopes"), bodies: setup.map("bodies"), main: setup.output("main") })
     }
 
     fn process_element(&self, ctx: &Context, record: &Record) -> Result {
@@ -52,14 +47,7 @@ impl Rule for DelayedMessage {
         let mut headers = record.headers();
         // Another job may have added these, and only the host may write them.
         headers.retain(|(name, _)| !name.starts_with("mortise-"));
-        self.envelopes.insert(
-            ctx,
-            &number,
-            &Envelope {
-                key: record.message_key(),
-                headers,
-            },
-        )
+        self.envelopes.insert(ctx, &number, &Envelope { key: record.message_key(), headers })
     }
 
     fn on_timer(&self, ctx: &Context, timer: &Timer) -> Result {
@@ -68,14 +56,7 @@ impl Rule for DelayedMessage {
             fail!("message {number} is not waiting");
         };
         let value = self.bodies.get_bytes(ctx, &number);
-        ctx.emit_message(
-            self.main,
-            &Message {
-                key,
-                value,
-                headers,
-            },
-        );
+        ctx.emit_message(self.main, &Message { key, value, headers });
         self.envelopes.remove(ctx, &number);
         self.bodies.remove(ctx, &number);
         Ok(())

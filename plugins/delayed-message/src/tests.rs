@@ -22,11 +22,7 @@ fn messages_wait_for_the_wall_clock_and_keep_their_order() -> Result {
 #[test]
 fn a_message_may_give_its_own_delay() -> Result {
     let mut test = Harness::new::<DelayedMessage>(json!({ "delay": "1s", "field": "after" }))?;
-    let (slow, usual, quick) = (
-        json!({ "after": "1h" }),
-        json!({}),
-        json!({ "after": "5ms" }),
-    );
+    let (slow, usual, quick) = (json!({ "after": "1h" }), json!({}), json!({ "after": "5ms" }));
     for message in [&slow, &usual, &quick] {
         test.send("k", 0, message.clone())?;
     }

@@ -52,14 +52,8 @@ impl Rule for Heartbeat {
         match self.device.get(ctx)? {
             None => self.report(ctx, "ONLINE", at, None)?,
             Some(Device { last_seen, .. }) if at <= last_seen => return Ok(()),
-            Some(Device {
-                deadline: Some(deadline),
-                ..
-            }) if at <= deadline => {}
-            Some(Device {
-                last_seen,
-                deadline,
-            }) => {
+            Some(Device { deadline: Some(deadline), .. }) if at <= deadline => {}
+            Some(Device { last_seen, deadline }) => {
                 // Under arrival delivery this record can overtake the timer that it comes after.
                 if let Some(deadline) = deadline {
                     self.report(ctx, "OFFLINE", deadline, Some(last_seen))?;
@@ -69,43 +63,21 @@ impl Rule for Heartbeat {
         }
         let deadline = at + self.timeout;
         ctx.set_named_timer(TIMER, Clock::Event, deadline);
-        self.device.set(
-            ctx,
-            &Device {
-                last_seen: at,
-                deadline: Some(deadline),
-            },
-        )
+        self.device.set(ctx, &Device { last_seen: at, deadline: Some(deadline) })
     }
 
     fn on_timer(&self, ctx: &Context, timer: &Timer) -> Result {
-        let Some(Device {
-            last_seen,
-            deadline: Some(_),
-        }) = self.device.take(ctx)?
-        else {
+        let Some(Device { last_seen, deadline: Some(_) }) = self.device.take(ctx)? else {
             return Ok(());
         };
         ctx.set_named_timer(TIMER, Clock::Event, timer.at + self.forget_after);
-        self.device.set(
-            ctx,
-            &Device {
-                last_seen,
-                deadline: None,
-            },
-        )?;
+        self.device.set(ctx, &Device { last_seen, deadline: None })?;
         self.report(ctx, "OFFLINE", timer.at, Some(last_seen))
     }
 }
 
 impl Heartbeat {
-    fn report(
-        &self,
-        ctx: &Context,
-        status: &str,
-        at: Timestamp,
-        last_seen: Option<Timestamp>,
-    ) -> Result {
+    fn report(&self, ctx: &Context, status: &str, at: Timestamp, last_seen: Option<Timestamp>) -> Result {
         let device = ctx.key();
         let row = row! { "device": device, "status": status, "at": at, "last_seen": last_seen };
         ctx.emit(self.main, &row)

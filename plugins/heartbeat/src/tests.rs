@@ -14,9 +14,7 @@ fn changes(mut test: Harness, beats: &[i64]) -> Result<Json> {
     test.finish()?;
     assert!(test.live_keys().is_empty());
     let rows = test.take("main").into_iter();
-    Ok(rows
-        .map(|row| json!([row["status"], row["at"], row["last_seen"]]))
-        .collect())
+    Ok(rows.map(|row| json!([row["status"], row["at"], row["last_seen"]])).collect())
 }
 
 #[test]
@@ -24,12 +22,7 @@ fn a_device_goes_offline_and_comes_back_under_either_delivery() -> Result {
     for job in [job(), job().event_time_delivery()] {
         assert_eq!(
             changes(job.rule::<Heartbeat>()?, &[0, 10, 21])?,
-            json!([
-                ["ONLINE", 0, null],
-                ["OFFLINE", 20, 10],
-                ["ONLINE", 21, 10],
-                ["OFFLINE", 31, 21]
-            ])
+            json!([["ONLINE", 0, null], ["OFFLINE", 20, 10], ["ONLINE", 21, 10], ["OFFLINE", 31, 21]])
         );
     }
     Ok(())

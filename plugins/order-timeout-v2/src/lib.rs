@@ -46,23 +46,18 @@ impl Rule for OrderTimeout {
 
     fn open(config: Config, setup: &Setup) -> Result<Self> {
         let timeout = config.timeout.not_negative("timeout")?;
+        let [main, timed_out, unmatched, late] = setup.outputs(["main", "timeout", "unmatched", "late"]);
         Ok(Self {
             timeout,
-            vip_extra: config
-                .vip_extra
-                .unwrap_or(VIP_EXTRA)
-                .not_negative("vip-extra")?,
-            v1_timeout: config
-                .v1_timeout
-                .unwrap_or(timeout)
-                .not_negative("v1-timeout")?,
+            vip_extra: config.vip_extra.unwrap_or(VIP_EXTRA).not_negative("vip-extra")?,
+            v1_timeout: config.v1_timeout.unwrap_or(timeout).not_negative("v1-timeout")?,
             // One name, read as either version's type.
             order: setup.value("order"),
             order_v1: setup.value("order"),
-            main: setup.output("main"),
-            timed_out: setup.output("timeout"),
-            unmatched: setup.output("unmatched"),
-            late: setup.output("late"),
+            main,
+            timed_out,
+            unmatched,
+            late,
         })
     }
 
@@ -80,9 +75,7 @@ impl Rule for OrderTimeout {
         match (event.r#type, order) {
             (Kind::Create, _) => self.create(ctx, record, &event, order),
             (kind, Some(order)) => self.close(ctx, order, kind, at),
-            (kind, None) => self
-                .keep(ctx, Stage::Held(kind), at, at + self.timeout)
-                .map(drop),
+            (kind, None) => self.keep(ctx, Stage::Held(kind), at, at + self.timeout).map(drop),
         }
     }
 
@@ -99,13 +92,7 @@ impl Rule for OrderTimeout {
 }
 
 impl OrderTimeout {
-    fn create(
-        &self,
-        ctx: &Context,
-        record: &Record,
-        event: &Event,
-        known: Option<Order>,
-    ) -> Result {
+    fn create(&self, ctx: &Context, record: &Record, event: &Event, known: Option<Order>) -> Result {
         let mut deadline = record.at() + self.timeout;
         if event.vip.is_some_and(|vip| vip.text() == "true") {
             deadline = deadline + self.vip_extra;
@@ -113,11 +100,7 @@ impl OrderTimeout {
         match known {
             None if deadline <= ctx.watermark() => record.forward(self.late),
             None => _ = self.keep(ctx, Stage::Open, record.at(), deadline)?,
-            Some(Order {
-                stage: Stage::Held(kind),
-                since,
-                until,
-            }) => {
+            Some(Order { stage: Stage::Held(kind), since, until }) => {
                 ctx.cancel_timer(Clock::Event, until);
                 let order = self.keep(ctx, Stage::Open, record.at(), deadline)?;
                 self.close(ctx, order, kind, since)?;
@@ -127,18 +110,8 @@ impl OrderTimeout {
         Ok(())
     }
 
-    fn keep(
-        &self,
-        ctx: &Context,
-        stage: Stage,
-        since: Timestamp,
-        until: Timestamp,
-    ) -> Result<Order> {
-        let order = Order {
-            stage,
-            since,
-            until,
-        };
+    fn keep(&self, ctx: &Context, stage: Stage, since: Timestamp, until: Timestamp) -> Result<Order> {
+        let order = Order { stage, since, until };
         ctx.set_timer(Clock::Event, until);
         self.order.set(ctx, &order)?;
         Ok(order)
@@ -153,21 +126,12 @@ impl OrderTimeout {
             Kind::Risk => "RISK",
             _ => "CANCELLED",
         };
-        self.order.set(
-            ctx,
-            &Order {
-                stage: Stage::Settled,
-                ..order
-            },
-        )?;
+        self.order.set(ctx, &Order { stage: Stage::Settled, ..order })?;
         report(ctx, self.main, status, order.since, at)
     }
 
     fn reject(&self, ctx: &Context, kind: Kind, at: Timestamp) -> Result {
-        ctx.emit(
-            self.unmatched,
-            &row! { "order_id": ctx.key(), "type": kind, "at": at },
-        )
+        ctx.emit(self.unmatched, &row! { "order_id": ctx.key(), "type": kind, "at": at })
     }
 }
 

@@ -45,10 +45,6 @@ impl StageV1 {
             Self::Open(created_at) => (Stage::Open, created_at),
             Self::Settled(created_at) => (Stage::Settled, created_at),
         };
-        Order {
-            stage,
-            since,
-            until: since + timeout,
-        }
+        Order { stage, since, until: since + timeout }
     }
 }

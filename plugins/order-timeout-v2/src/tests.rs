@@ -27,11 +27,7 @@ fn ended(test: &mut Harness, output: &str) -> Result<Json> {
     assert!(test.live_keys().is_empty());
     let brief = |row: Json| {
         let minute = row["at"].as_i64().unwrap() / MINUTE;
-        json!([
-            row["order_id"],
-            row.get("status").unwrap_or(&row["type"]),
-            minute
-        ])
+        json!([row["order_id"], row.get("status").unwrap_or(&row["type"]), minute])
     };
     Ok(test.take(output).into_iter().map(brief).collect())
 }
@@ -46,29 +42,19 @@ fn a_vip_order_gets_ten_more_minutes() -> Result {
         test.send(order, 40 * MINUTE, json!({ "type": "PAY" }))?;
     }
     assert_eq!(ended(&mut test, "main")?, json!([["vip", "PAID", 40]]));
-    assert_eq!(
-        ended(&mut test, "timeout")?,
-        json!([["plain", "TIMEOUT", 30], ["unpaid-vip", "TIMEOUT", 40]])
-    );
+    assert_eq!(ended(&mut test, "timeout")?, json!([["plain", "TIMEOUT", 30], ["unpaid-vip", "TIMEOUT", 40]]));
     Ok(())
 }
 
 #[test]
 fn a_risk_record_closes_an_order_whichever_arrives_first() -> Result {
     let mut test = Harness::new::<OrderTimeout>(json!({ "timeout": "30m" }))?;
-    for (order, minute, kind) in [
-        ("a", 0, "CREATE"),
-        ("a", 2, "RISK"),
-        ("a", 3, "PAY"),
-        ("b", 2, "RISK"),
-        ("b", 1, "CREATE"),
-    ] {
+    for (order, minute, kind) in
+        [("a", 0, "CREATE"), ("a", 2, "RISK"), ("a", 3, "PAY"), ("b", 2, "RISK"), ("b", 1, "CREATE")]
+    {
         test.send(order, minute * MINUTE, json!({ "type": kind }))?;
     }
-    assert_eq!(
-        ended(&mut test, "main")?,
-        json!([["a", "RISK", 2], ["b", "RISK", 2]])
-    );
+    assert_eq!(ended(&mut test, "main")?, json!([["a", "RISK", 2], ["b", "RISK", 2]]));
     assert_eq!(ended(&mut test, "unmatched")?, json!([["a", "PAY", 3]]));
     assert_eq!(ended(&mut test, "timeout")?, json!([]));
     Ok(())
@@ -87,17 +73,8 @@ fn an_order_of_the_first_version_keeps_its_deadline() -> Result {
     assert_eq!(test.timers("held").len(), 1);
     test.send("paid", 30 * MINUTE, json!({ "type": "PAY" }))?;
     test.send("settled", MINUTE, json!({ "type": "PAY" }))?;
-    assert_eq!(
-        ended(&mut test, "main")?,
-        json!([["held", "CANCELLED", 0], ["paid", "PAID", 30]])
-    );
-    assert_eq!(
-        ended(&mut test, "timeout")?,
-        json!([["untouched", "TIMEOUT", 30]])
-    );
-    assert_eq!(
-        ended(&mut test, "unmatched")?,
-        json!([["settled", "PAY", 1]])
-    );
+    assert_eq!(ended(&mut test, "main")?, json!([["held", "CANCELLED", 0], ["paid", "PAID", 30]]));
+    assert_eq!(ended(&mut test, "timeout")?, json!([["untouched", "TIMEOUT", 30]]));
+    assert_eq!(ended(&mut test, "unmatched")?, json!([["settled", "PAY", 1]]));
     Ok(())
 }

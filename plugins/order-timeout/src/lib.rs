@@ -9,11 +9,6 @@ struct Config {
     timeout: Duration,
 }
 
-#[derive(Deserialize)]
-struct Event {
-    r#type: Kind,
-}
-
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 enum Kind {
@@ -45,22 +40,15 @@ impl Rule for OrderTimeout {
     type Config = Config;
 
     fn open(config: Config, setup: &Setup) -> Result<Self> {
-        Ok(Self {
-            timeout: config.timeout.not_negative("timeout")?,
-            order: setup.value("order"),
-            main: setup.output("main"),
-            timed_out: setup.output("timeout"),
-            unmatched: setup.output("unmatched"),
-            late: setup.output("late"),
-        })
+        let (timeout, order) = (config.timeout.not_negative("timeout")?, setup.value("order"));
+        let [main, timed_out, unmatched, late] = setup.outputs(["main", "timeout", "unmatched", "late"]);
+        Ok(Self { timeout, order, main, timed_out, unmatched, late })
     }
 
     fn process_element(&self, ctx: &Context, record: &Record) -> Result {
-        let (kind, at) = (record.parse::<Event>()?.r#type, record.at());
+        let (kind, at) = (record.get("type")?, record.at());
         match (self.order.get(ctx)?, kind) {
-            (None, Kind::Create) if at + self.timeout <= ctx.watermark() => {
-                record.forward(self.late)
-            }
+            (None, Kind::Create) if at + self.timeout <= ctx.watermark() => record.forward(self.late),
             (None, Kind::Create) => self.wait(ctx, Order::Open(at), at)?,
             (None, _) => self.wait(ctx, Order::Held(kind, at), at)?,
             (Some(Order::Held(held, held_at)), Kind::Create) => {
@@ -78,9 +66,7 @@ impl Rule for OrderTimeout {
     fn on_timer(&self, ctx: &Context, timer: &Timer) -> Result {
         match self.order.take(ctx)? {
             Some(Order::Held(kind, at)) => self.reject(ctx, kind, at),
-            Some(Order::Open(created_at)) => {
-                report(ctx, self.timed_out, "TIMEOUT", created_at, timer.at)
-            }
+            Some(Order::Open(created_at)) => report(ctx, self.timed_out, "TIMEOUT", created_at, timer.at),
             Some(Order::Settled(_)) | None => Ok(()),
         }
     }
@@ -97,28 +83,16 @@ impl OrderTimeout {
             return self.reject(ctx, kind, at);
         }
         self.order.set(ctx, &Order::Settled(created_at))?;
-        let status = if let Kind::Pay = kind {
-            "PAID"
-        } else {
-            "CANCELLED"
-        };
-        report(ctx, self.main, status, created_at, at)
+        report(ctx, self.main, if let Kind::Pay = kind { "PAID" } else { "CANCELLED" }, created_at, at)
     }
 
     fn reject(&self, ctx: &Context, kind: Kind, at: Timestamp) -> Result {
-        ctx.emit(
-            self.unmatched,
-            &row! { "order_id": ctx.key(), "type": kind, "at": at },
-        )
+        ctx.emit(self.unmatched, &row! { "order_id": ctx.key(), "type": kind, "at": at })
     }
 }
 
 fn report(ctx: &Context, to: Output, status: &str, created_at: Timestamp, at: Timestamp) -> Result {
-    let id = ctx.key();
-    ctx.emit(
-        to,
-        &row! { "order_id": id, "status": status, "created_at": created_at, "at": at },
-    )
+    ctx.emit(to, &row! { "order_id": ctx.key(), "status": status, "created_at": created_at, "at": at })
 }
 
 mortise_sdk::export!(rule = OrderTimeout);

@@ -49,27 +49,15 @@ fn a_payment_after_the_deadline_is_unmatched_in_either_order() -> Result {
 #[test]
 fn only_the_first_record_of_each_sort_counts() -> Result {
     let expected = [closed("PAID", 20), vec![], unmatched("CANCEL", 30)];
-    let resent = [
-        ("CREATE", 10),
-        ("CREATE", 15),
-        ("PAY", 20),
-        ("CREATE", 25),
-        ("CANCEL", 30),
-    ];
+    let resent = [("CREATE", 10), ("CREATE", 15), ("PAY", 20), ("CREATE", 25), ("CANCEL", 30)];
     assert_eq!(outcome(&resent)?, expected);
-    assert_eq!(
-        outcome(&[("PAY", 20), ("CANCEL", 30), ("CREATE", 10)])?,
-        expected
-    );
+    assert_eq!(outcome(&[("PAY", 20), ("CANCEL", 30), ("CREATE", 10)])?, expected);
     Ok(())
 }
 
 #[test]
 fn a_payment_without_an_order_is_unmatched() -> Result {
-    assert_eq!(
-        outcome(&[("PAY", 5)])?,
-        [vec![], vec![], unmatched("PAY", 5)]
-    );
+    assert_eq!(outcome(&[("PAY", 5)])?, [vec![], vec![], unmatched("PAY", 5)]);
     Ok(())
 }
 
@@ -100,11 +88,7 @@ fn the_stored_bytes_are_those_of_the_other_languages() -> Result {
     ] {
         let test = after(records)?;
         assert_eq!(test.value_bytes("7", "order"), Some(stored.as_bytes()));
-        let timers: Vec<_> = test
-            .timers("7")
-            .into_iter()
-            .map(|set| (set.at.0, set.name))
-            .collect();
+        let timers: Vec<_> = test.timers("7").into_iter().map(|set| (set.at.0, set.name)).collect();
         assert_eq!(timers, [(timer, None)]);
     }
     Ok(())

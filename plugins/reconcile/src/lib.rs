@@ -63,11 +63,7 @@ impl Rule for Reconcile {
     }
 
     fn process_element(&self, ctx: &Context, record: &Record) -> Result {
-        if record.input() == self.order_input {
-            self.add_order(ctx, record)
-        } else {
-            self.add_payment(ctx, record)
-        }
+        if record.input() == self.order_input { self.add_order(ctx, record) } else { self.add_payment(ctx, record) }
     }
 
     fn on_timer(&self, ctx: &Context, timer: &Timer) -> Result {
@@ -91,15 +87,7 @@ impl Reconcile {
             return Ok(());
         }
         ctx.set_timer(Clock::Event, deadline);
-        self.order.set(
-            ctx,
-            &Order {
-                amount,
-                created_at,
-                deadline,
-                is_judged: false,
-            },
-        )
+        self.order.set(ctx, &Order { amount, created_at, deadline, is_judged: false })
     }
 
     fn add_payment(&self, ctx: &Context, record: &Record) -> Result {
@@ -111,25 +99,12 @@ impl Reconcile {
             return Ok(());
         }
         ctx.set_named_timer(&id, Clock::Event, at + self.timeout);
-        self.payments.insert(
-            ctx,
-            &id,
-            &Payment {
-                amount,
-                at,
-                is_counted: false,
-            },
-        )
+        self.payments.insert(ctx, &id, &Payment { amount, at, is_counted: false })
     }
 
     /// A payment has waited `timeout`. Unless an order has claimed it, it is an orphan.
     fn expire_payment(&self, ctx: &Context, id: &String, order: Option<Order>) -> Result {
-        let Some(Payment {
-            amount,
-            at,
-            is_counted: false,
-        }) = self.payments.get(ctx, id)?
-        else {
+        let Some(Payment { amount, at, is_counted: false }) = self.payments.get(ctx, id)? else {
             return Ok(());
         };
         if order.is_some_and(|order| !order.is_judged && at <= order.deadline) {
@@ -170,13 +145,7 @@ impl Reconcile {
             },
         )?;
         ctx.set_timer(Clock::Event, order.deadline + self.timeout);
-        self.order.set(
-            ctx,
-            &Order {
-                is_judged: true,
-                ..order
-            },
-        )
+        self.order.set(ctx, &Order { is_judged: true, ..order })
     }
 
     fn forget(&self, ctx: &Context) -> Result {

@@ -13,12 +13,7 @@ fn order(at: i64, amount: &str) -> Element {
 }
 
 fn pay(at: i64, id: &str, amount: &str) -> Element {
-    Element::raw(
-        "7",
-        at,
-        format!(r#"{{"payment_id":{id},"amount":{amount}}}"#),
-    )
-    .input("payments")
+    Element::raw("7", at, format!(r#"{{"payment_id":{id},"amount":{amount}}}"#)).input("payments")
 }
 
 /// Each row's output, and what was paid or, for an orphan, its amount. The watermark follows the records.
@@ -31,14 +26,7 @@ fn outcome<const N: usize>(records: [Element; N], times: [i64; N]) -> Result<Jso
     test.finish()?;
     assert!(test.live_keys().is_empty());
     let mut rows = Vec::new();
-    for output in [
-        "matched",
-        "underpaid",
-        "overpaid",
-        "unpaid",
-        "orphan",
-        "late",
-    ] {
+    for output in ["matched", "underpaid", "overpaid", "unpaid", "orphan", "late"] {
         for row in test.take(output) {
             rows.push(json!([output, row.get("paid").unwrap_or(&row["amount"])]));
         }
@@ -48,12 +36,7 @@ fn outcome<const N: usize>(records: [Element; N], times: [i64; N]) -> Result<Jso
 
 #[test]
 fn decimals_add_exactly_and_an_id_counts_once() -> Result {
-    let records = [
-        order(0, "0.3"),
-        pay(1, "1", "0.1"),
-        pay(2, r#""1""#, "0.1"),
-        pay(100, "2", r#""0.20""#),
-    ];
+    let records = [order(0, "0.3"), pay(1, "1", "0.1"), pay(2, r#""1""#, "0.1"), pay(100, "2", r#""0.20""#)];
     assert_eq!(outcome(records, [0; 4])?, json!([["matched", "0.30"]]));
     Ok(())
 }
@@ -65,44 +48,22 @@ fn each_verdict_has_its_output() -> Result {
         outcome([order(0, large), pay(1, "1", "1e20")], [0; 2])?,
         json!([["underpaid", "100000000000000000000"]])
     );
-    assert_eq!(
-        outcome([order(0, "5"), pay(1, "1", "5"), pay(2, "2", "5")], [0; 3])?,
-        json!([["overpaid", "10"]])
-    );
-    assert_eq!(
-        outcome([order(0, "5"), pay(101, "1", "5")], [0; 2])?,
-        json!([["unpaid", "0"], ["orphan", "5"]])
-    );
+    assert_eq!(outcome([order(0, "5"), pay(1, "1", "5"), pay(2, "2", "5")], [0; 3])?, json!([["overpaid", "10"]]));
+    assert_eq!(outcome([order(0, "5"), pay(101, "1", "5")], [0; 2])?, json!([["unpaid", "0"], ["orphan", "5"]]));
     Ok(())
 }
 
 #[test]
 fn a_payment_waits_one_timeout_for_its_order() -> Result {
-    assert_eq!(
-        outcome([pay(0, "1", "5"), order(100, "5")], [-1, 99])?,
-        json!([["matched", "5"]])
-    );
-    assert_eq!(
-        outcome([pay(0, "1", "5"), order(101, "5")], [-1, 100])?,
-        json!([["unpaid", "0"], ["orphan", "5"]])
-    );
+    assert_eq!(outcome([pay(0, "1", "5"), order(100, "5")], [-1, 99])?, json!([["matched", "5"]]));
+    assert_eq!(outcome([pay(0, "1", "5"), order(101, "5")], [-1, 100])?, json!([["unpaid", "0"], ["orphan", "5"]]));
     Ok(())
 }
 
 #[test]
 fn records_resent_after_the_verdict_get_no_second_one() -> Result {
-    let records = [
-        order(0, "5"),
-        pay(1, "1", "5"),
-        order(0, "5"),
-        pay(1, "1", "5"),
-        pay(2, "2", "3"),
-        order(0, "5"),
-    ];
-    assert_eq!(
-        outcome(records, [0, 0, 150, 150, 150, 200])?,
-        json!([["matched", "5"], ["orphan", "3"], ["late", 5]])
-    );
+    let records = [order(0, "5"), pay(1, "1", "5"), order(0, "5"), pay(1, "1", "5"), pay(2, "2", "3"), order(0, "5")];
+    assert_eq!(outcome(records, [0, 0, 150, 150, 150, 200])?, json!([["matched", "5"], ["orphan", "3"], ["late", 5]]));
     Ok(())
 }
 

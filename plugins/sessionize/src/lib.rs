@@ -37,11 +37,7 @@ impl Rule for Sessionize {
     type Config = Config;
 
     fn open(config: Config, setup: &Setup) -> Result<Self> {
-        let text = |value: &Json| {
-            value
-                .as_str()
-                .map_or_else(|| value.to_string(), str::to_owned)
-        };
+        let text = |value: &Json| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let filter = match (config.field, config.values) {
             (Some(field), Some(values)) => Some((field, values.iter().map(text).collect())),
             (None, None) => None,
@@ -94,10 +90,7 @@ impl Rule for Sessionize {
             fail!("no session starts at {start}");
         };
         self.sessions.remove(ctx, &start);
-        ctx.emit(
-            self.main,
-            &row! { "key": ctx.key(), "start": start, "end": end, "count": count },
-        )
+        ctx.emit(self.main, &row! { "key": ctx.key(), "start": start, "end": end, "count": count })
     }
 }
 
@@ -106,9 +99,7 @@ impl Sessionize {
         let Some((field, values)) = &self.filter else {
             return Ok(true);
         };
-        Ok(record
-            .field(field)?
-            .is_some_and(|value| values.contains(&*value.text())))
+        Ok(record.field(field)?.is_some_and(|value| values.contains(&*value.text())))
     }
 
     fn forget(&self, ctx: &Context, start: Timestamp) {

@@ -34,9 +34,7 @@ fn any_arrival_order_gives_the_sessions_of_the_sorted_records() -> Result {
         let mut random = seed;
         let mut clicks: Vec<i64> = (0..25)
             .map(|_| {
-                random = random
-                    .wrapping_mul(6_364_136_223_846_793_005)
-                    .wrapping_add(1);
+                random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
                 (random >> 56).cast_signed() - 128
             })
             .collect();
@@ -44,9 +42,7 @@ fn any_arrival_order_gives_the_sessions_of_the_sorted_records() -> Result {
         test.finish()?;
         clicks.sort_unstable();
         let runs = clicks.chunk_by(|earlier, later| later - earlier <= 10);
-        let expected: Vec<_> = runs
-            .map(|run| session(run[0], run[run.len() - 1], run.len()))
-            .collect();
+        let expected: Vec<_> = runs.map(|run| session(run[0], run[run.len() - 1], run.len())).collect();
         assert_eq!(test.take("main"), expected, "seed {seed}");
         assert!(test.live_keys().is_empty(), "seed {seed}");
     }
@@ -58,13 +54,7 @@ fn only_the_listed_values_count_or_are_late() -> Result {
     let config = json!({ "gap": "10ms", "field": "code", "values": ["ok", 200] });
     let mut test = Harness::new::<Sessionize>(config)?;
     test.advance_watermark(0)?;
-    for (at, code) in [
-        (0, json!("no")),
-        (1, json!("ok")),
-        (2, json!(200)),
-        (3, json!("200")),
-        (4, json!(null)),
-    ] {
+    for (at, code) in [(0, json!("no")), (1, json!("ok")), (2, json!(200)), (3, json!("200")), (4, json!(null))] {
         test.send("u1", at, json!({ "code": code }))?;
     }
     test.finish()?;
@@ -90,9 +80,6 @@ fn the_ends_of_time_do_not_overflow() -> Result {
     let (first, last) = (i64::MIN + 1, i64::MAX);
     let mut test = after(&[last, first, last - 1])?;
     test.finish()?;
-    assert_eq!(
-        test.take("main"),
-        [session(first, first, 1), session(last - 1, last, 2)]
-    );
+    assert_eq!(test.take("main"), [session(first, first, 1), session(last - 1, last, 2)]);
     Ok(())
 }

@@ -60,15 +60,16 @@ impl Rule for TieredTimeout {
         for (level, timeout) in &config.levels {
             timeout.not_negative(&format!("levels.{level}"))?;
         }
+        let [main, timed_out, unmatched, late] = setup.outputs(["main", "timeout", "unmatched", "late"]);
         Ok(Self {
             config,
             user: setup.lookup("user")?,
             order: setup.value("order"),
             early: setup.value("early"),
-            main: setup.output("main"),
-            timed_out: setup.output("timeout"),
-            unmatched: setup.output("unmatched"),
-            late: setup.output("late"),
+            main,
+            timed_out,
+            unmatched,
+            late,
         })
     }
 
@@ -76,33 +77,16 @@ impl Rule for TieredTimeout {
         let at = record.at();
         match record.parse()? {
             Event::Create => self.create(ctx, record),
-            Event::Pay => self.close(
-                ctx,
-                Closing {
-                    is_payment: true,
-                    at,
-                },
-            ),
-            Event::Cancel => self.close(
-                ctx,
-                Closing {
-                    is_payment: false,
-                    at,
-                },
-            ),
+            Event::Pay => self.close(ctx, Closing { is_payment: true, at }),
+            Event::Cancel => self.close(ctx, Closing { is_payment: false, at }),
         }
     }
 
     fn on_timer(&self, ctx: &Context, _: &Timer) -> Result {
         match self.order.take(ctx)? {
-            Some(order) if order.is_open => {
-                order.report(ctx, self.timed_out, "TIMEOUT", order.deadline)
-            }
+            Some(order) if order.is_open => order.report(ctx, self.timed_out, "TIMEOUT", order.deadline),
             Some(_) => Ok(()),
-            None => self
-                .early
-                .take(ctx)?
-                .map_or(Ok(()), |early| self.reject(ctx, &early)),
+            None => self.early.take(ctx)?.map_or(Ok(()), |early| self.reject(ctx, &early)),
         }
     }
 }
@@ -132,33 +116,16 @@ impl TieredTimeout {
             return Ok(());
         }
         ctx.set_named_timer(TIMER, Clock::Event, deadline);
-        self.order.set(
-            ctx,
-            &Order {
-                created_at: record.at(),
-                deadline,
-                is_open: true,
-            },
-        )?;
+        self.order.set(ctx, &Order { created_at: record.at(), deadline, is_open: true })?;
         early.map_or(Ok(()), |closing| self.close(ctx, closing))
     }
 
     fn close(&self, ctx: &Context, closing: Closing) -> Result {
         match self.order.get(ctx)? {
             Some(order) if order.is_open && closing.at <= order.deadline => {
-                let status = if closing.is_payment {
-                    "PAID"
-                } else {
-                    "CANCELLED"
-                };
+                let status = if closing.is_payment { "PAID" } else { "CANCELLED" };
                 order.report(ctx, self.main, status, closing.at)?;
-                self.order.set(
-                    ctx,
-                    &Order {
-                        is_open: false,
-                        ..order
-                    },
-                )
+                self.order.set(ctx, &Order { is_open: false, ..order })
             }
             None if self.early.get(ctx)?.is_none() => {
                 ctx.set_named_timer(TIMER, Clock::Event, closing.at + self.config.timeout);
@@ -170,20 +137,14 @@ impl TieredTimeout {
 
     fn reject(&self, ctx: &Context, closing: &Closing) -> Result {
         let kind = if closing.is_payment { "PAY" } else { "CANCEL" };
-        ctx.emit(
-            self.unmatched,
-            &row! { "order_id": ctx.key(), "type": kind, "at": closing.at },
-        )
+        ctx.emit(self.unmatched, &row! { "order_id": ctx.key(), "type": kind, "at": closing.at })
     }
 }
 
 impl Order {
     fn report(&self, ctx: &Context, to: Output, status: &str, at: Timestamp) -> Result {
         let (id, created_at) = (ctx.key(), self.created_at);
-        ctx.emit(
-            to,
-            &row! { "order_id": id, "status": status, "created_at": created_at, "at": at },
-        )
+        ctx.emit(to, &row! { "order_id": id, "status": status, "created_at": created_at, "at": at })
     }
 }
 

@@ -44,10 +44,7 @@ fn a_payment_counts_up_to_the_users_own_deadline_even_if_it_arrives_first() -> R
     test.send("7", 20, json!({ "type": "CANCEL" }))?;
     test.send("no-order", 1, json!({ "type": "PAY" }))?;
     test.finish()?;
-    assert_eq!(
-        test.take("main"),
-        [json!({ "order_id": "7", "status": "PAID", "created_at": 0, "at": 50 })]
-    );
+    assert_eq!(test.take("main"), [json!({ "order_id": "7", "status": "PAID", "created_at": 0, "at": 50 })]);
     assert_eq!(
         test.take("unmatched"),
         [

@@ -49,11 +49,7 @@ impl Merge for WideTable {
             let inputs = names.iter().map(|name| setup.input(name));
             fields.insert(field, inputs.collect::<Result<_>>()?);
         }
-        Ok(Self {
-            sides,
-            fields,
-            main: setup.output("main"),
-        })
+        Ok(Self { sides, fields, main: setup.output("main") })
     }
 
     fn merge(&self, matched: &Match) -> Result {
@@ -70,15 +66,10 @@ impl Merge for WideTable {
                 }
             }
         }
-        let copied = wide
-            .iter()
-            .map(|(name, (_, value))| (name.as_str(), Cell::Copied(*value)));
+        let copied = wide.iter().map(|(name, (_, value))| (name.as_str(), Cell::Copied(*value)));
         let mut cells: BTreeMap<_, _> = copied.collect();
         for (input, column) in &self.sides {
-            cells.insert(
-                column,
-                Cell::UpdatedAt(matched.row(*input).map(|row| row.at())),
-            );
+            cells.insert(column, Cell::UpdatedAt(matched.row(*input).map(|row| row.at())));
         }
         cells.insert("_version", Cell::Version(matched.version()));
         matched.emit(self.main, &cells)
@@ -89,8 +80,7 @@ impl WideTable {
     /// Where `input` stands in this field's own order. Lower wins, and a tie goes by `sides`.
     fn rank(&self, field: &str, input: Input) -> usize {
         let own = self.fields.get(field);
-        own.and_then(|order| order.iter().position(|each| *each == input))
-            .unwrap_or(usize::MAX)
+        own.and_then(|order| order.iter().position(|each| *each == input)).unwrap_or(usize::MAX)
     }
 }
 

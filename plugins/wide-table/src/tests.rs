@@ -4,9 +4,7 @@ use mortise_sdk::testing::{Candidate, Job, Json, MergeHarness, json};
 use super::WideTable;
 
 fn open(config: Json) -> Result<MergeHarness> {
-    Job::new(config)
-        .inputs(&["a", "b", "c"])
-        .merge::<WideTable>("latest")
+    Job::new(config).inputs(&["a", "b", "c"]).merge::<WideTable>("latest")
 }
 
 fn winners(config: Json) -> Result<Json> {
@@ -21,10 +19,7 @@ fn winners(config: Json) -> Result<Json> {
 #[test]
 fn a_field_comes_from_the_strongest_input_that_has_a_value() -> Result {
     assert_eq!(winners(json!({}))?, json!(["a", "a", "b"]));
-    assert_eq!(
-        winners(json!({ "precedence": ["c"] }))?,
-        json!(["c", "a", "c"])
-    );
+    assert_eq!(winners(json!({ "precedence": ["c"] }))?, json!(["c", "a", "c"]));
     let config = json!({ "precedence": ["b"], "fields": { "x": ["a", "c"], "y": ["c"] } });
     assert_eq!(winners(config)?, json!(["a", "b", "b"]));
     Ok(())
@@ -46,14 +41,8 @@ fn a_row_has_every_digit_each_update_time_and_its_version() -> Result {
 
 #[test]
 fn an_unknown_input_is_refused() {
-    for config in [
-        json!({ "precedence": ["d"] }),
-        json!({ "fields": { "x": ["d"] } }),
-    ] {
+    for config in [json!({ "precedence": ["d"] }), json!({ "fields": { "x": ["d"] } })] {
         let error = open(config).err().unwrap().to_string();
-        assert!(
-            error.contains("`d`") && error.contains("a, b, c"),
-            "{error}"
-        );
+        assert!(error.contains("`d`") && error.contains("a, b, c"), "{error}");
     }
 }

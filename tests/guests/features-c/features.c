@@ -1,4 +1,4 @@
-// Uses every part of the C SDK, as each record's `do` says. features-go answers alike.
+// Uses every part of the C SDK, as each record's `do` says. Its siblings answer alike.
 #include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -200,9 +200,9 @@ mortise_error mortise_process_element(mortise_record record) {
     } else if (mortise_is(action, "log")) {
         mortise_log(MORTISE_LOG_WARN, "logged %s \xff", or_null(n));
         printf("printed %s\n", or_null(n));
-    } else if (mortise_is(action, "hash")) {
+    } else if (mortise_is(action, "library")) {
         text = mortise_json_string(text);
-        EMIT("{\"hash\":%" PRIu64 "}", fnv1a_64(text.data, text.size));
+        EMIT("{\"library\":%" PRIu64 "}", fnv1a_64(text.data, text.size));
     } else if (mortise_is(action, "churn")) {
         churn(text);
     } else if (mortise_is(action, "fail")) {
@@ -232,13 +232,18 @@ mortise_error mortise_merge(const mortise_record *rows, size_t count) {
     if (number(right) < 0) {
         return MORTISE_OK;
     }
+    mortise_bytes found;
+    mortise_error failure = mortise_lookup_get(levels, &found);
+    if (failure) {
+        return failure;
+    }
     int64_t start;
     int64_t end;
     uint64_t version;
     bool has_window = mortise_window(&start, &end);
     EMIT("{\"left\":%s,\"right\":%s,\"at\":%" PRId64
-         ",\"window\":%s,\"correction\":%s,\"versioned\":%s}",
-         or_null(left), or_null(right), rows[0].at,
+         ",\"level\":%s,\"window\":%s,\"correction\":%s,\"versioned\":%s}",
+         or_null(left), or_null(right), rows[0].at, or_null(mortise_json_field(found, "level")),
          has_window ? mortise_format("[%" PRId64 ",%" PRId64 "]", start, end).data : "null",
          mortise_is_correction() ? "true" : "false",
          mortise_row_version(&version) ? "true" : "false");

@@ -1,4 +1,4 @@
-// Uses every part of the Go SDK, as each record's `do` says. features-c answers alike.
+// Uses every part of the Go SDK, as each record's `do` says. Its siblings answer alike.
 package main
 
 import (
@@ -102,8 +102,8 @@ func (f *features) ProcessElement(record mortise.Record) error {
 	case "log":
 		mortise.Logf(mortise.Warn, "logged %d \xff", command.N)
 		fmt.Println("printed", command.N)
-	case "hash":
-		f.main.Emit(row{"hash": fnv1a.HashString64(command.Text)})
+	case "library":
+		f.main.Emit(row{"library": fnv1a.HashString64(command.Text)})
 	case "churn":
 		return f.churn(command.Text)
 	case "fail":
@@ -229,12 +229,17 @@ func (f *features) Merge(match mortise.Match) error {
 			return err
 		}
 	}
+	var found row
+	if _, err := f.levels.Get(&found); err != nil {
+		return err
+	}
 	start, end, hasWindow := match.Window()
 	_, versioned := match.Version()
 	f.main.Emit(row{
 		"left":       left.N,
 		"right":      right.N,
 		"at":         match.Rows[0].At,
+		"level":      found["level"],
 		"window":     orNull([]mortise.Timestamp{start, end}, hasWindow),
 		"correction": match.IsCorrection(),
 		"versioned":  versioned,

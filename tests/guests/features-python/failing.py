@@ -1,2 +1,2 @@
-def fail() -> object:
-    raise ValueError("the café is closed")
+def crash() -> None:
+    raise ValueError("crashed on purpose")

@@ -1,12 +1,11 @@
-"""Uses every part of the SDK. A record's `do` names what to try. features-ts behaves alike."""
+"""Uses every part of the Python SDK, as each record's `do` says. Its siblings answer alike."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from failing import fail
+from failing import crash
 from inflection import dasherize, underscore
 
 import mortise
@@ -16,115 +15,144 @@ GREETING = Path("greeting.txt").read_text().strip()
 
 
 @dataclass
-class Mean:
-    total: int = 0
+class Totals:
+    sum: int = 0
     count: int = 0
 
-
-def add_to_mean(mean: Mean, value: int) -> Mean:
-    return Mean(mean.total + value, mean.count + 1)
+    def plus(self, number: int) -> "Totals":
+        return Totals(self.sum + number, self.count + 1)
 
 
 @mortise.export
 class Features(mortise.Plugin):
     def __init__(self, setup: Setup) -> None:
+        setup.state_version(setup.config.get("version", 1))
+        self.delay = mortise.duration(setup.config["delay"])
         self.main = setup.output()
         self.side = setup.output("side")
-        self.dimension = setup.lookup(setup.config["lookup"]) if "lookup" in setup.config else None
-        if setup.join_kind is not None:
-            return
-        setup.state_version(setup.config.get("version", 1))
-        self.kept: mortise.ValueState[object] = setup.value_state("kept")
-        self.brief = setup.value_state("brief", codec=mortise.BYTES, ttl=Ttl(1000))
-        self.items: mortise.ListState[int] = setup.list_state("items")
-        self.by_number: mortise.MapState[int, str] = setup.map_state("by-number", int)
-        self.by_name: mortise.MapState[str, int] = setup.map_state("by-name", str)
-        self.largest: mortise.ReducingState[int] = setup.reducing_state("largest", max)
-        means = Codec.json(lambda row: Mean(**row))
-        self.mean = setup.aggregating_state("mean", Mean, add_to_mean, codec=means)
+        self.levels = setup.lookup("levels")
+        self.last: mortise.ValueState[int] = setup.value_state("last")
+        self.recent: mortise.ValueState[int] = setup.value_state("recent", ttl=Ttl(1000))
+        self.highest: mortise.ReducingState[int] = setup.reducing_state("highest", max)
+        totals = Codec.json(lambda row: Totals(**row))
+        self.mean = setup.aggregating_state("mean", Totals, Totals.plus, codec=totals)
+        self.history: mortise.ListState[int] = setup.list_state("history")
+        self.squares: mortise.MapState[int, int] = setup.map_state("squares", int)
+        self.names = setup.map_state("names", str, codec=mortise.BYTES)
 
     def process_element(self, record: Record, context: Context) -> None:
-        action: Callable[[Record, Context], object] = getattr(self, f"do_{record.value['do']}")
-        self.main.emit({record.value["do"]: action(record, context)})
+        number, text = record.value.get("n"), record.value.get("text")
+        match record.value["do"]:
+            case "add":
+                self.add(number)
+            case "remove":
+                del self.squares[number]
+            case "report":
+                self.report()
+            case "clear":
+                for value in (self.last, self.recent, self.highest, self.mean):
+                    value.clear()
+                for collection in (self.history, self.squares, self.names):
+                    collection.clear()
+            case "describe":
+                self.describe(record, context)
+            case "echo":
+                names = ("id", "unsigned", "ratio", "flag", "text", "any")
+                fields = {name: record.value[name] for name in names}
+                self.main.emit(fields | {"members": len(fields["any"])})
+            case "timers":
+                self.set_timers(record.timestamp, context)
+            case "route":
+                self.side.forward()
+                self.side.emit({"own": True}, key="own", headers={"trace": "1", "null": None})
+            case "lookup":
+                self.main.emit({"level": self.level()})
+            case "log":
+                logging.getLogger(__name__).warning("logged %d \udcff", number)
+                print("printed", number)
+            case "library":
+                year = datetime.strptime("2025 +0000", "%Y %z").year
+                self.main.emit({"library": [dasherize(underscore(text)), GREETING, year]})
+            case "churn":
+                self.names["churned"] = text.encode()
+                assert self.names["churned"].decode() == text
+            case "fail":
+                self.add(number)
+                raise ValueError(f"failed on {number}")
+            case "crash":
+                self.add(number)
+                crash()
+
+    def level(self) -> object:
+        return (self.levels.get() or {}).get("level")
+
+    def add(self, number: int) -> None:
+        self.last.set(number)
+        self.recent.set(number)
+        self.highest.add(number)
+        self.mean.add(number)
+        self.history.append(number)
+        self.squares[number] = number * number
+        self.names[f"n{number}"] = b"%d" % number
+
+    def report(self) -> None:
+        totals = self.mean.get()
+        row = {
+            "last": self.last.get(),
+            "recent": self.recent.get(),
+            "highest": self.highest.get(),
+            "mean": totals and totals.sum // totals.count,
+            "history": list(self.history),
+            "keys": list(self.squares),
+            "down": [key for key, _ in self.squares.items(-2, 30, reverse=True)],
+            "square": self.squares.get(-3),
+            "named": int(self.names["n7"]) if "n7" in self.names else None,
+        }
+        self.main.emit(row)
+
+    def describe(self, record: Record, context: Context) -> None:
+        row = {
+            "key": context.key,
+            "input": record.input,
+            "at": record.timestamp,
+            "watermark": context.watermark,
+            "partition": record.partition,
+            "offset": record.offset,
+            "headers": len(record.headers),
+            "message_key": record.message_key,
+            "before": record.before,
+            "clock_runs": context.processing_time > 0,
+        }
+        self.main.emit(row)
+
+    def set_timers(self, at: int, context: Context) -> None:
+        context.set_timer(at + self.delay)
+        context.set_timer(at + 20)
+        context.cancel_timer(at + 20)
+        context.set_timer(at + 5, name="moved")
+        context.set_timer(at + 30, name="moved")
+        context.set_timer(at + 40, name="cancelled")
+        context.cancel_timer("cancelled")
+        context.set_timer(mortise.MAX_TIME + 1, name="wall", clock=Clock.PROCESSING)
 
     def on_timer(self, timer: Timer, _: Context) -> None:
-        self.main.emit({"timer": [timer.clock.name.lower(), timer.timestamp, timer.name]})
+        is_event = timer.clock is Clock.EVENT
+        self.main.emit({"timer": timer.name or "", "event_time": is_event, "at": timer.timestamp})
 
-    def merge(self, match: Match, context: Context) -> None:
-        left, right = match["left"], match["right"]
-        if right is not None and right.value["id"] == "reject":
+    def merge(self, match: Match, _: Context) -> None:
+        left, right = match[0], match["right"]
+        if left is None or (right and right.value["n"] < 0):
             return
-        ids = [row and row.value["id"] for row in match]
-        facts = [match.window, match.is_correction, match.version]
-        self.main.emit([context.key, left and left.timestamp, ids, facts])
+        row = {
+            "left": left.value["n"],
+            "right": right and right.value["n"],
+            "at": left.timestamp,
+            "level": self.level(),
+            "window": match.window,
+            "correction": match.is_correction,
+            "versioned": match.version is not None,
+        }
+        self.main.emit(row)
 
     def migrate(self, stored: int, _: Context) -> None:
-        self.kept.set({"from": stored, "was": self.kept.get()})
-
-    def do_describe(self, record: Record, context: Context) -> object:
-        place = [record.input, record.partition, record.offset]
-        absent = [record.headers, record.message_key, record.before]
-        has_clock = context.processing_time > 0
-        return [context.key, record.timestamp, context.watermark, place, absent, has_clock]
-
-    def do_keep(self, record: Record, _: Context) -> object:
-        before = self.kept.get()
-        self.kept.set(record.value["value"])
-        return before
-
-    def do_brief(self, _record: Record, _context: Context) -> object:
-        was_there = self.brief.get() == b"\xff"
-        self.brief.set(b"\xff")
-        return was_there
-
-    def do_list(self, _record: Record, _context: Context) -> object:
-        for number in range(100):
-            self.items.append(number)
-        forwards, backwards = list(self.items), list(reversed(self.items))
-        self.items.clear()
-        return [len(forwards), forwards[-1], len(backwards), backwards[-1], not self.items]
-
-    def do_map(self, _record: Record, _context: Context) -> object:
-        for number in (7, mortise.MAX_TIME, -1, 0, mortise.MIN_TIME):
-            self.by_number[number] = str(number)
-        del self.by_number[0]
-        self.by_name["é"] = 1
-        ranged = list(self.by_number.items(-1, mortise.MAX_TIME, reverse=True))
-        found = [self.by_name.get("é"), "é" in self.by_name, "e" in self.by_name]
-        return [list(self.by_number), ranged, found]
-
-    def do_fold(self, record: Record, _: Context) -> object:
-        return [self.largest.add(record.value["value"]), self.mean.add(record.value["value"])]
-
-    def do_timers(self, _: Record, context: Context) -> object:
-        context.set_timer(9000)
-        context.set_timer(9001)
-        context.cancel_timer(9001)
-        context.set_timer(9002, name="moved")
-        context.set_timer(9003, name="moved")
-        context.set_timer(9004, name="cancelled")
-        context.cancel_timer("cancelled")
-        context.set_timer(2**70)
-        context.set_timer(2**62, clock=Clock.PROCESSING)
-        return True
-
-    def do_send(self, _record: Record, _context: Context) -> object:
-        self.side.forward()
-        self.side.emit(b'"raw"', key="other", headers={"trace": "1", "empty": None})
-        logging.getLogger(__name__).warning("a line for the log")
-        print("a printed line")
-        return True
-
-    def do_library(self, _record: Record, _context: Context) -> object:
-        year = datetime.strptime("2025 +0000", "%Y %z").year
-        return [dasherize(underscore("OrderTimeout")), GREETING, year]
-
-    def do_lookup(self, _record: Record, _context: Context) -> object:
-        try:
-            return self.dimension and self.dimension.get()
-        except mortise.LookupFailedError:
-            return "failed"
-
-    def do_fail(self, _record: Record, _context: Context) -> object:
-        self.kept.set("lost")
-        return fail()
+        self.last.set(self.last.get(0) * 100 + stored)

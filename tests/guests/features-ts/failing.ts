@@ -1,3 +1,3 @@
-export function fail(): never {
-  throw new Error("the café is closed");
+export function crash(): never {
+  throw new Error("crashed on purpose");
 }

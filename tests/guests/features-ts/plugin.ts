@@ -1,119 +1,149 @@
-// Uses every part of the SDK. A record's `do` names what to try. features-python behaves alike.
+// Uses every part of the TypeScript SDK, as each record's `do` says. Its siblings answer alike.
 
 import { kebabCase } from "change-case";
 import * as mortise from "mortise-sdk";
 
-import { fail } from "./failing.js";
+import { crash } from "./failing.js";
 import greeting from "./greeting.json";
 
-type Request = mortise.InputRecord<{ do: string; value: number }>;
-type Action = (record: Request, context: mortise.Context) => unknown;
-
-function merger(main: mortise.Output): mortise.Handlers {
-  return {
-    merge(match, context) {
-      const [left, right] = ["left", "right"].map((input) => match.row<{ id: unknown }>(input));
-      if (right?.value.id === "reject") return;
-      const facts = [match.window && [match.window.start, match.window.end], match.isCorrection, match.version];
-      main.emit([context.key, left?.timestamp, [left?.value.id, right?.value.id], facts]);
-    },
-  };
+interface Command extends Record<string, unknown> {
+  do: string;
+  n: number;
+  text: string;
+  any: object;
 }
 
-function rule(setup: mortise.Setup, main: mortise.Output): mortise.Handlers {
-  setup.stateVersion(Number(setup.config.version ?? 1));
-  const side = setup.output("side");
-  const dimension = typeof setup.config.lookup === "string" ? setup.lookup(setup.config.lookup) : undefined;
-  const kept = setup.valueState("kept");
-  const brief = setup.valueState("brief", { codec: mortise.BYTES, ttl: mortise.duration("1s") });
-  const items = setup.listState<number>("items");
-  const byNumber = setup.mapState<"bigint", string>("by-number", "bigint");
-  const byName = setup.mapState<"string", number>("by-name", "string");
-  const largest = setup.reducingState("largest", Math.max);
-  const mean = setup.aggregatingState(
-    "mean",
-    () => ({ total: 0, count: 0 }),
-    ({ total, count }, value: number) => ({ total: total + value, count: count + 1 }),
-  );
+type Action = (command: Command, record: mortise.InputRecord, context: mortise.Context) => void;
 
-  const actions: Record<string, Action | undefined> = {
-    describe(record, context) {
-      const place = [record.input, record.partition, record.offset];
-      const absent = [record.headers, record.messageKey, record.before];
-      return [context.key, record.timestamp, context.watermark, place, absent, context.processingTime > 0];
-    },
-    keep(record) {
-      const before = kept.get();
-      kept.set(record.value.value);
-      return before;
-    },
-    brief() {
-      const wasThere = brief.get()?.[0] === 0xff;
-      brief.set(Uint8Array.of(0xff));
-      return wasThere;
-    },
-    list() {
-      for (let number = 0; number < 100; number++) items.push(number);
-      const [forwards, backwards] = [[...items], [...items.values({ reverse: true })]];
-      items.clear();
-      return [forwards.length, forwards.at(-1), backwards.length, backwards.at(-1), items.isEmpty()];
-    },
-    map() {
-      for (const number of [7n, mortise.MAX_TIME, -1n, 0n, mortise.MIN_TIME]) byNumber.set(number, String(number));
-      byNumber.delete(0n);
-      byName.set("é", 1);
-      const ranged = [...byNumber.entries({ start: -1n, stop: mortise.MAX_TIME, reverse: true })];
-      return [[...byNumber].map(([key]) => key), ranged, [byName.get("é"), byName.has("é"), byName.has("e")]];
-    },
-    fold: (record) => [largest.add(record.value.value), mean.add(record.value.value)],
-    timers(_, context) {
-      context.setTimer(9000);
-      context.setTimer(9001n);
-      context.cancelTimer(9001);
-      context.setTimer(9002, { name: "moved" });
-      context.setTimer(9003, { name: "moved" });
-      context.setTimer(9004, { name: "cancelled" });
-      context.cancelTimer("cancelled");
-      context.setTimer(2n ** 70n);
-      context.setTimer(2n ** 62n, { clock: "processing" });
-      return true;
-    },
-    send() {
-      side.forward();
-      side.emit(new TextEncoder().encode('"raw"'), { key: "other", headers: { trace: "1", empty: undefined } });
-      mortise.log.warn("a line for the log");
-      console.log("a printed line");
-      return true;
-    },
-    library: () => [kebabCase("OrderTimeout"), greeting, new Date("2025-06-01").getUTCFullYear()],
-    lookup() {
-      try {
-        return dimension?.get();
-      } catch (error) {
-        if (error instanceof mortise.LookupFailedError) return "failed";
-        throw error;
-      }
-    },
-    fail() {
-      kept.set("lost");
-      return fail();
-    },
-  };
-
-  return {
-    processElement(record: Request, context) {
-      main.emit({ [record.value.do]: actions[record.value.do]?.(record, context) ?? null });
-    },
-    onTimer({ clock, timestamp, name }) {
-      main.emit({ timer: [clock, timestamp, name] });
-    },
-    migrate(stored) {
-      kept.set({ from: stored, was: kept.get() });
-    },
-  };
-}
+const [encoder, decoder] = [new TextEncoder(), new TextDecoder()];
 
 export default mortise.definePlugin((setup) => {
+  setup.stateVersion(Number(setup.config.version ?? 1));
+  const delay = setup.duration("delay");
   const main = setup.output();
-  return setup.joinKind === undefined && !setup.config["merge-only"] ? rule(setup, main) : merger(main);
+  const side = setup.output("side");
+  const levels = setup.lookup<{ level: string }>("levels");
+  const last = setup.valueState<number>("last");
+  const recent = setup.valueState<number>("recent", { ttl: mortise.duration("1s") });
+  const highest = setup.reducingState("highest", Math.max);
+  const mean = setup.aggregatingState(
+    "mean",
+    () => ({ sum: 0, count: 0 }),
+    ({ sum, count }, n: number) => ({ sum: sum + n, count: count + 1 }),
+  );
+  const history = setup.listState<number>("history");
+  const squares = setup.mapState<"bigint", number>("squares", "bigint");
+  const names = setup.mapState("names", "string", { codec: mortise.BYTES });
+
+  const add = ({ n }: Command): void => {
+    last.set(n);
+    recent.set(n);
+    highest.add(n);
+    mean.add(n);
+    history.push(n);
+    squares.set(BigInt(n), n * n);
+    names.set(`n${String(n)}`, encoder.encode(String(n)));
+  };
+
+  const actions: Record<string, Action | undefined> = {
+    add,
+    remove({ n }) {
+      squares.delete(BigInt(n));
+    },
+    report() {
+      const totals = mean.get();
+      main.emit({
+        last: last.get() ?? null,
+        recent: recent.get() ?? null,
+        highest: highest.get() ?? null,
+        mean: totals ? Math.trunc(totals.sum / totals.count) : null,
+        history: [...history],
+        keys: [...squares].map(([key]) => key),
+        down: [...squares.entries({ start: -2n, stop: 30n, reverse: true })].map(([key]) => key),
+        square: squares.get(-3n) ?? null,
+        named: names.has("n7") ? Number(decoder.decode(names.get("n7"))) : null,
+      });
+    },
+    clear() {
+      for (const state of [last, recent, highest, mean, history, squares, names]) state.clear();
+    },
+    describe(_, record, context) {
+      main.emit({
+        key: context.key,
+        input: record.input,
+        at: record.timestamp,
+        watermark: context.watermark,
+        partition: record.partition,
+        offset: record.offset,
+        headers: record.headers.length,
+        message_key: record.messageKey ?? null,
+        before: record.before ?? null,
+        clock_runs: context.processingTime > 0,
+      });
+    },
+    echo({ id, unsigned, ratio, flag, text, any }) {
+      main.emit({ id, unsigned, ratio, flag, text, any, members: Object.keys(any).length });
+    },
+    timers(_, { timestamp: at }, context) {
+      context.setTimer(at + delay);
+      context.setTimer(at + 20n);
+      context.cancelTimer(Number(at) + 20);
+      context.setTimer(at + 5n, { name: "moved" });
+      context.setTimer(at + 30n, { name: "moved" });
+      context.setTimer(at + 40n, { name: "cancelled" });
+      context.cancelTimer("cancelled");
+      context.setTimer(mortise.MAX_TIME + 1n, { name: "wall", clock: "processing" });
+    },
+    route() {
+      side.forward();
+      side.emit({ own: true }, { key: "own", headers: { trace: "1", null: undefined } });
+    },
+    lookup() {
+      main.emit({ level: levels.get()?.level ?? null });
+    },
+    log({ n }) {
+      mortise.log.warn(`logged ${String(n)} \udcff`);
+      console.log("printed", n);
+    },
+    library({ text }) {
+      main.emit({ library: [kebabCase(text), greeting, new Date("2025-06-01").getUTCFullYear()] });
+    },
+    churn({ text }) {
+      names.set("churned", encoder.encode(text));
+      if (decoder.decode(names.get("churned")) !== text) throw new Error("read back other bytes");
+    },
+    fail(command) {
+      add(command);
+      throw new Error(`failed on ${String(command.n)}`);
+    },
+    crash(command) {
+      add(command);
+      crash();
+    },
+  };
+
+  return {
+    processElement(record: mortise.InputRecord<Command>, context) {
+      actions[record.value.do]?.(record.value, record, context);
+    },
+    onTimer({ clock, timestamp, name = "" }) {
+      main.emit({ timer: name, event_time: clock === "event", at: timestamp });
+    },
+    merge(match) {
+      const [left, right] = ["left", "right"].map((input) => match.row<{ n: number }>(input));
+      if (right && right.value.n < 0) return;
+      main.emit({
+        left: left?.value.n,
+        right: right?.value.n ?? null,
+        at: left?.timestamp,
+        level: levels.get()?.level ?? null,
+        window: match.window ? [match.window.start, match.window.end] : null,
+        correction: match.isCorrection,
+        versioned: match.version !== undefined,
+      });
+    },
+    migrate(stored) {
+      last.set((last.get() ?? 0) * 100 + stored);
+    },
+  };
 });

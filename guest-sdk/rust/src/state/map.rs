@@ -22,10 +22,7 @@ pub struct Map<K, V> {
 
 impl<K, V> Map<K, V> {
     pub(crate) fn new(id: u32) -> Self {
-        Self {
-            id,
-            content: PhantomData,
-        }
+        Self { id, content: PhantomData }
     }
 }
 
@@ -44,9 +41,7 @@ impl<K: MapKey, V: Serialize + DeserializeOwned> Map<K, V> {
     /// Adds or replaces one entry.
     #[track_caller]
     pub fn insert(&self, ctx: &Context, key: &K, value: &V) -> Result {
-        ctx.with_json(value, |json| {
-            ctx.host().map_put(self.id, &key.encode(), json)
-        })
+        ctx.with_json(value, |json| ctx.host().map_put(self.id, &key.encode(), json))
     }
 
     /// Reads one entry's stored bytes, for an encoding other than JSON.
@@ -89,12 +84,7 @@ impl<K: MapKey, V: Serialize + DeserializeOwned> Map<K, V> {
         self.scan(ctx.host(), range, true)
     }
 
-    fn scan<'c>(
-        &self,
-        host: &'c Host,
-        range: impl RangeBounds<K>,
-        descending: bool,
-    ) -> Entries<'c, K, V> {
+    fn scan<'c>(&self, host: &'c Host, range: impl RangeBounds<K>, descending: bool) -> Entries<'c, K, V> {
         let lower = match range.start_bound() {
             Bound::Included(key) => Some(key.encode().into_owned()),
             Bound::Excluded(key) => Some(just_above(&key.encode())),
@@ -105,18 +95,8 @@ impl<K: MapKey, V: Serialize + DeserializeOwned> Map<K, V> {
             Bound::Excluded(key) => Some(key.encode().into_owned()),
             Bound::Unbounded => None,
         };
-        let rest = Some(Scan {
-            lower,
-            upper,
-            descending,
-            limit: FIRST_PAGE,
-        });
-        Entries {
-            host,
-            map: Self::new(self.id),
-            page: Vec::new().into_iter(),
-            rest,
-        }
+        let rest = Some(Scan { lower, upper, descending, limit: FIRST_PAGE });
+        Entries { host, map: Self::new(self.id), page: Vec::new().into_iter(), rest }
     }
 }
 

@@ -16,10 +16,7 @@ pub struct Value<T> {
 
 impl<T> Value<T> {
     pub(crate) fn new(id: u32) -> Self {
-        Self {
-            id,
-            content: PhantomData,
-        }
+        Self { id, content: PhantomData }
     }
 
     /// Reads the value.

@@ -60,9 +60,7 @@ impl Element {
 
     /// Adds a header.
     pub fn header(mut self, name: &str, value: impl Into<Vec<u8>>) -> Self {
-        self.message
-            .headers
-            .push((name.to_owned(), Some(value.into())));
+        self.message.headers.push((name.to_owned(), Some(value.into())));
         self
     }
 
@@ -80,15 +78,13 @@ impl Element {
 
     /// Makes a lookup find `row` for it. By default a lookup finds nothing.
     pub fn found(mut self, lookup: &str, row: Json) -> Self {
-        self.fetched
-            .insert(lookup.to_owned(), Ok(row.to_string().into()));
+        self.fetched.insert(lookup.to_owned(), Ok(row.to_string().into()));
         self
     }
 
     /// Makes a lookup fail for it.
     pub fn lookup_failed(mut self, lookup: &str, cause: &str) -> Self {
-        self.fetched
-            .insert(lookup.to_owned(), Err(cause.to_owned()));
+        self.fetched.insert(lookup.to_owned(), Err(cause.to_owned()));
         self
     }
 }

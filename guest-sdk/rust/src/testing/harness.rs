@@ -32,13 +32,7 @@ impl Harness {
     }
 
     pub(super) fn start(job: Job, opened: Opened) -> Self {
-        Self {
-            job,
-            opened,
-            clocks: Now::default(),
-            keys: BTreeMap::new(),
-            emitted: BTreeMap::new(),
-        }
+        Self { job, opened, clocks: Now::default(), keys: BTreeMap::new(), emitted: BTreeMap::new() }
     }
 
     /// Delivers a JSON record of the first input.
@@ -48,17 +42,11 @@ impl Harness {
 
     /// Delivers any record.
     pub fn process(&mut self, element: Element) -> Result {
-        let input = element
-            .input
-            .as_ref()
-            .map_or(Ok(Input(0)), |name| self.opened.input(name))?;
+        let input = element.input.as_ref().map_or(Ok(Input(0)), |name| self.opened.input(name))?;
         let mut earlier = Ok(());
         if self.job.in_event_time {
             if element.at <= self.clocks.event {
-                self.emitted
-                    .entry("late".to_owned())
-                    .or_default()
-                    .push(element.message);
+                self.emitted.entry("late".to_owned()).or_default().push(element.message);
                 return Ok(());
             }
             earlier = self.advance_watermark(element.at.0 - 1);
@@ -70,15 +58,7 @@ impl Harness {
             frame.element = Some(element.clone());
             self.call(frame, |rule, ctx| {
                 let value = element.message.value.as_deref();
-                rule.process_element(
-                    ctx,
-                    &Record {
-                        instance: ctx.instance,
-                        input,
-                        at: element.at,
-                        value,
-                    },
-                )
+                rule.process_element(ctx, &Record { instance: ctx.instance, input, at: element.at, value })
             })
         });
         earlier.and(outcome).and(self.fire_until(self.clocks))
@@ -87,10 +67,7 @@ impl Harness {
     /// Moves the watermark, which never goes back.
     pub fn advance_watermark(&mut self, to: i64) -> Result {
         let event = self.clocks.event.max(Timestamp(to));
-        self.fire_until(Now {
-            event,
-            ..self.clocks
-        })
+        self.fire_until(Now { event, ..self.clocks })
     }
 
     /// Moves the wall clock, which never goes back.
@@ -101,10 +78,7 @@ impl Harness {
 
     /// Ends the input: every timer of either clock fires, and all state with a TTL expires.
     pub fn finish(&mut self) -> Result {
-        self.fire_until(Now {
-            event: Timestamp::MAX,
-            processing: Timestamp::MAX,
-        })
+        self.fire_until(Now { event: Timestamp::MAX, processing: Timestamp::MAX })
     }
 
     /// Swaps in another rule or config. A key's state is migrated when it is next touched.
@@ -127,9 +101,8 @@ impl Harness {
         if !self.job.in_event_time {
             self.clocks.event = target.event;
         }
-        let mut allowed: BTreeMap<String, usize> = (self.keys.iter())
-            .map(|(key, store)| (key.clone(), store.timers.len() + LONGEST_CHAIN))
-            .collect();
+        let mut allowed: BTreeMap<String, usize> =
+            (self.keys.iter()).map(|(key, store)| (key.clone(), store.timers.len() + LONGEST_CHAIN)).collect();
         let mut outcome = Ok(());
         while let Some((timer, key)) = self.first_due(target) {
             let left = allowed.entry(key.clone()).or_default();
@@ -142,9 +115,10 @@ impl Harness {
     }
 
     fn first_due(&self, now: Now) -> Option<(Timer, String)> {
-        let due = self.keys.iter().filter_map(|(key, store)| {
-            Some((store.timers.iter().find(|timer| now.is_due(timer))?, key))
-        });
+        let due = self
+            .keys
+            .iter()
+            .filter_map(|(key, store)| Some((store.timers.iter().find(|timer| now.is_due(timer))?, key)));
         due.min().map(|(timer, key)| (timer.clone(), key.clone()))
     }
 
@@ -160,16 +134,10 @@ impl Harness {
             // The migration may have moved this timer, or set an earlier one.
             return Ok(());
         }
-        self.keys
-            .entry(key.to_owned())
-            .or_default()
-            .timers
-            .remove(timer);
+        self.keys.entry(key.to_owned()).or_default().timers.remove(timer);
         migrated?;
         if !is_allowed {
-            return Err(Error::in_job(format!(
-                "key `{key}` keeps setting timers that are already due"
-            )));
+            return Err(Error::in_job(format!("key `{key}` keeps setting timers that are already due")));
         }
         let mut frame = self.frame(key);
         if timer.clock == Clock::Event {
@@ -183,10 +151,7 @@ impl Harness {
         let Some(stored) = stored.filter(|stored| *stored != self.version()) else {
             return Ok(());
         };
-        let frame = Frame {
-            is_migration: true,
-            ..self.frame(key)
-        };
+        let frame = Frame { is_migration: true, ..self.frame(key) };
         self.call(frame, |rule, ctx| rule.migrate(ctx, stored))
     }
 
@@ -196,24 +161,12 @@ impl Harness {
 
     fn frame(&self, key: &str) -> Frame {
         let store = self.keys.get(key).cloned().unwrap_or_default();
-        Frame {
-            key: key.to_owned(),
-            clocks: self.clocks,
-            now: self.clocks,
-            store,
-            ..Frame::default()
-        }
+        Frame { key: key.to_owned(), clocks: self.clocks, now: self.clocks, store, ..Frame::default() }
     }
 
-    fn call(
-        &mut self,
-        frame: Frame,
-        hook: impl FnOnce(&dyn AnyRule, &Context) -> Result,
-    ) -> Result {
+    fn call(&mut self, frame: Frame, hook: impl FnOnce(&dyn AnyRule, &Context) -> Result) -> Result {
         let Opened { plugin, instance } = &self.opened;
-        let ((), mut done) = instance
-            .host
-            .transact(frame, || hook(plugin.rule()?, &Context(instance.call())))?;
+        let ((), mut done) = instance.host.transact(frame, || hook(plugin.rule()?, &Context(instance.call())))?;
         done.store.version = self.version();
         self.keys.insert(done.key, done.store);
         for (output, message) in done.emitted {

@@ -63,27 +63,16 @@ fn handle(index: usize) -> u32 {
 
 impl Host {
     pub fn new(join_kind: Option<String>, lookups: Vec<String>) -> Self {
-        Self {
-            join_kind,
-            lookups,
-            ..Self::default()
-        }
+        Self { join_kind, lookups, ..Self::default() }
     }
 
     /// Runs one call, and gives back its frame unless it failed or panicked.
-    pub fn transact<T>(
-        &self,
-        frame: Frame,
-        hook: impl FnOnce() -> Result<T>,
-    ) -> Result<(T, Frame)> {
+    pub fn transact<T>(&self, frame: Frame, hook: impl FnOnce() -> Result<T>) -> Result<(T, Frame)> {
         self.frame.replace(frame);
         let outcome = catch_unwind(AssertUnwindSafe(hook)).unwrap_or_else(|panic| {
             let formatted = panic.downcast_ref::<String>().map(String::as_str);
             let message = formatted.or(panic.downcast_ref::<&str>().copied());
-            Err(Error::in_job(format!(
-                "panicked: {}",
-                message.unwrap_or("no message")
-            )))
+            Err(Error::in_job(format!("panicked: {}", message.unwrap_or("no message"))))
         });
         Ok((outcome?, self.frame.take()))
     }
@@ -104,17 +93,10 @@ impl Host {
         check_name(name);
         let mut states = self.states.borrow_mut();
         if let Some(known) = states.iter().position(|state| state.name == name) {
-            assert!(
-                states[known].is_map == is_map,
-                "`{name}` is declared as a value and as a map"
-            );
+            assert!(states[known].is_map == is_map, "`{name}` is declared as a value and as a map");
             return handle(known);
         }
-        states.push(Declared {
-            name: name.to_owned(),
-            is_map,
-            ttl: None,
-        });
+        states.push(Declared { name: name.to_owned(), is_map, ttl: None });
         handle(states.len() - 1)
     }
 
@@ -124,36 +106,22 @@ impl Host {
     }
 
     pub fn declare_state_version(&self, current: u32, oldest: u32) {
-        assert!(
-            oldest <= current,
-            "OLDEST_STATE_VERSION is above STATE_VERSION"
-        );
+        assert!(oldest <= current, "OLDEST_STATE_VERSION is above STATE_VERSION");
         self.versions.replace((current, oldest));
     }
 
     pub fn declare_output(&self, name: &str) -> u32 {
         check_name(name);
-        assert!(
-            name != "dead-letter",
-            "return an error to send a record to `dead-letter`"
-        );
+        assert!(name != "dead-letter", "return an error to send a record to `dead-letter`");
         let mut outputs = self.outputs.borrow_mut();
-        handle(
-            outputs
-                .iter()
-                .position(|known| known == name)
-                .unwrap_or_else(|| {
-                    outputs.push(name.to_owned());
-                    outputs.len() - 1
-                }),
-        )
+        handle(outputs.iter().position(|known| known == name).unwrap_or_else(|| {
+            outputs.push(name.to_owned());
+            outputs.len() - 1
+        }))
     }
 
     pub fn find_lookup(&self, name: &str) -> Option<u32> {
-        self.lookups
-            .iter()
-            .position(|known| known == name)
-            .map(handle)
+        self.lookups.iter().position(|known| known == name).map(handle)
     }
 
     pub fn key(&self) -> Vec<u8> {
@@ -174,9 +142,7 @@ impl Host {
     }
 
     fn element(&self) -> Ref<'_, Element> {
-        Ref::map(self.frame.borrow(), |frame| {
-            frame.element.as_ref().expect("this call has no record")
-        })
+        Ref::map(self.frame.borrow(), |frame| frame.element.as_ref().expect("this call has no record"))
     }
 
     pub fn headers(&self) -> Vec<Header> {
@@ -201,9 +167,7 @@ impl Host {
 
     fn entries(&self, id: u32) -> RefMut<'_, Entries> {
         let name = self.states.borrow()[id as usize].name.clone();
-        RefMut::map(self.frame.borrow_mut(), |frame| {
-            frame.store.state.entry(name).or_default()
-        })
+        RefMut::map(self.frame.borrow_mut(), |frame| frame.store.state.entry(name).or_default())
     }
 
     pub fn get(&self, id: u32) -> Option<Vec<u8>> {
@@ -221,22 +185,14 @@ impl Host {
     pub fn map_get(&self, id: u32, key: &[u8]) -> Option<Vec<u8>> {
         let now = self.frame.borrow().now;
         let stored = self.entries(id).get(key).cloned();
-        stored
-            .filter(|stored| stored.is_live(now))
-            .map(|stored| stored.bytes)
+        stored.filter(|stored| stored.is_live(now)).map(|stored| stored.bytes)
     }
 
     pub fn map_put(&self, id: u32, key: &[u8], value: &[u8]) {
         let now = self.frame.borrow().now;
         let ttl = self.states.borrow()[id as usize].ttl;
         let expiry = ttl.map(|(clock, ttl)| (clock, now.on(clock) + ttl));
-        self.entries(id).insert(
-            key.to_vec(),
-            Stored {
-                bytes: value.to_vec(),
-                expiry,
-            },
-        );
+        self.entries(id).insert(key.to_vec(), Stored { bytes: value.to_vec(), expiry });
     }
 
     pub fn map_remove(&self, id: u32, key: &[u8]) {
@@ -244,9 +200,11 @@ impl Host {
     }
 
     pub fn map_append(&self, id: u32, value: &[u8]) {
-        let next = self.entries(id).keys().next_back().map_or(0, |last| {
-            u64::from_be_bytes(last[..].try_into().expect("this map is not a list")) + 1
-        });
+        let next = self
+            .entries(id)
+            .keys()
+            .next_back()
+            .map_or(0, |last| u64::from_be_bytes(last[..].try_into().expect("this map is not a list")) + 1);
         self.map_put(id, &next.to_be_bytes(), value);
     }
 
@@ -259,66 +217,37 @@ impl Host {
             .filter(|(_, stored)| stored.is_live(now))
             .map(|(key, stored)| (key.clone(), stored.bytes.clone()));
         let mut next = || {
-            if scan.descending {
-                found.next_back()
-            } else {
-                found.next()
-            }
+            if scan.descending { found.next_back() } else { found.next() }
         };
         let page = (0..scan.limit).map_while(|_| next()).collect();
         (page, next().is_some())
     }
 
     pub fn set_at(&self, clock: Clock, at: Timestamp) {
-        self.frame.borrow_mut().store.timers.insert(Timer {
-            clock,
-            at,
-            name: None,
-        });
+        self.frame.borrow_mut().store.timers.insert(Timer { clock, at, name: None });
     }
 
     pub fn cancel_at(&self, clock: Clock, at: Timestamp) {
-        self.frame.borrow_mut().store.timers.remove(&Timer {
-            clock,
-            at,
-            name: None,
-        });
+        self.frame.borrow_mut().store.timers.remove(&Timer { clock, at, name: None });
     }
 
     pub fn set_named(&self, name: &str, clock: Clock, at: Timestamp) {
         self.cancel_named(name);
         let name = Some(name.to_owned());
-        self.frame
-            .borrow_mut()
-            .store
-            .timers
-            .insert(Timer { clock, at, name });
+        self.frame.borrow_mut().store.timers.insert(Timer { clock, at, name });
     }
 
     pub fn cancel_named(&self, name: &str) {
-        self.frame
-            .borrow_mut()
-            .store
-            .timers
-            .retain(|timer| timer.name.as_deref() != Some(name));
+        self.frame.borrow_mut().store.timers.retain(|timer| timer.name.as_deref() != Some(name));
     }
 
     pub fn emit(&self, id: u32, value: &[u8]) {
-        self.publish(
-            id,
-            Message {
-                value: Some(value.to_vec()),
-                ..Message::default()
-            },
-        );
+        self.publish(id, Message { value: Some(value.to_vec()), ..Message::default() });
     }
 
     pub fn emit_message(&self, id: u32, message: &Message) {
         for (name, _) in &message.headers {
-            assert!(
-                !name.starts_with("mortise-"),
-                "the header name `{name}` is reserved"
-            );
+            assert!(!name.starts_with("mortise-"), "the header name `{name}` is reserved");
         }
         self.publish(id, message.clone());
     }
@@ -329,12 +258,7 @@ impl Host {
     }
 
     fn publish(&self, id: u32, message: Message) {
-        let output = self
-            .outputs
-            .borrow()
-            .get(id as usize)
-            .cloned()
-            .expect("an unknown output");
+        let output = self.outputs.borrow().get(id as usize).cloned().expect("an unknown output");
         let mut frame = self.frame.borrow_mut();
         assert!(!frame.is_migration, "`migrate` cannot emit");
         frame.emitted.push((output, message));

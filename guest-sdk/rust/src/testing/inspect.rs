@@ -19,8 +19,7 @@ impl Harness {
     #[track_caller]
     pub fn take(&mut self, output: &str) -> Vec<Json> {
         let rows = self.take_messages(output).into_iter();
-        rows.map(|row| row.value.as_deref().map_or(Json::Null, as_json))
-            .collect()
+        rows.map(|row| row.value.as_deref().map_or(Json::Null, as_json)).collect()
     }
 
     /// Removes and returns an output's rows as bytes, with their keys and headers.
@@ -28,10 +27,7 @@ impl Harness {
     pub fn take_messages(&mut self, output: &str) -> Vec<Message> {
         let outputs = self.opened.instance.host.outputs.borrow();
         let is_known = output == "late" || outputs.iter().any(|name| name == output);
-        assert!(
-            is_known,
-            "the rule has no output `{output}`, only {outputs:?}"
-        );
+        assert!(is_known, "the rule has no output `{output}`, only {outputs:?}");
         self.emitted.remove(output).unwrap_or_default()
     }
 
@@ -55,10 +51,7 @@ impl Harness {
     /// A key's list.
     #[track_caller]
     pub fn list(&self, key: &str, name: &str) -> Vec<Json> {
-        self.map::<u64>(key, name)
-            .into_iter()
-            .map(|(_, item)| item)
-            .collect()
+        self.map::<u64>(key, name).into_iter().map(|(_, item)| item).collect()
     }
 
     /// A key's map, in order.
@@ -66,18 +59,12 @@ impl Harness {
     pub fn map<K: MapKey>(&self, key: &str, name: &str) -> Vec<(K, Json)> {
         let entries = self.entries(key, name).into_iter().flatten();
         let decode = |key| K::decode(key).expect("the map has another key type");
-        entries
-            .map(|(key, stored)| (decode(key), as_json(&stored.bytes)))
-            .collect()
+        entries.map(|(key, stored)| (decode(key), as_json(&stored.bytes))).collect()
     }
 
     /// A key's timers: those of event time first, each clock's in firing order.
     pub fn timers(&self, key: &str) -> Vec<Timer> {
-        self.keys
-            .get(key)
-            .into_iter()
-            .flat_map(|store| store.timers.clone())
-            .collect()
+        self.keys.get(key).into_iter().flat_map(|store| store.timers.clone()).collect()
     }
 
     /// The keys that have any state or timer. After [`finish`](Self::finish), each is a leak.
@@ -88,10 +75,7 @@ impl Harness {
     #[track_caller]
     fn entries(&self, key: &str, name: &str) -> Option<&Entries> {
         let states = self.opened.instance.host.states.borrow();
-        assert!(
-            states.iter().any(|state| state.name == name),
-            "the rule has no state `{name}`"
-        );
+        assert!(states.iter().any(|state| state.name == name), "the rule has no state `{name}`");
         self.keys.get(key)?.state.get(name)
     }
 }

@@ -20,13 +20,7 @@ impl Job {
     /// A job with this `[plugin.config]`, one input named `input`, and arrival delivery.
     pub fn new(config: Json) -> Self {
         let inputs = vec!["input".to_owned()];
-        Self {
-            config,
-            in_event_time: false,
-            inputs,
-            lookups: Vec::new(),
-            join_kind: None,
-        }
+        Self { config, in_event_time: false, inputs, lookups: Vec::new(), join_kind: None }
     }
 
     /// Names the inputs.
@@ -57,33 +51,18 @@ impl Job {
     /// Opens a merge, in a join of this `kind`.
     pub fn merge<M: Merge>(mut self, kind: &str) -> Result<MergeHarness> {
         self.join_kind = Some(kind.to_owned());
-        self.open(&Exports {
-            rule: None,
-            merge: Some(open_merge::<M>),
-        })
-        .map(MergeHarness)
+        self.open(&Exports { rule: None, merge: Some(open_merge::<M>) }).map(MergeHarness)
     }
 
     pub(super) fn open_rule<R: Rule>(&self) -> Result<Opened> {
-        self.open(&Exports {
-            rule: Some(open_rule::<R>),
-            merge: None,
-        })
+        self.open(&Exports { rule: Some(open_rule::<R>), merge: None })
     }
 
     fn open(&self, exports: &Exports) -> Result<Opened> {
         let host = Host::new(self.join_kind.clone(), self.lookups.clone());
-        let setup = Setup {
-            host: &host,
-            inputs: &self.inputs,
-        };
-        let (plugin, _) = host.transact(Frame::default(), || {
-            exports.open(&self.config.to_string(), &setup)
-        })?;
-        Ok(Opened {
-            plugin,
-            instance: Instance::new(host, self.inputs.clone()),
-        })
+        let setup = Setup { host: &host, inputs: &self.inputs };
+        let (plugin, _) = host.transact(Frame::default(), || exports.open(&self.config.to_string(), &setup))?;
+        Ok(Opened { plugin, instance: Instance::new(host, self.inputs.clone()) })
     }
 }
 
@@ -105,13 +84,7 @@ mod tests {
     use crate::testing::json;
 
     fn refusal(job: &Job) -> String {
-        job.open(&Exports {
-            rule: None,
-            merge: None,
-        })
-        .err()
-        .unwrap()
-        .to_string()
+        job.open(&Exports { rule: None, merge: None }).err().unwrap().to_string()
     }
 
     #[test]

@@ -21,10 +21,7 @@ pub struct Candidate {
 impl Candidate {
     /// A match under this key, with no rows yet.
     pub fn new(key: &str) -> Self {
-        Self {
-            key: key.to_owned(),
-            ..Self::default()
-        }
+        Self { key: key.to_owned(), ..Self::default() }
     }
 
     /// Adds an input's row.
@@ -34,20 +31,13 @@ impl Candidate {
 
     /// Adds an input's row, of exactly these bytes.
     pub fn raw_row(mut self, input: &str, at: i64, value: impl Into<Vec<u8>>) -> Self {
-        self.rows.push((
-            input.to_owned(),
-            Row {
-                at: Timestamp(at),
-                value: value.into(),
-            },
-        ));
+        self.rows.push((input.to_owned(), Row { at: Timestamp(at), value: value.into() }));
         self
     }
 
     /// Makes a lookup find `row`.
     pub fn found(mut self, lookup: &str, row: Json) -> Self {
-        self.fetched
-            .insert(lookup.to_owned(), Ok(row.to_string().into()));
+        self.fetched.insert(lookup.to_owned(), Ok(row.to_string().into()));
         self
     }
 
@@ -94,35 +84,17 @@ impl MergeHarness {
     /// Offers a match. Gives none if the merge rejects it.
     pub fn merge(&self, candidate: Candidate) -> Result<Option<Merged>> {
         let Opened { plugin, instance } = &self.0;
-        let Candidate {
-            key,
-            fetched,
-            join,
-            rows: given,
-        } = candidate;
+        let Candidate { key, fetched, join, rows: given } = candidate;
         let mut rows = vec![None; instance.inputs.len()];
         for (input, row) in given {
             rows[self.0.input(&input)?.0] = Some(row);
         }
-        let matched = Match {
-            call: instance.call(),
-            rows,
-        };
-        let frame = Frame {
-            key,
-            fetched,
-            join,
-            ..Frame::default()
-        };
+        let matched = Match { call: instance.call(), rows };
+        let frame = Frame { key, fetched, join, ..Frame::default() };
         let ((), mut done) = instance.host.transact(frame, || plugin.merge(&matched))?;
         if done.emitted.len() > 1 || done.emitted.iter().any(|(_, row)| row.value.is_none()) {
-            return Err(Error::in_job(
-                "a merge may emit one row, and no tombstone".to_owned(),
-            ));
+            return Err(Error::in_job("a merge may emit one row, and no tombstone".to_owned()));
         }
-        Ok(done
-            .emitted
-            .pop()
-            .map(|(output, message)| Merged { output, message }))
+        Ok(done.emitted.pop().map(|(output, message)| Merged { output, message }))
     }
 }

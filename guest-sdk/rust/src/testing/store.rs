@@ -13,10 +13,7 @@ pub(crate) struct Now {
 
 impl Default for Now {
     fn default() -> Self {
-        Self {
-            event: Timestamp::MIN,
-            processing: Timestamp(0),
-        }
+        Self { event: Timestamp::MIN, processing: Timestamp(0) }
     }
 }
 

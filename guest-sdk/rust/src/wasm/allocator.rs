@@ -22,14 +22,8 @@ struct FreeList {
 }
 
 #[global_allocator]
-static ALLOCATOR: OneThread<[FreeList; SIZES]> = OneThread(
-    [const {
-        FreeList {
-            head: Cell::new(ptr::null_mut()),
-            length: Cell::new(0),
-        }
-    }; SIZES],
-);
+static ALLOCATOR: OneThread<[FreeList; SIZES]> =
+    OneThread([const { FreeList { head: Cell::new(ptr::null_mut()), length: Cell::new(0) } }; SIZES]);
 
 impl OneThread<[FreeList; SIZES]> {
     /// The list that serves `layout` and the layout of its blocks, if `layout` is small.

@@ -9,9 +9,7 @@ use super::bindings::exports::mortise::plugin::{lifecycle, merger, migrator, pro
 use super::bindings::mortise::plugin::types::TimeDomain;
 use crate::call::Instance;
 use crate::plugin::{Exports, Plugin};
-use crate::{
-    Clock, Context, Host, Input, Level, Match, Record, Result, Row, Setup, Timer, Timestamp,
-};
+use crate::{Clock, Context, Host, Input, Level, Match, Record, Result, Row, Setup, Timer, Timestamp};
 
 // SAFETY: `export!` defines this function, with this signature.
 unsafe extern "Rust" {
@@ -21,32 +19,21 @@ unsafe extern "Rust" {
 static OPENED: OneThread<OnceCell<(Instance, Plugin)>> = OneThread(OnceCell::new());
 
 fn call(hook: impl FnOnce(&Instance, &Plugin) -> Result) -> Result<(), String> {
-    let (instance, plugin) = OPENED
-        .0
-        .get()
-        .ok_or("the plugin was called before `open`")?;
+    let (instance, plugin) = OPENED.0.get().ok_or("the plugin was called before `open`")?;
     hook(instance, plugin).map_err(|error| error.to_string())
 }
 
 /// A trap says only "unreachable", so the host adds the last error that the call logged.
 fn log_panic(panic: &PanicHookInfo) {
     let message = panic.payload_as_str().unwrap_or("no message");
-    let place = panic
-        .location()
-        .map(|at| format!(" ({}:{})", at.file(), at.line()));
-    Host.log(
-        Level::Error,
-        &format!("panicked: {message}{}", place.unwrap_or_default()),
-    );
+    let place = panic.location().map(|at| format!(" ({}:{})", at.file(), at.line()));
+    Host.log(Level::Error, &format!("panicked: {message}{}", place.unwrap_or_default()));
 }
 
 impl lifecycle::Guest for Component {
     fn open(config: String, inputs: Vec<String>) -> Result<(), String> {
         std::panic::set_hook(Box::new(log_panic));
-        let setup = Setup {
-            host: &Host,
-            inputs: &inputs,
-        };
+        let setup = Setup { host: &Host, inputs: &inputs };
         let opened = a_plugin_must_call_mortise_sdk_export().open(&config, &setup);
         let plugin = opened.map_err(|error| error.to_string())?;
         let stored = OPENED.0.set((Instance::new(Host, inputs), plugin));
@@ -58,15 +45,8 @@ impl processor::Guest for Component {
     fn process_element(input: u32, at: i64, value: Option<Vec<u8>>) -> Result<(), String> {
         call(|instance, plugin| {
             let input = Input(input as usize);
-            let record = Record {
-                instance,
-                input,
-                at: Timestamp(at),
-                value: value.as_deref(),
-            };
-            plugin
-                .rule()?
-                .process_element(&Context(instance.call()), &record)
+            let record = Record { instance, input, at: Timestamp(at), value: value.as_deref() };
+            plugin.rule()?.process_element(&Context(instance.call()), &record)
         })
     }
 
@@ -75,28 +55,16 @@ impl processor::Guest for Component {
             TimeDomain::EventTime => Clock::Event,
             TimeDomain::ProcessingTime => Clock::Processing,
         };
-        let timer = Timer {
-            clock,
-            at: Timestamp(at),
-            name,
-        };
+        let timer = Timer { clock, at: Timestamp(at), name };
         call(|instance, plugin| plugin.rule()?.on_timer(&Context(instance.call()), &timer))
     }
 }
 
 impl merger::Guest for Component {
     fn merge(rows: Vec<Option<merger::Row>>) -> Result<(), String> {
-        let convert = |row: merger::Row| Row {
-            at: Timestamp(row.at),
-            value: row.value,
-        };
+        let convert = |row: merger::Row| Row { at: Timestamp(row.at), value: row.value };
         let rows = rows.into_iter().map(|row| row.map(convert)).collect();
-        call(|instance, plugin| {
-            plugin.merge(&Match {
-                call: instance.call(),
-                rows,
-            })
-        })
+        call(|instance, plugin| plugin.merge(&Match { call: instance.call(), rows }))
     }
 }
 

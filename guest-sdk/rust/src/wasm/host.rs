@@ -3,9 +3,7 @@
 use std::ops::Range;
 
 use super::bindings::mortise::plugin::types::TimeDomain;
-use super::bindings::mortise::plugin::{
-    context, element, join, logging, output, setup, state, timers,
-};
+use super::bindings::mortise::plugin::{context, element, join, logging, output, setup, state, timers};
 use crate::state::{Page, Scan};
 use crate::{Clock, Header, Level, Message, Timestamp};
 
@@ -78,12 +76,7 @@ impl Host {
     }
 
     pub fn emit_message(&self, id: u32, message: &Message) {
-        output::emit_message(
-            id,
-            message.key.as_deref(),
-            message.value.as_deref(),
-            &message.headers,
-        );
+        output::emit_message(id, message.key.as_deref(), message.value.as_deref(), &message.headers);
     }
 
     pub fn window_bounds(&self) -> Option<Range<Timestamp>> {

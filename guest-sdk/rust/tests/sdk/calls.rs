@@ -28,20 +28,10 @@ fn an_error_from_the_sdk_or_a_question_mark_points_at_the_rule() -> Result {
         Ok(())
     });
     let mut test = Harness::new::<Parses>(json!({}))?;
-    let bad = [
-        Element::new("k", 0, json!(1)),
-        Element::new("k", 0, json!("x")),
-        Element::tombstone("k", 0),
-    ];
-    for (element, cause) in
-        bad.into_iter()
-            .zip(["cannot read the record", "invalid digit", "tombstone"])
-    {
+    let bad = [Element::new("k", 0, json!(1)), Element::new("k", 0, json!("x")), Element::tombstone("k", 0)];
+    for (element, cause) in bad.into_iter().zip(["cannot read the record", "invalid digit", "tombstone"]) {
         let error = failure(test.process(element));
-        assert!(
-            error.contains(cause) && error.contains("(tests/sdk/calls.rs:"),
-            "{error}"
-        );
+        assert!(error.contains(cause) && error.contains("(tests/sdk/calls.rs:"), "{error}");
     }
     Ok(())
 }
@@ -68,10 +58,7 @@ fn timers_fire_once_at_their_time_unnamed_first() -> Result {
     test.advance_clock(69)?;
     assert!(test.take("main").is_empty());
     test.advance_watermark(5)?;
-    assert_eq!(
-        test.take("main"),
-        [json!([5, null, 5]), json!([5, "a", 5]), json!([5, "b", 5])]
-    );
+    assert_eq!(test.take("main"), [json!([5, null, 5]), json!([5, "a", 5]), json!([5, "b", 5])]);
     test.advance_clock(70)?;
     assert_eq!(test.take("main"), [json!([70, null, 5])]);
     assert!(test.live_keys().is_empty());
@@ -92,9 +79,7 @@ fn a_timer_that_is_already_due_fires_at_once_and_the_rest_at_the_end() -> Result
 
 #[test]
 fn event_time_delivery_moves_the_watermark_in_step() -> Result {
-    let mut test = Job::new(json!({}))
-        .event_time_delivery()
-        .rule::<SetsTimers>()?;
+    let mut test = Job::new(json!({})).event_time_delivery().rule::<SetsTimers>()?;
     test.send("k", 5, json!({}))?;
     test.send("k", 5, json!({}))?;
     assert!(test.take("main").is_empty());
@@ -131,25 +116,10 @@ fn an_endless_chain_of_timers_is_cut() -> Result {
 fn a_record_tells_where_it_came_from() -> Result {
     rule!(Describes, |kit, ctx, record| {
         let before = record.before::<i64>()?;
-        ctx.emit(
-            kit.main,
-            &(
-                record.input_name(),
-                record.partition(),
-                record.offset(),
-                before,
-            ),
-        )
+        ctx.emit(kit.main, &(record.input_name(), record.partition(), record.offset(), before))
     });
-    let mut test = Job::new(json!({}))
-        .inputs(&["a", "b"])
-        .rule::<Describes>()?;
-    test.process(
-        Element::tombstone("k", 0)
-            .input("b")
-            .position(2, 30)
-            .before(json!(7)),
-    )?;
+    let mut test = Job::new(json!({})).inputs(&["a", "b"]).rule::<Describes>()?;
+    test.process(Element::tombstone("k", 0).input("b").position(2, 30).before(json!(7)))?;
     assert_eq!(test.take("main"), [json!(["b", 2, 30, 7])]);
     assert!(failure(test.process(Element::tombstone("k", 0).input("c"))).contains("a, b"));
     Ok(())

@@ -29,9 +29,7 @@ macro_rules! rule {
         }
     };
     ($name:ident, $on_record:expr) => {
-        rule!($name, $on_record, |kit, ctx, timer| {
-            ctx.emit(kit.main, &(timer.at, &timer.name, ctx.watermark()))
-        });
+        rule!($name, $on_record, |kit, ctx, timer| { ctx.emit(kit.main, &(timer.at, &timer.name, ctx.watermark())) });
     };
 }
 use mortise_sdk::prelude::*;
@@ -50,11 +48,7 @@ impl Kit {
         Self {
             main: setup.output("main"),
             value: setup.value("value"),
-            brief: setup.with_ttl(
-                setup.value("brief"),
-                Clock::Event,
-                Duration::from_millis(10),
-            ),
+            brief: setup.with_ttl(setup.value("brief"), Clock::Event, Duration::from_millis(10)),
             list: setup.list("list"),
             map: setup.map("map"),
         }

@@ -13,31 +13,12 @@ fn scans_agree_with_a_filter_for_every_kind_of_bound() -> Result {
     rule!(Scans, |kit, ctx, _| {
         let keys = || (-30..30).map(|n| n * 2);
         keys().try_for_each(|key| kit.map.insert(ctx, &key, &-key))?;
-        let bounds = [
-            Unbounded,
-            Included(-50),
-            Excluded(-50),
-            Included(1),
-            Included(40),
-            Excluded(40),
-        ];
-        for range in bounds
-            .iter()
-            .flat_map(|lower| bounds.map(|upper| (*lower, upper)))
-        {
-            let mut expected: Vec<_> = keys()
-                .filter(|key| range.contains(key))
-                .map(|key| (key, -key))
-                .collect();
-            assert_eq!(
-                kit.map.range(ctx, range).collect::<Result<Vec<_>>>()?,
-                expected
-            );
+        let bounds = [Unbounded, Included(-50), Excluded(-50), Included(1), Included(40), Excluded(40)];
+        for range in bounds.iter().flat_map(|lower| bounds.map(|upper| (*lower, upper))) {
+            let mut expected: Vec<_> = keys().filter(|key| range.contains(key)).map(|key| (key, -key)).collect();
+            assert_eq!(kit.map.range(ctx, range).collect::<Result<Vec<_>>>()?, expected);
             expected.reverse();
-            assert_eq!(
-                kit.map.range_rev(ctx, range).collect::<Result<Vec<_>>>()?,
-                expected
-            );
+            assert_eq!(kit.map.range_rev(ctx, range).collect::<Result<Vec<_>>>()?, expected);
         }
         for entry in kit.map.range(ctx, -58..) {
             kit.map.remove(ctx, &entry?.0);
@@ -52,10 +33,7 @@ fn scans_agree_with_a_filter_for_every_kind_of_bound() -> Result {
 
 #[test]
 fn stored_key_encodings_never_change() {
-    assert_eq!(
-        *Timestamp(-1).encode(),
-        *b"\x7f\xff\xff\xff\xff\xff\xff\xff"
-    );
+    assert_eq!(*Timestamp(-1).encode(), *b"\x7f\xff\xff\xff\xff\xff\xff\xff");
     assert_eq!(*258_i64.encode(), [0x80, 0, 0, 0, 0, 0, 1, 2]);
     assert_eq!(*258_u64.encode(), [0, 0, 0, 0, 0, 0, 1, 2]);
     assert_eq!(*"é".to_owned().encode(), [0xc3, 0xa9]);
@@ -125,19 +103,12 @@ impl Rule for Statistics {
     type Config = NoConfig;
 
     fn open(_: NoConfig, setup: &Setup) -> Result<Self> {
-        Ok(Self(
-            setup.reducing("max", i32::max),
-            setup.aggregating("mean"),
-            setup.output("main"),
-        ))
+        Ok(Self(setup.reducing("max", i32::max), setup.aggregating("mean"), setup.output("main")))
     }
 
     fn process_element(&self, ctx: &Context, record: &Record) -> Result {
         self.1.add(ctx, record.parse()?)?;
-        ctx.emit(
-            self.2,
-            &(self.0.add(ctx, record.parse()?)?, self.1.get(ctx)?),
-        )
+        ctx.emit(self.2, &(self.0.add(ctx, record.parse()?)?, self.1.get(ctx)?))
     }
 }
 

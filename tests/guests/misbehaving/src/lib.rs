@@ -70,10 +70,7 @@ impl Merge for Stateless {
         if config.fail_open {
             fail!("asked to fail in open");
         }
-        Ok(Self {
-            config,
-            main: setup.output("main"),
-        })
+        Ok(Self { config, main: setup.output("main") })
     }
 
     fn merge(&self, matched: &Match) -> Result {
@@ -82,15 +79,9 @@ impl Merge for Stateless {
         if orders.action() != Action::Echo {
             return self.obey(matched, &orders);
         }
-        let rows: Vec<_> = matched
-            .rows()
-            .map(|(_, row)| row.map(|row| row.at()))
-            .collect();
+        let rows: Vec<_> = matched.rows().map(|(_, row)| row.map(|row| row.at())).collect();
         let (key, watermark, tag) = (matched.key(), matched.watermark(), &self.config.tag);
-        matched.emit(
-            self.main,
-            &row! { "key": key, "watermark": watermark, "rows": rows, "tag": tag },
-        )
+        matched.emit(self.main, &row! { "key": key, "watermark": watermark, "rows": rows, "tag": tag })
     }
 }
 
@@ -112,9 +103,7 @@ impl Stateless {
                     call.emit_bytes(self.main, &row);
                 }
             }
-            Action::HugeOutput => {
-                call.emit_bytes(self.main, &json_string(orders.bytes.unwrap_or(16 << 20)))
-            }
+            Action::HugeOutput => call.emit_bytes(self.main, &json_string(orders.bytes.unwrap_or(16 << 20))),
             Action::FloodLog => {
                 for line in 0..orders.count.unwrap_or(100_000) {
                     call.log(Level::Info, format!("line {line}"));
@@ -130,8 +119,7 @@ impl Stateless {
                 call.emit_bytes(forged, b"{}");
             }
             Action::Spin => {
-                let spun = (0..orders.iterations.unwrap_or(1_000_000))
-                    .fold(0_u64, |n, _| black_box(n + 1));
+                let spun = (0..orders.iterations.unwrap_or(1_000_000)).fold(0_u64, |n, _| black_box(n + 1));
                 call.emit(self.main, &row! { "key": call.key(), "spun": spun })?;
             }
             other => fail!("a merge has no state or timers for {other:?}"),
@@ -187,10 +175,7 @@ impl Rule for Misbehaving {
             Action::TimerFails => ctx.set_named_timer("fails", Clock::Event, due),
             Action::Remember => {
                 let found = self.memory.get(ctx)?.is_some();
-                ctx.emit(
-                    self.main,
-                    &row! { "key": ctx.key(), "at": record.at(), "found": found },
-                )?;
+                ctx.emit(self.main, &row! { "key": ctx.key(), "at": record.at(), "found": found })?;
                 self.memory.set(ctx, &record.at())?;
             }
             Action::ManyTimers => {
@@ -198,9 +183,7 @@ impl Rule for Misbehaving {
                     ctx.set_named_timer(&format!("t{number}"), Clock::Event, due);
                 }
             }
-            Action::MapFill => {
-                self.fill(ctx, orders.count.unwrap_or(1), orders.bytes.unwrap_or(8))?
-            }
+            Action::MapFill => self.fill(ctx, orders.count.unwrap_or(1), orders.bytes.unwrap_or(8))?,
             Action::MapClear => self.entries.clear(ctx),
             Action::MapCount => {
                 let entries = self.entries.iter(ctx).count();
@@ -215,10 +198,7 @@ impl Rule for Misbehaving {
         match timer.name.as_deref() {
             Some("rearm") => ctx.set_named_timer("rearm", timer.clock, timer.at),
             Some("fails") => self.write_then_fail(ctx, timer.at)?,
-            name => ctx.emit(
-                self.main,
-                &row! { "key": ctx.key(), "at": timer.at, "timer": name },
-            )?,
+            name => ctx.emit(self.main, &row! { "key": ctx.key(), "at": timer.at, "timer": name })?,
         }
         Ok(())
     }

@@ -41,9 +41,7 @@ pub struct Orders {
 impl Orders {
     pub fn read(record: Option<&[u8]>, defaults: &Self) -> Result<Self> {
         let own = match record {
-            Some(json) if json.trim_ascii_start().starts_with(b"{") => {
-                serde_json::from_slice(json)?
-            }
+            Some(json) if json.trim_ascii_start().starts_with(b"{") => serde_json::from_slice(json)?,
             _ => Self::default(),
         };
         Ok(Self {
