@@ -10,6 +10,8 @@ mod savepoint;
 mod state;
 mod terminal;
 mod watch;
+mod doctor;
+mod new;
 
 use std::process::ExitCode;
 
@@ -25,6 +27,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    New(new::New),
+    Doctor(doctor::Doctor),
     Build(build::Build),
     Check(check::Check),
     Run(run::Run),
@@ -41,6 +45,8 @@ pub(crate) struct Exit(pub u8);
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
+        Command::New(command) => command.run(),
+        Command::Doctor(command) => command.run(),
         Command::Build(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Run(command) => command.run(),

@@ -101,8 +101,7 @@ fn npm(verb: &str, folder: &Path) -> Command {
 }
 
 fn read_package(path: &Path) -> Result<Value> {
-    let text = read_text(path)?;
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).context("cannot read package.json")
+    serde_json::from_str(&read_text(path)?).context("cannot read package.json")
 }
 
 fn install_packages(folder: &Path) -> Result<()> {

@@ -131,7 +131,8 @@ pub(super) fn read_file(path: &Path) -> Result<Vec<u8>> {
 }
 
 pub(super) fn read_text(path: &Path) -> Result<String> {
-    fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+    let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 /// Replaces a file in one step, creating its folders. One that already has this content keeps its

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
 use super::project::{WORK_FOLDER, has_extension, read_file, read_text, write_file};
-use super::{Project, ToolReport, Toolchain, cache_folder, component, tool};
+use super::{Project, ToolReport, Toolchain, cache_folder, component, embedded, tool};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 
@@ -70,15 +70,13 @@ impl Toolchain for Rust {
             let excluded = toml_edit::Array::from_iter([WORK_FOLDER]);
             manifest["workspace"].or_insert(toml_edit::table())["exclude"] = toml_edit::value(excluded);
         })?;
-        // Tests name the crate.
-        let path_prefix = |name: &str| format!("{}::", name.replace('-', "_"));
-        for file in project.sources(self)? {
-            let text = read_text(&file)?
-                .replace(&path_prefix(&old_name), &path_prefix(name))
-                .replace(&format!("name = \"{old_name}\""), &format!("name = \"{name}\""));
-            write_file(&file, text.as_bytes())?;
-        }
-        Ok(())
+        project.edit_toml("Cargo.lock", |lock| {
+            let packages = lock["package"].as_array_of_tables_mut().into_iter().flat_map(|all| all.iter_mut());
+            for package in packages.filter(|package| package["name"].as_str() == Some(&old_name)) {
+                package["name"] = toml_edit::value(name);
+            }
+        })?;
+        write_file(&project.folder().join("rustfmt.toml"), embedded::file("guest-sdk/rust/rustfmt.toml"))
     }
 
     fn tools(&self) -> Vec<ToolReport> {

@@ -9,12 +9,10 @@ use clap::ValueEnum;
 use super::project::{WORK_FOLDER, write_file};
 use super::{Language, Project, embedded, language};
 
-const DEFAULT_TEMPLATE: &str = "order-timeout";
 const MAX_NAME_BYTES: usize = 64;
 
 /// Writes a plugin project into `folder`, which must be new or empty, and names it after the folder.
-pub fn new_project(folder: &Path, language: Language, template: Option<&str>) -> Result<()> {
-    let rule = template.unwrap_or(DEFAULT_TEMPLATE);
+pub fn new_project(folder: &Path, language: Language, rule: &str) -> Result<()> {
     let available = templates(language);
     if !available.contains(&rule) {
         bail!("there is no {language:?} template `{rule}`. Choose from: {}", available.join(", "));

@@ -6,7 +6,6 @@ use std::process::{Command, Stdio};
 use std::{env, fmt};
 
 use anyhow::{Context, Result, bail};
-use serde::Serialize;
 
 use super::embedded;
 use super::stamp::digest;
@@ -23,7 +22,6 @@ pub fn cache_folder() -> PathBuf {
 }
 
 /// One line of `mortise doctor`.
-#[derive(Clone, Debug, Serialize)]
 pub struct ToolReport {
     pub language: &'static str,
     pub tool: &'static str,
