@@ -43,6 +43,12 @@ impl Committer for FileCommitter {
             self.store.get(&unfinished_marker())?.is_none(),
             "loading a savepoint was cut short, so the state is incomplete; start with --from-savepoint again"
         );
+        // Commits that bypass the changelog would leave the store claiming a place in it.
+        ensure!(
+            self.store.get(&layout::table_prefix(ShardId::CONTROL, Table::Replica))?.is_none(),
+            "the state folder follows this job's changelog, which a run that writes only files would not keep up; \
+             use another folder, starting from a savepoint if the state is needed"
+        );
         self.outputs.recover()
     }
 

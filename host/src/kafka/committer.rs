@@ -109,7 +109,7 @@ impl TopicCommitter {
     }
 
     fn changelog(&self, generation: Generation) -> Changelog<'_> {
-        Changelog { settings: &self.settings, generation, store: &*self.store }
+        Changelog { settings: &self.settings, generation, store: &*self.store, log: &self.log }
     }
 
     fn transact(&mut self, session: &mut Session, commit: &Commit) -> Result<()> {

@@ -15,20 +15,22 @@ use super::topics::{self, Admin};
 use super::{queries, replica};
 use crate::commit::Restoring;
 use crate::job::{Origin, Plan};
+use crate::model::Log;
 use crate::state::Store;
 
 const FOLLOW_ATTEMPTS: usize = 5;
 const MARKER_TIME: Duration = Duration::from_secs(2);
 
-/// Brings a store up to the job's last commit, without fencing any process.
+/// Brings a store up to the job's last commit, without fencing any process. A store whose state the
+/// topics do not hold is left as it is, so that a savepoint can rescue it.
 pub fn follow(plan: &Plan, store: &dyn Store, restoring: Restoring<'_>) -> Result<()> {
     let settings = Settings::of(plan)?;
     let mut control = Control::read(&settings, Isolation::Committed)?;
     let connection = control.connection().clone();
     for _ in 0..FOLLOW_ATTEMPTS {
-        replica::check_replaceable(store, control.generation.as_ref(), &settings.job)?;
-        let Some(generation) = control.generation else { return Ok(()) };
-        let changelog = Changelog { settings: &settings, generation, store };
+        let replaceable = replica::is_replaceable(store, control.generation.as_ref())?;
+        let Some(generation) = control.generation.filter(|_| replaceable) else { return Ok(()) };
+        let changelog = Changelog { settings: &settings, generation, store, log: &Log::default() };
         changelog.check_exists(&connection)?;
         let tombstones_last = Admin::connect(&settings)?.check_compacted(&connection, &changelog.topic())?;
         let seen = (control.position(), settled_ends(&changelog, &connection)?);

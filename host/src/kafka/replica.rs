@@ -46,17 +46,20 @@ impl Replica {
     }
 }
 
-/// Refuses a store whose state is nowhere else, since following the topics would wipe it.
+/// False for a store whose state is nowhere else, since following the topics would wipe it.
+pub fn is_replaceable(store: &dyn Store, generation: Option<&Generation>) -> Result<bool> {
+    Ok(generation.is_some() && Replica::load(store, ShardId::CONTROL)?.is_some() || !holds_state(store)?)
+}
+
 pub fn check_replaceable(store: &dyn Store, generation: Option<&Generation>, job: &str) -> Result<()> {
-    let followed = Replica::load(store, ShardId::CONTROL)?.is_some();
-    if (followed && generation.is_some()) || !holds_state(store)? {
+    if is_replaceable(store, generation)? {
         return Ok(());
     }
-    if followed {
+    if Replica::load(store, ShardId::CONTROL)?.is_some() {
         bail!(
             "the state folder holds state of the job {job}, but its topics {job}.mortise-* are gone or empty; \
-             check \"bootstrap.servers\" and the job's name, start from a savepoint, or start afresh with \
-             `mortise reset`"
+             check \"bootstrap.servers\" and the job's name, rescue the state with `mortise savepoint`, or \
+             start afresh with `mortise reset`"
         );
     }
     bail!(

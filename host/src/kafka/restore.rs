@@ -14,13 +14,14 @@ use super::replica::Replica;
 use super::settings::Settings;
 use crate::commit::Restoring;
 use crate::model::wire::Damaged;
-use crate::model::{Millis, ShardId, Timestamp, Transient};
+use crate::model::{Log, Millis, ShardId, Timestamp, Transient};
 use crate::state::layout::{self, Table};
 use crate::state::{self, Changes, Direction, Store};
 
 /// Rows are sorted and written in batches of about this size.
 const BATCH_BYTES: usize = 4 << 20;
 const ROWS_PER_TURN: usize = 16_384;
+const MENTION_EVERY: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(1);
 
 type Apply<'a> = &'a mut dyn FnMut(&[u8], Option<&[u8]>) -> Result<()>;
@@ -29,6 +30,7 @@ pub struct Changelog<'a> {
     pub settings: &'a Settings,
     pub generation: Generation,
     pub store: &'a dyn Store,
+    pub log: &'a Log,
 }
 
 /// One shard's way from where the store stands to `end`.
@@ -75,6 +77,9 @@ impl Changelog<'_> {
         let mut stretches = self.stretches(ends)?;
         let behind = stretches.iter().any(|stretch| stretch.replica.is_behind(stretch.end));
         if whole.is_none_or(|whole| behind && whole.is_stale(tombstones_last)) {
+            if behind {
+                self.log.info(format!("rebuilding the state from the topic {}", self.topic()));
+            }
             self.store.clear()?;
             stretches = self.stretches(ends)?;
             let mut mark = Changes::default();
@@ -83,6 +88,9 @@ impl Changelog<'_> {
         }
         self.restore(&mut stretches, restoring)?;
         let mut changes = self.control_changes(control)?;
+        if behind || !changes.is_empty() {
+            self.forget_output_lengths(&mut changes)?;
+        }
         Replica { followed_at: began, ..Replica::empty(&self.generation) }.save(ShardId::CONTROL, &mut changes);
         self.store.write(&[&changes], false)?;
         Ok(stretches.iter().map(|stretch| stretch.replica).collect())
@@ -118,6 +126,15 @@ impl Changelog<'_> {
         Ok(changes)
     }
 
+    /// Files are cut back to these lengths, which would drop the rows of commits that the store missed.
+    fn forget_output_lengths(&self, changes: &mut Changes) -> Result<()> {
+        let (lower, upper) = layout::table_range(ShardId::CONTROL, Table::OutputLength);
+        self.store.scan(&lower, &upper, Direction::Ascending, &mut |key, _| {
+            changes.delete(key);
+            true
+        })
+    }
+
     /// Reads each stretch into the store. Progress is stored with the rows, so none is read twice.
     pub fn restore(&self, stretches: &mut [Stretch], restoring: Restoring<'_>) -> Result<()> {
         let topic = self.topic();
@@ -138,6 +155,7 @@ impl Changelog<'_> {
         let mut feeds = Feed::start(&consumer, &topic, &starts)?;
         let total = behind.iter().map(|stretch| stretch.end - stretch.replica.offset).sum();
         let (mut rows, mut pace, mut left) = (Changes::default(), Pace::new(&consumer, &topic), total);
+        let mut mentioned = Instant::now();
         while left > 0 {
             for (feed, stretch) in feeds.iter_mut().zip(&mut behind) {
                 take_rows(feed, &mut |key, value| {
@@ -151,6 +169,10 @@ impl Changelog<'_> {
                 self.write(std::mem::take(&mut rows), &behind)?;
             }
             ensure!(restoring(total - left, total), Transient("the restore was interrupted".into()));
+            if mentioned.elapsed() > MENTION_EVERY {
+                self.log.info(format!("restored {} of {total} changelog records", total - left));
+                mentioned = Instant::now();
+            }
             pace.reached(total - left)?;
         }
         Ok(())
