@@ -1,3 +1,4 @@
 //! The real binary, driven as a user would drive it. One test binary, as each is slow to link.
 
+mod kafka;
 mod support;

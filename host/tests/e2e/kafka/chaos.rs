@@ -1,0 +1,143 @@
+//! Whatever is killed and whenever, a `read_committed` reader sees the undisturbed result.
+
+use std::thread;
+use std::time::Duration;
+
+use rustix::process::Signal;
+
+use super::workload::{self, Tally, Workload};
+use super::*;
+use crate::support::Sender;
+
+const EXACT: Tally = Tally { lost: 0, duplicated: 0, wrong: 0 };
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Fault {
+    /// At a random moment of the work.
+    Kill,
+    /// As soon as outputs reach the broker, which is before their commit.
+    KillInCommit,
+    /// At a random moment of the recovery from another kill.
+    KillInRecovery,
+    Wipe,
+    BrokerRestart,
+    /// The process is frozen, another takes over, and the first wakes up.
+    Zombie,
+}
+
+struct Chaos<'a> {
+    job: Job<'a>,
+    workload: Workload,
+    sender: Sender,
+    random: fastrand::Rng,
+    /// The state folders of two machines. The first is in use.
+    folders: [&'static str; 2],
+}
+
+impl Chaos<'_> {
+    /// Each fault strikes while the job works on a share of the records.
+    fn run(job: Job<'_>, records: usize, faults: &[(Fault, usize)]) -> Tally {
+        let seed = std::env::var("SEED").map_or_else(|_| fastrand::u64(..), |seed| seed.parse().unwrap());
+        println!("SEED={seed}");
+        let (workload, sender) = (Workload::new(records, seed), job.broker.sender());
+        let mut chaos = Chaos { job, workload, sender, random: fastrand::Rng::with_seed(seed), folders: ["a", "b"] };
+        let mut faults: Vec<_> = faults.iter().flat_map(|(fault, times)| vec![*fault; *times]).collect();
+        chaos.random.shuffle(&mut faults);
+
+        let total = chaos.workload.records.len();
+        let mut running = chaos.start();
+        for (done, fault) in faults.iter().enumerate() {
+            println!("{} of {}: {fault:?}", done + 1, faults.len());
+            chaos.job.await_no_lag();
+            running = chaos.strike(*fault, running, done * total / faults.len()..(done + 1) * total / faults.len());
+        }
+        drop(running);
+        let Chaos { job, workload, folders, .. } = chaos;
+        let job = job.with("on-end = \"flush\"").with_inputs(&workload::bounded());
+        job.start_in(folders[0]).finish().succeeds();
+        let tally = workload.tally(&job);
+        println!("{total} records: {tally:?}");
+        tally
+    }
+
+    fn start(&self) -> Running {
+        self.job.start_in(self.folders[0])
+    }
+
+    fn strike(&mut self, fault: Fault, mut running: Running, share: std::ops::Range<usize>) -> Running {
+        let [in_work, in_recovery] = [(); 2].map(|()| Duration::from_millis(self.random.u64(0..400)));
+        let (gauge, main) = (self.job.broker.gauge("read_uncommitted"), self.job.topic("main"));
+        let before = self.job.broker.settled_ends(&main);
+        let running = thread::scope(|scope| {
+            scope.spawn(|| self.workload.send(&self.job, &self.sender, share));
+            match fault {
+                Fault::KillInCommit => {
+                    // Asks without pausing, since a commit takes only milliseconds.
+                    eventually("outputs", || (0..200).find(|_| gauge.ends(&main).is_some_and(|ends| ends != before)));
+                }
+                _ => thread::sleep(in_work),
+            }
+            assert!(!running.has_exited(), "{}", running.stderr());
+            match fault {
+                Fault::Kill | Fault::KillInCommit => drop(running),
+                Fault::KillInRecovery => {
+                    drop(running);
+                    let _recovering = self.start();
+                    thread::sleep(in_recovery);
+                }
+                Fault::Wipe => {
+                    drop(running);
+                    self.job.wipe(self.folders[0]);
+                }
+                Fault::BrokerRestart => {
+                    self.job.broker.kill(0);
+                    self.job.broker.revive(0);
+                    return running;
+                }
+                Fault::Zombie => {
+                    running.signal(Signal::STOP);
+                    return running;
+                }
+            }
+            self.start()
+        });
+        if fault == Fault::Zombie { self.replace_zombie(running) } else { running }
+    }
+
+    fn replace_zombie(&mut self, zombie: Running) -> Running {
+        self.folders.reverse();
+        let successor = self.start();
+        self.job.await_owner(&successor);
+        self.job.await_no_lag();
+        zombie.signal(Signal::CONT);
+        zombie.finish().fails_with(&["has taken over this job"]);
+        successor
+    }
+}
+
+#[test]
+#[ignore = "takes minutes: `make chaos` runs it"]
+fn a_million_records_survive_every_fault() {
+    use Fault::*;
+    // A kill in a recovery takes two kills.
+    let faults = [(Kill, 20), (KillInCommit, 20), (KillInRecovery, 5), (Wipe, 5), (BrokerRestart, 3), (Zombie, 1)];
+    assert_eq!(Chaos::run(workload::job(&Broker::cluster(1)), 1_000_000, &faults), EXACT);
+}
+
+#[test]
+fn no_row_is_lost_or_duplicated() {
+    use Fault::*;
+    let faults = [(Kill, 1), (KillInCommit, 3), (KillInRecovery, 1), (Wipe, 1), (BrokerRestart, 1), (Zombie, 1)];
+    assert_eq!(Chaos::run(workload::job(&Broker::cluster(1)), 24_000, &faults), EXACT);
+}
+
+/// At-least-once is the same commit with the outputs taken out of the transaction.
+#[test]
+fn without_the_transaction_the_check_finds_duplicates_but_no_loss() {
+    eventually("a kill between the outputs and their commit", || {
+        let job = workload::job(Broker::shared()).with("guarantee = \"at-least-once\"");
+        let tally = Chaos::run(job, 15_000, &[(Fault::KillInCommit, 4), (Fault::Wipe, 1)]);
+        assert_eq!((tally.lost, tally.wrong), (0, 0));
+        (tally != EXACT).then_some(())
+    });
+}

@@ -1,0 +1,163 @@
+//! State that lives in topics: rebuilding it, handing it over and deleting it.
+
+use super::*;
+
+/// Has counted `a` twice and `b` once.
+fn job_with_state() -> Job<'static> {
+    let job = Job::counting(Broker::shared(), 1).with_inputs(BOUNDED);
+    job.write("events", 0, [event("a", 1), event("a", 2), event("b", 3)]);
+    job.run().succeeds();
+    job
+}
+
+fn internal_topics(job: &Job<'_>) -> Vec<String> {
+    let prefix = job.topic("mortise-");
+    let mut names: Vec<_> =
+        job.broker.topic_names().iter().filter_map(|name| name.strip_prefix(&prefix)).map(String::from).collect();
+    names.sort();
+    names
+}
+
+#[test]
+fn a_deleted_state_folder_is_rebuilt_with_its_timers() {
+    let job = Job::orders(Broker::shared(), 1).with_inputs(BOUNDED);
+    job.write("orders", 0, [order("o1", at(0)), order("o2", at(1))]);
+    job.run().succeeds();
+    job.wipe("state");
+
+    job.write("orders", 0, [order("o3", at(30))]);
+    job.write("payments", 0, [payment("o1", at(5)), payment("o3", at(31))]);
+    let said = job.run().succeeds().stderr;
+    assert!(said.contains("rebuilding"), "{said}");
+    assert_eq!([ids(&job.rows("main")), ids(&job.rows("timeout"))], [vec!["o1", "o3"], vec!["o2"]]);
+}
+
+#[test]
+fn a_folder_that_is_behind_reads_only_the_tail() {
+    let job = job_with_state();
+    job.write("events", 0, [event("a", 4)]);
+    job.start_in("elsewhere").finish().succeeds();
+    job.write("events", 0, [event("a", 5)]);
+    let said = job.run().succeeds().stderr;
+    assert!(!said.contains("rebuilding"), "{said}");
+    assert_eq!(counts(&job.rows("main")), ["a 1", "a 2", "a 3", "a 4", "b 1"]);
+}
+
+#[test]
+fn a_folder_older_than_the_tombstones_is_rebuilt_if_it_is_behind() {
+    let job = Job::counting(Broker::shared(), 1).with_inputs(BOUNDED);
+    let settings = [("cleanup.policy", "compact"), ("max.message.bytes", "16777216"), ("delete.retention.ms", "1")];
+    job.broker.create_topic(&job.topic("mortise-changelog-1"), 2, &settings);
+    let rebuilds = |state: &str, seconds| {
+        job.write("events", 0, [event("a", seconds)]);
+        job.start_in(state).finish().succeeds().stderr.contains("rebuilding")
+    };
+    let rebuilt = [rebuilds("state", 1), rebuilds("state", 2), rebuilds("elsewhere", 3), rebuilds("state", 4)];
+    assert_eq!(rebuilt, [false, false, true, true]);
+    assert_eq!(counts(&job.rows("main")), ["a 1", "a 2", "a 3", "a 4"]);
+}
+
+#[test]
+fn an_internal_topic_that_would_lose_state_is_refused() {
+    let job = Job::counting(Broker::shared(), 1);
+    job.broker.create_topic(&job.topic("mortise-changelog-1"), 2, &[]);
+    job.run().fails_with(&[&job.topic("mortise-changelog-1"), "cleanup.policy=compact"]);
+}
+
+#[test]
+fn state_whose_topics_have_vanished_is_refused_and_kept() {
+    let job = job_with_state();
+    job.broker.delete_topic(&job.topic("mortise-control"));
+    job.start_in("elsewhere").finish().fails_with(&[&job.topic("mortise-changelog-1"), "does not describe"]);
+    job.broker.delete_topic(&job.topic("mortise-changelog-1"));
+    for _ in 0..2 {
+        job.run().fails_with(&["holds state", "are gone", "mortise reset"]);
+    }
+    assert_eq!(internal_topics(&job), NONE);
+}
+
+#[test]
+fn a_changelog_that_was_created_again_is_refused() {
+    let job = job_with_state();
+    let changelog = job.topic("mortise-changelog-1");
+    job.broker.delete_topic(&changelog);
+    job.broker.create_topic(&changelog, 2, &[("cleanup.policy", "compact"), ("max.message.bytes", "16777216")]);
+    job.start_in("elsewhere").finish().fails_with(&[&changelog, "has been deleted"]);
+}
+
+#[test]
+fn a_second_process_fences_the_first_even_while_it_is_quiet() {
+    let job = Job::counting(Broker::shared(), 1);
+    job.write("events", 0, [event("a", 1)]);
+    let first = job.start();
+    job.await_rows("main", 1);
+
+    let second = job.start_in("elsewhere");
+    first.finish().fails_with(&["has taken over this job", &format!("pid {}", second.pid())]);
+    job.write("events", 0, [event("a", 2)]);
+    assert_eq!(counts(&job.await_rows("main", 2)), ["a 1", "a 2"]);
+    second.terminate().succeeds();
+}
+
+#[test]
+fn a_start_that_does_not_fit_leaves_the_running_process_alone() {
+    let mut job = Job::counting(Broker::shared(), 1);
+    job.write("events", 0, [event("a", 1)]);
+    let running = job.start();
+    job.await_rows("main", 1);
+
+    job.options = "shards = 3".into();
+    job.start_in("elsewhere").finish().fails_with(&["shards"]);
+    job.options = "shards = 2".into();
+    job.inputs[0].1 = "key = \"other\"\ntimestamp = \"ts\"".into();
+    job.start_in("elsewhere").finish().fails_with(&["key", "mortise reset"]);
+
+    job.write("events", 0, [event("a", 2)]);
+    assert_eq!(counts(&job.await_rows("main", 2)), ["a 1", "a 2"]);
+    running.terminate().succeeds();
+}
+
+#[test]
+fn sigterm_commits_what_has_been_read() {
+    let job = Job::counting(Broker::shared(), 1).with("commit-interval = \"10m\"");
+    job.write("events", 0, [event("a", 1), json!({"key": "b", "ts": at(2), "do": "flood-log", "count": 1})]);
+    let mut running = job.start();
+    running.says("line 0");
+    assert_eq!(counts(&job.rows("main")), NONE);
+
+    running.terminate().succeeds();
+    assert_eq!(counts(&job.rows("main")), ["a 1"]);
+    assert_eq!(job.broker.group_offsets(&job.name, &job.topic("events")), [Some(2)]);
+}
+
+#[test]
+fn a_savepoint_changes_the_number_of_shards() {
+    let mut job = job_with_state();
+    job.tables = "[savepoints]\nlocation = \"saved\"".into();
+    // An empty folder, so that the savepoint has to come from the changelog.
+    let taken = job.command("savepoint job.toml --state elsewhere").finish().succeeds();
+    job.command("reset job.toml --state elsewhere --yes").finish().succeeds();
+
+    job.options = "shards = 5".into();
+    job.write("events", 0, [event("a", 4), event("b", 5)]);
+    job.command(&format!("run job.toml --state state --from-savepoint {}", taken.stdout.trim())).finish().succeeds();
+    job.wipe("state");
+    job.write("events", 0, [event("a", 6)]);
+    job.run().succeeds();
+    assert_eq!(counts(&job.rows("main")), ["a 1", "a 2", "a 3", "a 4", "b 1", "b 2"]);
+    assert_eq!(job.broker.settled_ends(&job.topic("mortise-changelog-1")).len(), 5);
+}
+
+#[test]
+fn reset_names_what_it_deletes_and_spares_inputs_and_outputs() {
+    let job = job_with_state();
+    let asked = job.command("reset job.toml --state state").finish();
+    asked.fails_with(&[&job.topic("mortise-control"), &job.topic("mortise-changelog-1"), "consumer group"]);
+    assert_eq!(internal_topics(&job), ["changelog-1", "control"]);
+
+    job.command("reset job.toml --state state --yes").finish().succeeds();
+    assert_eq!(internal_topics(&job), NONE);
+    assert_eq!(job.broker.group_offsets(&job.name, &job.topic("events")), [None]);
+    job.run().succeeds();
+    assert_eq!(counts(&job.rows("main")), ["a 1", "a 1", "a 2", "a 2", "b 1", "b 1"]);
+}
