@@ -10,6 +10,7 @@ pub mod format;
 pub mod job;
 pub mod join;
 pub mod kafka;
+pub mod lookup;
 pub mod model;
 pub mod plugin;
 pub mod rocks;

@@ -4,6 +4,8 @@ mod committer;
 mod fingerprint;
 mod header;
 mod input;
+#[cfg(test)]
+mod input_tests;
 mod mistakes;
 mod output_line;
 mod outputs;

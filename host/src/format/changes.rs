@@ -97,11 +97,7 @@ impl Rows {
         steps: &mut Vec<Step<'a>>,
     ) -> Result<(), String> {
         let message_key = from.key.map(key::without_schema);
-        let spelled_key = message_key.map(|key| {
-            let mut spelled = Vec::new();
-            key::of_message_key(key, &mut spelled);
-            spelled
-        });
+        let spelled_key = message_key.map(key::of_message_key);
         let row = self.scanner.scan(change.after.or(change.before.as_deref()).unwrap_or(b"{}"))?;
         let mut place = place_of(&self.layout, row, spelled_key.as_deref());
         let at = time_of(&self.layout, row, change, from, warnings)?;
@@ -191,23 +187,31 @@ fn time_of(
     from: &Unpacked<'_>,
     warnings: &mut Warnings,
 ) -> Result<Timestamp, String> {
-    match &layout.time {
-        Time::Reading => return Ok(from.now),
+    let changed = change.at.or(from.message.timestamp);
+    let at = match &layout.time {
+        Time::Reading => Some(from.now),
+        Time::Message => changed,
         Time::Field(field) => {
             let json = row.get(field).or(change.outer_time);
-            if json.or(change.after).is_some() {
+            if change.after.is_some() {
                 return layout.timestamp(field, json, (!change.snapshot).then_some(warnings));
             }
+            // A deleted row's field says when it was last written, or is a placeholder: by that it would be late.
+            layout.timestamp(field, json, None).ok().max(changed)
         }
-        Time::Message => {}
-    }
-    let at = change.at.or(from.message.timestamp);
+    };
     at.ok_or_else(|| "no timestamp: neither the change nor its Kafka record has one".into())
 }
 
-/// A delete need not have one.
+/// A delete need not have one, and PostgreSQL's connector gives a zero for a column that it does not know.
 fn version_of(layout: &Layout, row: Found<'_>, change: &Change<'_>) -> Result<Option<Vec<u8>>, String> {
     let Some(field) = &layout.version else { return Ok(None) };
-    let json = row.get(field).or(change.outer_version);
-    json.or(change.after).map(|_| layout.version(field, json)).transpose()
+    match row.get(field).or(change.outer_version) {
+        None | Some(b"0" | br#""""# | br#""1970-01-01T00:00:00Z""# | br#""1970-01-01T00:00:00.000000Z""#)
+            if change.after.is_none() =>
+        {
+            Ok(None)
+        }
+        json => layout.version(field, json).map(Some),
+    }
 }

@@ -70,7 +70,9 @@ pub fn without_schema(json: &[u8]) -> &[u8] {
 
 /// Spells a structured Kafka key as its values would be spelled in a row, so that `{"id":42}` is
 /// the key `42`. Any other Kafka key is its own bytes.
-pub fn of_message_key(key: &[u8], out: &mut Vec<u8>) {
+pub fn of_message_key(key: &[u8]) -> Vec<u8> {
+    let mut text = Vec::new();
+    let out = &mut text;
     let spelled = match key.first() {
         Some(b'{') => serde_json::from_slice(key).is_ok_and(|Members(members)| {
             !members.is_empty() && spell(members.iter().map(|(_, value)| Some(value.get().as_bytes())), out).is_ok()
@@ -78,9 +80,7 @@ pub fn of_message_key(key: &[u8], out: &mut Vec<u8>) {
         Some(b'"') => spell([Some(key)].into_iter(), out).is_ok(),
         _ => false,
     };
-    if !spelled {
-        key.clone_into(out);
-    }
+    if spelled { text } else { key.to_vec() }
 }
 
 /// An object's members in order, with every digit of their values.

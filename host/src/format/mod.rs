@@ -1,5 +1,6 @@
 //! Turns an input's messages into keyed, timed records.
 
+mod avro;
 mod changes;
 mod decimal;
 mod envelope;
@@ -7,16 +8,19 @@ mod key;
 mod layout;
 mod plain;
 mod scan;
+#[cfg(test)]
+mod tests;
 mod times;
 mod warnings;
 
 use anyhow::Result;
 
+use self::avro::Avro;
 use self::changes::Changes;
 pub use self::key::KeyReader;
 use self::plain::Plain;
 use self::warnings::{Kind, Warnings};
-use crate::job::{Format, Input};
+use crate::job::{Format, Input, Selector};
 use crate::model::{InputId, Limits, Message, Record, Timestamp};
 
 #[derive(Clone, Copy, Debug)]
@@ -57,9 +61,21 @@ enum Reader {
     Changes(Box<Changes>),
 }
 
+impl Reader {
+    #[inline]
+    fn decode(&mut self, from: &Unpacked<'_>, warnings: &mut Warnings, emit: Emit<'_>) -> Result<(), String> {
+        match self {
+            Self::Plain(plain) => plain.decode(from, warnings, emit),
+            Self::Changes(changes) => changes.decode(from, warnings, emit),
+        }
+    }
+}
+
 /// Decodes one partition.
 pub struct Decoder {
     reader: Reader,
+    avro: Option<Avro>,
+    reads_message_key: bool,
     warnings: Warnings,
     skips_blanks: bool,
     record_bytes: usize,
@@ -67,14 +83,20 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn new(id: InputId, input: &Input, limits: &Limits) -> Result<Self> {
-        anyhow::ensure!(input.avro.is_none(), "input `{}`: Avro cannot be read", input.name);
         let reader = if input.format.is_change_stream() {
             Reader::Changes(Changes::new(id, input, limits).into())
         } else {
             Reader::Plain(Plain::new(id, input, limits).into())
         };
-        let (warnings, skips_blanks) = (Warnings::new(&input.name), input.format != Format::Raw);
-        Ok(Self { reader, warnings, skips_blanks, record_bytes: limits.record_bytes })
+        Ok(Self {
+            reader,
+            avro: input.avro.as_ref().map(|schemas| Avro::new(schemas, limits)).transpose()?,
+            reads_message_key: input.format.is_change_stream()
+                || [Some(&input.key), input.id.as_ref()].contains(&Some(&Selector::MessageKey)),
+            warnings: Warnings::new(&input.name),
+            skips_blanks: input.format != Format::Raw,
+            record_bytes: limits.record_bytes,
+        })
     }
 
     /// Emits the message's records: usually one, none for a blank line or a heartbeat, and perhaps
@@ -110,10 +132,18 @@ impl Decoder {
             }
         }
         let from = Unpacked { message, payload: message.payload, original: message.original, key: message.key, now };
-        Ok(match &mut self.reader {
-            Reader::Plain(plain) => plain.decode(&from, &mut self.warnings, emit),
-            Reader::Changes(changes) => changes.decode(&from, &mut self.warnings, emit),
-        }?)
+        let Some(avro) = &mut self.avro else { return Ok(self.reader.decode(&from, &mut self.warnings, emit)?) };
+        let payload = message.payload.map(|payload| avro.json_of(payload)).transpose()?;
+        let mut key = message.key.filter(|_| self.reads_message_key).map_or(Ok(None), |key| avro.json_of_key(key))?;
+        if matches!(self.reader, Reader::Plain(_)) {
+            key = key.as_deref().map(key::of_message_key);
+        }
+        let (payload, key) = (payload.as_deref(), key.as_deref().or(message.key));
+        Ok(self.reader.decode(
+            &Unpacked { payload, original: message.payload, key, ..from },
+            &mut self.warnings,
+            emit,
+        )?)
     }
 }
 

@@ -10,6 +10,7 @@ use crossbeam_channel::{Receiver, Select, Sender, unbounded};
 use super::budget::Budget;
 use super::control::Reading;
 use super::crew::{Crew, Passage, Report, Survey};
+use super::enricher::Enricher;
 use super::handle::{Board, JobSpec, Usage, Verdict};
 use super::ledger::{Cut, Ledger, Receipt};
 use super::orders::{Halt, Orders};
@@ -55,6 +56,7 @@ struct Attempt<'a> {
     orders: &'a mut Orders,
     crew: Crew,
     reader: Reader,
+    enricher: Option<Enricher>,
     reporter: Reporter<'a>,
     reports: Receiver<Report>,
     cuts: Sender<Cut>,
@@ -83,6 +85,7 @@ pub(super) fn run(
     let reading = Reading::load(&**store)?;
     let options = SourceOptions { commit_group_offsets: !spec.routes.reach_a_topic() };
     let source = edges::open_source(plan, &reading.positions().collect(), options, log)?;
+    let enricher = Enricher::open(plan, log)?;
     let recover = |id| Ok((id, Shard::recover(id, store.clone(), Settings::of(plan))?));
     let shards = (0..plan.shards).map(ShardId).map(recover).collect::<Result<_>>()?;
     let (ledger, budget) = (Ledger::new(plan, &**store)?, Budget::of(plan));
@@ -97,6 +100,7 @@ pub(super) fn run(
             orders,
             crew: Crew::new(shards, &program, (share.clone(), budget), spec.observers.clone(), report),
             reader: Reader::new(plan.clone(), reading, source, store.clone(), log.clone()),
+            enricher,
             reporter: Reporter::new(spec, board, Timestamp::now()),
             reports,
             cuts,
@@ -131,11 +135,15 @@ impl Attempt<'_> {
             if self.throttled_until.take_if(|until| *until <= Instant::now()).is_some() {
                 self.board.enter(Phase::Running, None);
             }
-            if self.flight.is_none() && self.should_commit(&survey)? {
+            let fetching = self.enricher.as_ref().is_some_and(Enricher::holds_round);
+            if self.flight.is_none() && !fetching && self.should_commit(&survey)? {
                 self.begin_commit()?;
             }
-            let wait =
-                if self.may_read(&survey) { self.read(now)? } else { self.pace.wait_after(Supply::Ended, false) };
+            let wait = if fetching || self.may_read(&survey) {
+                self.read(now)?
+            } else {
+                self.pace.wait_after(Supply::Ended, false)
+            };
             self.reporter.tick(&self.reader, now);
             meter.charge(&self.spec.share);
             self.wait(wait);
@@ -149,7 +157,14 @@ impl Attempt<'_> {
     }
 
     fn read(&mut self, now: Timestamp) -> Result<Duration> {
-        let (batches, supply) = self.reader.read_round(self.pace.round, now)?;
+        let (batches, supply) = match &mut self.enricher {
+            None => self.reader.read_round(self.pace.round, now)?,
+            Some(enricher) => {
+                let round = enricher.read_round(&mut self.reader, self.pace.round, now)?;
+                enricher.report_outage(self.board, self.orders.winding_down() || !self.orders.drafts.is_empty())?;
+                round
+            }
+        };
         let wait = self.pace.wait_after(supply, batches.iter().any(|batch| !batch.items.is_empty()));
         self.crew.deliver(batches);
         self.input_ended = supply == Supply::Ended;

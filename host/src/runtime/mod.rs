@@ -7,6 +7,7 @@ mod budget;
 mod control;
 mod crew;
 mod edges;
+mod enricher;
 mod handle;
 mod hot_keys;
 mod ledger;

@@ -185,6 +185,12 @@ impl Reader {
         Ok(poll)
     }
 
+    /// Makes a dead letter of a record that was read, and will reach no shard.
+    pub fn reject(&mut self, letter: DeadLetter) {
+        self.unreadable_bytes += letter.size();
+        self.unreadable.push(letter);
+    }
+
     /// Gives the batches that hand dead letters to the rule again.
     pub fn retry(&mut self, letters: &[DeadLetter]) -> Result<Vec<Batch>> {
         for letter in letters {

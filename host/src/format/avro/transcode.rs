@@ -1,0 +1,205 @@
+//! Writes an Avro datum as JSON while reading it.
+//!
+//! The crate's own reader builds a tree first, and ten bytes can ask it for millions of values.
+//! Here every value adds to the JSON, whose size is limited.
+
+use std::fmt::Display;
+
+use anyhow::{Context, Result, bail, ensure};
+use apache_avro::Schema;
+use apache_avro::schema::{InnerDecimalSchema, Name, UuidSchema};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use foldhash::HashMap;
+use jiff::SignedDuration;
+use serde::Serialize;
+
+use crate::format::too_large;
+use crate::model::Limits;
+use crate::model::wire::Cursor;
+
+const CUT_SHORT: &str = "the data ends early, or does not fit the schema";
+/// Enough for PostgreSQL's widest declared `numeric`, of 1,000 digits.
+const DECIMAL_BYTES: usize = 512;
+const DECIMAL_PLACES: usize = 1000;
+const EPOCH: jiff::civil::DateTime = jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0);
+
+pub struct WriterSchema {
+    root: Schema,
+    named: HashMap<Name, Schema>,
+}
+
+impl WriterSchema {
+    pub fn parse(schema: &str, referenced: &[String]) -> Result<Self> {
+        let (root, referenced) = Schema::parse_str_with_list(schema.trim_start_matches('\u{feff}'), referenced)?;
+        let (mut named, mut unvisited) = (HashMap::default(), Vec::from_iter(referenced.iter().chain([&root])));
+        while let Some(schema) = unvisited.pop() {
+            match schema {
+                Schema::Ref { .. } => continue,
+                Schema::Record(record) => unvisited.extend(record.fields.iter().map(|field| &field.schema)),
+                Schema::Union(union) => unvisited.extend(union.variants()),
+                Schema::Array(array) => unvisited.push(&array.items),
+                Schema::Map(map) => unvisited.push(&map.types),
+                _ => {}
+            }
+            named.extend(schema.name().map(|name| (name.clone(), schema.clone())));
+        }
+        Ok(Self { root, named })
+    }
+
+    pub fn transcode(&self, datum: &[u8], limits: &Limits) -> Result<Vec<u8>> {
+        let json = Vec::with_capacity(datum.len() * 4);
+        let mut pass = Pass { named: &self.named, rest: Cursor(datum), json, limits };
+        pass.value(&self.root, 0)?;
+        ensure!(pass.rest.is_empty(), "bytes are left over, so the data does not fit the schema");
+        Ok(pass.json)
+    }
+}
+
+struct Pass<'a> {
+    named: &'a HashMap<Name, Schema>,
+    rest: Cursor<'a>,
+    json: Vec<u8>,
+    limits: &'a Limits,
+}
+
+impl<'a> Pass<'a> {
+    fn long(&mut self) -> Result<i64> {
+        let zigzag = self.rest.number().ok().context(CUT_SHORT)?;
+        Ok((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
+    }
+
+    fn size(&mut self) -> Result<usize> {
+        self.long()?.try_into().ok().context(CUT_SHORT)
+    }
+
+    fn take(&mut self, length: usize) -> Result<&'a [u8]> {
+        self.rest.take(length).ok().context(CUT_SHORT)
+    }
+
+    fn bytes(&mut self) -> Result<&'a [u8]> {
+        self.size().and_then(|length| self.take(length))
+    }
+
+    fn write(&mut self, value: impl Serialize) -> Result<()> {
+        Ok(serde_json::to_writer(&mut self.json, &value)?)
+    }
+
+    fn value(&mut self, schema: &'a Schema, depth: usize) -> Result<()> {
+        ensure!(depth <= self.limits.json_depth, "it is nested too deep (`limits.json-depth`)");
+        match schema {
+            Schema::Ref { name } => self.value(self.named.get(name).context("a named type is not defined")?, depth)?,
+            Schema::Union(union) => {
+                let variant = union.variants().get(self.size()?).context(CUT_SHORT)?;
+                self.value(variant, depth)?;
+            }
+            Schema::Record(record) => {
+                self.json.push(b'{');
+                for field in &record.fields {
+                    self.write(&field.name)?;
+                    self.json.push(b':');
+                    self.value(&field.schema, depth + 1)?;
+                    self.json.push(b',');
+                }
+                self.close(b'}');
+            }
+            Schema::Array(array) => self.blocks(*b"[]", |pass| pass.value(&array.items, depth + 1))?,
+            Schema::Map(map) => self.blocks(*b"{}", |pass| {
+                pass.scalar(&Schema::String)?;
+                pass.json.push(b':');
+                pass.value(&map.types, depth + 1)
+            })?,
+            scalar => self.scalar(scalar)?,
+        }
+        ensure!(self.json.len() <= self.limits.record_bytes, "as JSON, {}", too_large(self.limits.record_bytes));
+        Ok(())
+    }
+
+    fn blocks(&mut self, [open, close]: [u8; 2], mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        self.json.push(open);
+        while let count @ (..=-1 | 1..) = self.long()? {
+            // After a negative count comes the block's size in bytes.
+            if count < 0 {
+                self.size()?;
+            }
+            for _ in 0..count.unsigned_abs() {
+                item(self)?;
+                self.json.push(b',');
+            }
+        }
+        self.close(close);
+        Ok(())
+    }
+
+    fn close(&mut self, bracket: u8) {
+        self.json.pop_if(|last| *last == b',');
+        self.json.push(bracket);
+    }
+
+    fn scalar(&mut self, schema: &Schema) -> Result<()> {
+        let json = match schema {
+            Schema::Null => return self.write(()),
+            Schema::Boolean => return self.take(1).and_then(|byte| self.write(byte != [0])),
+            Schema::Int | Schema::Long | Schema::TimestampMillis => return self.long().and_then(|n| self.write(n)),
+            Schema::String | Schema::Uuid(UuidSchema::String) => {
+                let text = str::from_utf8(self.bytes()?).context("a string is not UTF-8")?;
+                return self.write(text);
+            }
+            Schema::Enum(options) => {
+                let symbol = options.symbols.get(self.size()?).context(CUT_SHORT)?;
+                return self.write(symbol);
+            }
+            Schema::Float => float(f32::from_le_bytes(self.take(4)?.try_into()?))?,
+            Schema::Double => float(f64::from_le_bytes(self.take(8)?.try_into()?))?,
+            Schema::Bytes => quoted(BASE64_STANDARD.encode(self.bytes()?)),
+            Schema::Fixed(fixed) | Schema::Duration(fixed) => quoted(BASE64_STANDARD.encode(self.take(fixed.size)?)),
+            Schema::Uuid(UuidSchema::Bytes) => quoted(apache_avro::Uuid::from_slice(self.bytes()?)?),
+            Schema::Uuid(UuidSchema::Fixed(_)) => quoted(apache_avro::Uuid::from_slice(self.take(16)?)?),
+            Schema::Decimal(kind) => match &kind.inner {
+                InnerDecimalSchema::Bytes => decimal(self.bytes()?, kind.scale.try_into()?)?,
+                InnerDecimalSchema::Fixed(fixed) => decimal(self.take(fixed.size)?, kind.scale.try_into()?)?,
+            },
+            Schema::BigDecimal => {
+                let mut parts = Pass { rest: Cursor(self.bytes()?), json: Vec::new(), ..*self };
+                decimal(parts.bytes()?, parts.long()?)?
+            }
+            time => date_or_time(time, self.long()?)?,
+        };
+        self.json.extend(json.as_bytes());
+        Ok(())
+    }
+}
+
+fn quoted(text: impl Display) -> String {
+    format!("\"{text}\"")
+}
+
+/// JSON has no number for NaN or an infinity.
+fn float<F: Copy + Into<f64> + Serialize + Display>(number: F) -> Result<String> {
+    Ok(if number.into().is_finite() { serde_json::to_string(&number)? } else { quoted(number) })
+}
+
+fn date_or_time(schema: &Schema, count: i64) -> Result<String> {
+    let since_epoch = match schema {
+        Schema::Date => SignedDuration::from_secs(count.saturating_mul(86_400)),
+        Schema::TimeMillis | Schema::LocalTimestampMillis => SignedDuration::from_millis(count),
+        Schema::TimeMicros | Schema::TimestampMicros | Schema::LocalTimestampMicros => {
+            SignedDuration::from_micros(count)
+        }
+        Schema::TimestampNanos | Schema::LocalTimestampNanos => SignedDuration::from_nanos(count),
+        _ => bail!("a type is not supported"),
+    };
+    let time = EPOCH.checked_add(since_epoch).ok().context("a date is out of range")?;
+    Ok(match schema {
+        Schema::Date => quoted(time.date()),
+        Schema::TimeMillis | Schema::TimeMicros => quoted(time.time()),
+        Schema::TimestampMicros | Schema::TimestampNanos => quoted(format_args!("{time}Z")),
+        _ => quoted(format_args!("{} {}", time.date(), time.time())),
+    })
+}
+
+/// A JSON number with every digit of `unscaled`, which is big-endian two's complement.
+fn decimal(unscaled: &[u8], scale: i64) -> Result<String> {
+    ensure!(unscaled.len() <= DECIMAL_BYTES && scale.unsigned_abs() <= DECIMAL_PLACES as u64, "a decimal is too long");
+    let number = apache_avro::BigDecimal::new(apache_avro::Decimal::new(unscaled)?.into(), scale);
+    Ok(number.to_plain_string())
+}

@@ -1,0 +1,178 @@
+//! Topics and files held in memory as tables. They are no part of a job's state: each start reads them anew.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use foldhash::HashMap;
+
+use super::{ANSWER_BYTES, too_large};
+use crate::format::{DecodeError, Decoded, Decoder};
+use crate::job::{Input, Plan};
+use crate::model::{Extras, Limits, Log, LookupResult, Message, Partition, Poll, Source, Timestamp};
+
+/// How much of one partition is read between two rounds.
+const MESSAGES_AT_A_TIME: usize = 16 * 1024;
+/// What a hash map spends on an entry, besides its bytes.
+const ENTRY_BYTES: usize = 128;
+const NOTICE_INTERVAL: Duration = Duration::from_secs(30);
+
+struct Row {
+    /// Absent once deleted, while the version still keeps stale updates out.
+    value: Option<Box<[u8]>>,
+    id: Box<[u8]>,
+    version: Option<Vec<u8>>,
+}
+
+impl Row {
+    fn size(&self, key: &[u8]) -> usize {
+        let moved = if *self.id == *key { 0 } else { ENTRY_BYTES + self.id.len() + key.len() };
+        let parts = [self.value.as_deref(), Some(&self.id), self.version.as_deref(), Some(key)];
+        ENTRY_BYTES + moved + parts.into_iter().flatten().map(<[u8]>::len).sum::<usize>()
+    }
+}
+
+#[derive(Default)]
+struct Table {
+    rows: HashMap<Box<[u8]>, Row>,
+    /// The key of each row whose id is not its key.
+    keys: HashMap<Box<[u8]>, Box<[u8]>>,
+    bytes: usize,
+    warned: bool,
+}
+
+impl Table {
+    fn apply(&mut self, Decoded { record, keyed }: Decoded<'_>, is_change: bool) {
+        // A compacted topic's tombstone names its row only by the Kafka key.
+        let by_message_key = record.message_key.filter(|_| is_change);
+        let id = Some(record.id).filter(|id| !id.is_empty()).or(by_message_key).unwrap_or(record.key);
+        let version = Extras::decode(record.extras).ok().and_then(|extras| extras.version);
+        let old_key = self.keys.get(id).cloned().unwrap_or_else(|| id.into());
+        if let Some(old) = self.rows.get(&old_key).filter(|old| *old.id == *id) {
+            if version.is_some() && version < old.version {
+                return;
+            }
+            self.remove(&old_key);
+        }
+        // Another row's key is not this row's to delete.
+        let marks_delete = version.is_some() && !self.rows.contains_key(record.key);
+        if keyed && (record.value.is_some() || marks_delete) {
+            self.remove(record.key);
+            let row = Row { value: record.value.map(Box::from), id: id.into(), version };
+            self.bytes += row.size(record.key);
+            self.keys.extend((id != record.key).then(|| (id.into(), record.key.into())));
+            self.rows.insert(record.key.into(), row);
+        }
+    }
+
+    fn remove(&mut self, key: &[u8]) {
+        if let Some(row) = self.rows.remove(key) {
+            self.bytes -= row.size(key);
+            self.keys.remove(&row.id);
+        }
+    }
+}
+
+struct Lane {
+    partition: Box<dyn Partition>,
+    decoder: Decoder,
+    /// The offset at which it ended when that was first known. A busy topic may never be caught up with.
+    end: Option<u64>,
+    loaded: bool,
+}
+
+pub struct Tables {
+    /// Declared before their source, to be dropped before it.
+    lanes: Vec<Lane>,
+    source: Box<dyn Source>,
+    inputs: Vec<Input>,
+    tables: Vec<Table>,
+    limits: Limits,
+    most_bytes: usize,
+    log: Log,
+    /// Until all are loaded: when to say next that they are not.
+    next_notice: Option<Instant>,
+}
+
+impl Tables {
+    pub fn new(plan: &Plan, source: Box<dyn Source>, log: Log) -> Self {
+        Self {
+            lanes: Vec::new(),
+            source,
+            inputs: plan.tables.clone(),
+            tables: plan.tables.iter().map(|_| Table::default()).collect(),
+            limits: plan.limits,
+            most_bytes: plan.memory_bytes / 2,
+            log,
+            next_notice: Some(Instant::now() + NOTICE_INTERVAL),
+        }
+    }
+
+    pub fn get(&self, table: usize, key: &str) -> LookupResult {
+        match self.tables[table].rows.get(key.as_bytes()).and_then(|row| row.value.as_deref()) {
+            Some(row) if row.len() > ANSWER_BYTES => {
+                Err(format!("table `{}`: {}", self.inputs[table].name, too_large()))
+            }
+            row => Ok(row.map(<[u8]>::to_vec)),
+        }
+    }
+
+    /// Reads on, and says whether every table has been read to where it ended at the start.
+    pub fn follow(&mut self, now: Timestamp) -> Result<bool> {
+        for partition in self.source.discover()? {
+            let id = partition.id().input;
+            let decoder = Decoder::new(id, &self.inputs[id.index()], &self.limits)?;
+            self.lanes.push(Lane { partition, decoder, end: None, loaded: false });
+        }
+        for lane in 0..self.lanes.len() {
+            self.read(lane, now)?;
+        }
+        let Some(next_notice) = self.next_notice else { return Ok(true) };
+        match self.lanes.iter().find(|lane| !lane.loaded).map(|lane| lane.partition.id()) {
+            None => self.next_notice = None,
+            Some(id) if next_notice < Instant::now() => {
+                let (name, number) = (&self.inputs[id.input.index()].name, id.number);
+                self.log.info(format!("the job starts once partition {number} of table `{name}` is loaded"));
+                self.next_notice = Some(Instant::now() + NOTICE_INTERVAL);
+            }
+            Some(_) => {}
+        }
+        Ok(self.next_notice.is_none())
+    }
+
+    fn read(&mut self, lane: usize, now: Timestamp) -> Result<()> {
+        let Lane { partition, decoder, end, loaded } = &mut self.lanes[lane];
+        let index = partition.id().input.index();
+        let room =
+            self.most_bytes + self.tables[index].bytes - self.tables.iter().map(|table| table.bytes).sum::<usize>();
+        let (Input { name, format, .. }, table) = (&self.inputs[index], &mut self.tables[index]);
+        for _ in 0..MESSAGES_AT_A_TIME {
+            let mut outcome = (0, Ok(()));
+            let poll = partition.poll(&mut |message: Message<'_>| {
+                let mut apply = |decoded: Decoded<'_>| table.apply(decoded, format.is_change_stream());
+                outcome = (message.offset, decoder.decode(&message, now, &mut apply));
+            })?;
+            match outcome {
+                (_, Err(DecodeError::Unavailable(error))) => return Err(error),
+                (offset, Err(DecodeError::Unreadable(cause))) if !std::mem::replace(&mut table.warned, true) => {
+                    self.log.warn(format!("table `{name}` skips rows that it cannot read, first at {offset}: {cause}"));
+                }
+                _ => {}
+            }
+            ensure!(
+                table.bytes <= room,
+                "table `{name}` does not fit: tables may take half of the job's `memory`, {} bytes; raise `memory`, \
+                 or look its rows up in PostgreSQL or Redis",
+                self.most_bytes
+            );
+            *loaded |= matches!(poll, Poll::CaughtUp | Poll::Ended);
+            if poll != Poll::Delivered {
+                break;
+            }
+        }
+        if !*loaded && let Some(lag) = partition.lag().filter(|lag| *lag > 0) {
+            let offset = partition.position()?.offset;
+            *loaded = offset >= *end.get_or_insert(offset + lag);
+        }
+        Ok(())
+    }
+}
