@@ -1,4 +1,5 @@
 //! The real binary, driven as a user would drive it. One test binary, as each is slow to link.
 
 mod kafka;
+mod run;
 mod support;
