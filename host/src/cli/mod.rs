@@ -2,16 +2,16 @@
 
 mod build;
 mod check;
+mod doctor;
 mod foreground;
 mod local;
+mod new;
 mod reset;
 mod run;
 mod savepoint;
 mod state;
 mod terminal;
 mod watch;
-mod doctor;
-mod new;
 
 use std::process::ExitCode;
 

@@ -88,7 +88,11 @@ pub fn code_of(error: &KafkaError) -> Code {
 
 fn is_silence(code: Code) -> bool {
     use Code::*;
-    matches!(code, OperationTimedOut | TimedOutQueue | MessageTimedOut | BrokerTransportFailure | AllBrokersDown)
+    // `NoEnt` says that no partition has a known leader.
+    matches!(
+        code,
+        NoEnt | OperationTimedOut | TimedOutQueue | MessageTimedOut | BrokerTransportFailure | AllBrokersDown
+    )
 }
 
 /// What the user has to do, for the errors that do not pass by themselves.

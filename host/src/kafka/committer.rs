@@ -44,6 +44,8 @@ struct Session {
     /// Under at-least-once, outputs go through this one, ahead of the transaction.
     eager: Option<Writer>,
     group: ConsumerGroupMetadata,
+    /// What the group was last given.
+    positions: Vec<(PartitionId, Position)>,
     generation: Generation,
     /// By shard, which is also the delivery tag of its rows.
     replicas: Vec<Replica>,
@@ -134,8 +136,9 @@ impl TopicCommitter {
             }
         }
         let offsets = self.group_offsets(&commit.positions)?;
-        if offsets.count() > 0 {
+        if offsets.count() > 0 && commit.positions != session.positions {
             session.writer.send_offsets(&offsets, &session.group)?;
+            session.positions.clone_from(&commit.positions);
         }
         session.writer.commit()?;
         // The transaction's marker takes an offset too.
@@ -208,7 +211,7 @@ impl Committer for TopicCommitter {
         let replicas = changelog.restore_all(&control, &ends, tombstones_last, restoring)?;
         writer.track(replicas.len());
         let (group, control_end) = (control.group()?, control.position());
-        self.session = Some(Session { writer, eager, group, generation, replicas, control_end });
+        self.session = Some(Session { writer, eager, group, positions: Vec::new(), generation, replicas, control_end });
         Ok(())
     }
 

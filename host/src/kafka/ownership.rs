@@ -33,7 +33,7 @@ impl Ownership {
         if self.claimed {
             self.check(settings)?;
         } else {
-            let (writer, topic) = (Writer::plain(settings)?, settings.control_topic());
+            let (writer, topic) = (Writer::brief(settings)?, settings.control_topic());
             queries::locate(writer.connection(), &topic);
             let claim = BaseRecord::with_opaque_to(&topic, UNTRACKED).partition(0);
             writer.send(claim.key(OWNER_KEY).payload(self.token.as_bytes()))?;

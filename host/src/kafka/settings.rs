@@ -38,6 +38,7 @@ impl Settings {
         let common = [
             ("client.id", &*format!("mortise-{}", self.job)),
             ("enable.metrics.push", "false"),
+            ("reconnect.backoff.ms", "20"),
             ("reconnect.backoff.max.ms", "1000"),
             ("socket.keepalive.enable", "true"),
             // Kafka 4 asks for a retry whenever a transaction closely follows another.
@@ -52,7 +53,6 @@ impl Settings {
         config
     }
 
-    /// For a client that neither reads nor writes records.
     pub fn plain(&self) -> ClientConfig {
         self.config(&[])
     }

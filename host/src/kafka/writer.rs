@@ -33,6 +33,11 @@ impl Writer {
         Ok(Self { producer: Closing::new(settings.create(&settings.producer(None))?, drop) })
     }
 
+    /// For a single record that may repeat. An idempotent producer takes half a second to start.
+    pub fn brief(settings: &Settings) -> Result<Self> {
+        Ok(Self { producer: Closing::new(settings.create(&settings.plain())?, drop) })
+    }
+
     /// Fences every earlier writer of this id, and ends the transaction that it left open.
     pub fn transactional(settings: &Settings, id: &str) -> Result<Self> {
         let writer = Self { producer: Closing::new(settings.create(&settings.producer(Some(id)))?, abort) };
