@@ -1,0 +1,99 @@
+//! Serves the API for the job of `mortise run`.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use tempfile::NamedTempFile;
+
+use super::endpoint::Endpoint;
+use super::local;
+use crate::deploy::LiveJob;
+use crate::server::{self, Hosted, Listener, LogBook, Solo};
+
+const SHORTEST_TOKEN: usize = 8;
+
+#[derive(clap::Args)]
+pub struct Exposure {
+    /// Serve the API and /metrics here [default: a free port on loopback].
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<String>,
+    /// A file with the token that requests must carry [default: MORTISE_TOKEN, or else a random one].
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+}
+
+/// Taken before the job starts, so that a port in use does not disturb a process that runs the same job.
+pub struct Reserved {
+    socket: Result<TcpListener>,
+    token: String,
+    announced: bool,
+}
+
+/// What a run was started with.
+pub struct Paths<'a> {
+    pub job_file: &'a Path,
+    pub state: Option<&'a Path>,
+    pub plugin: Option<&'a Path>,
+}
+
+/// Serves until it is dropped.
+pub struct Exposed {
+    _endpoint: Option<NamedTempFile>,
+    _listener: Listener,
+}
+
+impl Exposure {
+    pub fn reserve(&self) -> Result<Reserved> {
+        let token = local::token(self.token_file.as_deref())?.map_or_else(server::new_token, Ok)?;
+        ensure!(token.len() >= SHORTEST_TOKEN, "the token is too easy to guess; use {SHORTEST_TOKEN} characters or more");
+        let socket = match &self.listen {
+            Some(address) => Ok(Listener::bind(address)?),
+            None => Listener::bind("127.0.0.1:0"),
+        };
+        Ok(Reserved { socket, token, announced: self.listen.is_some() })
+    }
+}
+
+impl Reserved {
+    /// The job can do without its API, so a failure is only a warning.
+    pub fn serve(self, live: &Arc<LiveJob>, logs: LogBook, paths: &Paths<'_>) -> Option<Exposed> {
+        let warn = |error: &anyhow::Error| live.job.spec.log.warn(format!("the job runs without its API: {error:#}"));
+        self.try_serve(live, logs, paths).inspect_err(warn).ok()
+    }
+
+    fn try_serve(self, live: &Arc<LiveJob>, logs: LogBook, paths: &Paths<'_>) -> Result<Exposed> {
+        let (socket, log, name) = (self.socket?, &live.job.spec.log, live.plan().name.clone());
+        let url = format!("http://{}", reachable(socket.local_addr()?));
+        let job = Hosted::new(name.clone(), None, logs, Ok(live.clone()));
+        let site = Solo::new(job, paths.job_file.to_owned(), &self.token, local::user());
+        let _listener = Listener::serve(socket, None, Arc::new(site))?;
+        if self.announced {
+            log.info(format!("listening on {url}"));
+        }
+        let canonical = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let endpoint = Endpoint {
+            pid: std::process::id(),
+            job_file: canonical(paths.job_file),
+            state: paths.state.map(canonical),
+            plugin: paths.plugin.map(canonical),
+            token: self.token,
+            url,
+            name,
+        };
+        let warn = |error: &anyhow::Error| {
+            log.warn(format!("other commands will not find this job; set MORTISE_CACHE to a writable folder: {error}"));
+        };
+        Ok(Exposed { _endpoint: endpoint.publish().inspect_err(warn).ok(), _listener })
+    }
+}
+
+/// Where a client on this machine finds a socket that may listen on every address.
+pub fn reachable(bound: SocketAddr) -> SocketAddr {
+    match bound.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, bound.port()).into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, bound.port()).into(),
+        _ => bound,
+    }
+}

@@ -1,0 +1,59 @@
+//! `history` and `rollback`.
+
+use anyhow::Result;
+
+use super::Target;
+use crate::cli::local;
+use crate::cli::terminal::table;
+use crate::deploy::{Deployment, History, Rewind};
+use crate::model::Timestamp;
+use crate::server::StateRollback;
+
+pub fn show(target: &Target) -> Result<()> {
+    let history: History = target.require()?.job().get("history", &())?;
+    let running = history.current().map(|current| current.number);
+    let row = |one: &Deployment| {
+        let is_running = running == Some(one.number);
+        let probation = one.probation_until.filter(|until| is_running && Timestamp::now() < *until);
+        let notes = [
+            is_running.then(|| "running".to_owned()),
+            probation.map(|until| format!("on probation until {until}")),
+            one.note.clone(),
+        ];
+        let notes = notes.into_iter().flatten().collect::<Vec<_>>().join("; ");
+        [one.number.to_string(), one.version.clone(), one.state_version.to_string(), one.at.to_string(), one.by.clone(), notes]
+    };
+    let head = ["#", "VERSION", "STATE", "DEPLOYED", "BY", "NOTE"];
+    target.server.print(&history, |history| table(head, history.deployments.iter().map(row)))
+}
+
+/// Return a running job to the version before.
+#[derive(clap::Args)]
+pub struct Rollback {
+    #[command(flatten)]
+    target: Target,
+    /// Also return to the state from before the last deploy. Outputs since then repeat.
+    #[arg(long)]
+    with_state: bool,
+    /// Do not ask.
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Rollback {
+    pub fn run(self) -> Result<()> {
+        let (job, server, next) = (self.target.require()?.job(), &self.target.server, self.target.next("status"));
+        if !self.with_state {
+            let deployment: Deployment = job.post("rollback", &())?;
+            eprintln!("Rolled back to version {}, with state kept. Next: {next}", deployment.version);
+            return server.print(&deployment, |_| Vec::new());
+        }
+        let rewind = |dry_run| job.post::<Rewind>("rollback-with-state", &StateRollback { dry_run });
+        let Rewind { version, savepoint, repeats } = rewind(true)?;
+        eprintln!("This returns to version {version} and its state of {}:\n  {}", savepoint.taken_at, repeats.join("\n  "));
+        local::confirm("Roll back?", self.yes)?;
+        let done = rewind(false)?;
+        eprintln!("Rolled back to version {} and its state. Next: {next}", done.version);
+        server.print(&done, |_| Vec::new())
+    }
+}

@@ -1,0 +1,47 @@
+//! The commands that act on a running job, through the API of a `mortise run` or a `mortise serve`.
+
+mod client;
+mod dead_letters;
+mod deploy;
+mod history;
+mod logs;
+mod status;
+mod target;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+pub use target::Target;
+
+#[derive(Subcommand)]
+pub enum Command {
+    Deploy(deploy::Deploy),
+    List(status::List),
+    /// Show what a running job is doing, and what holds it back.
+    Status(Target),
+    Logs(logs::Logs),
+    /// Commit, and read nothing more until the job is resumed.
+    Pause(Target),
+    /// Let a paused or failed job go on from its last commit.
+    Resume(Target),
+    /// List the versions that a running job has had.
+    History(Target),
+    Rollback(history::Rollback),
+    DeadLetters(dead_letters::DeadLetters),
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Deploy(command) => command.run(),
+            Self::List(command) => command.run(),
+            Self::Status(target) => status::show(&target),
+            Self::Logs(command) => command.run(),
+            Self::Pause(target) => status::switch(&target, "pause"),
+            Self::Resume(target) => status::switch(&target, "resume"),
+            Self::History(target) => history::show(&target),
+            Self::Rollback(command) => command.run(),
+            Self::DeadLetters(command) => command.run(),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! What a deploy asks for, and the version that it comes to.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use axum::http::StatusCode;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use indicatif::HumanBytes;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Hosted, Problem, Site};
+use crate::deploy::Candidate;
+use crate::job::{LARGEST_FILE_BYTES, Plan};
+
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct JobFile {
+    pub text: String,
+    /// Errors name it, and the paths in an operator's job are relative to its folder.
+    #[serde(default = "usual_name")]
+    #[schema(value_type = String)]
+    pub path: PathBuf,
+}
+
+fn usual_name() -> PathBuf {
+    "job.toml".into()
+}
+
+/// Whatever is left out stays as it is running.
+#[derive(Default, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Change {
+    /// Gives the config.
+    pub job_file: Option<JobFile>,
+    /// A WebAssembly component, in Base64.
+    pub component: Option<String>,
+    /// Values to put into the config, each under a name or a dotted path. Null removes one.
+    #[schema(value_type = Object)]
+    pub set: Map<String, Value>,
+    /// The version is the one that the job file calls for, so a restart of `mortise run` has nothing to deploy.
+    pub as_in_job_file: bool,
+}
+
+/// The body that carries the largest component, job file and config.
+pub(super) fn largest_body_bytes(site: &dyn Site) -> usize {
+    site.largest_component_bytes().div_ceil(3) * 4 + 4 * LARGEST_FILE_BYTES
+}
+
+impl Change {
+    pub fn attach(&mut self, component: &[u8]) {
+        self.component = Some(BASE64_STANDARD.encode(component));
+    }
+
+    /// The version to switch a running job to, and the job file's plan if there is one.
+    pub(super) fn resolve(self, site: &dyn Site, job: &Hosted) -> Result<(Candidate, Option<Plan>)> {
+        let live = job.live()?;
+        let plan = self.job_file.as_ref().map(|file| site.plan(job, file)).transpose()?;
+        plan.as_ref().map(|plan| plan.live_change_from(live.plan())).transpose()?;
+        let base = match &plan {
+            Some(plan) if plan.plugin.is_none() && plan.join.is_some() => Candidate::of(plan, None),
+            Some(plan) if self.component.is_some() => Candidate::of(plan, None),
+            Some(plan) => Candidate::of(plan, live.running()?.component),
+            None => live.running()?,
+        };
+        Ok((self.apply_to(base, site)?, plan))
+    }
+
+    pub(super) fn apply_to(self, base: Candidate, site: &dyn Site) -> Result<Candidate> {
+        let uploaded = self.component.map(|text| decode(&text, site.largest_component_bytes())).transpose()?;
+        let config = if self.set.is_empty() { base.config } else { amend(&base.config, self.set)? };
+        Ok(Candidate { component: uploaded.or(base.component), config })
+    }
+}
+
+fn decode(text: &str, most_bytes: usize) -> Result<Arc<[u8]>> {
+    let bytes = BASE64_STANDARD.decode(text).context("`component` must be in Base64, with no line breaks")?;
+    let too_large = format!("the component is over this server's limit of {}", HumanBytes(most_bytes as u64));
+    ensure!(bytes.len() <= most_bytes, Problem::new(StatusCode::PAYLOAD_TOO_LARGE, too_large));
+    Ok(bytes.into())
+}
+
+fn amend(config: &str, set: Map<String, Value>) -> Result<String> {
+    const DEEPEST: usize = 32;
+    let mut config: Map<String, Value> = serde_json::from_str(config)?;
+    for (path, value) in set {
+        let mut names: Vec<_> = path.split('.').collect();
+        ensure!(names.len() <= DEEPEST && !names.contains(&""), "cannot set {path:?}; write a name or a dotted path");
+        let (last, mut table) = (names.pop().unwrap_or_default(), &mut config);
+        for name in names {
+            let member = table.entry(name).or_insert_with(|| Map::new().into());
+            table = member.as_object_mut().with_context(|| format!("cannot set {path:?}, as `{name}` is no table"))?;
+        }
+        if value.is_null() {
+            table.shift_remove(last);
+        } else {
+            table.insert(last.to_owned(), value);
+        }
+    }
+    let config = Value::from(config).to_string();
+    ensure!(config.len() <= LARGEST_FILE_BYTES, "the config is over the limit of 1MiB");
+    Ok(config)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn amended(config: &str, set: &str) -> Result<String> {
+        amend(config, serde_json::from_str(set)?)
+    }
+
+    #[test]
+    fn a_setting_replaces_adds_or_removes_and_leaves_the_order() {
+        let config = r#"{"z":1,"gone":2,"a":{"b":3}}"#;
+        let set = r#"{"z":"5m","gone":null,"a.c.d":true}"#;
+        assert_eq!(amended(config, set).unwrap(), r#"{"z":"5m","a":{"b":3,"c":{"d":true}}}"#);
+        assert!(amended(config, r#"{"z.y":1}"#).unwrap_err().to_string().contains("`z` is no table"));
+        assert!(amended(config, r#"{"a..b":1}"#).is_err());
+    }
+}

@@ -1,0 +1,82 @@
+//! What every request passes through before and after its route.
+
+use std::sync::Arc;
+
+use axum::body::to_bytes;
+use axum::extract::{FromRequestParts, Path, Request, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+
+use super::{Caller, Hosted, Problem, Role, Site};
+
+/// Lets a request through if its token allows it. No route that changes anything is a GET.
+pub(super) async fn admit(
+    State(site): State<Arc<dyn Site>>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    let caller = bearer(&request).and_then(|token| site.authenticate(token)).ok_or_else(|| {
+        let message = "the token is missing, unknown or revoked; set MORTISE_TOKEN, or send `Authorization: Bearer TOKEN`";
+        Problem::new(StatusCode::UNAUTHORIZED, message)
+    })?;
+    if !request.method().is_safe() && caller.role < Role::Deploy {
+        return Err(Problem::new(StatusCode::FORBIDDEN, "this token is read-only; use one that may deploy"));
+    }
+    let turn = caller.requests.clone().map(|requests| requests.try_acquire_owned()).transpose().map_err(|_| {
+        Problem::new(StatusCode::TOO_MANY_REQUESTS, "too many of your requests are in progress; wait for one to end")
+    })?;
+    request.extensions_mut().insert(caller);
+    // A task of its own, since the work goes on even if the client hangs up.
+    let answer = tokio::spawn(async move {
+        let _turn = turn;
+        next.run(request).await
+    });
+    Ok(answer.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response()))
+}
+
+fn bearer(request: &Request) -> Option<&str> {
+    let (scheme, token) = request.headers().get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+}
+
+/// Gives the framework's own refusals the form of all others, and keeps answers out of caches.
+pub(super) async fn finish(mut response: Response) -> Response {
+    let status = response.status();
+    let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+    if status.as_u16() >= 400 && !is_json {
+        let said = to_bytes(response.into_body(), 4096).await.unwrap_or_default();
+        let cause = if said.is_empty() { status.to_string().into() } else { String::from_utf8_lossy(&said) };
+        let message = match status {
+            StatusCode::PAYLOAD_TOO_LARGE => "the upload is over this server's limit; send a smaller component".into(),
+            _ => format!("{cause}; /api/v1/openapi.json describes every request"),
+        };
+        response = Problem::new(status, message).into_response();
+    }
+    response.headers_mut().entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}
+
+impl FromRequestParts<Arc<dyn Site>> for Caller {
+    type Rejection = StatusCode;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Arc<dyn Site>) -> Result<Self, StatusCode> {
+        parts.extensions.get().cloned().ok_or(StatusCode::UNAUTHORIZED)
+    }
+}
+
+/// The job that the path names, if the caller may see it.
+pub(super) struct Own(pub Arc<Hosted>);
+
+impl FromRequestParts<Arc<dyn Site>> for Own {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, site: &Arc<dyn Site>) -> Result<Self, Response> {
+        let caller = Caller::from_request_parts(parts, site).await.map_err(IntoResponse::into_response)?;
+        let Path(name) = Path::<String>::from_request_parts(parts, site).await.map_err(IntoResponse::into_response)?;
+        let job = site.jobs_of(&caller).into_iter().find(|job| job.name == name);
+        job.map(Self).ok_or_else(|| Problem::no_job(&name).into_response())
+    }
+}

@@ -1,0 +1,65 @@
+//! Seeing jobs, and pausing them.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{Query, State};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::Shared;
+use crate::runtime::Phase;
+use crate::server::fault::{Answer, blocking};
+use crate::server::guard::Own;
+use crate::server::{Caller, JobView, LogPage};
+
+/// How long the answer to a resume waits to show the job running.
+const RESUMING: Duration = Duration::from_secs(5);
+
+/// The jobs that the token may see.
+#[utoipa::path(get, path = "/api/v1/jobs", responses((status = 200, body = Vec<JobView>)))]
+pub async fn list_jobs(State(site): Shared, caller: Caller) -> Json<Vec<JobView>> {
+    Json(site.jobs_of(&caller).iter().map(|job| job.view()).collect())
+}
+
+/// A job's phase, counts, time and state size.
+#[utoipa::path(get, path = "/api/v1/jobs/{job}", params(("job" = String, Path)),
+    responses((status = 200, body = JobView)))]
+pub async fn get_job(Own(job): Own) -> Json<JobView> {
+    Json(job.view())
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Place {
+    /// The `next` of an earlier page. Without it, the latest lines.
+    from: Option<u64>,
+    /// The default is 1000.
+    limit: Option<u16>,
+}
+
+/// What the job and its plugin have logged lately.
+#[utoipa::path(get, path = "/api/v1/jobs/{job}/logs", params(("job" = String, Path), Place),
+    responses((status = 200, body = LogPage)))]
+pub async fn get_logs(Own(job): Own, Query(place): Query<Place>) -> Json<LogPage> {
+    Json(job.logs.page(place.from, place.limit.unwrap_or(1000).into()))
+}
+
+/// Commits, and then reads nothing until the job is resumed.
+#[utoipa::path(post, path = "/api/v1/jobs/{job}/pause", params(("job" = String, Path)),
+    responses((status = 200, body = JobView)))]
+pub async fn pause(State(site): Shared, Own(job): Own) -> Answer<JobView> {
+    blocking(move || site.set_paused(&job, true).map(|()| job.view())).await
+}
+
+/// Lets a paused or failed job go on from its last commit.
+#[utoipa::path(post, path = "/api/v1/jobs/{job}/resume", params(("job" = String, Path)),
+    responses((status = 200, body = JobView)))]
+pub async fn resume(State(site): Shared, Own(job): Own) -> Answer<JobView> {
+    blocking(move || {
+        site.set_paused(&job, false)?;
+        job.live()?.job.status_after(Phase::Paused, RESUMING);
+        Ok(job.view())
+    })
+    .await
+}

@@ -1,0 +1,104 @@
+//! The routes. The router is made from the OpenAPI document, so neither can have one that the other lacks.
+
+mod jobs;
+mod state;
+mod versions;
+
+use std::sync::Arc;
+
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::StatusCode;
+use axum::routing::{MethodFilter, MethodRouter, get, on};
+use axum::{Json, Router, middleware};
+use utoipa::OpenApi;
+use utoipa::openapi::path::{Operation, PathItem};
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
+
+pub use state::{Retry, Saving};
+pub use versions::{Checked, StateRollback};
+
+use super::{Problem, Site, change, guard};
+
+type Shared = State<Arc<dyn Site>>;
+
+/// Lists the handlers, each of which has a `#[utoipa::path]` and a name of its own.
+macro_rules! api {
+    ($($handler:path),* $(,)?) => {
+        #[derive(OpenApi)]
+        #[openapi(
+            info(title = "Mortise"),
+            paths($($handler),*),
+            components(schemas(Problem)),
+            security(("token" = [])),
+        )]
+        struct Api;
+
+        fn handler(operation: &str, method: MethodFilter) -> MethodRouter<Arc<dyn Site>> {
+            $(if stringify!($handler).rsplit([':', ' ']).next() == Some(operation) {
+                return on(method, $handler);
+            })*
+            unreachable!("the document is made from the same list")
+        }
+    };
+}
+
+api![
+    describe_api,
+    jobs::list_jobs,
+    jobs::get_job,
+    jobs::get_logs,
+    jobs::pause,
+    jobs::resume,
+    versions::get_history,
+    versions::check,
+    versions::deploy,
+    versions::roll_back,
+    versions::roll_back_with_state,
+    state::get_state,
+    state::get_key,
+    state::list_savepoints,
+    state::take_savepoint,
+    state::list_dead_letters,
+    state::retry_dead_letters,
+];
+
+pub(super) fn router(site: Arc<dyn Site>) -> Router {
+    let mut guarded = Router::new();
+    for (path, item) in &mut Api::openapi().paths.paths {
+        for (method, operation) in operations(item) {
+            guarded = guarded.route(path, handler(operation.operation_id.as_deref().unwrap_or_default(), method));
+        }
+    }
+    let guarded = guarded
+        .fallback(StatusCode::NOT_FOUND)
+        .layer(DefaultBodyLimit::max(change::largest_body_bytes(&*site)))
+        .layer(middleware::from_fn_with_state(site.clone(), guard::admit));
+    let open = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readiness));
+    open.merge(guarded).layer(middleware::map_response(guard::finish)).with_state(site)
+}
+
+fn operations(item: &mut PathItem) -> impl Iterator<Item = (MethodFilter, &mut Operation)> {
+    let methods = [MethodFilter::GET, MethodFilter::POST, MethodFilter::PUT, MethodFilter::DELETE];
+    let operations = [&mut item.get, &mut item.post, &mut item.put, &mut item.delete];
+    methods.into_iter().zip(operations).filter_map(|(method, operation)| Some((method, operation.as_mut()?)))
+}
+
+async fn readiness(State(site): Shared) -> Result<&'static str, Problem> {
+    let unready = || Problem::new(StatusCode::SERVICE_UNAVAILABLE, "not ready; the process is starting or stopping");
+    site.is_ready().then_some("ok\n").ok_or_else(unready)
+}
+
+/// This document.
+#[utoipa::path(get, path = "/api/v1/openapi.json", responses((status = 200, body = Object)))]
+async fn describe_api() -> Json<openapi::OpenApi> {
+    let mut document = Api::openapi();
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", bearer);
+    let problem = Content::new(Some(Ref::from_schema_name("Problem")));
+    let failure = ResponseBuilder::new().description("An error").content("application/json", problem).build();
+    for (_, operation) in document.paths.paths.values_mut().flat_map(operations) {
+        operation.responses.responses.insert("default".to_owned(), failure.clone().into());
+    }
+    Json(document)
+}

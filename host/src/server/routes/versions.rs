@@ -1,0 +1,75 @@
+//! Changing the version that a job runs.
+
+use axum::Json;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Shared;
+use crate::deploy::{Deployed, Deployment, History, Rewind};
+use crate::server::fault::{Answer, blocking};
+use crate::server::guard::Own;
+use crate::server::{Caller, Change};
+
+/// The versions that the job has run, with who deployed them and when.
+#[utoipa::path(get, path = "/api/v1/jobs/{job}/history", params(("job" = String, Path)),
+    responses((status = 200, body = History)))]
+pub async fn get_history(Own(job): Own) -> Answer<History> {
+    blocking(move || job.restored()?.history()).await
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Checked {
+    pub version: String,
+    /// What whoever deploys it should know first.
+    pub warnings: Vec<String>,
+}
+
+/// Compiles and opens a version, and checks it against the job's state. Nothing changes.
+#[utoipa::path(post, path = "/api/v1/jobs/{job}/check", params(("job" = String, Path)), request_body = Change,
+    responses((status = 200, body = Checked)))]
+pub async fn check(State(site): Shared, Own(job): Own, Json(change): Json<Change>) -> Answer<Checked> {
+    blocking(move || {
+        let (version, warnings) = job.live()?.check(&change.resolve(&*site, &job)?.0)?;
+        Ok(Checked { version: version.label.clone(), warnings })
+    })
+    .await
+}
+
+/// Switches the running job to another plugin or config, and answers once that is committed.
+#[utoipa::path(post, path = "/api/v1/jobs/{job}/deploy", params(("job" = String, Path)), request_body = Change,
+    responses((status = 200, body = Deployed)))]
+pub async fn deploy(
+    State(site): Shared,
+    caller: Caller,
+    Own(job): Own,
+    Json(change): Json<Change>,
+) -> Answer<Deployed> {
+    blocking(move || {
+        let as_in_job_file = change.as_in_job_file;
+        let (candidate, plan) = change.resolve(&*site, &job)?;
+        job.live()?.deploy(candidate, &caller.name, plan.as_ref().filter(|_| as_in_job_file))
+    })
+    .await
+}
+
+/// Switches back to the version before. State stays as it is.
+#[utoipa::path(post, path = "/api/v1/jobs/{job}/rollback", params(("job" = String, Path)),
+    responses((status = 200, body = Deployment)))]
+pub async fn roll_back(caller: Caller, Own(job): Own) -> Answer<Deployment> {
+    blocking(move || job.live()?.roll_back(&caller.name)).await
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StateRollback {
+    /// Only say what would repeat.
+    pub dry_run: bool,
+}
+
+/// Returns to the version before, and to the savepoint that the last deploy took. Outputs since then repeat.
+#[utoipa::path(post, path = "/api/v1/jobs/{job}/rollback-with-state", params(("job" = String, Path)),
+    request_body = StateRollback, responses((status = 200, body = Rewind)))]
+pub async fn roll_back_with_state(caller: Caller, Own(job): Own, Json(asked): Json<StateRollback>) -> Answer<Rewind> {
+    blocking(move || job.live()?.roll_back_with_state(&caller.name, asked.dry_run)).await
+}
