@@ -16,6 +16,7 @@ pub mod plugin;
 pub mod rocks;
 pub mod runtime;
 pub mod savepoint;
+pub mod server;
 pub mod shard;
 #[cfg(test)]
 mod simulation;

@@ -57,7 +57,8 @@ impl Endpoint {
             serde_json::from_slice(&fs::read(path).ok().filter(|_| is_own)?).ok()
         };
         let paths = fs::read_dir(folder()).into_iter().flatten().flatten().map(|entry| entry.path());
-        let mut all: Vec<Self> = paths.filter(|path| path.to_string_lossy().ends_with(SUFFIX)).filter_map(read).collect();
+        let mut all: Vec<Self> =
+            paths.filter(|path| path.to_string_lossy().ends_with(SUFFIX)).filter_map(read).collect();
         all.sort_by_key(|endpoint| endpoint.pid);
         all
     }

@@ -47,7 +47,10 @@ pub struct Exposed {
 impl Exposure {
     pub fn reserve(&self) -> Result<Reserved> {
         let token = local::token(self.token_file.as_deref())?.map_or_else(server::new_token, Ok)?;
-        ensure!(token.len() >= SHORTEST_TOKEN, "the token is too easy to guess; use {SHORTEST_TOKEN} characters or more");
+        ensure!(
+            token.len() >= SHORTEST_TOKEN,
+            "the token is too easy to guess; use {SHORTEST_TOKEN} characters or more"
+        );
         let socket = match &self.listen {
             Some(address) => Ok(Listener::bind(address)?),
             None => Listener::bind("127.0.0.1:0"),

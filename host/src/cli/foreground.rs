@@ -52,6 +52,7 @@ impl Foreground<'_> {
             let status = job.status_after(phase, REFRESH);
             match status.phase {
                 Phase::Finished | Phase::Stopped | Phase::Failed => break status,
+                Phase::Paused if status.is_paused_by_request() => {}
                 Phase::Paused if !self.can_be_repaired => break status,
                 Phase::Paused if phase != Phase::Paused => {
                     let cause = status.cause.as_deref().unwrap_or_default();

@@ -20,7 +20,7 @@ use crate::savepoint::Shelf;
 use crate::state::Store;
 use crate::{kafka, toolchain};
 
-const LARGEST_COMPONENT: u64 = 256 * 1024 * 1024;
+const LARGEST_COMPONENT: u64 = crate::server::Solo::LARGEST_COMPONENT_BYTES as u64;
 
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
@@ -28,6 +28,18 @@ pub fn cores() -> usize {
 
 pub fn user() -> String {
     std::env::var("USER").unwrap_or_else(|_| format!("user {}", rustix::process::getuid().as_raw()))
+}
+
+/// The token in the file, or else in the environment.
+pub fn token(file: Option<&Path>) -> Result<Option<String>> {
+    let text = match file {
+        Some(file) => crate::job::read_text(file)?,
+        None => std::env::var("MORTISE_TOKEN").unwrap_or_default(),
+    };
+    let (token, source) = (text.trim(), file.unwrap_or(Path::new("MORTISE_TOKEN")).display());
+    ensure!(file.is_none() || !token.is_empty(), "{source} is empty; put the token in it");
+    ensure!(token.bytes().all(|byte| byte.is_ascii_graphic()), "{source} must hold one token, in ASCII with no spaces");
+    Ok((!token.is_empty()).then(|| token.to_owned()))
 }
 
 pub fn engine() -> Result<Engine> {

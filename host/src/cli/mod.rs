@@ -3,9 +3,12 @@
 mod build;
 mod check;
 mod doctor;
+mod endpoint;
+mod expose;
 mod foreground;
 mod local;
 mod new;
+mod remote;
 mod reset;
 mod run;
 mod savepoint;
@@ -32,6 +35,8 @@ enum Command {
     Build(build::Build),
     Check(check::Check),
     Run(run::Run),
+    #[command(flatten)]
+    Remote(remote::Command),
     State(state::State),
     Savepoint(savepoint::Savepoint),
     Reset(reset::Reset),
@@ -50,6 +55,7 @@ pub fn main() -> ExitCode {
         Command::Build(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Run(command) => command.run(),
+        Command::Remote(command) => command.run(),
         Command::State(command) => command.run(),
         Command::Savepoint(command) => command.run(),
         Command::Reset(command) => command.run(),
@@ -57,6 +63,8 @@ pub fn main() -> ExitCode {
     match outcome.map_err(anyhow::Error::downcast) {
         Ok(()) => ExitCode::SUCCESS,
         Err(Ok(Exit(status))) => status.into(),
+        // Whoever reads the output, such as `head`, has seen enough.
+        Err(Err(error)) if error.is::<terminal::OutputClosed>() => ExitCode::SUCCESS,
         Err(Err(error)) => {
             eprintln!("error: {}", terminal::printable(&format!("{error:#}")));
             ExitCode::FAILURE

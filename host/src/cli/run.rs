@@ -1,8 +1,10 @@
+use std::io::{IsTerminal, stderr, stdin};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+use super::expose::{Exposure, Paths};
 use super::foreground::{self, Foreground};
 use super::local::{self, StateFolder};
 use super::terminal::Terminal;
@@ -13,6 +15,7 @@ use crate::job::{self, Origin, Plan};
 use crate::rocks::Rocks;
 use crate::runtime::{Budget, Observers, Pool};
 use crate::savepoint::Savepoint;
+use crate::server::LogBook;
 
 /// Run a job until its inputs end or it is stopped.
 #[derive(clap::Args)]
@@ -47,27 +50,29 @@ pub struct RunOptions {
     /// At the end, write the job's status and its running time to this file, as JSON.
     #[arg(long, value_name = "FILE")]
     summary: Option<PathBuf>,
+    #[command(flatten)]
+    exposure: Exposure,
 }
 
 impl Run {
     pub fn run(self) -> Result<()> {
         let file = job::locate(&self.job)?;
         let watch = self.watch.then(|| Watch::begin(&file, self.plugin.as_deref()));
-        self.options.run(job::load(&file)?, self.plugin.as_deref(), watch)
+        self.options.run(job::load(&file)?, &file, self.plugin.as_deref(), watch)
     }
 }
 
 impl RunOptions {
-    pub(super) fn run(self, plan: Plan, plugin: Option<&Path>, watch: Option<Watch>) -> Result<()> {
+    pub(super) fn run(self, plan: Plan, job_file: &Path, plugin: Option<&Path>, watch: Option<Watch>) -> Result<()> {
         let terminal = Terminal::new(self.out.is_none() && !plan.reads_topics());
-        let plan = Arc::new(plan);
+        let (plan, api, logs) = (Arc::new(plan), self.exposure.reserve()?, LogBook::default());
         let candidate = local::candidate(&plan, plugin)?;
         let from_savepoint = self.from_savepoint.as_deref().map(Savepoint::open).transpose()?;
         let folder = StateFolder::at(self.state.as_deref())?;
         let store = Arc::new(Rocks::new(Budget::of(&plan).store_bytes).open(folder.path())?);
         let workers = self.workers.map_or_else(local::cores, usize::from);
         let (share, compile) = (Pool::new(workers).share(1), local::compiler()?);
-        let host = Host { share, workers, compile, gate: None, log: terminal.log() };
+        let host = Host { share, workers, compile, gate: None, log: logs.beside(terminal.log()) };
         let start = Start {
             routes: Routes::new(&plan, self.out),
             store,
@@ -81,7 +86,9 @@ impl RunOptions {
             plan: plan.clone(),
         };
         let live = Arc::new(LiveJob::start(host, start)?);
-        let can_be_repaired = watch.is_some() || never_ends(&plan);
+        let _api = api.serve(&live, logs, &Paths { job_file, state: self.state.as_deref(), plugin });
+        let can_be_repaired =
+            watch.is_some() || self.exposure.listen.is_some() || never_ends(&plan) || reads_attended_stdin(&plan);
         watch.map(|watch| watch.deploy_changes_to(&live)).transpose()?;
 
         let ending = Foreground { live: &live, terminal: &terminal, can_be_repaired }.attend()?;
@@ -95,4 +102,9 @@ impl RunOptions {
 
 fn never_ends(plan: &Plan) -> bool {
     plan.inputs.iter().any(|input| matches!(&input.origin, Origin::Topic(topic) if !topic.stop_at_end))
+}
+
+/// Without a terminal nobody would see that the job waits, and the pipeline would hang.
+fn reads_attended_stdin(plan: &Plan) -> bool {
+    plan.inputs.iter().any(|input| input.origin == Origin::Stdin) && (stdin().is_terminal() || stderr().is_terminal())
 }

@@ -4,15 +4,17 @@ use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
 
 use super::local::StateFolder;
+use super::remote::Target;
 use crate::job;
 use crate::savepoint::{Listed, Reason};
+use crate::server::Saving;
 
 /// Save a job's whole state to a folder or S3, or list its savepoints.
 #[derive(clap::Args)]
 pub struct Savepoint {
-    /// The job file, or a folder with a job.toml.
-    job: PathBuf,
-    /// The job's state folder. Without it, state is read from the job's changelog.
+    #[command(flatten)]
+    target: Target,
+    /// A stopped job's state folder. Without it, state is read from the job's changelog.
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
     /// A folder or an s3:// URL [default: `savepoints.location`, or else within the state folder].
@@ -24,14 +26,25 @@ pub struct Savepoint {
     /// List the savepoints instead of taking one.
     #[arg(long, conflicts_with = "keep")]
     list: bool,
-    #[arg(long)]
-    json: bool,
 }
 
 impl Savepoint {
     pub fn run(self) -> Result<()> {
-        let mut plan = job::load(&self.job)?;
-        plan.savepoints.location = self.to.or(plan.savepoints.location);
+        let Some(found) = self.target.find(self.state.as_deref())? else { return self.run_offline() };
+        let to = self.to.clone().map(|to| match std::path::absolute(&to) {
+            Ok(folder) if !to.contains("://") => folder.display().to_string(),
+            _ => to,
+        });
+        let saving = Saving { to, keep: self.keep };
+        if self.list {
+            return self.print_list(found.job().get("savepoints", &saving)?);
+        }
+        self.print_taken(&found.job().post("savepoints", &saving)?)
+    }
+
+    fn run_offline(&self) -> Result<()> {
+        let mut plan = job::load(&self.target.job)?;
+        plan.savepoints.location = self.to.clone().or(plan.savepoints.location);
         plan.savepoints.keep = self.keep.map(usize::from).or(plan.savepoints.keep);
         ensure!(
             plan.savepoints.location.is_some() || self.state.is_some(),
@@ -40,25 +53,23 @@ impl Savepoint {
         let folder = StateFolder::at(self.state.as_deref())?;
         let shelf = folder.shelf(&plan);
         if self.list {
-            return print_list(&shelf.list()?, self.json);
+            return self.print_list(shelf.list()?);
         }
-        print_taken(&shelf.take(folder.last_commit(&plan)?.0, Reason::Manual)?.finish()?, self.json)
+        self.print_taken(&shelf.take(folder.last_commit(&plan)?.0, Reason::Manual)?.finish()?)
     }
-}
 
-pub(super) fn print_taken(taken: &Listed, json: bool) -> Result<()> {
-    println!("{}", if json { serde_json::to_string_pretty(taken)? } else { taken.location.clone() });
-    eprintln!("Saved {}. To start a job from it: mortise run JOB --from-savepoint LOCATION", HumanBytes(taken.bytes));
-    Ok(())
-}
-
-pub(super) fn print_list(listed: &[Listed], json: bool) -> Result<()> {
-    if json {
-        println!("{}", serde_json::to_string_pretty(listed)?);
-    } else {
-        listed
-            .iter()
-            .for_each(|one| println!("{}  {:>11}  {}", one.taken_at, HumanBytes(one.bytes).to_string(), one.location));
+    fn print_taken(&self, taken: &Listed) -> Result<()> {
+        self.target.server.print(taken, |taken| vec![taken.location.clone()])?;
+        eprintln!(
+            "Saved {}. To start a job from it: mortise run JOB --from-savepoint LOCATION",
+            HumanBytes(taken.bytes)
+        );
+        Ok(())
     }
-    Ok(())
+
+    fn print_list(&self, listed: Vec<Listed>) -> Result<()> {
+        let line =
+            |one: &Listed| format!("{}  {:>11}  {}", one.taken_at, HumanBytes(one.bytes).to_string(), one.location);
+        self.target.server.print(&listed, |listed| listed.iter().map(line).collect())
+    }
 }

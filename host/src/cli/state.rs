@@ -2,9 +2,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use indicatif::{HumanBytes, HumanCount};
+use serde_json::json;
 
 use super::local::StateFolder;
-use super::terminal::printable;
+use super::remote::Target;
 use crate::job;
 use crate::model::{Timer, Timestamp};
 use crate::state::inspect::{self, KeyView, Overview};
@@ -12,40 +13,36 @@ use crate::state::inspect::{self, KeyView, Overview};
 /// Show one key's state and timers, or what a whole job holds.
 #[derive(clap::Args)]
 pub struct State {
-    /// The job file, or a folder with a job.toml.
-    job: PathBuf,
+    #[command(flatten)]
+    target: Target,
     /// The key: its field's text, or a JSON array of strings for several fields.
     key: Option<String>,
-    /// The job's state folder. Without it, state is read from the job's changelog.
+    /// A stopped job's state folder. Without it, state is read from the job's changelog.
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
     /// How many keys, timers or map entries to list.
     #[arg(long, value_name = "N", default_value_t = 10)]
     limit: u16,
-    #[arg(long)]
-    json: bool,
 }
 
 impl State {
     pub fn run(self) -> Result<()> {
+        let (limit, server) = (self.limit, &self.target.server);
+        if let Some(job) = self.target.find(self.state.as_deref())?.map(|found| found.job()) {
+            return match &self.key {
+                Some(key) => server.print(&job.get("state/key", &json!({ "key": key, "limit": limit }))?, key_lines),
+                None => server.print(&job.get("state", &[("limit", limit)])?, overview_lines),
+            };
+        }
         let folder = StateFolder::at(self.state.as_deref())?;
-        let (store, manifest) = folder.last_commit(&job::load(&self.job)?)?;
+        let (store, manifest) = folder.last_commit(&job::load(&self.target.job)?)?;
         match &self.key {
             Some(key) => {
-                let view = inspect::key(&*store, manifest.shards, key.as_bytes(), self.limit.into())?;
-                let view = view.with_context(|| format!("key {key:?} has no state and no timers"))?;
-                if self.json { println!("{}", serde_json::to_string_pretty(&view)?) } else { print_key(&view) }
+                let view = inspect::key(&*store, manifest.shards, key.as_bytes(), limit.into())?;
+                server.print(&view.with_context(|| format!("key {key:?} has no state and no timers"))?, key_lines)
             }
-            None => {
-                let overview = inspect::overview(&*store, self.limit.into())?;
-                if self.json {
-                    println!("{}", serde_json::to_string_pretty(&overview)?)
-                } else {
-                    print_overview(&overview)
-                }
-            }
+            None => server.print(&inspect::overview(&*store, limit.into())?, overview_lines),
         }
-        Ok(())
     }
 }
 
@@ -53,7 +50,7 @@ fn describe(Timer { domain, at, name }: &Timer) -> String {
     format!("{at} {domain}{}", name.as_ref().map(|name| format!(" {name:?}")).unwrap_or_default())
 }
 
-pub(super) fn print_key(view: &KeyView) {
+fn key_lines(view: &KeyView) -> Vec<String> {
     let expiry = |expires: Option<Timestamp>| expires.map(|at| format!("  (expires {at})")).unwrap_or_default();
     let mut lines = vec![format!("state version {}", view.state_version)];
     lines.extend(
@@ -71,15 +68,15 @@ pub(super) fn print_key(view: &KeyView) {
         lines.push(format!("held   {} {}", held.at, held.value.as_ref().map_or("(deleted)", |value| value.get())));
     }
     lines.extend(view.truncated.then(|| "There are more entries; raise --limit to see them.".to_owned()));
-    lines.iter().for_each(|line| println!("{}", printable(line)));
+    lines
 }
 
-pub(super) fn print_overview(Overview { totals, states, held_records, largest_keys, next_timers }: &Overview) {
+fn overview_lines(Overview { totals, states, held_records, largest_keys, next_timers }: &Overview) -> Vec<String> {
     let (keys, timers, held) = (HumanCount(totals.keys), HumanCount(totals.timers), HumanCount(*held_records));
-    println!("{keys} keys, {timers} timers, {held} held records, {}", HumanBytes(totals.bytes));
-    let section = |title: &str, lines: Vec<String>| {
+    let mut all = vec![format!("{keys} keys, {timers} timers, {held} held records, {}", HumanBytes(totals.bytes))];
+    let mut section = |title: &str, lines: Vec<String>| {
         if !lines.is_empty() {
-            println!("\n{title}\n  {}", lines.join("\n  "));
+            all.extend([String::new(), format!("{title}\n{}", lines.join("\n"))]);
         }
     };
     let size = |bytes: u64| format!("{:>11}", HumanBytes(bytes).to_string());
@@ -92,4 +89,5 @@ pub(super) fn print_overview(Overview { totals, states, held_records, largest_ke
         "Next timers",
         next_timers.iter().map(|next| format!("{}  key {:?}", describe(&next.timer), next.key)).collect(),
     );
+    all
 }

@@ -1,8 +1,9 @@
 //! Log lines and progress on standard error.
 
-use std::io::{IsTerminal, stderr, stdout};
+use std::io::{ErrorKind, IsTerminal, Write, stderr, stdout};
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 
@@ -27,6 +28,35 @@ pub fn printable(text: &str) -> String {
         _ => character.to_string(),
     };
     text.trim_end().chars().map(spell).collect()
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("standard output was closed")]
+pub struct OutputClosed;
+
+/// As `println!`, but a reader that has gone is no cause for a panic.
+pub fn print_line(line: &str) -> Result<()> {
+    match writeln!(stdout(), "{line}") {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(OutputClosed.into()),
+        written => Ok(written?),
+    }
+}
+
+/// What JSON calls a plain enum's value.
+pub fn word(value: &impl serde::Serialize) -> String {
+    serde_json::to_value(value).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
+}
+
+/// Lines whose columns align. With no rows there is no head either.
+pub fn table<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Vec<String> {
+    let mut rows: Vec<_> = rows.collect();
+    if !rows.is_empty() {
+        rows.insert(0, head.map(str::to_owned));
+    }
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..N - 1).map(width).chain([0]).collect();
+    let line = |row: &[String; N]| row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+    rows.iter().map(line).collect()
 }
 
 pub fn render(line: &LogLine) -> String {

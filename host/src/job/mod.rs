@@ -8,6 +8,7 @@ mod limits;
 mod live_change;
 mod lookup;
 mod names;
+mod outline;
 mod output;
 mod plan;
 mod plugin;
@@ -25,6 +26,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 
 pub use names::{check_job_name, check_output_name, nearest};
+pub use outline::outline;
 pub use plan::*;
 pub use trust::{Ceilings, LookupConnection, TenantAccess, Trust};
 pub use units::{parse_duration, parse_size, parse_time};

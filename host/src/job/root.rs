@@ -96,7 +96,7 @@ fn inputs(
 
 fn name(root: Section<'_>, uses_kafka: bool) -> Result<String> {
     if !uses_kafka && root.get("name").is_none() {
-        return Ok("job".to_owned());
+        return Ok(super::outline::UNNAMED.to_owned());
     }
     let setting = root.require("name", "\"orders\"; its topics, group and transactions are named after it")?;
     setting.blame(names::check_job_name(setting.text()?))?;

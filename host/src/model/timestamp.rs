@@ -79,7 +79,7 @@ impl Sub<Millis> for Timestamp {
 }
 
 /// Which clock a timer or a time-to-live follows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum TimeDomain {
     EventTime,
@@ -100,7 +100,7 @@ impl fmt::Display for TimeDomain {
 }
 
 /// One of a key's timers.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Timer {
     pub domain: TimeDomain,
     pub at: Timestamp,

@@ -7,6 +7,7 @@ use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender};
 
 use super::program::Draft;
+use super::status::PAUSED_BY_REQUEST;
 use crate::state::Changes;
 
 pub(super) type Reply = Sender<Result<()>>;
@@ -37,8 +38,6 @@ pub(super) enum Halt {
     Paused(String),
     Failed(String),
 }
-
-const PAUSED_BY_REQUEST: &str = "paused by request";
 
 pub(super) struct Orders {
     pub incoming: Receiver<Order>,

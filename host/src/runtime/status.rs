@@ -8,6 +8,8 @@ use utoipa::ToSchema;
 use crate::model::Timestamp;
 use crate::time::Activity;
 
+pub(super) const PAUSED_BY_REQUEST: &str = "paused by request";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Phase {
@@ -61,6 +63,12 @@ pub struct Status {
     pub last_commit_at: Option<Timestamp>,
     /// The longest that a shard stood still at the last swap.
     pub switch_pause_seconds: Option<f64>,
+}
+
+impl Status {
+    pub fn is_paused_by_request(&self) -> bool {
+        self.phase == Phase::Paused && self.cause.as_deref() == Some(PAUSED_BY_REQUEST)
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]

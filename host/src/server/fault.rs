@@ -48,6 +48,7 @@ impl IntoResponse for Problem {
 
 /// Runs work that may wait for a job, a disk or a guest, off the threads that serve requests.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> anyhow::Result<T> + Send + 'static) -> Answer<T> {
-    let panicked = |_| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the request panicked, which is a fault in Mortise");
+    let panicked =
+        |_| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the request panicked, which is a fault in Mortise");
     Ok(Json(tokio::task::spawn_blocking(work).await.map_err(panicked)??))
 }

@@ -18,7 +18,8 @@ pub(super) async fn admit(
     next: Next,
 ) -> Result<Response, Problem> {
     let caller = bearer(&request).and_then(|token| site.authenticate(token)).ok_or_else(|| {
-        let message = "the token is missing, unknown or revoked; set MORTISE_TOKEN, or send `Authorization: Bearer TOKEN`";
+        let message =
+            "the token is missing, unknown or revoked; set MORTISE_TOKEN, or send `Authorization: Bearer TOKEN`";
         Problem::new(StatusCode::UNAUTHORIZED, message)
     })?;
     if !request.method().is_safe() && caller.role < Role::Deploy {

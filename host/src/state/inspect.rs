@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
+use utoipa::ToSchema;
 
 use super::layout::{self, AGENDA_HEAD, Header, RowKey, Table, due, entry};
 use super::values::unwrap_value;
@@ -15,7 +16,7 @@ use crate::model::wire::{Cursor, Damaged};
 use crate::model::{Record, ShardId, Timer, Timestamp};
 
 /// One key's state and timers.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct KeyView {
     pub state_version: u32,
     pub values: BTreeMap<String, ValueView>,
@@ -27,25 +28,29 @@ pub struct KeyView {
     pub truncated: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct ValueView {
+    #[schema(value_type = Value)]
     pub value: Box<RawValue>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires: Option<Timestamp>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct MapEntryView {
+    #[schema(value_type = Value)]
     pub key: Box<RawValue>,
+    #[schema(value_type = Value)]
     pub value: Box<RawValue>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires: Option<Timestamp>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct HeldView {
     pub input: u16,
     pub at: Timestamp,
+    #[schema(value_type = Value)]
     pub value: Option<Box<RawValue>>,
 }
 
@@ -127,7 +132,7 @@ pub fn key(store: &dyn Store, shards: u16, key: &[u8], most: usize) -> Result<Op
 }
 
 /// What a whole job holds.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Overview {
     pub totals: Totals,
     pub states: BTreeMap<String, StateSize>,
@@ -136,19 +141,19 @@ pub struct Overview {
     pub next_timers: Vec<KeyTimer>,
 }
 
-#[derive(Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct StateSize {
     pub entries: u64,
     pub bytes: u64,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct KeySize {
     pub key: String,
     pub bytes: u64,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct KeyTimer {
     pub key: String,
     #[serde(flatten)]

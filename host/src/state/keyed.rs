@@ -21,7 +21,7 @@ use crate::model::{ShardId, TimeDomain};
 pub struct Epoch(u32);
 
 /// How much a shard holds. Kept exact as entries change, and stored with each commit.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Totals {
     pub keys: u64,
     pub timers: u64,

@@ -26,7 +26,8 @@ pub struct Client {
 impl Client {
     pub fn new(server: &str, token: String, ca_file: Option<&Path>) -> Result<Self> {
         let url = Url::parse(server).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.with_context(|| format!("{server:?} is not a server's URL; write http://HOST:PORT or https://…"))?;
+        let url =
+            url.with_context(|| format!("{server:?} is not a server's URL; write http://HOST:PORT or https://…"))?;
         // A deploy or a savepoint takes as long as it takes.
         let mut http = blocking::Client::builder().timeout(None).connect_timeout(CONNECTING).redirect(Policy::none());
         if url.scheme() == "http" {
@@ -62,10 +63,12 @@ impl Client {
 
     fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         let server = self.url.origin().ascii_serialization();
-        let unreachable = || format!("no answer from {server}; check that it runs, and for https that --ca-file is right");
+        let unreachable =
+            || format!("no answer from {server}; check that it runs, and for https that --ca-file is right");
         let response = request.send().map_err(reqwest::Error::without_url).with_context(unreachable)?;
         let (status, body) = (response.status(), response.bytes().with_context(unreachable)?);
-        let stranger = || format!("{server} answered {status}, but not as this release of Mortise would; check the URL");
+        let stranger =
+            || format!("{server} answered {status}, but not as this release of Mortise would; check the URL");
         if status.is_success() {
             return serde_json::from_slice(&body).with_context(stranger);
         }

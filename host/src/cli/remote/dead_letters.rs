@@ -27,7 +27,8 @@ impl DeadLetters {
     }
 
     fn list(&self) -> Result<()> {
-        let letters: Vec<DeadLetterView> = self.target.require()?.job().get("dead-letters", &[("limit", self.limit)])?;
+        let letters: Vec<DeadLetterView> =
+            self.target.require()?.job().get("dead-letters", &[("limit", self.limit)])?;
         let row = |letter: &DeadLetterView| {
             let retriable = if letter.retriable { "yes" } else { "no" };
             [letter.number.to_string(), letter.failed_at.to_string(), retriable.to_owned(), letter.row.to_string()]
@@ -53,7 +54,11 @@ impl DeadLetters {
         }
         self.target.server.print(&done, |_| Vec::new())?;
         let unknown = asked.saturating_sub(done.retried + done.not_retriable);
-        ensure!(unknown == 0, "{unknown} of the numbers name no dead letter; see `{}`", self.target.next("dead-letters"));
+        ensure!(
+            unknown == 0,
+            "{unknown} of the numbers name no dead letter; see `{}`",
+            self.target.next("dead-letters")
+        );
         Ok(())
     }
 }

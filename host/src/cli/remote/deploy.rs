@@ -58,8 +58,9 @@ impl Deploy {
         let mut plugin = self.plugin.clone();
         if let Some(file) = self.target.file()?.filter(|_| with_job_file) {
             change.as_in_job_file = plugin.is_none() && self.set.is_empty();
-            plugin = plugin.or_else(|| found.endpoint.as_ref()?.plugin.clone()).or(job::outline(&file)?.plugin);
-            change.job_file = Some(JobFile { text: job::read_text(&file)?, path: std::path::absolute(file)? });
+            let text = job::read_text(&file)?;
+            plugin = plugin.or_else(|| found.endpoint.as_ref()?.plugin.clone()).or(job::outline(&text, &file)?.plugin);
+            change.job_file = Some(JobFile { text, path: std::path::absolute(file)? });
         }
         ensure!(
             change.job_file.is_some() || plugin.is_some() || !self.set.is_empty(),

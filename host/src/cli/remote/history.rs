@@ -21,7 +21,14 @@ pub fn show(target: &Target) -> Result<()> {
             one.note.clone(),
         ];
         let notes = notes.into_iter().flatten().collect::<Vec<_>>().join("; ");
-        [one.number.to_string(), one.version.clone(), one.state_version.to_string(), one.at.to_string(), one.by.clone(), notes]
+        [
+            one.number.to_string(),
+            one.version.clone(),
+            one.state_version.to_string(),
+            one.at.to_string(),
+            one.by.clone(),
+            notes,
+        ]
     };
     let head = ["#", "VERSION", "STATE", "DEPLOYED", "BY", "NOTE"];
     target.server.print(&history, |history| table(head, history.deployments.iter().map(row)))
@@ -50,7 +57,11 @@ impl Rollback {
         }
         let rewind = |dry_run| job.post::<Rewind>("rollback-with-state", &StateRollback { dry_run });
         let Rewind { version, savepoint, repeats } = rewind(true)?;
-        eprintln!("This returns to version {version} and its state of {}:\n  {}", savepoint.taken_at, repeats.join("\n  "));
+        eprintln!(
+            "This returns to version {version} and its state of {}:\n  {}",
+            savepoint.taken_at,
+            repeats.join("\n  ")
+        );
         local::confirm("Roll back?", self.yes)?;
         let done = rewind(false)?;
         eprintln!("Rolled back to version {} and its state. Next: {next}", done.version);

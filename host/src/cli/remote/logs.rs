@@ -1,10 +1,9 @@
-use std::io::{Write, stdout};
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::Target;
-use crate::cli::terminal::render;
+use crate::cli::terminal::{print_line, render};
 use crate::server::LogPage;
 
 const POLL: Duration = Duration::from_millis(250);
@@ -29,7 +28,7 @@ impl Logs {
         loop {
             for line in &page.lines {
                 let text = if self.target.server.json { serde_json::to_string(line)? } else { render(line) };
-                writeln!(stdout(), "{text}")?;
+                print_line(&text)?;
             }
             if !self.follow {
                 return Ok(());

@@ -7,7 +7,7 @@ use super::target::{Found, Server, Target};
 use crate::cli::endpoint::Endpoint;
 use crate::cli::terminal::{printable, table, word};
 use crate::model::Millis;
-use crate::runtime::{InputStatus, Phase, Status};
+use crate::runtime::{InputStatus, Status};
 use crate::server::JobView;
 
 /// List a server's jobs, or else those that `mortise run` runs on this machine.
@@ -64,7 +64,7 @@ pub fn switch(target: &Target, verb: &str) -> Result<()> {
 pub(super) fn phase(status: &Status) -> String {
     match (&status.cause, status.restored) {
         (_, Some(share)) => format!("restoring its state ({:.0}%)", share * 100.0),
-        (Some(cause), _) if status.phase == Phase::Paused && cause.starts_with("paused") => cause.clone(),
+        (Some(cause), _) if status.is_paused_by_request() => cause.clone(),
         (Some(cause), _) => format!("{}: {cause}", word(&status.phase)),
         (None, _) => word(&status.phase),
     }
@@ -76,7 +76,8 @@ fn describe(JobView { name, tenant, status }: &JobView) -> Vec<String> {
         [records_in, rows_out, late, dead_lettered, keys, timers].map(|count| HumanCount(*count));
     let listed = |items: Vec<String>| (!items.is_empty()).then(|| items.join(", "));
     let outputs = status.rows_by_output.iter().map(|(output, rows)| format!("{output} {}", HumanCount(*rows)));
-    let versions = status.keys_by_state_version.iter().map(|(version, keys)| format!("{keys} keys in version {version}"));
+    let versions =
+        status.keys_by_state_version.iter().map(|(version, keys)| format!("{keys} keys in version {version}"));
     let hot = status.hot_keys.iter().take(3).map(|hot| format!("{:?} ({:.0}%)", hot.key, hot.share * 100.0));
     let last_commit = status.last_commit_at.map(|at| format!(", the last at {at}")).unwrap_or_default();
     let facts = [
@@ -94,7 +95,8 @@ fn describe(JobView { name, tenant, status }: &JobView) -> Vec<String> {
         ("held by", time.held_because.clone()),
         ("warning", status.warning.clone()),
     ];
-    let mut lines: Vec<_> = facts.into_iter().filter_map(|(label, fact)| Some(format!("{label:<10} {}", fact?))).collect();
+    let mut lines: Vec<_> =
+        facts.into_iter().filter_map(|(label, fact)| Some(format!("{label:<10} {}", fact?))).collect();
     lines.push(String::new());
     let head = ["INPUT", "PARTITION", "ACTIVITY", "LAG", "DISORDER P99", "WATERMARK"];
     lines.extend(table(head, time.inputs.iter().flat_map(partitions)));

@@ -1,6 +1,5 @@
 //! Which process a command talks to, and about which job.
 
-use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -9,7 +8,7 @@ use serde::Serialize;
 use super::client::Client;
 use crate::cli::endpoint::Endpoint;
 use crate::cli::local;
-use crate::cli::terminal::printable;
+use crate::cli::terminal::{print_line, printable};
 use crate::job;
 
 #[derive(clap::Args)]
@@ -38,11 +37,10 @@ impl Server {
 
     /// Prints the answer as JSON if that was asked for, and otherwise as these lines.
     pub fn print<T: Serialize>(&self, answer: &T, lines: impl FnOnce(&T) -> Vec<String>) -> Result<()> {
-        let mut out = stdout().lock();
         if self.json {
-            return Ok(writeln!(out, "{}", serde_json::to_string_pretty(answer)?)?);
+            return print_line(&serde_json::to_string_pretty(answer)?);
         }
-        Ok(lines(answer).iter().try_for_each(|line| writeln!(out, "{}", printable(line)))?)
+        lines(answer).iter().try_for_each(|line| print_line(&printable(line)))
     }
 }
 
@@ -89,10 +87,14 @@ impl Target {
     pub fn find(&self, state: Option<&Path>) -> Result<Option<Found>> {
         let file = self.file()?;
         if let Some(api) = self.server.client()? {
-            let name = file.map_or_else(|| Ok(self.job.display().to_string()), |file| Ok::<_, anyhow::Error>(job::outline(&file)?.name))?;
+            let name = match file {
+                Some(file) => job::outline(&job::read_text(&file)?, &file)?.name,
+                None => self.job.display().to_string(),
+            };
             return Ok(Some(Found { name, api, endpoint: None }));
         }
-        let (file, state) = (file.map(|file| file.canonicalize()).transpose()?, state.map(|path| path.canonicalize().ok()));
+        let (file, state) =
+            (file.map(|file| file.canonicalize()).transpose()?, state.map(|path| path.canonicalize().ok()));
         let mut runs = Endpoint::running();
         runs.retain(|run| {
             file.as_ref().map_or(self.job == Path::new(&run.name), |file| *file == run.job_file)
