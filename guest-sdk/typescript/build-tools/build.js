@@ -29,8 +29,8 @@ function bundle() {
     // Picks the builds of packages that do without Node's own modules.
     platform: "browser",
     target: "es2023",
-    // Makes `new RegExp("...")` of such literals, where `expandProperties` finds them.
-    supported: { "regexp-unicode-property-escapes": false },
+    // Makes `new RegExp("...")` of every Unicode literal, where `expandProperties` finds it.
+    supported: { "regexp-sticky-and-unicode-flags": false },
     outfile: bundlePath,
     sourcemap: "external",
     metafile: true,
@@ -41,7 +41,8 @@ function bundle() {
 
 /** The engine has no Unicode tables, so a class such as `\p{Lu}` is spelled out as ranges. */
 function expandProperties(code) {
-  return code.replaceAll(/new RegExp\(("(?:[^"\\]|\\.)*"), "(\w*u\w*)"\)/g, (call, literal, flags) => {
+  const calls = /new RegExp\(("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'), "(\w*u\w*)"\)/g;
+  return code.replaceAll(calls, (call, literal, flags) => {
     if (!/\\p\{/i.test(literal)) return call;
     const pattern = rewritePattern(runInNewContext(literal), flags, { unicodePropertyEscapes: "transform" });
     return `new RegExp(${JSON.stringify(pattern)}, "${flags}")`;

@@ -17,9 +17,16 @@ const TARGET: &str = "wasm32-unknown-unknown";
 /// Given as configuration, so that it adds to the flags in a project's own `.cargo/config.toml`.
 const SIMD: &str = r#"target.wasm32-unknown-unknown.rustflags=["-Ctarget-feature=+simd128"]"#;
 
-/// Settings meant for native builds, which would override those for the guest.
-const HOST_SETTINGS: [&str; 5] =
-    ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_RUSTFLAGS", "CARGO_BUILD_TARGET", "CARGO_BUILD_BUILD_DIR"];
+/// Settings meant for native builds. They would override those for the guest, or have the
+/// dependencies that all projects share compiled again.
+const HOST_SETTINGS: [&str; 6] = [
+    "RUSTFLAGS",
+    "RUSTC_BOOTSTRAP",
+    "CARGO_ENCODED_RUSTFLAGS",
+    "CARGO_BUILD_RUSTFLAGS",
+    "CARGO_BUILD_TARGET",
+    "CARGO_BUILD_BUILD_DIR",
+];
 
 pub(super) struct Rust;
 
