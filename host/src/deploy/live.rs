@@ -83,7 +83,18 @@ impl LiveJob {
             savepoint.replacement(&plan, Some(name), Changes::default())
         });
         let first_state = first_state.transpose()?;
-        let spec = JobSpec { plan, routes, store, durable, share, programs: versions.clone(), observers, gate, log };
+        let spec = JobSpec {
+            plan,
+            routes,
+            store,
+            durable,
+            share,
+            programs: versions.clone(),
+            observers,
+            gate,
+            log,
+            peers: None,
+        };
         let job = Job::start(spec, first_state, paused);
         Ok(Self { job, shelf, versions, workers, changing: Mutex::default(), savepoints: Arc::default() })
     }

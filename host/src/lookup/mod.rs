@@ -20,7 +20,7 @@ use self::table::Tables;
 use crate::format::KeyReader;
 use crate::job::{Lookup, LookupSource, OnFailure, Plan};
 use crate::model::wire::Cursor;
-use crate::model::{Batch, DeadLetter, Extras, Item, Log, LookupResult, Record, Source, Subject, Timestamp};
+use crate::model::{Batch, DeadLetter, Extras, Item, Log, LookupResult, Record, ShardId, Source, Subject, Timestamp};
 
 /// A result is copied into every record that asks for it, and stays with it in a join's state.
 const ANSWER_BYTES: usize = 64 * 1024;
@@ -57,7 +57,8 @@ pub struct Lookups {
 /// A round whose records hold their results.
 pub struct Enriched {
     pub batches: Vec<Batch>,
-    pub dead_letters: Vec<DeadLetter>,
+    /// Each with the shard of its record.
+    pub dead_letters: Vec<(ShardId, DeadLetter)>,
 }
 
 impl Lookups {
@@ -117,7 +118,7 @@ impl Lookups {
             dimension.fetch = None;
         }
         let (mut batches, mut dead_letters) = (std::mem::take(&mut self.round), Vec::new());
-        for batch in &mut batches {
+        for (shard, batch) in (0..).map(ShardId).zip(&mut batches) {
             let (mut items, mut enriched) = (Cursor(&batch.items), Vec::with_capacity(batch.items.len() * 2));
             while !items.is_empty() {
                 match Item::decode(&mut items)? {
@@ -125,7 +126,7 @@ impl Lookups {
                         Ok(extras) => {
                             Item::Record(Record { extras: &extras, ..record }).encode(watermark, &mut enriched)
                         }
-                        Err(letter) => dead_letters.push(letter),
+                        Err(letter) => dead_letters.push((shard, letter)),
                     },
                     (watermark, other) => other.encode(watermark, &mut enriched),
                 }

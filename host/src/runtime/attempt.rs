@@ -10,20 +10,20 @@ use crossbeam_channel::{Receiver, Select, Sender, unbounded};
 use super::budget::Budget;
 use super::control::Reading;
 use super::crew::{Crew, Passage, Report, Survey};
-use super::enricher::Enricher;
 use super::handle::{Board, JobSpec, Usage, Verdict};
+use super::intake::{Inputs, Intake};
 use super::ledger::{Cut, Ledger, Receipt};
 use super::orders::{Halt, Orders};
 use super::pace::{LONGEST_WAIT, Pace};
 use super::pool::CpuMeter;
 use super::program::{Amendment, Committed, Program};
-use super::reader::{Reader, Supply};
+use super::reader::Supply;
 use super::reporter::Reporter;
 use super::status::Phase;
-use super::{edges, writer};
+use super::writer;
 use crate::commit::Committer;
 use crate::kafka::SourceOptions;
-use crate::model::{ShardId, Timestamp};
+use crate::model::{ShardId, Timestamp, Transient};
 use crate::shard::{Settings, Shard};
 use crate::state::Totals;
 
@@ -55,8 +55,8 @@ struct Attempt<'a> {
     board: &'a Board,
     orders: &'a mut Orders,
     crew: Crew,
-    reader: Reader,
-    enricher: Option<Enricher>,
+    reader: Box<dyn Intake>,
+    outage: Option<String>,
     reporter: Reporter<'a>,
     reports: Receiver<Report>,
     cuts: Sender<Cut>,
@@ -81,14 +81,14 @@ pub(super) fn run(
     program: Arc<Program>,
     totals: Totals,
 ) -> Result<Ending> {
-    let JobSpec { plan, store, log, share, .. } = spec;
-    let reading = Reading::load(&**store)?;
-    let options = SourceOptions { commit_group_offsets: !spec.routes.reach_a_topic() };
-    let source = edges::open_source(plan, &reading.positions().collect(), options, log)?;
-    let enricher = Enricher::open(plan, log)?;
+    let JobSpec { plan, store, share, .. } = spec;
+    let (ids, reader) = open_intake(spec)?;
     let recover = |id| Ok((id, Shard::recover(id, store.clone(), Settings::of(plan))?));
-    let shards = (0..plan.shards).map(ShardId).map(recover).collect::<Result<_>>()?;
-    let (ledger, budget) = (Ledger::new(plan, &**store)?, Budget::of(plan));
+    let shards = ids.iter().copied().map(recover).collect::<Result<_>>()?;
+    let (mut ledger, budget) = (Ledger::new(plan, &**store)?, Budget::of(plan));
+    if let (Some(_), Some(first)) = (&spec.peers, ids.first()) {
+        ledger.among_peers(*first, plan.shards);
+    }
     let ((report, reports), (cuts, cuts_to_write), (receipt, receipts)) = (unbounded(), unbounded(), unbounded());
 
     thread::scope(|scope| {
@@ -99,8 +99,8 @@ pub(super) fn run(
             board,
             orders,
             crew: Crew::new(shards, &program, (share.clone(), budget), spec.observers.clone(), report),
-            reader: Reader::new(plan.clone(), reading, source, store.clone(), log.clone()),
-            enricher,
+            reader,
+            outage: None,
             reporter: Reporter::new(spec, board, Timestamp::now()),
             reports,
             cuts,
@@ -120,6 +120,15 @@ pub(super) fn run(
     })
 }
 
+fn open_intake(spec: &JobSpec) -> Result<(Vec<ShardId>, Box<dyn Intake>)> {
+    if let Some(peers) = &spec.peers {
+        return peers.open_intake();
+    }
+    let options = SourceOptions { commit_group_offsets: !spec.routes.reach_a_topic(), only: None };
+    let inputs = Inputs::open(&spec.plan, Reading::load(&*spec.store)?, options, &spec.store, &spec.log)?;
+    Ok(((0..spec.plan.shards).map(ShardId).collect(), Box::new(inputs)))
+}
+
 impl Attempt<'_> {
     fn coordinate(&mut self) -> Result<Ending> {
         let mut meter = CpuMeter::start();
@@ -135,7 +144,7 @@ impl Attempt<'_> {
             if self.throttled_until.take_if(|until| *until <= Instant::now()).is_some() {
                 self.board.enter(Phase::Running, None);
             }
-            let fetching = self.enricher.as_ref().is_some_and(Enricher::holds_round);
+            let fetching = self.reader.holds_round();
             if self.flight.is_none() && !fetching && self.should_commit(&survey)? {
                 self.begin_commit()?;
             }
@@ -144,7 +153,7 @@ impl Attempt<'_> {
             } else {
                 self.pace.wait_after(Supply::Ended, false)
             };
-            self.reporter.tick(&self.reader, now);
+            self.reporter.tick(&*self.reader, now);
             meter.charge(&self.spec.share);
             self.wait(wait);
         }
@@ -157,18 +166,24 @@ impl Attempt<'_> {
     }
 
     fn read(&mut self, now: Timestamp) -> Result<Duration> {
-        let (batches, supply) = match &mut self.enricher {
-            None => self.reader.read_round(self.pace.round, now)?,
-            Some(enricher) => {
-                let round = enricher.read_round(&mut self.reader, self.pace.round, now)?;
-                enricher.report_outage(self.board, self.orders.winding_down() || !self.orders.drafts.is_empty())?;
-                round
-            }
-        };
+        let (batches, supply) = self.reader.read_round(self.pace.round, now)?;
+        self.report_outage()?;
         let wait = self.pace.wait_after(supply, batches.iter().any(|batch| !batch.items.is_empty()));
         self.crew.deliver(batches);
         self.input_ended = supply == Supply::Ended;
         Ok(wait.min(LONGEST_WAIT))
+    }
+
+    /// Shows an outage in the job's status. If orders wait behind it, gives the round up: it is read
+    /// again after the job has recovered from its last commit.
+    fn report_outage(&mut self) -> Result<()> {
+        let outage = self.reader.outage();
+        if outage != self.outage {
+            self.board.enter(if outage.is_some() { Phase::Waiting } else { Phase::Running }, outage.clone());
+            self.outage = outage;
+        }
+        let urgent = self.orders.winding_down() || !self.orders.drafts.is_empty();
+        self.outage.clone().filter(|_| urgent).map_or(Ok(()), |cause| Err(Transient(cause).into()))
     }
 
     fn wait(&self, longest: Duration) {
@@ -215,6 +230,8 @@ impl Attempt<'_> {
         self.flight =
             Some(Flight { cut: Some(cut), answers_draft, ending, drained: true, overdue: false, switch_pause });
         self.program = program.unwrap_or_else(|| self.program.clone());
+        // A node of a cluster may have no shard to wait for.
+        self.write_if_gathered();
         Ok(())
     }
 
@@ -242,6 +259,11 @@ impl Attempt<'_> {
         flight.overdue |= overdue;
         flight.switch_pause = flight.switch_pause.map(|longest| longest.max(pause));
         flight.cut.as_mut().expect("a shard passes each barrier once").shards.push(checkpoint);
+        self.write_if_gathered();
+    }
+
+    fn write_if_gathered(&mut self) {
+        let Some(flight) = &mut self.flight else { return };
         if let Some(cut) = flight.cut.take_if(|cut| cut.shards.len() == self.crew.size()) {
             self.pace.barrier_passed(flight.overdue);
             // A writer that has gone has left its reason among the receipts.
@@ -281,7 +303,7 @@ impl Attempt<'_> {
         }
         let ending = flight.ending.filter(|ending| *ending == Ending::WoundDown || flight.drained);
         match ending {
-            Some(Ending::Finished) => self.reporter.refresh(&self.reader, None),
+            Some(Ending::Finished) => self.reporter.refresh(&*self.reader, None),
             Some(Ending::WoundDown) => {}
             None => self.consult_gate(receipt.output_bytes),
         }

@@ -161,7 +161,8 @@ impl Crew {
     }
 
     pub fn written(&self, index: usize, epoch: Epoch) {
-        self.post(&self.slots[index], |mailbox| mailbox.written = Some(epoch));
+        let slot = &self.slots[self.slots.partition_point(|slot| slot.id.index() < index)];
+        self.post(slot, |mailbox| mailbox.written = Some(epoch));
     }
 
     /// Wakes the shards for which the clock has work, and looks at all of them.

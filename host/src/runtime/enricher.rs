@@ -3,19 +3,16 @@
 use anyhow::Result;
 
 use super::edges;
-use super::handle::Board;
 use super::reader::{Reader, Supply};
-use super::status::Phase;
 use crate::job::Plan;
 use crate::kafka::SourceOptions;
 use crate::lookup::Lookups;
-use crate::model::{Batch, Log, Timestamp, Transient};
+use crate::model::{Batch, Log, Timestamp};
 
 pub(super) struct Enricher {
     lookups: Lookups,
     /// How the reading of the held round ended.
     held: Option<Supply>,
-    outage: Option<String>,
 }
 
 impl Enricher {
@@ -26,7 +23,7 @@ impl Enricher {
         }
         let of_tables = Plan { inputs: plan.tables.clone(), ..plan.clone() };
         let tables = edges::open_source(&of_tables, &Default::default(), SourceOptions::default(), log)?;
-        Ok(Some(Self { lookups: Lookups::new(plan, tables, log)?, held: None, outage: None }))
+        Ok(Some(Self { lookups: Lookups::new(plan, tables, log)?, held: None }))
     }
 
     /// The reader's positions are then ahead of the shards, so nothing may be committed.
@@ -46,19 +43,12 @@ impl Enricher {
             }
         };
         let Some(round) = self.lookups.take()? else { return Ok((Vec::new(), Supply::Plenty)) };
-        round.dead_letters.into_iter().for_each(|letter| reader.reject(letter));
+        round.dead_letters.into_iter().for_each(|(home, letter)| reader.reject(home, letter));
         self.held = None;
         Ok((round.batches, supply))
     }
 
-    /// Shows an outage in the job's status. If `urgent` orders wait behind it, gives the round up:
-    /// it is read again after the job has recovered from its last commit.
-    pub fn report_outage(&mut self, board: &Board, urgent: bool) -> Result<()> {
-        let outage = self.lookups.outage();
-        if outage != self.outage {
-            board.enter(if outage.is_some() { Phase::Waiting } else { Phase::Running }, outage.clone());
-            self.outage = outage;
-        }
-        self.outage.clone().filter(|_| urgent).map_or(Ok(()), |cause| Err(Transient(cause).into()))
+    pub fn outage(&self) -> Option<String> {
+        self.lookups.outage()
     }
 }

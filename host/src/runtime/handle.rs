@@ -10,6 +10,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::observers::Observers;
 use super::orders::{Order, Orders, Replacement, Reply};
+use super::peers::Peers;
 use super::pool::{Share, spawn};
 use super::program::{Draft, Programs};
 use super::status::{Phase, ShardLoad, Status};
@@ -30,6 +31,7 @@ pub struct JobSpec {
     pub observers: Observers,
     pub gate: Option<Arc<dyn Gate>>,
     pub log: Log,
+    pub peers: Option<Arc<dyn Peers>>,
 }
 
 /// Holds a job to a quota.
@@ -67,11 +69,33 @@ impl Board {
     }
 }
 
+/// The part of a job that runs in this process.
+#[derive(Clone)]
+pub struct Local {
+    board: Arc<Board>,
+    orders: Sender<Order>,
+}
+
+impl Local {
+    pub fn status(&self) -> Status {
+        self.board.status.lock().clone()
+    }
+
+    pub fn amend(&self, draft: Draft) -> Result<()> {
+        self.ask(|reply| Order::Amend(draft, reply))
+    }
+
+    fn ask(&self, order: impl FnOnce(Reply) -> Order) -> Result<()> {
+        let (reply, answer) = bounded(1);
+        self.orders.send(order(reply)).ok();
+        answer.recv().unwrap_or_else(|_| Err(anyhow!("the job has ended")))
+    }
+}
+
 /// A job that runs until it ends, is stopped, or this is dropped.
 pub struct Job {
     pub spec: Arc<JobSpec>,
-    board: Arc<Board>,
-    orders: Sender<Order>,
+    local: Local,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -82,20 +106,24 @@ impl Job {
         let (spec, board, (orders, received)) = (Arc::new(spec), Arc::new(Board::default()), unbounded());
         board.status.lock().shards = vec![ShardLoad::default(); spec.plan.shards.into()];
         let (own_spec, own_board) = (spec.clone(), board.clone());
+        let local = Local { board, orders };
+        spec.peers.iter().for_each(|peers| peers.attach(local.clone()));
         let thread =
             spawn("reader", move || supervise(&own_spec, &own_board, Orders::new(received, paused), first_state));
-        Self { spec, board, orders, thread: Mutex::new(Some(thread)) }
+        Self { spec, local, thread: Mutex::new(Some(thread)) }
     }
 
     pub fn status(&self) -> Status {
-        self.board.status.lock().clone()
+        let mut status = self.local.status();
+        self.spec.peers.iter().for_each(|peers| peers.complete(&mut status));
+        status
     }
 
     /// The status once the job has left `phase`, or after `timeout`.
     pub fn status_after(&self, phase: Phase, timeout: Duration) -> Status {
-        let mut status = self.board.status.lock();
-        self.board.phase_changed.wait_while_for(&mut status, |status| status.phase == phase, timeout);
-        status.clone()
+        let Board { status, phase_changed } = &*self.local.board;
+        phase_changed.wait_while_for(&mut status.lock(), |status| status.phase == phase, timeout);
+        self.status()
     }
 
     /// Whether it has finished, was stopped or was taken over by another process. It then takes no
@@ -107,32 +135,29 @@ impl Job {
     /// Returns once the amendment is committed. One with a program resumes a job that has failed
     /// or that `on-error` has paused.
     pub fn amend(&self, draft: Draft) -> Result<()> {
-        self.ask(|reply| Order::Amend(draft, reply))
+        match &self.spec.peers {
+            Some(peers) => peers.amend(draft),
+            None => self.local.amend(draft),
+        }
     }
 
     /// Drops the job's state for another, and goes on from there.
     pub fn replace_state(&self, replacement: Replacement) -> Result<()> {
-        self.ask(|reply| Order::Replace(replacement, reply))
+        self.local.ask(|reply| Order::Replace(replacement, reply))
     }
 
     /// Commits, then waits for [`Self::resume`].
     pub fn pause(&self) -> Result<()> {
-        self.ask(Order::Pause)
+        self.local.ask(Order::Pause)
     }
 
     pub fn resume(&self) -> Result<()> {
-        self.ask(Order::Resume)
-    }
-
-    fn ask(&self, order: impl FnOnce(Reply) -> Order) -> Result<()> {
-        let (reply, answer) = bounded(1);
-        self.orders.send(order(reply)).ok();
-        answer.recv().unwrap_or_else(|_| Err(anyhow!("the job has ended")))
+        self.local.ask(Order::Resume)
     }
 
     /// Asks the job to commit and end.
     pub fn begin_stop(&self) {
-        self.orders.send(Order::Stop).ok();
+        self.local.orders.send(Order::Stop).ok();
     }
 
     /// Commits and ends. Time stays where it is.

@@ -9,7 +9,7 @@ use super::reader::ReaderCheckpoint;
 use super::status::Status;
 use crate::commit::Commit;
 use crate::job::Plan;
-use crate::model::{DEAD_LETTER, DeadLetter, LATE, Outputs, Payload, Row, Timestamp};
+use crate::model::{DEAD_LETTER, DeadLetter, LATE, Outputs, Payload, Row, ShardId, Timestamp};
 use crate::shard::{Checkpoint, Counters};
 use crate::state::{Changes, Epoch, Store, Totals};
 
@@ -60,6 +60,11 @@ impl Ledger {
     pub fn new(plan: &Plan, store: &dyn Store) -> Result<Self> {
         let (inputs, failed_percent) = (plan.input_names(), plan.limits.failed_percent.into());
         Ok(Self { inputs, failed_percent, letters: LetterBox::load(store)?, recent_calls: 0, recent_failures: 0 })
+    }
+
+    /// Keeps dead letters' numbers apart from those of processes whose first shard is another.
+    pub(super) fn among_peers(&mut self, first: ShardId, shards: u16) {
+        self.letters.keep_to(first.0.into(), shards.into());
     }
 
     pub fn assemble(&mut self, cut: Cut, now: Timestamp) -> Result<(Commit, Receipt)> {

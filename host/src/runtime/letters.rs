@@ -45,6 +45,8 @@ impl KeptLetter {
 /// Adds letters and drops the oldest.
 pub(super) struct LetterBox {
     next: u64,
+    /// How far apart its numbers are.
+    stride: u64,
     /// Numbers and sizes. A letter that was tried again stays here after its row has gone.
     kept: VecDeque<(u64, usize)>,
     bytes: usize,
@@ -58,7 +60,14 @@ impl LetterBox {
             kept.push_back((found.number, found.letter.size()));
             true
         })?;
-        Ok(Self { next: next.map_or(1, u64::from_be_bytes), bytes: kept.iter().map(|(_, size)| size).sum(), kept })
+        // Of several processes, the last to write the counter need not be the furthest.
+        let next = next.map_or(1, u64::from_be_bytes).max(kept.back().map_or(1, |(number, _)| number + 1));
+        Ok(Self { next, stride: 1, bytes: kept.iter().map(|(_, size)| size).sum(), kept })
+    }
+
+    /// Uses only the numbers that leave `lane` when divided by `lanes`.
+    pub fn keep_to(&mut self, lane: u64, lanes: u64) {
+        (self.next, self.stride) = (self.next.next_multiple_of(lanes) + lane, lanes);
     }
 
     pub fn keep(&mut self, letters: Vec<DeadLetter>, version: &str, now: Timestamp, changes: &mut Changes) {
@@ -72,7 +81,7 @@ impl LetterBox {
             let kept = KeptLetter { number: self.next, failed_at: now, version: version.to_owned(), letter };
             changes
                 .put(&KeptLetter::key(self.next), &postcard::to_stdvec(&kept).expect("plain data always serialises"));
-            self.next += 1;
+            self.next += self.stride;
         }
         while (self.kept.len() > MOST_LETTERS || self.bytes > MOST_BYTES)
             && let Some((number, size)) = self.kept.pop_front()

@@ -189,7 +189,7 @@ impl Share {
 }
 
 /// Counts against a share what a thread outside the pool spends for it.
-pub(super) struct CpuMeter(Duration);
+pub struct CpuMeter(Duration);
 
 impl CpuMeter {
     pub fn start() -> Self {

@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 
 use super::advice;
 use super::control::{PartitionReading, Reading};
+use super::handover::Handover;
 use super::router::{Flow, Router};
 use super::status::{HotKey, InputStatus, PartitionStatus, TimeStatus};
 use crate::format::{DecodeError, Decoder};
@@ -18,6 +19,8 @@ use crate::state::{Changes, Epoch, KeyedState, Store};
 use crate::time::{Activity, Disorder, PartitionClock, TimeRules, Valve};
 
 const ROUND_BYTES: usize = 2 * 1024 * 1024;
+/// A message that cannot be read belongs to the shard of this key.
+const NO_KEY: &[u8] = &[];
 
 pub struct Reader {
     plan: Arc<Plan>,
@@ -29,8 +32,10 @@ pub struct Reader {
     router: Router,
     disorder: Vec<Disorder>,
     saved: Reading,
-    unreadable: Vec<DeadLetter>,
+    /// Each with the shard that answers for it in a cluster.
+    unreadable: Vec<(ShardId, DeadLetter)>,
     unreadable_bytes: usize,
+    ceiling: Timestamp,
     messages: u64,
 }
 
@@ -75,9 +80,24 @@ impl Reader {
             saved,
             unreadable: Vec::new(),
             unreadable_bytes: 0,
+            ceiling: Timestamp::MAX,
             messages: 0,
             plan,
         }
+    }
+
+    pub(super) fn take_over(&mut self, handover: Handover) {
+        self.router.handover = handover;
+    }
+
+    /// From now on no record is late here, and each carries its own partition's watermark in place of
+    /// the job's. Partitions whose watermarks are above `ceiling` wait.
+    pub fn relay_up_to(&mut self, ceiling: Timestamp) {
+        (self.router.relaying, self.ceiling) = (true, ceiling);
+    }
+
+    pub fn clocks(&self) -> &[PartitionClock] {
+        &self.valve.clocks
     }
 
     /// Reads up to `most` messages, and gives a batch per shard unless nothing happened.
@@ -118,7 +138,7 @@ impl Reader {
                 self.advance(now);
                 return Ok(if self.lanes.iter().all(|lane| lane.ended) { Supply::Ended } else { Supply::Exhausted });
             };
-            if self.poll(lowest, now)? == Poll::Behind {
+            if self.valve.clocks[lowest].watermark() > self.ceiling || self.poll(lowest, now)? == Poll::Behind {
                 return Ok(Supply::Awaited);
             }
             self.advance(now);
@@ -159,10 +179,12 @@ impl Reader {
             match decoded {
                 Ok(()) => {}
                 Err(DecodeError::Unavailable(error)) => outcome = Err(error),
+                Err(DecodeError::Unreadable(_))
+                    if self.router.handover.admits(NO_KEY, clock.id, message.offset).is_none() => {}
                 Err(DecodeError::Unreadable(cause)) => {
                     let letter = DeadLetter::new(&cause, Subject::unreadable(input, &message));
                     self.unreadable_bytes += letter.size();
-                    self.unreadable.push(letter);
+                    self.unreadable.push((ShardId::of(NO_KEY, self.plan.shards), letter));
                 }
             }
         };
@@ -186,9 +208,14 @@ impl Reader {
     }
 
     /// Makes a dead letter of a record that was read, and will reach no shard.
-    pub fn reject(&mut self, letter: DeadLetter) {
+    pub fn reject(&mut self, home: ShardId, letter: DeadLetter) {
         self.unreadable_bytes += letter.size();
-        self.unreadable.push(letter);
+        self.unreadable.push((home, letter));
+    }
+
+    pub fn take_rejected(&mut self) -> Vec<(ShardId, DeadLetter)> {
+        self.unreadable_bytes = 0;
+        std::mem::take(&mut self.unreadable)
     }
 
     /// Gives the batches that hand dead letters to the rule again.
@@ -225,13 +252,12 @@ impl Reader {
         let (epoch, mut changes) = self.router.directory.end_epoch();
         self.saved = self.reading()?;
         self.saved.save(&mut changes);
-        self.unreadable_bytes = 0;
         Ok(ReaderCheckpoint {
             epoch,
             changes,
             positions: self.saved.positions().collect(),
             late: std::mem::take(&mut self.router.late),
-            unreadable: std::mem::take(&mut self.unreadable),
+            unreadable: self.take_rejected().into_iter().map(|(_, letter)| letter).collect(),
             messages: std::mem::take(&mut self.messages),
         })
     }

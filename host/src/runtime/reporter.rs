@@ -2,8 +2,8 @@
 
 use super::advice::{self, StuckTime};
 use super::handle::{Board, JobSpec};
+use super::intake::Intake;
 use super::ledger::Receipt;
-use super::reader::Reader;
 use crate::model::{Millis, Timestamp};
 use crate::shard::Counters;
 
@@ -44,7 +44,7 @@ impl<'a> Reporter<'a> {
         }
     }
 
-    pub fn tick(&mut self, reader: &Reader, now: Timestamp) {
+    pub fn tick(&mut self, reader: &dyn Intake, now: Timestamp) {
         if now.since(self.refreshed).0.abs() >= REFRESH.0 || self.refreshed == Timestamp::MIN {
             self.refresh(reader, Some(now.since(self.started)));
             self.stuck_time.check(&self.board.status.lock(), now, &self.spec.log);
@@ -53,7 +53,7 @@ impl<'a> Reporter<'a> {
     }
 
     /// `lasted` is absent once every input has ended.
-    pub fn refresh(&self, reader: &Reader, lasted: Option<Millis>) {
+    pub fn refresh(&self, reader: &dyn Intake, lasted: Option<Millis>) {
         let (time, hot_keys) = (reader.time_status(), reader.hot_keys());
         let warning = advice::nothing_matches(&self.spec.plan, reader.flows(), &self.done, lasted);
         let mut status = self.board.status.lock();

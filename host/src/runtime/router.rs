@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::handover::Handover;
 use super::hot_keys::HotKeys;
 use crate::format::Decoded;
 use crate::job::{Delivery, Plan};
 use crate::join::RowDirectory;
-use crate::model::{Batch, Extras, Item, LATE, Outputs, Record, ShardId, Timestamp};
+use crate::model::{Batch, Extras, Item, LATE, Outputs, PartitionId, Record, ShardId, Timestamp};
 use crate::shard::{Settings, unchanged};
 use crate::state::KeyedState;
 
@@ -27,6 +28,9 @@ pub(super) struct Router {
     pub round: Round,
     pub late: Outputs,
     pub flows: Vec<Flow>,
+    pub handover: Handover,
+    /// Other processes read the other partitions, so the job's watermark is not known here.
+    pub relaying: bool,
 }
 
 /// The batches being filled.
@@ -72,6 +76,8 @@ impl Router {
             round: Round { items: vec![Vec::new(); plan.shards.into()], ..Round::default() },
             late: Outputs::default(),
             flows: vec![Flow::default(); plan.inputs.len()],
+            handover: Handover::default(),
+            relaying: false,
             plan,
         }
     }
@@ -85,6 +91,13 @@ impl Router {
         if flow.records.is_power_of_two() {
             record.key.clone_into(&mut flow.sample_key);
         }
+        let partition = PartitionId { input: record.input, number: record.partition };
+        let Some(reached) = self.handover.admits(record.key, partition, record.offset) else { return Ok(()) };
+        if self.relaying {
+            self.round.push(&Item::Record(*record), own);
+            return Ok(());
+        }
+        let own = own.max(reached);
         if self.settings.delivery == Delivery::EventTime && record.at <= watermark.max(own) && !record.snapshot {
             if self.settings.emits_at(watermark.max(own)) {
                 self.late.push(unchanged(LATE, record, &Extras::decode(record.extras)?));

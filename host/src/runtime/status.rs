@@ -63,6 +63,22 @@ pub struct Status {
     pub last_commit_at: Option<Timestamp>,
     /// The longest that a shard stood still at the last swap.
     pub switch_pause_seconds: Option<f64>,
+    /// The processes that share the job, if it has `cluster = true`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<NodeStatus>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct NodeStatus {
+    pub name: String,
+    pub phase: Phase,
+    pub cause: Option<String>,
+    pub version: String,
+    pub shards: Vec<u16>,
+    /// Shards that it has been given, and is restoring.
+    pub restoring: Vec<u16>,
+    /// How many partitions of the inputs it reads.
+    pub partitions: usize,
 }
 
 impl Status {

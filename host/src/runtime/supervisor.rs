@@ -9,7 +9,9 @@ use super::attempt::{self, Ending};
 use super::control::Manifest;
 use super::edges;
 use super::handle::{Board, JobSpec};
+use super::handover::Handover;
 use super::orders::{Halt, Orders, Replacement};
+use super::peers::Reassigned;
 use super::program::{Amendment, Committed, Program};
 use super::status::Phase;
 use crate::commit::{Commit, Committer};
@@ -55,7 +57,7 @@ impl Supervisor<'_> {
                 Ok(Ending::Finished) => return Ok(Phase::Finished),
                 Ok(Ending::WoundDown) => {}
                 Err(error) if error.chain().any(|cause| cause.is::<Fenced>()) => return Err(error),
-                Err(error) if self.spec.programs.mends(&error) => {}
+                Err(error) if error.is::<Reassigned>() || self.spec.programs.mends(&error) => {}
                 Err(error) if Transient::explains(&error) => self.wait_out(&error),
                 Err(error) if self.orders.stop => return Err(error),
                 Err(error) if error.is::<Paused>() => self.orders.halt = Some(Halt::Paused(format!("{error:#}"))),
@@ -96,7 +98,7 @@ impl Supervisor<'_> {
     fn recover_and_run(&mut self) -> Result<Ending> {
         let (program, totals) = self.recover().inspect_err(|error| {
             // Orders that need the state would otherwise be tried for ever.
-            if !Transient::explains(error) {
+            if !Transient::explains(error) && !error.is::<Reassigned>() {
                 let (drafts, replacements) = (self.orders.drafts.drain(..), self.orders.replacements.drain(..));
                 let replies = drafts.map(|(_, reply)| reply).chain(replacements.map(|(_, reply)| reply));
                 replies.for_each(|reply| drop(reply.send(Err(anyhow!("{error:#}")))));
@@ -146,6 +148,14 @@ impl Supervisor<'_> {
         };
         if manifest.is_none() {
             Manifest::of(&spec.plan).save(&mut changes);
+        }
+        if spec.peers.is_none() {
+            let handover = Handover::from_cluster(&*spec.store, spec.plan.shards)?;
+            ensure!(
+                handover.is_empty() || spec.routes.reach_a_topic(),
+                "the state folder holds only one node's part of a cluster's state; run the job once without `--out`"
+            );
+            commit_alone(&mut **committer, handover)?;
         }
         commit_alone(&mut **committer, changes)?;
 

@@ -29,6 +29,13 @@ pub enum Table {
     DeadLetter = 6,
     /// The versions that were deployed.
     History = 7,
+    /// Control shard only. The bare tag holds the id of a cluster's term; an input and a partition
+    /// after it hold how far that has been routed.
+    Term = 8,
+    /// One row: how far a shard of a cluster has come.
+    Place = 9,
+    /// One row of the control shard: what each shard had had when a cluster ended.
+    Handover = 10,
     /// A time domain, a block's first timestamp, a random number. Derived from head rows.
     Wakeups = 0x80,
     /// How far this store has followed the changelog.

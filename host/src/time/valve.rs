@@ -99,10 +99,16 @@ impl Valve {
     /// Moves the job's watermark, which never goes back, and says whether it moved.
     #[inline]
     pub fn advance(&mut self, now: Timestamp) -> bool {
-        let target = self.holder().map_or_else(|| self.unheld(now), PartitionClock::watermark);
+        let target = self.target(now);
         let moved = target > self.watermark;
         self.watermark = self.watermark.max(target);
         moved
+    }
+
+    /// Where the partitions, as they stand, would put the watermark.
+    #[inline]
+    pub fn target(&self, now: Timestamp) -> Timestamp {
+        self.holder().map_or_else(|| self.unheld(now), PartitionClock::watermark)
     }
 
     /// The partition past whose watermark the job's cannot go: the lowest that is active or that

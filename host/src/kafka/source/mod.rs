@@ -5,7 +5,7 @@ mod partition;
 mod start;
 mod watcher;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -22,10 +22,12 @@ use crate::model::{InputId, Log, Partition, PartitionId, Position, Source};
 /// How long a closing source waits for its last group offsets to be committed.
 const CLOSING_TIME: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct SourceOptions {
     /// Commit the group's offsets in the background, for a job whose commits are not transactions.
     pub commit_group_offsets: bool,
+    /// The partitions to read, where other processes read the rest.
+    pub only: Option<BTreeSet<PartitionId>>,
 }
 
 /// A partition that is ready to be read, or why the job must stop.
@@ -50,11 +52,13 @@ impl TopicSource {
         let settings = Settings::of(plan)?;
         let topics = look_up(&settings, inputs)?;
         let partitions = topics.iter().map(|topic| topic.description.partitions as usize).sum();
+        let partitions = options.only.as_ref().map_or(partitions, BTreeSet::len);
         let (report, news) = crossbeam_channel::unbounded();
         let (running, stopped) = crossbeam_channel::bounded(0);
         for topics in without_repeats(topics) {
             let consumer = Consumer::new(settings.create(&settings.reading(partitions, Isolation::Committed))?);
-            Watcher::open(consumer, topics, positions, options, report.clone(), log.clone())?.spawn(stopped.clone())?;
+            Watcher::open(consumer, topics, positions, options.clone(), report.clone(), log.clone())?
+                .spawn(stopped.clone())?;
         }
         Ok(Self { news, running: Some(running) })
     }

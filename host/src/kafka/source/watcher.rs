@@ -130,12 +130,14 @@ impl Watcher {
     /// Both slices cover all of the topic's partitions.
     fn start_new_partitions(&mut self, index: usize, starts: &[u64], evidence: &[Evidence]) -> Result<()> {
         let Watched { topic, partitions, .. } = &mut self.topics[index];
-        let starts: Vec<_> = (0..).zip(starts.iter().copied()).skip(partitions.len()).collect();
+        let mut starts: Vec<_> = (0..).zip(starts.iter().copied()).skip(partitions.len()).collect();
+        let share = |evidence: &Evidence| Shared { evidence: Mutex::new(*evidence), committed: Mutex::default() };
+        partitions.extend(evidence.iter().skip(partitions.len()).map(share).map(Arc::new));
+        let id = |number| PartitionId { input: topic.id, number };
+        starts.retain(|(number, _)| self.options.only.as_ref().is_none_or(|only| only.contains(&id(*number))));
         for feed in Feed::start(&self.consumer, topic.name(), &starts)? {
-            let id = PartitionId { input: topic.id, number: feed.number() };
-            let evidence = evidence[id.number as usize];
-            let shared = Arc::new(Shared { evidence: Mutex::new(evidence), committed: Mutex::default() });
-            partitions.push(shared.clone());
+            let (id, index) = (id(feed.number()), feed.number() as usize);
+            let (evidence, shared) = (evidence[index], partitions[index].clone());
             let stop = topic.origin.stop_at_end.then_some(evidence.end);
             self.report.send(Ok(Box::new(TopicPartition::new(id, topic.description.id, feed, stop, shared)))).ok();
         }
