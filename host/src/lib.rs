@@ -5,6 +5,7 @@
 pub mod cli;
 pub mod commit;
 pub mod deploy;
+pub mod expression;
 pub mod files;
 pub mod format;
 pub mod job;
@@ -16,10 +17,12 @@ pub mod plugin;
 pub mod rocks;
 pub mod runtime;
 pub mod savepoint;
+pub mod select;
 pub mod server;
 pub mod shard;
 #[cfg(test)]
 mod simulation;
+pub mod sql;
 pub mod state;
 pub mod time;
 pub mod toolchain;

@@ -12,6 +12,7 @@ mod remote;
 mod reset;
 mod run;
 mod savepoint;
+mod sql;
 mod state;
 mod terminal;
 mod watch;
@@ -37,6 +38,7 @@ enum Command {
     Run(run::Run),
     #[command(flatten)]
     Remote(remote::Command),
+    Sql(sql::Sql),
     State(state::State),
     Savepoint(savepoint::Savepoint),
     Reset(reset::Reset),
@@ -56,6 +58,7 @@ pub fn main() -> ExitCode {
         Command::Check(command) => command.run(),
         Command::Run(command) => command.run(),
         Command::Remote(command) => command.run(),
+        Command::Sql(command) => command.run(),
         Command::State(command) => command.run(),
         Command::Savepoint(command) => command.run(),
         Command::Reset(command) => command.run(),

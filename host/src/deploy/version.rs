@@ -8,6 +8,7 @@ use crate::job::Plan;
 use crate::model::Log;
 use crate::plugin::{self, Component, Declarations, Instance, Plugin, Setup};
 use crate::shard::{Merge, Rule};
+use crate::{join, select};
 
 const NO_CONFIG: &str = "{}";
 
@@ -49,6 +50,7 @@ impl Version {
             );
             return Ok(Arc::new(Self { label: String::new(), digest: String::new(), config, plugin: None }));
         };
+        anyhow::ensure!(plan.select.is_none(), "the job's `[select]` does the work of a plugin; remove it to use one");
         let digest = plugin::digest(bytes);
         let label = format!("{}-{}", &digest[..12], &plugin::digest(config.as_bytes())[..4]);
         let plugin = Plugin::open(compile(bytes)?, Setup::of(plan, &config, &label, log.clone()))?;
@@ -77,6 +79,7 @@ impl Version {
 pub(super) fn rule_around(plan: &Plan, guest: Option<impl Rule + Merge + 'static>) -> Box<dyn Rule> {
     match guest {
         Some(guest) if plan.join.is_none() => Box::new(guest),
-        guest => crate::join::rule(plan, guest.map(|guest| Box::new(guest) as Box<dyn Merge>)),
+        Some(guest) => join::rule(plan, Some(Box::new(guest))),
+        None => select::with_type_checks(plan, join::rule(plan, select::merge(plan))),
     }
 }

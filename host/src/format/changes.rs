@@ -108,8 +108,13 @@ impl Rows {
 
         if change.after.is_none() {
             self.complete(&mut place, message_key, spelled_key.as_deref());
-        } else if let Some(before) = &change.before {
-            let old = place_of(&self.layout, self.scanner.scan(before)?, spelled_key.as_deref());
+        }
+        // With an id, an image of the past need not tell the key, so one that lacks it says nothing.
+        let keyless = |is_past: bool| self.layout.keyless.clone().filter(|_| !is_past || self.layout.id.is_none());
+        place.key = place.key.or_else(|cause| keyless(change.after.is_none()).ok_or(cause));
+        if let (Some(before), Some(_)) = (&change.before, change.after) {
+            let mut old = place_of(&self.layout, self.scanner.scan(before)?, spelled_key.as_deref());
+            old.key = old.key.or_else(|cause| keyless(true).ok_or(cause));
             if let (Ok(key), Ok(id)) = (old.key, old.id.or_else(|_| place.id.clone()))
                 && (place.key.as_ref() != Ok(&key) || place.id.as_ref() != Ok(&id))
             {
@@ -120,7 +125,11 @@ impl Rows {
                     return Ok(());
                 }
             }
-        } else if self.deletes_by_tombstone && self.layout.id.is_none() && warnings.is_open(Kind::TombstoneKey) {
+        } else if change.after.is_some()
+            && self.deletes_by_tombstone
+            && self.layout.id.is_none()
+            && warnings.is_open(Kind::TombstoneKey)
+        {
             self.check_tombstone_key(&place, message_key, spelled_key.as_deref(), warnings);
         }
 

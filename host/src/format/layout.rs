@@ -54,6 +54,8 @@ pub enum Time {
 
 pub struct Layout {
     pub key: Identity,
+    /// With `keep-keyless`, the key of records that have none. No other input's records share it.
+    pub keyless: Option<Vec<u8>>,
     pub id: Option<Identity>,
     pub time: Time,
     pub version: Option<Field>,
@@ -67,6 +69,7 @@ impl Layout {
     pub fn new(id: InputId, input: &Input, limits: &Limits, scanner: &mut Scanner) -> Self {
         Self {
             key: Identity::new(&input.key, scanner),
+            keyless: input.keep_keyless.then(|| format!("\0no key in {}", input.name).into_bytes()),
             id: input.id.as_ref().map(|id| Identity::new(id, scanner)),
             time: match &input.time {
                 TimeSource::Field(path) => Time::Field(scanner.want(path)),

@@ -19,6 +19,7 @@ use self::avro::Avro;
 use self::changes::Changes;
 pub use self::key::KeyReader;
 use self::plain::Plain;
+pub use self::scan::{Field, Scanner};
 use self::warnings::{Kind, Warnings};
 use crate::job::{Format, Input, Selector};
 use crate::model::{InputId, Limits, Message, Record, Timestamp};

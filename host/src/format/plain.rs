@@ -30,7 +30,9 @@ impl Plain {
             Some(json) if self.is_json => Some(self.scanner.scan(json)?),
             _ => None,
         };
-        layout.key.read("key", row, from.key, &mut self.key)?;
+        if let Err(cause) = layout.key.read("key", row, from.key, &mut self.key) {
+            self.key.clone_from(layout.keyless.as_ref().filter(|_| row.is_some()).ok_or(cause)?);
+        }
         if let Some(id) = &layout.id {
             id.read("id", row, from.key, &mut self.id)?;
         }

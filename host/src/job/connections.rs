@@ -32,6 +32,11 @@ const CONTROLLED: &[(&str, &str)] = &[
     ("partition.assignment.strategy", "use `cluster`"),
 ];
 
+/// Whether Mortise sets this Kafka property itself.
+pub fn is_controlled_property(name: &str) -> bool {
+    CONTROLLED.iter().any(|(controlled, _)| *controlled == name)
+}
+
 /// The properties of a job that uses a topic.
 pub(super) fn kafka(root: Section<'_>) -> Result<Properties> {
     let section = root.read("kafka", Setting::section)?;

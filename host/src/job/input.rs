@@ -14,6 +14,7 @@ pub(super) const TABLE_OPTIONS: &[&str] =
     &["name", "topic", "file", "format", "separator", "schema-registry", "schemas", "key", "id", "version"];
 /// What an input has beyond a table.
 pub(super) const STREAM_OPTIONS: &[&str] = &[
+    "keep-keyless",
     "start",
     "stop-at-end",
     "timestamp",
@@ -46,6 +47,7 @@ pub(super) fn stream(section: Section<'_>, name: &str) -> Result<Input> {
     }
     Ok(Input {
         time,
+        keep_keyless: section.flag("keep-keyless")?,
         timestamp_unit: section.read("timestamp-unit", |unit| unit.choice(UNITS))?,
         timezone: section.read("timezone", timezone)?.unwrap_or(TimeZone::UTC),
         out_of_order: section.read("out-of-order", Setting::duration)?.unwrap_or_default(),
@@ -84,6 +86,7 @@ fn rows(section: Section<'_>, name: &str, topic_format: Format) -> Result<Input>
         origin,
         format,
         key,
+        keep_keyless: false,
         time: TimeSource::Reading,
         timestamp_unit: None,
         timezone: TimeZone::UTC,

@@ -36,7 +36,7 @@ impl Plan {
             name: "`name`", delivery: "`delivery`", on_error: "`on-error`", on_end: "`on-end`",
             guarantee: "`guarantee`", advance_when_idle: "`advance-when-idle`", emit_from: "`emit-from`",
             shards: "`shards`", cluster: "`cluster`", commit_interval: "`commit-interval`", memory_bytes: "`memory`",
-            limits: "[limits]", kafka: "[kafka]", join: "[join]";
+            limits: "[limits]", kafka: "[kafka]", join: "[join]", select: "[select]";
             plugin, probation, savepoints, inputs, tables, lookups, outputs
         });
         members.or(output).or(own.map(str::to_owned))
@@ -66,7 +66,8 @@ fn input(new: &Input, old: &Input) -> Option<&'static str> {
         _ => Some("`file`"),
     };
     origin.or(differing!(new, old, Input {
-        format: "`format` or `separator`", avro: "`schema-registry` or `schemas`", key: "`key`", id: "`id`",
+        format: "`format` or `separator`", avro: "`schema-registry` or `schemas`", key: "`key`",
+        keep_keyless: "`keep-keyless`", id: "`id`",
         version: "`version`", time: "`timestamp`", timestamp_unit: "`timestamp-unit`", timezone: "`timezone`",
         out_of_order: "`out-of-order`", idle_after: "`idle-after`", required: "`required`", max_future: "`max-future`";
         name, origin

@@ -13,6 +13,7 @@ mod output;
 mod plan;
 mod plugin;
 mod root;
+mod select;
 mod setting;
 #[cfg(test)]
 mod tests;
@@ -25,7 +26,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 
-pub use names::{check_job_name, check_output_name, nearest};
+pub use connections::is_controlled_property;
+pub use names::{check_job_name, check_output_name, suggest};
 pub use outline::outline;
 pub use plan::*;
 pub use trust::{Ceilings, LookupConnection, TenantAccess, Trust};

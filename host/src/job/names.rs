@@ -96,14 +96,14 @@ pub(super) fn parse_field(text: &str) -> Result<FieldPath> {
 }
 
 /// The candidate that `given` is most likely a slip for, if any is close.
-pub fn nearest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub(super) fn nearest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let given: String = given.to_lowercase().chars().take(100).collect();
     let scored = candidates.into_iter().map(|name| (strsim::jaro_winkler(&given, &name.to_lowercase()), name));
     scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }
 
 /// The fix for a name that is none of these.
-pub(super) fn suggest(given: &str, names: &[&str]) -> String {
+pub fn suggest(given: &str, names: &[&str]) -> String {
     match nearest(given, names.iter().copied()) {
         Some(name) => format!("did you mean `{name}`?"),
         None if names.is_empty() => "none is defined".to_owned(),

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::expression::{Expr, Type};
 use crate::model::{InputId, Limits, Millis, Timestamp};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,6 +32,8 @@ pub struct Plan {
     pub inputs: Vec<Input>,
     pub outputs: BTreeMap<String, Destination>,
     pub join: Option<Join>,
+    /// Shapes the join's matches, in a job with no plugin.
+    pub select: Option<Select>,
     pub lookups: Vec<Lookup>,
     /// Loaded before the job starts and then followed. A table's `key` is what its rows are found by.
     pub tables: Vec<Input>,
@@ -98,6 +101,8 @@ pub struct Input {
     /// Set if payloads are Avro in the Confluent wire format. They become JSON before `format` applies.
     pub avro: Option<AvroSchemas>,
     pub key: Selector,
+    /// A record with no key takes part in the join and matches nothing, instead of being a dead letter.
+    pub keep_keyless: bool,
     pub id: Option<Selector>,
     pub version: Option<FieldPath>,
     pub time: TimeSource,
@@ -258,6 +263,32 @@ pub enum Window {
     Session {
         gap: Millis,
     },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Select {
+    pub columns: Vec<(String, Expr)>,
+    /// One per input.
+    pub from: Vec<SelectInput>,
+    /// A pair that fails it is no match.
+    pub on: Option<Expr>,
+    /// A row that fails it is dropped, though its records count as matched.
+    pub filter: Option<Expr>,
+    /// Positions in `columns`. With none, a row keeps the key that the join gives it.
+    pub key: Vec<usize>,
+    pub iso_timestamps: bool,
+    pub plain_decimals: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SelectInput {
+    pub columns: Vec<(String, Type)>,
+    /// A record that fails it is in no row, not even an outer one.
+    pub filter: Option<Expr>,
+    /// The size and offset of each record's own window, outside a window join.
+    pub tumble: Option<(Millis, Millis)>,
+    /// A value that is not of its type is null, instead of making a dead letter.
+    pub ignore_parse_errors: bool,
 }
 
 /// A dimension fetched for each record of one input.

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::document::Section;
 use super::setting::Setting;
 use super::{Delivery, Destination, Format, Guarantee, Input, OnEnd, OnError, Origin, Plan, Savepoints};
-use super::{connections, input, join, limits, lookup, names, output, plugin};
+use super::{connections, input, join, limits, lookup, names, output, plugin, select};
 use crate::model::Millis;
 
 pub(super) const OPTIONS: &[&str] = &[
@@ -22,7 +22,8 @@ pub(super) const OPTIONS: &[&str] = &[
     "memory",
     "probation",
 ];
-const TABLES: &[&str] = &["input", "output", "plugin", "join", "kafka", "lookup", "table", "limits", "savepoints"];
+const TABLES: &[&str] =
+    &["input", "output", "plugin", "join", "select", "kafka", "lookup", "table", "limits", "savepoints"];
 const DELIVERIES: &[(&str, Delivery)] = &[("arrival", Delivery::Arrival), ("event-time", Delivery::EventTime)];
 const ON_ERRORS: &[(&str, OnError)] = &[("dead-letter", OnError::DeadLetter), ("pause", OnError::Pause)];
 const ON_ENDS: &[(&str, OnEnd)] = &[("flush", OnEnd::Flush), ("suspend", OnEnd::Suspend)];
@@ -50,6 +51,7 @@ pub(super) fn read(root: Section<'_>) -> Result<Plan> {
         read.iter().any(|input| is_topic(input)) || outputs.values().any(|to| matches!(to, Destination::Topic(_)));
     let is_live = uses_kafka || inputs.iter().any(|input| input.origin == Origin::Stdin);
     let default_on_end = if inputs.iter().any(is_topic) { OnEnd::Suspend } else { OnEnd::Flush };
+    let join = root.read("join", |join| join::read(join, &inputs, &input_sections))?;
     let most = limits::ceilings(root.document);
     let plan = Plan {
         name: name(root, uses_kafka)?,
@@ -70,7 +72,8 @@ pub(super) fn read(root: Section<'_>) -> Result<Plan> {
         probation: root.read("probation", Setting::duration)?.unwrap_or(Millis(300_000)),
         limits: limits::read(root)?,
         kafka: uses_kafka.then(|| connections::kafka(root)).transpose()?,
-        join: root.read("join", |join| join::read(join, &inputs, &input_sections))?,
+        select: root.read("select", |select| select::read(select, &inputs, join.as_ref()))?,
+        join,
         lookups: lookup::read_all(root, &inputs, &tables)?,
         savepoints: root.read("savepoints", savepoints)?.unwrap_or(Savepoints { location: None, keep: None }),
         plugin,
@@ -139,6 +142,12 @@ fn check_combinations(root: Section<'_>, plan: &Plan, input_sections: &[Section<
     }
     if plan.advance_when_idle && plan.inputs.iter().all(|input| input.idle_after.is_none()) {
         root.refuse(&["advance-when-idle"], "has no effect until the inputs can go idle; give each an `idle-after`")?;
+    }
+    if plan.plugin.is_some() {
+        root.refuse(&["select"], "does the work of the plugin's `merge`; keep one of the two")?;
+    }
+    for section in input_sections.iter().filter(|_| plan.join.is_none()) {
+        section.refuse(&["keep-keyless"], "applies only to the inputs of a [join]; remove it")?;
     }
     let raw = plan.inputs.iter().zip(input_sections).find(|(input, _)| input.format == Format::Raw);
     if let Some((_, section)) = raw.filter(|_| plan.join.is_some() && plan.plugin.is_none()) {

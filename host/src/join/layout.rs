@@ -23,6 +23,8 @@ pub mod name {
     pub const SESSIONS: &str = "s";
     /// A map from the ids of a combination to its [`super::Note`].
     pub const NOTES: &str = "n";
+    /// A map from a `[select]` key to the key of the note whose row stands under it.
+    pub const OWNERS: &str = "o";
 
     /// A map from an id to its [`super::StoredRow`]. If rows expire singly, their expiry precedes the id.
     pub fn rows(input: usize) -> String {
@@ -271,22 +273,43 @@ pub struct Note<'a> {
     pub is_match: bool,
     /// Where its row stands. A match whose merge failed may have none.
     pub output: Option<&'a str>,
+    pub mark: Option<Mark<'a>>,
+}
+
+/// What a row of a `[select]` is known by downstream, and so must be retracted by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark<'a> {
+    Key(&'a [u8]),
+    Value(&'a [u8]),
 }
 
 const IS_MATCH: u8 = 1;
 const STANDS: u8 = 2;
+const BY_KEY: u8 = 4;
+const BY_VALUE: u8 = 8;
 
 impl<'a> Note<'a> {
     pub fn encode(&self, out: &mut Vec<u8>) {
         out.clear();
         out.push(flag(self.is_match, IS_MATCH) | flag(self.output.is_some(), STANDS));
+        if let Some(mark @ (Mark::Key(bytes) | Mark::Value(bytes))) = self.mark {
+            out[0] |= if matches!(mark, Mark::Key(_)) { BY_KEY } else { BY_VALUE };
+            wire::put_bytes(out, bytes);
+        }
         out.extend_from_slice(self.output.filter(|output| *output != MAIN).unwrap_or_default().as_bytes());
     }
 
     pub fn decode(bytes: &'a [u8]) -> Result<Self, Damaged> {
-        let (flags, output) = bytes.split_first().ok_or(Damaged)?;
+        let mut cursor = Cursor(bytes);
+        let flags = cursor.byte()?;
+        let mark = match flags & (BY_KEY | BY_VALUE) {
+            0 => None,
+            BY_KEY => Some(Mark::Key(cursor.bytes()?)),
+            _ => Some(Mark::Value(cursor.bytes()?)),
+        };
+        let output = cursor.0;
         let output = if output.is_empty() { MAIN } else { std::str::from_utf8(output).map_err(|_| Damaged)? };
-        Ok(Self { is_match: flags & IS_MATCH != 0, output: (flags & STANDS != 0).then_some(output) })
+        Ok(Self { is_match: flags & IS_MATCH != 0, output: (flags & STANDS != 0).then_some(output), mark })
     }
 }
 

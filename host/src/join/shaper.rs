@@ -15,6 +15,8 @@ pub enum Verdict<'a> {
     /// The row has passed [`Call::check_row`].
     Accepted(Row<'a>),
     Rejected,
+    /// The rows match, but give no row.
+    Withheld,
     /// The match has gone to `dead-letter`.
     Failed,
 }
@@ -24,7 +26,7 @@ impl Verdict<'_> {
     pub fn weight(&self, rows: &[Option<MatchRow<'_>>]) -> usize {
         match self {
             Self::Accepted(row) => row.size(),
-            Self::Rejected => 0,
+            Self::Rejected | Self::Withheld => 0,
             Self::Failed => rows.iter().flatten().map(|row| row.value.len()).sum(),
         }
     }
@@ -46,7 +48,7 @@ impl Shaper {
         self.has_plugin
     }
 
-    /// With no `key`, the row has the one that `merge` gives it, or else the join key.
+    /// The row has the key that `merge` gives it, or else `key`, or else the join key.
     pub fn shape<'a>(
         &'a mut self,
         call: &mut Call<'_>,
@@ -61,9 +63,10 @@ impl Shaper {
         }
         let outcome = match self.merge.merge(call, matched) {
             Ok(None) => return Ok(Verdict::Rejected),
+            Ok(Some(merged)) if merged.withheld => return Ok(Verdict::Withheld),
             Ok(Some(merged)) => {
                 let headers = self.headers.with(matched.row_version, &merged.headers);
-                let key = key.or(merged.key.as_deref());
+                let key = merged.key.as_deref().or(key);
                 let row = Row { output: &merged.output, key, payload: Payload::Value(&merged.value), headers };
                 call.check_row(&Row { key: key.or(Some(call.key())), ..row }).map(|()| row)
             }

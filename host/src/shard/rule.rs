@@ -75,4 +75,6 @@ pub struct Merged {
     pub key: Option<Vec<u8>>,
     pub value: Vec<u8>,
     pub headers: Vec<Header>,
+    /// No row is emitted, yet the records have matched and so get no outer rows: SQL's `WHERE`.
+    pub withheld: bool,
 }

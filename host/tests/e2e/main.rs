@@ -2,4 +2,5 @@
 
 mod kafka;
 mod run;
+mod sql;
 mod support;

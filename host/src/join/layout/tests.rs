@@ -33,7 +33,12 @@ fn notes_are_pinned() {
     for (is_match, output, stored) in
         [(true, Some(MAIN), &b"\x03"[..]), (false, Some("x"), b"\x02x"), (true, None, b"\x01")]
     {
-        let note = Note { is_match, output };
+        let note = Note { is_match, output, mark: None };
+        assert_eq!(bytes(|out| note.encode(out)), stored);
+        assert_eq!(Note::decode(stored), Ok(note));
+    }
+    for (mark, stored) in [(Mark::Key(b"k"), b"\x07\x01k"), (Mark::Value(b"v"), b"\x0b\x01v")] {
+        let note = Note { is_match: true, output: Some(MAIN), mark: Some(mark) };
         assert_eq!(bytes(|out| note.encode(out)), stored);
         assert_eq!(Note::decode(stored), Ok(note));
     }

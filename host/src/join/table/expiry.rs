@@ -50,6 +50,7 @@ fn clear_key(call: &mut Call<'_>, tables: &[Table]) -> Result<()> {
         call.map_clear(&table.deleted)?;
     }
     call.map_clear(name::NOTES)?;
+    call.map_clear(name::OWNERS)?;
     call.remove(name::EXPIRY)
 }
 

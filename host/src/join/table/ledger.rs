@@ -76,19 +76,20 @@ impl Ledger {
         tallies: &mut Tallies,
     ) -> CallResult {
         let key = self.retracts.then(|| self.notes.spell_key(call, after, &mut self.key));
-        let row = match shape(&mut self.shaper, call, budget, after, key, self.notes.version)? {
+        let (row, may_stand) = match shape(&mut self.shaper, call, budget, after, key, self.notes.version)? {
             Verdict::Rejected if self.matches_are_final => return Ok(()),
             Verdict::Rejected => return self.end_match(call, after, true, tallies),
-            Verdict::Accepted(row) => Some(row),
-            Verdict::Failed => None,
+            Verdict::Accepted(row) => (Some(row), false),
+            Verdict::Withheld => (None, false),
+            // A failed merge leaves the earlier row standing, unless a part of that is gone.
+            Verdict::Failed => (None, !step.deletes),
         };
         for (input, _) in tallies.iter().filter(|(input, matches)| *matches == 0 && self.outer[*input]) {
             if !self.notes.keys.is_outer_key(after, *input) {
                 self.notes.withdraw(call, &after.only(*input))?;
             }
         }
-        // A failed merge leaves the earlier row standing, unless a part of that is gone.
-        let was_match = !self.matches_are_final && self.notes.record(call, after, true, row, !step.deletes)?;
+        let was_match = !self.matches_are_final && self.notes.record(call, after, true, row, may_stand)?;
         tallies[0].1 += 1;
         tallies[1].1 += u64::from(!was_match);
         row.map_or(Ok(()), |row| call.emit(row))
@@ -121,7 +122,7 @@ impl Ledger {
                 call.emit(row)
             }
             Verdict::Failed if !self.notes.is_match(call, alone)? => Ok(()),
-            Verdict::Failed | Verdict::Rejected => self.notes.withdraw(call, alone),
+            Verdict::Failed | Verdict::Rejected | Verdict::Withheld => self.notes.withdraw(call, alone),
         }
     }
 

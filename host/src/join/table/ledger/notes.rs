@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::job::Plan;
-use crate::join::layout::{self, Note, name};
+use crate::join::layout::{self, Mark, Note, name};
 use crate::join::shaper::{Headers, PlainRow};
 use crate::join::table::combination::Combination;
 use crate::join::table::expiry;
@@ -18,6 +18,8 @@ pub struct Notes {
     pub version: Option<u64>,
     /// Without a plugin, a retraction can spell out the row that it withdraws.
     plain: Option<PlainRow>,
+    /// With a `[select]`, whether it has a key. If not, its rows are known by their values.
+    selects_key: Option<bool>,
     headers: Headers,
     /// The key of the note last read, and that note, or nothing.
     note_key: Vec<u8>,
@@ -31,6 +33,7 @@ impl Notes {
             keys: OutputKey::new(plan, tables),
             version: None,
             plain: (!has_plugin).then(|| PlainRow::new(plan)),
+            selects_key: plan.select.as_ref().map(|select| !select.key.is_empty()),
             headers: Headers::new(plan),
             note_key: Vec::new(),
             found: Vec::new(),
@@ -68,17 +71,33 @@ impl Notes {
     ) -> CallResult<bool> {
         self.read(call, combination)?;
         let earlier = found(&self.found)?;
-        let (was_match, stood) = earlier.map_or((false, None), |note| (note.is_match, note.output));
-        let note = Note { is_match, output: row.map(|row| row.output).or(stood.filter(|_| may_stand)) };
+        let was_match = earlier.is_some_and(|note| note.is_match);
+        let stood = earlier.map_or((None, None), |note| (note.output, note.mark));
+        let (output, mark) = match row {
+            Some(row) => (Some(row.output), self.mark(row)),
+            None if may_stand => stood,
+            None => (None, None),
+        };
+        let note = Note { is_match, output, mark };
         let expires = combination.expires();
         if earlier != Some(note) || expires.is_some() {
             note.encode(&mut self.scratch);
             call.map_put(name::NOTES, &self.note_key, &self.scratch, expiry::until(call, expires))?;
         }
-        if stood != note.output {
+        if stood != (output, mark) {
             self.retract_found(call, combination)?;
         }
+        if let Some(Mark::Key(key)) = row.and_then(|row| self.mark(row)) {
+            call.map_put(name::OWNERS, key, &self.note_key, expiry::until(call, expires))?;
+        }
         Ok(was_match)
+    }
+
+    fn mark<'r>(&self, row: Row<'r>) -> Option<Mark<'r>> {
+        match (self.selects_key?, row.payload) {
+            (false, Payload::Value(value)) => Some(Mark::Value(value)),
+            _ => row.key.map(Mark::Key),
+        }
     }
 
     fn read(&mut self, call: &mut Call<'_>, combination: &Combination<'_>) -> Result<Option<Note<'_>>> {
@@ -88,12 +107,19 @@ impl Notes {
     }
 
     fn retract_found(&mut self, call: &mut Call<'_>, combination: &Combination<'_>) -> CallResult {
-        let Some(output) = found(&self.found)?.and_then(|note| note.output) else { return Ok(()) };
+        let Some(Note { output: Some(output), mark, .. }) = found(&self.found)? else { return Ok(()) };
         self.keys.spell(call.key(), combination, &mut self.scratch);
-        let withdrawn =
+        let spelled =
             self.plain.as_mut().map(|plain| plain.spell(&Match { rows: &combination.rows(), ..Match::default() }));
+        let (key, withdrawn) = match mark {
+            // Another combination's row may have taken this one's place under the key.
+            Some(Mark::Key(key)) if call.map_get(name::OWNERS, key)? != Some(&self.note_key) => return Ok(()),
+            Some(Mark::Key(key)) => call.map_remove(name::OWNERS, key).map(|()| (key, None))?,
+            Some(Mark::Value(value)) => (&self.scratch[..], Some(value)),
+            None => (&self.scratch[..], spelled),
+        };
         let headers = self.headers.with(self.version, &[]);
-        call.emit(Row { output, key: Some(&self.scratch), payload: Payload::Retraction(withdrawn), headers })
+        call.emit(Row { output, key: Some(key), payload: Payload::Retraction(withdrawn), headers })
     }
 }
 

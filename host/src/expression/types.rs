@@ -1,0 +1,180 @@
+//! Column types, under Flink's names.
+
+use std::fmt;
+
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::Token;
+
+use super::{Checked, Decimal, Fault, syntax};
+
+const DEEPEST: usize = 16;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Type {
+    /// Of the literal `NULL`, which fits any other.
+    Null,
+    Boolean,
+    Integer {
+        bits: u8,
+    },
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
+    Float,
+    Double,
+    Text,
+    Date,
+    Time,
+    /// A zoned one is `TIMESTAMP_LTZ`, held in UTC.
+    Timestamp {
+        precision: u8,
+        zoned: bool,
+    },
+    Array(Box<Type>),
+    /// With text keys.
+    Map(Box<Type>),
+    Row(Vec<(String, Type)>),
+}
+
+impl Type {
+    /// Of record timestamps and window edges.
+    pub const MILLIS: Self = Self::Timestamp { precision: 3, zoned: false };
+
+    pub fn parse(parser: &mut Parser<'_>) -> Checked<Self> {
+        nested(parser, 0)
+    }
+
+    pub fn is_number(&self) -> bool {
+        matches!(self, Self::Integer { .. } | Self::Decimal { .. } | Self::Float | Self::Double)
+    }
+
+    /// The type that holds the values of both, if they can be compared.
+    pub fn common(&self, other: &Self) -> Option<Self> {
+        Some(match (self, other) {
+            (Self::Array(_) | Self::Map(_) | Self::Row(_), _) | (_, Self::Array(_) | Self::Map(_) | Self::Row(_)) => {
+                return None;
+            }
+            (Self::Null, only) | (only, Self::Null) => only.clone(),
+            (a, b) if a == b => a.clone(),
+            (Self::Integer { bits: a }, Self::Integer { bits: b }) => Self::Integer { bits: *a.max(b) },
+            (Self::Decimal { scale: a, .. }, Self::Decimal { scale: b, .. }) => widest_decimal(*a.max(b)),
+            (Self::Decimal { scale, .. }, Self::Integer { .. })
+            | (Self::Integer { .. }, Self::Decimal { scale, .. }) => widest_decimal(*scale),
+            (a, b) if a.is_number() && b.is_number() => Self::Double,
+            (Self::Timestamp { precision: a, zoned: x }, Self::Timestamp { precision: b, zoned: y }) => {
+                Self::Timestamp { precision: *a.max(b), zoned: *x || *y }
+            }
+            (Self::Date, time @ Self::Timestamp { .. }) | (time @ Self::Timestamp { .. }, Self::Date) => time.clone(),
+            _ => return None,
+        })
+    }
+}
+
+fn widest_decimal(scale: u8) -> Type {
+    Type::Decimal { precision: Decimal::MOST_DIGITS, scale }
+}
+
+fn nested(parser: &mut Parser<'_>, depth: usize) -> Checked<Type> {
+    let line = syntax::line(parser);
+    if depth > DEEPEST {
+        return Err(Fault::new(line, format!("a type may nest at most {DEEPEST} deep")));
+    }
+    let name = parser.parse_identifier()?.value.to_uppercase();
+    let ty = match name.as_str() {
+        "ARRAY" | "MAP" | "ROW" => composite(parser, &name, depth + 1)?,
+        _ => simple(parser, &name, line)?,
+    };
+    // Like Flink's JSON format, Mortise does not check these.
+    let _ = parser.parse_keywords(&[Keyword::NOT, Keyword::NULL]) || parser.parse_keyword(Keyword::NULL);
+    Ok(ty)
+}
+
+fn simple(parser: &mut Parser<'_>, name: &str, line: u64) -> Checked<Type> {
+    let (size, scale) = parser.parse_optional_precision_scale()?;
+    let within = |given: Option<u64>, default: u8, least: u8, most: u8| {
+        let number = given.map_or(Some(default), |given| u8::try_from(given).ok());
+        let fault = || Fault::new(line, format!("a precision or scale of {name} must be from {least} to {most}"));
+        number.filter(|number| (least..=most).contains(number)).ok_or_else(fault)
+    };
+    Ok(match name {
+        "BOOLEAN" => Type::Boolean,
+        "TINYINT" => Type::Integer { bits: 8 },
+        "SMALLINT" => Type::Integer { bits: 16 },
+        "INT" | "INTEGER" => Type::Integer { bits: 32 },
+        "BIGINT" => Type::Integer { bits: 64 },
+        "DECIMAL" | "DEC" | "NUMERIC" => {
+            let precision = within(size, 10, 1, Decimal::MOST_DIGITS)?;
+            Type::Decimal { precision, scale: within(scale, 0, 0, precision)? }
+        }
+        "FLOAT" => Type::Float,
+        "DOUBLE" => {
+            let _ = parser.parse_keyword(Keyword::PRECISION);
+            Type::Double
+        }
+        // JSON holds bytes as Base64 text, which passes through.
+        "STRING" | "VARCHAR" | "CHAR" | "BYTES" | "VARBINARY" | "BINARY" => Type::Text,
+        "DATE" => Type::Date,
+        "TIME" => Type::Time,
+        "TIMESTAMP" | "TIMESTAMP_LTZ" => {
+            let _ = parser.parse_keywords(&[Keyword::WITHOUT, Keyword::TIME, Keyword::ZONE]);
+            let local = parser.parse_keywords(&[Keyword::WITH, Keyword::LOCAL, Keyword::TIME, Keyword::ZONE]);
+            Type::Timestamp { precision: within(size, 6, 0, 9)?, zoned: local || name == "TIMESTAMP_LTZ" }
+        }
+        _ => return Err(Fault::unsupported(line, format!("the type {name}"))),
+    })
+}
+
+fn composite(parser: &mut Parser<'_>, name: &str, depth: usize) -> Checked<Type> {
+    let close = if name == "ROW" && parser.consume_token(&Token::LParen) {
+        Token::RParen
+    } else {
+        parser.expect_token(&Token::Lt)?;
+        Token::Gt
+    };
+    let member = |parser: &mut Parser<'_>| {
+        let member = (parser.parse_identifier()?.value, nested(parser, depth)?);
+        syntax::take_text(parser);
+        Ok(member)
+    };
+    let ty = match name {
+        "ARRAY" => Type::Array(nested(parser, depth)?.into()),
+        "ROW" => Type::Row(syntax::list(parser, member)?),
+        _ if nested(parser, depth)? == Type::Text && parser.consume_token(&Token::Comma) => {
+            Type::Map(nested(parser, depth)?.into())
+        }
+        _ => return Err(Fault::new(syntax::line(parser), "in JSON a map's keys are text; write MAP<STRING, …>")),
+    };
+    parser.expect_token(&close)?;
+    Ok(ty)
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Null => f.write_str("NULL"),
+            Self::Boolean => f.write_str("BOOLEAN"),
+            Self::Integer { bits: 8 } => f.write_str("TINYINT"),
+            Self::Integer { bits: 16 } => f.write_str("SMALLINT"),
+            Self::Integer { bits: 32 } => f.write_str("INT"),
+            Self::Integer { .. } => f.write_str("BIGINT"),
+            Self::Decimal { precision, scale } => write!(f, "DECIMAL({precision}, {scale})"),
+            Self::Float => f.write_str("FLOAT"),
+            Self::Double => f.write_str("DOUBLE"),
+            Self::Text => f.write_str("STRING"),
+            Self::Date => f.write_str("DATE"),
+            Self::Time => f.write_str("TIME"),
+            Self::Timestamp { precision, zoned } => {
+                write!(f, "TIMESTAMP{}({precision})", if *zoned { "_LTZ" } else { "" })
+            }
+            Self::Array(item) => write!(f, "ARRAY<{item}>"),
+            Self::Map(value) => write!(f, "MAP<STRING, {value}>"),
+            Self::Row(members) => {
+                let members: Vec<_> =
+                    members.iter().map(|(name, ty)| format!("{} {ty}", syntax::quote(name))).collect();
+                write!(f, "ROW<{}>", members.join(", "))
+            }
+        }
+    }
+}

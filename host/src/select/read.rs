@@ -1,0 +1,88 @@
+//! A record's JSON as typed columns, read as Flink's JSON format would.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
+
+use crate::expression::{EPOCH, Type, Value};
+use crate::format::{Field, Scanner};
+use crate::job::SelectInput;
+use crate::model::Limits;
+
+const DAY_MILLIS: i64 = 86_400_000;
+
+pub struct RowReader {
+    scanner: Scanner,
+    columns: Vec<(Field, Type)>,
+    values: Vec<Value>,
+    lenient: bool,
+}
+
+impl RowReader {
+    pub fn new(input: &SelectInput, limits: &Limits) -> Self {
+        let mut scanner = Scanner::new(limits.json_depth);
+        let columns = input.columns.iter().map(|(name, ty)| (scanner.want(&[name]), ty.clone())).collect();
+        Self { scanner, columns, values: Vec::new(), lenient: input.ignore_parse_errors }
+    }
+
+    /// A value for each column, or the cause for a dead letter.
+    pub fn read(&mut self, json: &[u8]) -> Result<&[Value], String> {
+        let row = self.scanner.scan(json)?;
+        self.values.clear();
+        for (field, ty) in &self.columns {
+            let json = row.get(field).map_or("null".into(), String::from_utf8_lossy);
+            self.values.push(typed(&json, ty, self.lenient).ok_or_else(|| {
+                format!("the field `{}` is not a valid {ty}: {}", field.name, json.chars().take(64).collect::<String>())
+            })?);
+        }
+        Ok(&self.values)
+    }
+}
+
+fn typed(json: &str, ty: &Type, lenient: bool) -> Option<Value> {
+    let members = || serde_json::from_str::<BTreeMap<String, &RawValue>>(json).ok();
+    let value = match ty {
+        _ if json == "null" => Some(Value::Null),
+        Type::Array(item) => serde_json::from_str::<Vec<&RawValue>>(json).ok().and_then(|items| {
+            items.iter().map(|json| typed(json.get(), item, lenient)).collect::<Option<_>>().map(Value::List)
+        }),
+        Type::Map(item) => members().and_then(|members| {
+            let entry = |(name, json): (String, &RawValue)| Some((name, typed(json.get(), item, lenient)?));
+            members.into_iter().map(entry).collect::<Option<_>>().map(Value::Map)
+        }),
+        Type::Row(declared) => members().and_then(|members| {
+            let member =
+                |(name, ty): &(String, Type)| typed(members.get(name).map_or("null", |json| json.get()), ty, lenient);
+            declared.iter().map(member).collect::<Option<_>>().map(Value::List)
+        }),
+        _ => scalar(json, ty),
+    };
+    value.or(lenient.then_some(Value::Null))
+}
+
+fn scalar(json: &str, ty: &Type) -> Option<Value> {
+    match (json.as_bytes().first()?, ty) {
+        (b'"', _) => Value::parse(&unquoted(json)?, ty),
+        (b'{' | b'[', Type::Text) => {
+            Some(Value::Text(serde_json::from_str::<serde_json::Value>(json).ok()?.to_string()))
+        }
+        (b'-' | b'0'..=b'9', Type::Integer { .. }) if json.contains(['.', 'e', 'E']) => {
+            Value::parse(&json.parse::<f64>().ok()?.trunc().to_string(), ty)
+        }
+        // Avro and Debezium write times as numbers.
+        (b'-' | b'0'..=b'9', Type::Timestamp { .. } | Type::Time) => Some(Value::after(EPOCH, json.parse().ok()?)),
+        (b'-' | b'0'..=b'9', Type::Date) => {
+            Some(Value::after(EPOCH, json.parse::<i64>().ok()?.checked_mul(DAY_MILLIS)?))
+        }
+        _ => Value::parse(json, ty),
+    }
+}
+
+fn unquoted(json: &str) -> Option<Cow<'_, str>> {
+    if json.contains('\\') {
+        serde_json::from_str(json).ok().map(Cow::Owned)
+    } else {
+        json.get(1..json.len() - 1).map(Cow::Borrowed)
+    }
+}

@@ -1,0 +1,131 @@
+//! `INSERT INTO`: the sink's columns, key and destination.
+
+use std::path::Path;
+
+use toml_edit::{Table as Toml, value};
+
+use super::connector::{self, CONNECTORS, Connector};
+use super::script::{Insert, fault_at};
+use super::table::{ColumnSource, Table};
+use crate::expression::{Checked, Expr, Fault, Op, Type, Value};
+use crate::model::MAIN;
+
+#[derive(Default)]
+pub struct Sink {
+    pub columns: Vec<(String, Expr)>,
+    pub key: Vec<String>,
+    /// The `[[output]]`, unless rows go where a job's usually do.
+    pub output: Option<Toml>,
+    pub iso_timestamps: bool,
+    pub plain_decimals: bool,
+}
+
+/// `retracts` says whether the query may withdraw rows.
+pub fn of(table: &Table, insert: &Insert, selected: Vec<Expr>, retracts: bool) -> Checked<Sink> {
+    let options = &table.options;
+    let connector = options.require("connector")?.choice(CONNECTORS)?;
+    connector::check(table, connector)?;
+    if retracts && matches!(connector, Connector::Kafka | Connector::Filesystem) {
+        let problem = "this join retracts rows, which a table that only appends cannot take";
+        return Err(fault_at(
+            &insert.table,
+            format!("{problem}; use 'upsert-kafka' with a PRIMARY KEY, or bound the join in time"),
+        ));
+    }
+    let key = key(table, connector)?;
+    Ok(Sink {
+        columns: columns(table, insert, selected)?,
+        output: output(table, connector)?,
+        iso_timestamps: options.choice("json.timestamp-format.standard", &[("SQL", false), ("ISO-8601", true)])?
+            == Some(true),
+        plain_decimals: options.flag("json.encode.decimal-as-plain-number")?,
+        key,
+    })
+}
+
+fn key(table: &Table, connector: Connector) -> Checked<Vec<String>> {
+    table.options.choice("key.format", &[("json", ())])?;
+    if connector == Connector::UpsertKafka {
+        return Ok(table.primary_key.clone());
+    }
+    let Some(listed) = table.options.get("key.fields") else { return Ok(Vec::new()) };
+    let known = |name: &str| match table.fields().find(|(_, field, _)| *field == name.trim()) {
+        Some((_, field, _)) => Ok(field.to_owned()),
+        None => Err(listed.fault(format!("names `{name}`, which is not a column"))),
+    };
+    listed.value.split(';').map(known).collect()
+}
+
+fn output(table: &Table, connector: Connector) -> Checked<Option<Toml>> {
+    let mut output = Toml::new();
+    output["name"] = value(MAIN);
+    match connector {
+        Connector::Print => return Ok(None),
+        Connector::Kafka | Connector::UpsertKafka => output["topic"] = value(connector::topic(&table.options)?),
+        Connector::Filesystem => {
+            let path = connector::path(table.options.require("path")?)?;
+            // To Flink a sink's path is a folder.
+            let is_file =
+                Path::new(path).extension().is_some_and(|extension| extension == "json" || extension == "jsonl");
+            output["file"] =
+                value(if is_file { path.to_owned() } else { format!("{}/{MAIN}.jsonl", path.trim_end_matches('/')) });
+        }
+    }
+    table.options.require("format")?.choice(&[("json", ())])?;
+    Ok(Some(output))
+}
+
+/// Values go to columns by position. A column that is not listed is null.
+fn columns(table: &Table, insert: &Insert, selected: Vec<Expr>) -> Checked<Vec<(String, Expr)>> {
+    if let Some(column) =
+        table.columns.iter().find(|column| matches!(column.source, ColumnSource::Metadata { is_virtual: false, .. }))
+    {
+        return Err(Fault::unsupported(column.name.span.start.line, "writing a METADATA column"));
+    }
+    let fields: Vec<_> = table.fields().map(|(_, name, _)| name).collect();
+    let targets = insert
+        .columns
+        .as_ref()
+        .map_or(fields.clone(), |listed| listed.iter().map(|name| name.value.as_str()).collect());
+    let refuse = |message: String| Err(fault_at(&insert.table, message));
+    if let Some((_, name)) =
+        targets.iter().enumerate().find(|(index, name)| !fields.contains(name) || targets[..*index].contains(name))
+    {
+        return refuse(format!("`{name}` must be a column of `{}`, listed once", table.name.value));
+    }
+    if targets.len() != selected.len() {
+        return refuse(format!(
+            "the query has {} columns, and `{}` takes {}",
+            selected.len(),
+            table.name.value,
+            targets.len()
+        ));
+    }
+    let mut columns = Vec::new();
+    for (_, name, ty) in table.fields() {
+        let value = match targets.iter().position(|target| *target == name).map(|position| &selected[position]) {
+            Some(value) if value.ty == Type::Null => value.clone(),
+            Some(value) if fits(&value.ty, ty) => value.clone().cast(ty.clone()),
+            Some(value) => {
+                return refuse(format!(
+                    "`{name}` is {ty}, and the query gives it {}; change one, or add a CAST",
+                    value.ty
+                ));
+            }
+            None => Expr::leaf(Op::Literal(Value::Null), Type::Null),
+        };
+        columns.push((name.to_owned(), value));
+    }
+    Ok(columns)
+}
+
+/// Whether Flink casts the one to the other unasked.
+fn fits(from: &Type, to: &Type) -> bool {
+    match (from, to) {
+        (Type::Integer { bits: from }, Type::Integer { bits: to }) => from <= to,
+        (Type::Double, Type::Float) => false,
+        (_, Type::Decimal { .. } | Type::Float | Type::Double) => from.is_number(),
+        (Type::Timestamp { .. }, Type::Timestamp { .. } | Type::Date) => true,
+        _ => from == to,
+    }
+}

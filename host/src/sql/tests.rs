@@ -1,0 +1,170 @@
+use std::path::Path;
+
+use super::compile;
+use crate::job::{Destination, Format, JoinKind, JoinType, OnEnd, Origin, Plan, Selector, Start, TimeSource};
+use crate::model::{Millis, Timestamp};
+
+/// Two lines, so that what follows starts on line 3.
+const TABLES: &str = "\
+    CREATE TABLE a (k INT, n DECIMAL(5, 2), s STRING, t TIMESTAMP(3), WATERMARK FOR t AS t) \
+        WITH ('connector' = 'filesystem', 'path' = 'a', 'format' = 'json');\n\
+    CREATE TABLE b (k INT, t TIMESTAMP(3), WATERMARK FOR t AS t) \
+        WITH ('connector' = 'filesystem', 'path' = 'b', 'format' = 'json');\n";
+const JOIN: &str = "FROM a JOIN b ON a.k = b.k";
+const KAFKA: &str =
+    "'connector' = 'kafka', 'topic' = 'c', 'properties.bootstrap.servers' = 'host:1', 'format' = 'json'";
+
+fn plan(script: &str) -> Plan {
+    compile(&format!("{TABLES}{script}"), Path::new("job.sql")).unwrap().plan().unwrap()
+}
+
+#[track_caller]
+fn refused(script: &str, line: u32, words: &str) -> String {
+    let error = compile(&format!("{TABLES}{script}"), Path::new("job.sql")).err().expect(script).to_string();
+    assert!(error.starts_with(&format!("job.sql:{line}: ")) && error.contains(words), "{error}\nfor {script}");
+    error
+}
+
+#[test]
+fn what_is_outside_the_subset_is_refused_by_line_and_name() {
+    for (script, construct) in [
+        (format!("SELECT a.k {JOIN}\nGROUP BY a.k"), "GROUP BY"),
+        (format!("SELECT a.k {JOIN}\nORDER BY a.k"), "ORDER BY"),
+        (format!("SELECT a.k {JOIN}\nLIMIT 3"), "LIMIT"),
+        (format!("SELECT a.k {JOIN}\nUNION ALL SELECT k FROM a"), "UNION ALL"),
+        (format!("\nSELECT DISTINCT a.k {JOIN}"), "DISTINCT"),
+        (format!("SELECT a.k,\nCOUNT(*) {JOIN}"), "the function COUNT"),
+        (format!("SELECT a.k,\nROW_NUMBER() OVER (ORDER BY a.t) {JOIN}"), "the function ROW_NUMBER"),
+        (format!("SELECT a.k,\na.n * 2 {JOIN}"), "the operator *"),
+        (format!("SELECT a.k,\na.n + 2 {JOIN}"), "the operator + on numbers"),
+        (format!("SELECT a.k,\nCASE WHEN a.n > 1 THEN 1 END {JOIN}"), "CASE"),
+        (format!("SELECT a.k,\nCAST(s AS VARCHAR(2)) {JOIN}"), "CAST from STRING to VARCHAR(2)"),
+        (format!("SELECT a.k {JOIN} WHERE a.n > 1\nAND UPPER(s) = 'X'"), "the function UPPER"),
+        (format!("SELECT a.k {JOIN} WHERE\na.k IN (SELECT k FROM b)"), "IN with a subquery"),
+        (format!("SELECT a.k {JOIN}\nJOIN a c ON c.k = a.k"), "more than two tables"),
+        (format!("SELECT j.s FROM (SELECT s, a.k {JOIN}) j\nJOIN b ON j.k = b.k"), "more than two tables"),
+        ("SELECT * FROM a\nJOIN b ON a.k < b.k".into(), "without an equality"),
+        ("SELECT * FROM a\nNATURAL JOIN b".into(), "NATURAL JOIN"),
+        ("SELECT * FROM a,\nLATERAL TABLE(f(s))".into(), "LATERAL TABLE"),
+        ("SELECT * FROM a\nMATCH_RECOGNIZE (PATTERN (x))".into(), "MATCH_RECOGNIZE"),
+        ("SELECT * FROM\nTABLE(SESSION(TABLE a, DESCRIPTOR(t), INTERVAL '1' HOUR))".into(), "function SESSION"),
+        ("SELECT x FROM a\nLEFT JOIN (SELECT k, 1 AS x FROM b) c ON a.k = c.k".into(), "below an outer join"),
+        ("\nSELECT k FROM a".into(), "a query without a join"),
+        ("\nCREATE FUNCTION f AS 'F'".into(), "CREATE FUNCTION"),
+        ("\nINSERT OVERWRITE a SELECT 1".into(), "INSERT OVERWRITE"),
+        ("CREATE TABLE c (\nm MULTISET<INT>)".into(), "the type MULTISET"),
+    ] {
+        let error = refused(&script, 4, construct);
+        assert!(error.contains("`merge` plugin"), "{error}");
+    }
+}
+
+#[test]
+fn a_mistake_names_its_line_and_the_fix() {
+    let hop = |table| format!("HOP(TABLE {table}, DESCRIPTOR(t), INTERVAL '1' SECOND, INTERVAL '2' SECOND)");
+    for (script, words) in [
+        (format!("SELECT\nk {JOIN}"), "write TABLE.k"),
+        (format!("SELECT\na.S {JOIN}"), "did you mean `s`?"),
+        (format!("SELECT\nc.s {JOIN}"), "no table is called `c`"),
+        (format!("SELECT s {JOIN} WHERE\ns = 1"), "STRING and INT cannot be compared"),
+        (format!("SELECT s {JOIN} WHERE\ns = \"x\""), "single quotes"),
+        (format!("SELECT s {JOIN} WHERE\na.t > 'noon'"), "'noon' is not a valid TIMESTAMP"),
+        (format!("SELECT s {JOIN} AND\na.t > b.t - INTERVAL '1' MONTH"), "cannot be in MONTH"),
+        (format!("SELECT s {JOIN};\nSELECT s {JOIN}"), "one job"),
+        (format!("SELECT\n/*+ STATE_TTL('a' = '1d') */ s {JOIN}"), "hints"),
+        (format!("SELECT s {JOIN} WHERE\ns = 'open"), "Unterminated"),
+        (format!("SELECT s {JOIN} WHERE\n(s = )"), "not SQL"),
+        (format!("SELECT s FROM {} x\nJOIN {} y ON x.k = y.k", hop("a"), hop("b")), "without its window columns"),
+        ("SELECT s FROM a\nJOIN b FOR SYSTEM_TIME AS OF a.t ON a.k = b.k".into(), "PRIMARY KEY and a WATERMARK"),
+        ("SELECT s FROM a\nJOIN b ON a.k = b.k AND b.t > a.t AND b.t < a.t".into(), "nothing would match"),
+        ("\nSET 'table.exec.state.tll' = '1h'".into(), "did you mean `table.exec.state.ttl`?"),
+        ("\nSET 'table.exec.state.ttl' = 'long'".into(), "not a duration"),
+        (
+            format!("CREATE TABLE c (s STRING) WITH ({KAFKA},\n'topik' = 'x'); INSERT INTO c SELECT s {JOIN}"),
+            "`topic`?",
+        ),
+        (format!("CREATE TABLE c (s INT) WITH ({KAFKA});\nINSERT INTO c SELECT s {JOIN}"), "`s` is INT"),
+        (format!("CREATE TABLE c (s STRING) WITH ({KAFKA});\nINSERT INTO c SELECT s, n {JOIN}"), "has 2 columns"),
+        (
+            format!("CREATE TABLE c (s STRING) WITH ({KAFKA});\nINSERT INTO c SELECT s FROM a LEFT JOIN b USING (k)"),
+            "upsert-kafka",
+        ),
+    ] {
+        refused(&script, 4, words);
+    }
+    refused("", 2, "no query");
+}
+
+#[test]
+fn no_size_of_expression_exhausts_the_stack() {
+    let filtered = |condition: String| format!("SELECT s {JOIN} WHERE {condition}");
+    for link in [" = TRUE", " IS NULL", " * 1", "::INT", "[1]"] {
+        refused(&filtered(format!("s{}", link.repeat(50_000))), 3, "at most");
+        for length in [45, 95, 190] {
+            refused(&filtered(format!("n{} = 'x'", link.repeat(length))), 3, "");
+        }
+    }
+    for opening in ["(", "NOT ", "CAST(", "COALESCE(", "INTERVAL "] {
+        refused(&filtered(opening.repeat(90) + "s"), 3, "");
+    }
+    refused(&format!("SELECT s FROM {}", "(".repeat(50_000)), 3, "nest at most");
+    let doubling = (0..30).map(|n| format!("CREATE VIEW v{} AS SELECT k, COALESCE(s, s) AS s FROM v{n};", n + 1));
+    refused(
+        &format!("CREATE VIEW v0 AS SELECT * FROM a;{} SELECT s FROM v30", doubling.collect::<String>()),
+        3,
+        "too large",
+    );
+    plan(&filtered(format!("a.k IN (0{})", ", 1".repeat(5000))));
+    plan(&filtered(format!("a.k = 0{}", " OR a.k = 1".repeat(90))));
+}
+
+#[test]
+fn the_conditions_decide_the_kind_of_join() {
+    let join = |from: &str| plan(&format!("SELECT s FROM a {from}")).join.map(|join| (join.kind, join.sides)).unwrap();
+    let interval = |lower, upper| JoinKind::Interval { lower: Some(Millis(lower)), upper: Some(Millis(upper)) };
+    let within = "a.t > b.t - INTERVAL '1 01' DAY TO HOUR AND b.t >= a.t + INTERVAL '-2' SECOND";
+    assert_eq!(join(&format!("LEFT JOIN b ON a.k = b.k AND {within}")), (interval(-2000, 89_999_999), JoinType::Left));
+    assert_eq!(
+        join(&format!("LEFT JOIN b ON a.k = b.k WHERE {within}")),
+        (interval(-2000, 89_999_999), JoinType::Inner)
+    );
+    assert_eq!(join("JOIN b ON a.k = b.k AND a.t = b.t"), (interval(0, 0), JoinType::Inner));
+    assert_eq!(
+        join("FULL JOIN b ON a.k = b.k AND a.t > b.t WHERE s IS NOT NULL"),
+        (JoinKind::Regular { ttl: None }, JoinType::Left)
+    );
+}
+
+#[test]
+fn flinks_kafka_options_carry_over() {
+    let plan = plan(&format!(
+        "SET table.exec.source.idle-timeout=30s; SET 'table.exec.state.ttl' = '36 hours';
+         CREATE TABLE c (`k.1` INT, at TIMESTAMP_LTZ(3) METADATA FROM 'timestamp', WATERMARK FOR at AS at) WITH ({KAFKA},
+           'properties.group.id' = 'my group', 'scan.startup.mode' = 'timestamp', 'scan.startup.timestamp-millis' = '7',
+           'properties.sasl.jaas.config' = 'x.PlainLoginModule required username=\"u\" password=\"p\";');
+         CREATE TABLE d (s STRING) WITH ({KAFKA}, 'topic' = 'd');
+         INSERT INTO d SELECT s FROM c JOIN a ON `k.1` = k"
+    ));
+    assert_eq!((plan.name.as_str(), plan.on_end), ("my-group", OnEnd::Flush));
+    let properties = [("bootstrap.servers", "host:1"), ("sasl.password", "p"), ("sasl.username", "u")];
+    assert_eq!(plan.kafka.unwrap(), properties.map(|(name, value)| (name.into(), value.into())).into());
+    assert_eq!(plan.outputs["main"], Destination::Topic("d".into()));
+    assert_eq!(plan.join.unwrap().kind, JoinKind::Regular { ttl: Some(Millis(36 * 3_600_000)) });
+    let input = &plan.inputs[0];
+    assert!(matches!(&input.origin, Origin::Topic(topic) if topic.start == Start::At(Timestamp(7))));
+    assert_eq!(
+        (&input.time, input.idle_after, input.format),
+        (&TimeSource::Reading, Some(Millis(30_000)), Format::Json)
+    );
+    assert_eq!(input.key, Selector::Fields(vec![vec!["k.1".into()]]));
+}
+
+#[test]
+fn a_join_on_processing_time_follows_the_clock() {
+    let plan = plan(&format!(
+        "CREATE TABLE c (k INT, t AS PROCTIME()) WITH ({KAFKA});
+         SELECT x.k FROM c x JOIN c y ON x.k = y.k AND y.t BETWEEN x.t AND x.t + INTERVAL '1' MINUTE"
+    ));
+    assert!(plan.advance_when_idle && plan.inputs.iter().all(|input| input.time == TimeSource::Reading));
+    assert_eq!(plan.join.unwrap().kind, JoinKind::Interval { lower: Some(Millis::ZERO), upper: Some(Millis(60_000)) });
+}
