@@ -9,13 +9,14 @@ use std::time::Duration;
 use anyhow::{Error, Result, anyhow};
 use parking_lot::Mutex;
 use rdkafka::client::Client;
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::DeliveryResult;
 use rdkafka::producer::{BaseProducer, Producer as _, ProducerContext};
 use rdkafka::{ClientContext, Message as _};
 
-use crate::model::Transient;
+use crate::model::{Timestamp, Transient};
 
 /// How long the brokers may make no progress before that counts as an outage.
 pub const PATIENCE: Duration = Duration::from_secs(8);
@@ -102,7 +103,7 @@ pub fn fix_for(code: Code) -> Option<&'static str> {
         TopicAuthorizationFailed | ClusterAuthorizationFailed => {
             "grant this user the ACLs that docs/kafka.md lists for that topic"
         }
-        GroupAuthorizationFailed => "grant this user the ACL Read on the group that has the job's name",
+        GroupAuthorizationFailed => "grant this user the ACLs that docs/kafka.md lists for the job's group",
         TransactionalIdAuthorizationFailed => {
             "grant this user the ACL Write on transactional ids that start with the job's name"
         }
@@ -121,6 +122,13 @@ pub fn fix_for(code: Code) -> Option<&'static str> {
 }
 
 impl ClientContext for Context {
+    /// Errors come to [`Self::error`] too. Lines of this level exist only if `[kafka]` sets `debug`.
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, line: &str) {
+        if matches!(level, RDKafkaLogLevel::Debug) {
+            eprintln!("{} librdkafka {facility}: {line}", Timestamp::now());
+        }
+    }
+
     fn error(&self, error: KafkaError, reason: &str) {
         let refused = match code_of(&error) {
             // A connection that breaks during the login has this code too, with a local cause.

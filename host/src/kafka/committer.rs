@@ -206,7 +206,9 @@ impl Committer for TopicCommitter {
         let changelog = self.changelog(generation);
         let tombstones_last = admin.check_compacted(writer.connection(), &changelog.topic())?;
         drop(admin);
-        queries::locate(writer.connection(), &changelog.topic());
+        for topic in [changelog.topic(), self.settings.control_topic()] {
+            queries::locate(writer.connection(), &topic);
+        }
         let ends = changelog.ends(writer.connection(), Isolation::Uncommitted)?;
         let replicas = changelog.restore_all(&control, &ends, tombstones_last, restoring)?;
         writer.track(replicas.len());

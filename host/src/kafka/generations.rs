@@ -33,6 +33,7 @@ impl Generations<'_> {
     ) -> Result<Generation> {
         let generation = self.create(control.generation.map_or(1, |old| old.number + 1), shards)?;
         let (changelog, topic) = (self.settings.changelog_topic(generation.number), self.settings.control_topic());
+        [&changelog, &topic].into_iter().for_each(|name| queries::locate(self.writer.connection(), name));
         // The control topic is shared by all generations, so its rows change in the last transaction.
         let mut last = Changes::default();
         control.rows.keys().for_each(|key| last.delete(key));
@@ -72,7 +73,6 @@ impl Generations<'_> {
             found.partitions
         );
         self.admin.check_compacted(connection, &name)?;
-        queries::locate(connection, &name);
         Ok(Generation::new(number, shards, found.id))
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context as _, Result, anyhow};
 use rdkafka::ClientConfig;
-use rdkafka::config::FromClientConfigAndContext;
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError;
 
 use super::client::{Consumer, Context, Isolation};
@@ -48,6 +48,9 @@ impl Settings {
         let mut config = ClientConfig::new();
         for (name, value) in common.iter().chain(defaults).copied().chain(given) {
             config.set(name, value);
+        }
+        if self.properties.contains_key("debug") {
+            config.set_log_level(RDKafkaLogLevel::Debug);
         }
         config.set("allow.auto.create.topics", "false");
         config

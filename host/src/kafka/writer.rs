@@ -11,6 +11,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, PurgeConfig};
 
 use super::client::{Closing, Connection, Context, PATIENCE, Producer, code_of, fix_for};
+use super::queries;
 use super::settings::Settings;
 
 /// The delivery tag of a record whose offset is of no interest.
@@ -42,7 +43,7 @@ impl Writer {
     pub fn transactional(settings: &Settings, id: &str) -> Result<Self> {
         let writer = Self { producer: Closing::new(settings.create(&settings.producer(Some(id)))?, abort) };
         // Without a connection the client would look for its coordinator only half a second later.
-        super::queries::locate(&writer.producer, &settings.control_topic());
+        queries::describe(&writer.producer, &settings.control_topic())?;
         writer.call(&format!("start transactions as {id}"), |producer| producer.init_transactions(PATIENCE))?;
         Ok(writer)
     }

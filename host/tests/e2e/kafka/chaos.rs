@@ -1,5 +1,6 @@
 //! Whatever is killed and whenever, a `read_committed` reader sees the undisturbed result.
 
+use std::collections::HashSet;
 use std::thread;
 use std::time::Duration;
 
@@ -140,4 +141,38 @@ fn without_the_transaction_the_check_finds_duplicates_but_no_loss() {
         assert_eq!((tally.lost, tally.wrong), (0, 0));
         (tally != EXACT).then_some(())
     });
+}
+
+/// Kills a job once it has committed some of the timers that came due together. Each must fire once,
+/// the rest with no new input. Gives nothing if the storm was over before the kill.
+fn kill_in_a_timer_storm(keys: usize, timers_each: usize) -> Option<()> {
+    let job = Job::counting(Broker::shared(), 1).with("commit-interval = \"10ms\"").with_inputs(BOUNDED);
+    let arm = |key| json!({"key": key, "ts": at(0), "do": "many-timers", "count": timers_each, "at": at(10)});
+    job.write("events", 0, (0..keys).map(arm));
+    job.run().succeeds();
+
+    job.write("events", 0, [json!({"key": "last", "ts": at(20), "do": "map-clear"})]);
+    let (gauge, main) = (job.broker.gauge("read_committed"), job.topic("main"));
+    let running = job.start();
+    eventually("a commit", || (0..200).find(|_| gauge.ends(&main).is_some_and(|ends| ends != [0])));
+    drop(running);
+    let committed = job.broker.records(&main).len();
+
+    job.run().succeeds();
+    job.broker.settled_ends(&main);
+    let fired = job.broker.records(&main);
+    let distinct: HashSet<_> = fired.iter().map(Message::payload).collect();
+    assert_eq!([fired.len(), distinct.len()], [keys * timers_each; 2]);
+    (committed < fired.len()).then_some(())
+}
+
+#[test]
+fn a_timer_storm_goes_on_after_a_kill() {
+    eventually("a commit during the storm", || kill_in_a_timer_storm(500, 100));
+}
+
+#[test]
+#[ignore = "slow: `make chaos` runs it"]
+fn a_storm_of_a_million_timers_goes_on_after_a_kill() {
+    eventually("a commit during the storm", || kill_in_a_timer_storm(10_000, 100));
 }

@@ -1,6 +1,5 @@
 //! Failures of time that users of other engines have reported.
 
-use std::collections::HashSet;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -167,28 +166,6 @@ fn state_expires_by_event_time_however_long_the_job_was_down() {
     job.write("events", 0, [remember("a", 30), remember("b", 90)]);
     job.run().succeeds();
     assert_eq!(show(&job.rows("main"), &["key", "found"]), ["a false", "a true", "b false", "b false"]);
-}
-
-#[test]
-fn a_timer_storm_goes_on_after_a_kill() {
-    const KEYS: usize = 1000;
-    const TIMERS_EACH: usize = 1000;
-    let job = Job::counting(Broker::shared(), 1).with_inputs(BOUNDED);
-    let arm = |key| json!({"key": key, "ts": at(0), "do": "many-timers", "count": TIMERS_EACH, "at": at(10)});
-    job.write("events", 0, (0..KEYS).map(arm));
-    job.run().succeeds();
-
-    job.write("events", 0, [json!({"key": "last", "ts": at(20), "do": "map-clear"})]);
-    let (gauge, main) = (job.broker.gauge("read_committed"), job.topic("main"));
-    let running = job.start();
-    let committed = eventually("a commit", || Some(gauge.ends(&main)?[0]).filter(|end| *end > 0));
-    drop(running);
-    assert!((committed as usize) < KEYS * TIMERS_EACH, "no commit was made during the storm");
-
-    job.run().succeeds();
-    let fired = job.rows("main");
-    let distinct: HashSet<_> = fired.iter().map(|row| (row["key"].as_str(), row["timer"].as_str())).collect();
-    assert_eq!([fired.len(), distinct.len()], [KEYS * TIMERS_EACH; 2]);
 }
 
 #[test]
