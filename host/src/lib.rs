@@ -26,5 +26,6 @@ pub mod sql;
 pub mod state;
 pub mod time;
 pub mod toolchain;
+pub mod trace;
 
 pub use cli::main;

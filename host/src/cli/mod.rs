@@ -2,6 +2,7 @@
 
 mod build;
 mod check;
+mod diff;
 mod doctor;
 mod endpoint;
 mod expose;
@@ -36,6 +37,7 @@ enum Command {
     Build(build::Build),
     Check(check::Check),
     Run(run::Run),
+    Diff(diff::Diff),
     #[command(flatten)]
     Remote(remote::Command),
     Sql(sql::Sql),
@@ -57,6 +59,7 @@ pub fn main() -> ExitCode {
         Command::Build(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Run(command) => command.run(),
+        Command::Diff(command) => command.run(),
         Command::Remote(command) => command.run(),
         Command::Sql(command) => command.run(),
         Command::State(command) => command.run(),

@@ -16,6 +16,7 @@ use crate::rocks::Rocks;
 use crate::runtime::{Budget, Observers, Pool};
 use crate::savepoint::Savepoint;
 use crate::server::LogBook;
+use crate::trace;
 
 /// Run a job until its inputs end or it is stopped.
 #[derive(clap::Args)]
@@ -50,6 +51,9 @@ pub struct RunOptions {
     /// At the end, write the job's status and its running time to this file, as JSON.
     #[arg(long, value_name = "FILE")]
     summary: Option<PathBuf>,
+    /// Print every call for this key: its record, the state read and written, timers and rows.
+    #[arg(long, value_name = "KEY")]
+    trace: Vec<String>,
     #[command(flatten)]
     exposure: Exposure,
 }
@@ -73,6 +77,13 @@ impl RunOptions {
         let workers = self.workers.map_or_else(local::cores, usize::from);
         let (share, compile) = (Pool::new(workers).share(1), local::compiler()?);
         let host = Host { share, workers, compile, gate: None, log: logs.beside(terminal.log()) };
+        let observers = Observers::default();
+        let follow = |key: &String| {
+            let show = terminal.printer();
+            observers
+                .attach(trace::observers(key.clone().into(), plan.input_names(), move |entry| show(&entry.to_string())))
+        };
+        let _traces: Vec<_> = self.trace.iter().map(follow).collect();
         let start = Start {
             routes: Routes::new(&plan, self.out),
             store,
@@ -81,7 +92,7 @@ impl RunOptions {
             by: local::user(),
             shelf: folder.shelf(&plan),
             from_savepoint,
-            observers: Observers::default(),
+            observers,
             paused: false,
             plan: plan.clone(),
         };

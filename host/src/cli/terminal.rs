@@ -89,6 +89,12 @@ impl Terminal {
         Log::to(move |line| bar.suspend(|| eprintln!("{}", render(&line))))
     }
 
+    /// Prints text that is not a log line, from any thread.
+    pub fn printer(&self) -> impl Fn(&str) + Send + Sync + use<> {
+        let bar = self.bar.clone();
+        move |text| bar.suspend(|| eprintln!("{}", printable(text)))
+    }
+
     pub fn show_progress(&self, progress: &str) {
         let (last, gap) = &mut *self.last_line.lock();
         let progress = printable(progress.lines().next().unwrap_or_default());

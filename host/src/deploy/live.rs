@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::probation::{self, Probation};
+use super::shadowing::Shadowing;
 use super::versions::Versions;
 use super::{Candidate, Compile, Deployment, History, Version, components};
 use crate::commit::Routes;
@@ -59,6 +60,7 @@ pub struct LiveJob {
     pub(super) workers: usize,
     /// Held for the whole of a change, so that changes take turns.
     pub(super) changing: Mutex<()>,
+    pub(super) shadowing: Mutex<Option<Shadowing>>,
     savepoints: Arc<Mutex<Vec<Taking>>>,
 }
 
@@ -96,7 +98,8 @@ impl LiveJob {
             peers: None,
         };
         let job = Job::start(spec, first_state, paused);
-        Ok(Self { job, shelf, versions, workers, changing: Mutex::default(), savepoints: Arc::default() })
+        let (changing, shadowing, savepoints) = Default::default();
+        Ok(Self { job, shelf, versions, workers, changing, shadowing, savepoints })
     }
 
     pub fn plan(&self) -> &Arc<Plan> {
@@ -203,6 +206,7 @@ impl LiveJob {
             history.save(&mut changes);
             Ok(Amendment { changes, program: Some(switch.program.clone()), retries: Vec::new() })
         }))?;
+        self.shadowing.lock().take();
         self.versions.log.info(format!("now running version {version}"));
         self.history()?
             .deployments

@@ -1,14 +1,17 @@
-//! A job together with the versions of its rule: swapping, probation, rollback and dead letters.
+//! A job together with the versions of its rule: swapping, shadows, probation, rollback and dead letters.
 
+mod compare;
 mod components;
 mod dead_letters;
 mod history;
 mod live;
 mod probation;
 mod rollback;
+mod shadowing;
 mod version;
 mod versions;
 
+pub use compare::{Comparison, Range, diff};
 pub use dead_letters::{DeadLetterView, Retried, list_dead_letters};
 pub use history::{Deployment, History};
 pub use live::{Deployed, Host, LiveJob, Start};

@@ -3,6 +3,7 @@
 mod batch;
 mod dead_letter;
 mod faults;
+mod json;
 mod limits;
 mod log;
 mod outputs;
@@ -15,6 +16,7 @@ pub mod wire;
 pub use batch::{Batch, Item};
 pub use dead_letter::{DeadLetter, Subject};
 pub use faults::{Fenced, Transient};
+pub use json::same_content;
 pub use limits::Limits;
 pub use log::{Level, Log, LogLine};
 pub use outputs::{DEAD_LETTER, LATE, MAIN, Outputs, Payload, Row};

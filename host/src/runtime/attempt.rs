@@ -124,7 +124,7 @@ fn open_intake(spec: &JobSpec) -> Result<(Vec<ShardId>, Box<dyn Intake>)> {
     if let Some(peers) = &spec.peers {
         return peers.open_intake();
     }
-    let options = SourceOptions { commit_group_offsets: !spec.routes.reach_a_topic(), only: None };
+    let options = SourceOptions { commit_group_offsets: !spec.routes.reach_a_topic(), ..SourceOptions::default() };
     let inputs = Inputs::open(&spec.plan, Reading::load(&*spec.store)?, options, &spec.store, &spec.log)?;
     Ok(((0..spec.plan.shards).map(ShardId).collect(), Box::new(inputs)))
 }

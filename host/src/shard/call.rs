@@ -7,6 +7,9 @@ use crate::job::OnError;
 use crate::model::{DeadLetter, Extras, Millis, Payload, Record, Row, Subject, TimeDomain, Timer, Timestamp};
 use crate::state::{Clocks, Direction, Expiry, KeyedState, Visit};
 
+/// Reading is not limited, so a watched call could otherwise fill the memory with what it read.
+pub const MOST_EFFECTS: usize = 200;
+
 /// How long an entry outlives the call that wrote it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ttl {
@@ -185,6 +188,11 @@ impl<'a> Call<'a> {
         self.emit(unchanged(output, record, &Extras::decode(record.extras)?))
     }
 
+    /// What this call has emitted so far.
+    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        self.pending.outputs.since(self.first_row)
+    }
+
     /// A number above every one that this key has had before, even if its state was deleted since.
     pub fn next_sequence(&mut self) -> u64 {
         self.pending.sequence += 1;
@@ -224,7 +232,7 @@ pub fn unchanged<'a>(output: &'a str, record: &Record<'a>, extras: &'a Extras) -
 
 #[inline]
 fn note(effects: &mut Option<Vec<Effect>>, effect: impl FnOnce() -> Effect) {
-    if let Some(effects) = effects {
+    if let Some(effects) = effects.as_mut().filter(|effects| effects.len() < MOST_EFFECTS) {
         effects.push(effect());
     }
 }

@@ -138,7 +138,7 @@ impl Caller<'_> {
 
     /// Calls the rule, unless there is a `refusal`, and gives the cause if the call failed.
     fn call(&mut self, trigger: Trigger<'_>, times: Times, refusal: Option<String>) -> Result<Option<String>> {
-        let observed = self.observers.iter().any(|observer| observer.wants(self.state.key()));
+        let observed = self.observers.iter().any(|observer| observer.wants_calls(self.state.key()));
         let mut call = Call::begin(self.state, self.pending, self.settings, times, observed);
         let outcome = match (refusal, trigger) {
             (Some(cause), _) => Err(CallError::Failed(cause)),
@@ -176,7 +176,7 @@ impl Caller<'_> {
             };
             self.observers
                 .iter_mut()
-                .filter(|observer| observer.wants(key))
+                .filter(|observer| observer.wants_calls(key))
                 .for_each(|observer| observer.call(&report));
         }
         policy.map(|()| failure)

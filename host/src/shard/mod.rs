@@ -9,7 +9,7 @@ mod observer;
 mod progress;
 mod rule;
 
-pub use call::{Call, Ttl, unchanged};
+pub use call::{Call, MOST_EFFECTS, Ttl, unchanged};
 pub use inbox::Inbox;
 pub use machine::{Checkpoint, Shard, Slice};
 pub use observer::{CallReport, Effect, Observer, Trigger};

@@ -1,5 +1,7 @@
 //! The seam through which traces, tests, diffs and shadows watch a shard.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 
 use crate::model::{Item, Record, Row, TimeDomain, Timer, Timestamp};
@@ -10,6 +12,11 @@ pub trait Observer: Send {
     /// Whether the other functions are to hear of this key.
     fn wants(&self, key: &[u8]) -> bool;
 
+    /// Whether [`Self::call`] is to hear of it too, for which each call's effects are written down.
+    fn wants_calls(&self, key: &[u8]) -> bool {
+        self.wants(key)
+    }
+
     /// The key is open and nothing has been done to it yet, so it can be exported as it was.
     fn before_touch(&mut self, _state: &mut KeyedState, _watermark: Timestamp) -> Result<()> {
         Ok(())
@@ -18,11 +25,11 @@ pub trait Observer: Send {
     /// An item has reached the shard. Its call may come later, if it is held.
     fn item(&mut self, _item: &Item<'_>, _watermark: Timestamp, _now: Timestamp) {}
 
-    fn call(&mut self, report: &CallReport<'_>);
+    fn call(&mut self, _report: &CallReport<'_>) {}
 
     /// Everything due by these times has been done, for every key. `steps` are the values that the
     /// watermark took on its way, as in [`crate::model::Batch`].
-    fn caught_up(&mut self, _steps: &[Timestamp], _watermark: Timestamp, _now: Timestamp) {}
+    fn caught_up(&mut self, _steps: &Arc<[Timestamp]>, _watermark: Timestamp, _now: Timestamp) {}
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +47,7 @@ pub struct CallReport<'a> {
     pub trigger: Trigger<'a>,
     pub watermark: Timestamp,
     pub now: Timestamp,
+    /// Only the first [`super::MOST_EFFECTS`].
     pub effects: &'a [Effect],
     pub rows: &'a [Row<'a>],
     pub failure: Option<&'a str>,

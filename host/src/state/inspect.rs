@@ -65,6 +65,16 @@ pub fn readable(bytes: &[u8]) -> Box<RawValue> {
     })
 }
 
+/// [`readable`] as one short text, for a person to look at.
+pub fn excerpt(bytes: &[u8]) -> String {
+    const LONGEST: usize = 2000;
+    let whole = readable(bytes);
+    match whole.get() {
+        text if text.len() <= LONGEST => text.to_owned(),
+        text => format!("{}… ({} bytes)", &text[..text.floor_char_boundary(LONGEST)], bytes.len()),
+    }
+}
+
 enum Named<'a> {
     Value(&'a str),
     Map { name: &'a str, generation: u64, key: &'a [u8] },

@@ -217,6 +217,11 @@ impl KeyedState {
         &self.open.key
     }
 
+    /// Whether the current key had any state or timer when it was opened.
+    pub fn existed(&self) -> bool {
+        self.open.found_version.is_some()
+    }
+
     pub fn state_version(&self) -> u32 {
         self.open.header.state_version
     }

@@ -17,7 +17,7 @@ use self::watcher::Watcher;
 use super::client::{Closing, Consumer, Isolation, Producer};
 use super::settings::Settings;
 use crate::job::{Input, Origin, Plan};
-use crate::model::{InputId, Log, Partition, PartitionId, Position, Source};
+use crate::model::{InputId, Log, Partition, PartitionId, Position, Source, Timestamp};
 
 /// How long a closing source waits for its last group offsets to be committed.
 const CLOSING_TIME: Duration = Duration::from_secs(2);
@@ -28,6 +28,8 @@ pub struct SourceOptions {
     pub commit_group_offsets: bool,
     /// The partitions to read, where other processes read the rest.
     pub only: Option<BTreeSet<PartitionId>>,
+    /// An input that stops does so at each partition's first record of this time or later.
+    pub stop_at: Option<Timestamp>,
 }
 
 /// A partition that is ready to be read, or why the job must stop.

@@ -25,6 +25,8 @@ const DESCRIBE_EVERY: Duration = Duration::from_secs(2);
 
 struct Watched {
     topic: InputTopic,
+    /// The offset of [`SourceOptions::stop_at`] in each partition.
+    cuts: Option<Vec<u64>>,
     partitions: Vec<Arc<Shared>>,
     /// One broker may be slow to learn of a topic, so only a second miss counts.
     missed: bool,
@@ -50,11 +52,14 @@ impl Watcher {
         log: Log,
     ) -> Result<Self> {
         // All questions come before any fetch, whose waiting would delay their answers.
-        let ask = |topic: &InputTopic| Ok((topic.starts(&consumer, positions)?, evidence(&consumer, topic)?));
+        let ask = |topic: &InputTopic| {
+            let cuts = options.stop_at.map(|time| topic.offsets(&consumer, Bound::At(time.0))).transpose()?;
+            Ok((topic.starts(&consumer, positions)?, evidence(&consumer, topic)?, cuts))
+        };
         let answers = topics.iter().map(ask).collect::<Result<Vec<_>>>()?;
         let mut watcher = Self { consumer, topics: Vec::new(), options, log, report };
-        for (topic, (starts, evidence)) in topics.into_iter().zip(answers) {
-            watcher.topics.push(Watched { topic, partitions: Vec::new(), missed: false });
+        for (topic, (starts, evidence, cuts)) in topics.into_iter().zip(answers) {
+            watcher.topics.push(Watched { topic, cuts, partitions: Vec::new(), missed: false });
             watcher.start_new_partitions(watcher.topics.len() - 1, &starts, &evidence)?;
         }
         Ok(watcher)
@@ -110,7 +115,7 @@ impl Watcher {
     }
 
     fn look_again(&mut self, index: usize) -> Result<()> {
-        let Watched { topic, partitions, missed } = &mut self.topics[index];
+        let Watched { topic, partitions, missed, .. } = &mut self.topics[index];
         let found = queries::describe(&self.consumer, topic.name())?;
         if std::mem::replace(missed, found.is_none()) && found.is_none() {
             bail!("the topic {} of the input `{}` has been deleted", topic.name(), topic.input);
@@ -129,7 +134,7 @@ impl Watcher {
 
     /// Both slices cover all of the topic's partitions.
     fn start_new_partitions(&mut self, index: usize, starts: &[u64], evidence: &[Evidence]) -> Result<()> {
-        let Watched { topic, partitions, .. } = &mut self.topics[index];
+        let Watched { topic, cuts, partitions, .. } = &mut self.topics[index];
         let mut starts: Vec<_> = (0..).zip(starts.iter().copied()).skip(partitions.len()).collect();
         let share = |evidence: &Evidence| Shared { evidence: Mutex::new(*evidence), committed: Mutex::default() };
         partitions.extend(evidence.iter().skip(partitions.len()).map(share).map(Arc::new));
@@ -138,7 +143,8 @@ impl Watcher {
         for feed in Feed::start(&self.consumer, topic.name(), &starts)? {
             let (id, index) = (id(feed.number()), feed.number() as usize);
             let (evidence, shared) = (evidence[index], partitions[index].clone());
-            let stop = topic.origin.stop_at_end.then_some(evidence.end);
+            let cut = cuts.as_ref().and_then(|cuts| cuts.get(index));
+            let stop = topic.origin.stop_at_end.then(|| cut.map_or(evidence.end, |cut| evidence.end.min(*cut)));
             self.report.send(Ok(Box::new(TopicPartition::new(id, topic.description.id, feed, stop, shared)))).ok();
         }
         Ok(())

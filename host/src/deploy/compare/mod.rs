@@ -1,0 +1,12 @@
+//! Two versions of a rule side by side on the same records: live as a shadow, or offline as a diff.
+
+mod diff;
+mod pair;
+mod report;
+mod shadow;
+mod tally;
+mod tap;
+
+pub use diff::{Range, diff};
+pub use report::Comparison;
+pub use shadow::Shadow;
