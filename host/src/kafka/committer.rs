@@ -105,6 +105,7 @@ impl TopicCommitter {
             admin.check_compacted(control.connection(), &blueprint.name)?;
         }
         let writer = self.ownership.take(&self.settings)?;
+        control.open()?;
         control.catch_up(Isolation::Uncommitted)?;
         self.ownership.confirm(control)?;
         Ok(writer)

@@ -84,7 +84,7 @@ impl Control {
     /// open transactions to end.
     pub fn catch_up(&mut self, end: Isolation) -> Result<()> {
         if self.feed.is_none() && queries::describe(&self.consumer, &self.topic)?.is_some() {
-            self.feed = Feed::start(&self.consumer, &self.topic, &[(0, 0)])?.pop();
+            self.open()?;
         }
         let Some(feed) = &mut self.feed else { return Ok(()) };
         let ends = queries::offsets(&self.consumer, &[(&self.topic, 0)], Bound::End(end))?;
@@ -98,6 +98,14 @@ impl Control {
             Ok(())
         };
         read_to(&self.consumer, &self.topic, feed, ends[0], &mut apply)
+    }
+
+    /// For a topic that is known to exist, though a broker may not have heard of it yet.
+    pub fn open(&mut self) -> Result<()> {
+        if self.feed.is_none() {
+            self.feed = Feed::start(&self.consumer, &self.topic, &[(0, 0)])?.pop();
+        }
+        Ok(())
     }
 
     /// Just past what has been read.

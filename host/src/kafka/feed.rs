@@ -4,7 +4,7 @@
 use std::ffi::{CStr, CString, c_void};
 use std::{ptr, slice};
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Error, Result, anyhow, bail};
 use rdkafka::bindings as native;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::RDKafkaErrorCode as Code;
@@ -23,6 +23,16 @@ pub struct OutOfRange {
     topic: String,
     partition: u32,
     offset: u64,
+}
+
+impl OutOfRange {
+    /// Adds the cause and the fix if the error is this one.
+    pub fn explain(error: Error, fix: &str) -> Error {
+        match error.downcast::<Self>() {
+            Ok(gone) => anyhow!("{gone}: it has expired unread, or the topic has lost records. {fix}"),
+            Err(other) => other,
+        }
+    }
 }
 
 pub struct Feed {

@@ -8,7 +8,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::client::{Connection, Consumer, Isolation, PATIENCE};
 use super::control::{Control, Generation};
-use super::feed::Feed;
+use super::feed::{Feed, OutOfRange};
 use super::queries::{self, Bound};
 use super::replica::Replica;
 use super::settings::Settings;
@@ -23,6 +23,7 @@ const BATCH_BYTES: usize = 4 << 20;
 const ROWS_PER_TURN: usize = 16_384;
 const MENTION_EVERY: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(1);
+const AFTER_LOSS: &str = "Start from a savepoint, or start afresh with `mortise reset`";
 
 type Apply<'a> = &'a mut dyn FnMut(&[u8], Option<&[u8]>) -> Result<()>;
 
@@ -198,7 +199,7 @@ pub fn read_to(consumer: &Consumer, topic: &str, feed: &mut Feed, end: u64, appl
 
 fn take_rows(feed: &mut Feed, apply: Apply<'_>) -> Result<()> {
     for _ in 0..ROWS_PER_TURN {
-        let Some(record) = feed.take()? else { break };
+        let Some(record) = feed.take().map_err(|error| OutOfRange::explain(error, AFTER_LOSS))? else { break };
         apply(record.key().ok_or(Damaged)?, record.value())?;
     }
     Ok(())

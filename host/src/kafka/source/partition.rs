@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use parking_lot::Mutex;
 
 use super::start::AFTER_LOSS;
@@ -75,10 +75,7 @@ impl Partition for TopicPartition {
         if self.feed.position() >= self.stop {
             return Ok(Poll::Ended);
         }
-        let explain = |error: anyhow::Error| match error.downcast::<OutOfRange>() {
-            Ok(gone) => anyhow!("{gone}: it has expired unread, or the topic has lost records. {AFTER_LOSS}"),
-            Err(other) => other,
-        };
+        let explain = |error| OutOfRange::explain(error, AFTER_LOSS);
         if let Some(record) = self.feed.take().map_err(explain)?.filter(|record| record.offset() < self.stop) {
             deliver(Message {
                 partition: self.id.number,

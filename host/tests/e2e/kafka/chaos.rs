@@ -22,8 +22,10 @@ enum Fault {
     KillInRecovery,
     Wipe,
     BrokerRestart,
-    /// The process is frozen, another takes over, and the first wakes up.
+    /// The process is frozen in a commit, another takes over, and the first wakes up.
     Zombie,
+    /// The process is frozen in a commit until the broker has aborted it.
+    Freeze,
 }
 
 struct Chaos<'a> {
@@ -52,6 +54,8 @@ impl Chaos<'_> {
             chaos.job.await_no_lag();
             running = chaos.strike(*fault, running, done * total / faults.len()..(done + 1) * total / faults.len());
         }
+        chaos.job.await_no_lag();
+        assert!(!running.has_exited(), "{}", running.stderr());
         drop(running);
         let Chaos { job, workload, folders, .. } = chaos;
         let job = job.with("on-end = \"flush\"").with_inputs(&workload::bounded());
@@ -72,7 +76,7 @@ impl Chaos<'_> {
         let running = thread::scope(|scope| {
             scope.spawn(|| self.workload.send(&self.job, &self.sender, share));
             match fault {
-                Fault::KillInCommit => {
+                Fault::KillInCommit | Fault::Zombie | Fault::Freeze => {
                     // Asks without pausing, since a commit takes only milliseconds.
                     eventually("outputs", || (0..200).find(|_| gauge.ends(&main).is_some_and(|ends| ends != before)));
                 }
@@ -93,6 +97,12 @@ impl Chaos<'_> {
                 Fault::BrokerRestart => {
                     self.job.broker.kill(0);
                     self.job.broker.revive(0);
+                    return running;
+                }
+                Fault::Freeze => {
+                    running.signal(Signal::STOP);
+                    self.job.broker.settled_ends(&main);
+                    running.signal(Signal::CONT);
                     return running;
                 }
                 Fault::Zombie => {
@@ -130,6 +140,14 @@ fn no_row_is_lost_or_duplicated() {
     use Fault::*;
     let faults = [(Kill, 1), (KillInCommit, 3), (KillInRecovery, 1), (Wipe, 1), (BrokerRestart, 1), (Zombie, 1)];
     assert_eq!(Chaos::run(workload::job(&Broker::cluster(1)), 24_000, &faults), EXACT);
+}
+
+/// The broker reports this just as it reports a rival.
+#[test]
+fn a_process_whose_transaction_timed_out_goes_on() {
+    let mut job = workload::job(Broker::shared());
+    job.kafka += "\"transaction.timeout.ms\" = 4000";
+    assert_eq!(Chaos::run(job, 9000, &[(Fault::Freeze, 3)]), EXACT);
 }
 
 /// At-least-once is the same commit with the outputs taken out of the transaction.

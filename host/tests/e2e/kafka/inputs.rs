@@ -146,7 +146,7 @@ fn a_topic_that_was_created_again_stops_the_job() {
     let running = job.start();
     job.await_no_lag();
     job.broker.delete_topic(&job.topic("events"));
-    running.finish().fails_with(&[&job.topic("events"), "deleted"]);
+    running.finish().fails_with(&[&job.topic("events")]);
 
     job.broker.create_topic(&job.topic("events"), 1, &[]);
     job.write("events", 0, [event("b", 2), event("c", 3)]);

@@ -58,6 +58,37 @@ fn a_folder_older_than_the_tombstones_is_rebuilt_if_it_is_behind() {
 }
 
 #[test]
+fn state_is_rebuilt_from_topics_that_have_been_compacted() {
+    let job = Job::orders(Broker::shared(), 1).with_inputs(BOUNDED);
+    let eager = [("segment.ms", "1"), ("min.cleanable.dirty.ratio", "0"), ("delete.retention.ms", "1")];
+    let settings = [&eager[..], &[("cleanup.policy", "compact"), ("max.message.bytes", "16777216")]].concat();
+    let changelog = job.topic("mortise-changelog-1");
+    job.broker.create_topic(&changelog, 2, &settings);
+    job.broker.create_topic(&job.topic("mortise-control"), 1, &settings);
+    let forgotten =
+        |prefix: &'static str, time| (0..8).map(move |number| order(&format!("{prefix}{number}"), at(time)));
+    let stages: [(Vec<_>, i64); 3] =
+        [(forgotten("gone", 0).collect(), 0), (vec![order("open", at(20))], 20), (forgotten("new", 21).collect(), 21)];
+    for (orders, time) in stages {
+        job.write("orders", 0, orders);
+        job.write("payments", 0, [payment(&format!("unknown{time}"), at(time))]);
+        job.run().succeeds();
+    }
+    eventually("compaction", || {
+        let is_gone = |key: &[u8]| key.windows(4).any(|part| part == b"gone");
+        let records = job.broker.records(&changelog);
+        (!records.iter().any(|record| record.key().is_some_and(is_gone) && record.payload().is_some())).then_some(())
+    });
+
+    job.wipe("state");
+    job.write("payments", 0, [payment("open", at(22))]);
+    let job = job.with("on-end = \"flush\"");
+    job.run().succeeds();
+    assert_eq!(ids(&job.rows("main")), ["open"]);
+    assert_eq!(ids(&job.rows("timeout")), ids(&forgotten("gone", 0).chain(forgotten("new", 21)).collect::<Vec<_>>()));
+}
+
+#[test]
 fn an_internal_topic_that_would_lose_state_is_refused() {
     let job = Job::counting(Broker::shared(), 1);
     job.broker.create_topic(&job.topic("mortise-changelog-1"), 2, &[]);
@@ -146,6 +177,31 @@ fn a_savepoint_changes_the_number_of_shards() {
     job.run().succeeds();
     assert_eq!(counts(&job.rows("main")), ["a 1", "a 2", "a 3", "a 4", "b 1", "b 2"]);
     assert_eq!(job.broker.settled_ends(&job.topic("mortise-changelog-1")).len(), 5);
+}
+
+#[test]
+fn a_rollback_with_state_begins_a_new_changelog_that_older_folders_follow() {
+    let mut job = job_with_state().with_inputs("");
+    let mut running = job.command("run job.toml --state elsewhere --watch");
+    running.says("is running");
+    let first_plugin = job.plugin.clone();
+    job.plugin = first_plugin.replace("config = {", "config = { tag = \"second\",");
+    job.save();
+    running.says("now running version");
+    job.write("events", 0, [event("a", 4)]);
+    job.await_rows("main", 4);
+
+    job.workspace.run("rollback job.toml --with-state --yes").succeeds();
+    job.await_rows("main", 5);
+    running.terminate().succeeds();
+    assert_eq!(internal_topics(&job), ["changelog-2", "control"]);
+
+    job.plugin = first_plugin;
+    job.write("events", 0, [event("a", 5)]);
+    let job = job.with_inputs(BOUNDED);
+    assert!(job.run().succeeds().stderr.contains("rebuilding"));
+    let wanted = ["a 1 null", "a 2 null", "a 3 null", "a 3 second", "a 4 null", "b 1 null"];
+    assert_eq!(show(&job.rows("main"), &["key", "count", "tag"]), wanted);
 }
 
 #[test]
