@@ -17,6 +17,7 @@ pub mod plugin;
 pub mod rocks;
 pub mod runtime;
 pub mod savepoint;
+pub mod scenario;
 pub mod select;
 pub mod server;
 pub mod shard;

@@ -16,6 +16,7 @@ mod savepoint;
 mod sql;
 mod state;
 mod terminal;
+mod test;
 mod watch;
 
 use std::process::ExitCode;
@@ -35,6 +36,7 @@ enum Command {
     New(new::New),
     Doctor(doctor::Doctor),
     Build(build::Build),
+    Test(test::Test),
     Check(check::Check),
     Run(run::Run),
     Diff(diff::Diff),
@@ -57,6 +59,7 @@ pub fn main() -> ExitCode {
         Command::New(command) => command.run(),
         Command::Doctor(command) => command.run(),
         Command::Build(command) => command.run(),
+        Command::Test(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Run(command) => command.run(),
         Command::Diff(command) => command.run(),

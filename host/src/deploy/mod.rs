@@ -16,4 +16,4 @@ pub use dead_letters::{DeadLetterView, Retried, list_dead_letters};
 pub use history::{Deployment, History};
 pub use live::{Deployed, Host, LiveJob, Start};
 pub use rollback::Rewind;
-pub use version::{Candidate, Compile, Version};
+pub use version::{Candidate, Compile, Version, rule_around};

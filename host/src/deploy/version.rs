@@ -76,7 +76,7 @@ impl Version {
 }
 
 /// The job's rule: its join around the guest, or else the guest itself.
-pub(super) fn rule_around(plan: &Plan, guest: Option<impl Rule + Merge + 'static>) -> Box<dyn Rule> {
+pub fn rule_around(plan: &Plan, guest: Option<impl Rule + Merge + 'static>) -> Box<dyn Rule> {
     match guest {
         Some(guest) if plan.join.is_none() => Box::new(guest),
         Some(guest) => join::rule(plan, Some(Box::new(guest))),

@@ -15,4 +15,5 @@ mod table;
 
 pub use committer::FileCommitter;
 pub use input::open;
+pub use output_line::push_line;
 pub use outputs::FileOutputs;

@@ -9,15 +9,19 @@ use super::names::suggest;
 use super::setting::Setting;
 use super::{Context, TenantAccess, Trust};
 
-pub(super) struct Document<'a> {
+const JOB: &str = "the job";
+
+pub struct Document<'a> {
     text: &'a str,
     pub context: &'a Context,
     root: DeTable<'a>,
+    /// What the whole file describes.
+    subject: &'static str,
 }
 
 impl<'a> Document<'a> {
     pub fn parse(text: &'a str, context: &'a Context) -> Result<Self> {
-        let mut document = Self { text, context, root: DeTable::new() };
+        let mut document = Self { text, context, root: DeTable::new(), subject: JOB };
         match DeTable::parse(text) {
             Ok(root) => document.root = root.into_inner(),
             Err(error) => {
@@ -28,8 +32,13 @@ impl<'a> Document<'a> {
         Ok(document)
     }
 
+    /// For a file that is not a job's.
+    pub fn about(self, subject: &'static str) -> Self {
+        Self { subject, ..self }
+    }
+
     pub fn root(&'a self) -> Section<'a> {
-        Section { document: self, table: &self.root, name: "the job", at: 0 }
+        Section { document: self, table: &self.root, name: self.subject, at: 0 }
     }
 
     /// An error about the line that holds the byte `at`.
@@ -48,7 +57,7 @@ impl<'a> Document<'a> {
 
 /// One table of options.
 #[derive(Clone, Copy)]
-pub(super) struct Section<'a> {
+pub struct Section<'a> {
     pub document: &'a Document<'a>,
     pub table: &'a DeTable<'a>,
     pub name: &'a str,
@@ -82,7 +91,8 @@ impl<'a> Section<'a> {
             return Ok(self);
         };
         // TOML puts an option into the table whose header it follows, which surprises many.
-        let fix = if super::root::OPTIONS.contains(&unknown.name) && !unknown.value.is_table() {
+        let is_the_jobs = self.document.subject == JOB && super::root::OPTIONS.contains(&unknown.name);
+        let fix = if is_the_jobs && !unknown.value.is_table() {
             "it is an option of the job, so move it above the first [table]".to_owned()
         } else {
             suggest(unknown.name, names)

@@ -27,9 +27,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 
 pub use connections::is_controlled_property;
+pub use document::{Document, Section};
 pub use names::{check_job_name, check_output_name, suggest};
 pub use outline::outline;
 pub use plan::*;
+pub use setting::Setting;
 pub use trust::{Ceilings, LookupConnection, TenantAccess, Trust};
 pub use units::{parse_duration, parse_size, parse_time};
 
@@ -53,7 +55,7 @@ pub fn load(path: &Path) -> Result<Plan> {
 /// Checks a job file's text. Inputs and the plugin are not opened.
 pub fn parse(text: &str, context: &Context) -> Result<Plan> {
     check_length(text.len(), &context.file)?;
-    let document = document::Document::parse(text.trim_start_matches('\u{feff}'), context)?;
+    let document = Document::parse(text.trim_start_matches('\u{feff}'), context)?;
     root::read(document.root())
 }
 

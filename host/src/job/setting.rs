@@ -13,7 +13,7 @@ use super::{FieldPath, units};
 use crate::model::{Millis, Timestamp};
 
 #[derive(Clone, Copy)]
-pub(super) struct Setting<'a> {
+pub struct Setting<'a> {
     pub document: &'a Document<'a>,
     pub name: &'a str,
     pub value: &'a DeValue<'a>,

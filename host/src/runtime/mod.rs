@@ -41,5 +41,5 @@ pub use peers::{Peers, Reassigned};
 pub use pool::{CpuMeter, Pool, Share, lower_own_priority};
 pub use program::{Amendment, Committed, Draft, Peek, Program, Programs};
 pub use reader::{Reader, ReaderCheckpoint, Supply};
-pub use router::Flow;
+pub use router::{Flow, Router};
 pub use status::{HotKey, InputStatus, NodeStatus, PartitionStatus, Phase, ShardLoad, Status, TimeStatus};

@@ -20,7 +20,7 @@ pub struct Flow {
     pub sample_key: Vec<u8>,
 }
 
-pub(super) struct Router {
+pub struct Router {
     plan: Arc<Plan>,
     settings: Settings,
     needs_directory: Vec<bool>,
@@ -35,11 +35,11 @@ pub(super) struct Router {
 
 /// The batches being filled.
 #[derive(Default)]
-pub(super) struct Round {
+pub struct Round {
     items: Vec<Vec<u8>>,
     pub steps: Vec<Timestamp>,
     pub bytes: usize,
-    pub hot_keys: HotKeys,
+    pub(super) hot_keys: HotKeys,
 }
 
 impl Round {

@@ -24,10 +24,6 @@ pub fn new_project(folder: &Path, language: Language, rule: &str) -> Result<()> 
     let name = project_name(&std::path::absolute(folder)?)?;
 
     embedded::extract(&format!("plugins/{rule}{}", language.template_suffix()), folder)?;
-    // A rule behaves alike in every language, so its scenarios are kept once.
-    if !folder.join("scenarios").exists() {
-        embedded::extract(&format!("plugins/{rule}/scenarios"), &folder.join("scenarios"))?;
-    }
     let project = Project::open(folder)?;
     let ignored = format!("{WORK_FOLDER}/\n*.wasm\n{}", generated_folders(language));
     write_file(&folder.join(".gitignore"), ignored.as_bytes())?;

@@ -59,7 +59,7 @@ pub fn diff(
     Ok(tally.report())
 }
 
-/// The job's input for one shard, since no key's rows depend on how many there are.
+/// The job's input, for a single shard.
 struct Feed {
     inputs: Inputs,
     /// The reader's own state.

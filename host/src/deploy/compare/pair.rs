@@ -8,8 +8,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::report::FailureExample;
 use super::tally::{Emitted, Work};
-use crate::deploy::Version;
-use crate::deploy::version::rule_around;
+use crate::deploy::{Version, rule_around};
 use crate::job::{OnError, Plan};
 use crate::model::{Batch, DEAD_LETTER, DeadLetter, Record, Row, ShardId, Timer, Timestamp};
 use crate::plugin::Instance;

@@ -1,0 +1,160 @@
+//! Reads a scenario file, and the job that it is about.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, ensure};
+use serde_json::value::RawValue;
+
+use super::outcome::Outcome;
+use super::values::{content, each, json, members};
+use crate::job::{self, Context, Document, Plan, Section, Setting, Trust};
+use crate::model::{Header, InputId, LookupResult, Millis, TimeDomain, Timer, Timestamp};
+use crate::state::inspect::readable;
+
+const MOST_STEPS: usize = 10_000;
+const ACTIONS: [&str; 7] = ["record", "records", "tombstone", "watermark", "clock", "wait", "end"];
+const DETAILS: [&str; 6] = ["input", "key", "at", "headers", "lookups", "lookup-errors"];
+pub(super) const EXPECTATIONS: [&str; 4] = ["out", "fails", "state", "timers"];
+
+pub struct Scenario {
+    pub(super) file: PathBuf,
+    pub(super) text: String,
+    /// The job as one shard, with the scenario's config.
+    pub plan: Arc<Plan>,
+    pub(super) full_rows: bool,
+    pub(super) steps: Vec<Step>,
+}
+
+pub(super) struct Step {
+    pub line: usize,
+    pub action: Action,
+    pub expected: Outcome,
+}
+
+pub(super) enum Action {
+    Send(Messages),
+    Watermark(Timestamp),
+    Clock(Timestamp),
+    Wait(Millis),
+}
+
+pub(super) struct Messages {
+    pub input: InputId,
+    /// None for a tombstone.
+    pub payloads: Vec<Option<String>>,
+    pub key: Option<String>,
+    pub at: Option<Timestamp>,
+    pub headers: Vec<Header>,
+    pub lookups: Vec<(u16, LookupResult)>,
+}
+
+impl Scenario {
+    /// Unless the file names another, its job is the job.toml beside its folder.
+    pub fn load(file: &Path) -> Result<Self> {
+        let (text, context) = (job::read_text(file)?, Context { file: file.to_owned(), trust: Trust::Operator });
+        let document = Document::parse(&text, &context)?.about("the scenario");
+        let root = document.root().allow(&["job", "config", "full-rows", "step"])?;
+        let mut plan = Plan { shards: 1, ..job::load(&job_file(root, file)?)? };
+        root.read("config", |config| amend_config(&mut plan, config))?;
+        let (mut steps, mut ended, mut counted) = (Vec::new(), false, (0, 1));
+        for section in root.list("step", MOST_STEPS)? {
+            if ended {
+                return Err(section.error("no step can follow `end`"));
+            }
+            counted = (section.at, counted.1 + text[counted.0..section.at].matches('\n').count());
+            let step = read_step(section, counted.1, &plan)?;
+            ended = matches!(step.action, Action::Watermark(Timestamp::MAX));
+            steps.push(step);
+        }
+        ensure!(!steps.is_empty(), root.error("the scenario has no steps; write [[step]] above each"));
+        let full_rows = root.flag("full-rows")?;
+        drop(document);
+        Ok(Self { file: file.to_owned(), text, plan: Arc::new(plan), full_rows, steps })
+    }
+}
+
+fn job_file(root: Section<'_>, file: &Path) -> Result<PathBuf> {
+    if let Some(named) = root.read("job", Setting::path)? {
+        return Ok(named);
+    }
+    // Not through `..`, which leads elsewhere if the folder is a link.
+    let usual = std::path::absolute(file)?.ancestors().nth(2).map(|project| project.join("job.toml"));
+    usual.filter(|usual| usual.exists()).with_context(|| {
+        format!("{} has no job.toml beside its folder; name its job, as in job = \"job.toml\"", file.display())
+    })
+}
+
+fn amend_config(plan: &mut Plan, config: Setting<'_>) -> Result<()> {
+    let plugin = plan.plugin.get_or_insert_with(|| job::PluginSpec { path: None, config: "{}".into() });
+    let mut all: BTreeMap<String, Box<RawValue>> = serde_json::from_str(&plugin.config)?;
+    all.extend(members::<_, Vec<_>>(config, |member| Ok(RawValue::from_string(json(member)?)?))?);
+    plugin.config = serde_json::to_string(&all)?;
+    Ok(())
+}
+
+fn read_step(step: Section<'_>, line: usize, plan: &Plan) -> Result<Step> {
+    let given = step.allow(&[&ACTIONS[..], &DETAILS, &EXPECTATIONS].concat())?.one_of(&ACTIONS)?;
+    let send = |payloads| read_messages(step, payloads, plan).map(Action::Send);
+    let action = match given.name {
+        "record" => send(vec![Some(content(given)?)])?,
+        "records" => send(each(given, |record| content(record).map(Some))?)?,
+        "watermark" => Action::Watermark(given.time()?),
+        "clock" => Action::Clock(given.time()?),
+        "wait" => Action::Wait(given.duration()?),
+        _ if !given.flag()? => return Err(given.error("can only be true")),
+        "tombstone" => send(vec![None])?,
+        _ => Action::Watermark(Timestamp::MAX),
+    };
+    if !matches!(action, Action::Send(_)) {
+        step.refuse(&DETAILS, "belongs to a step with a record")?;
+    }
+    Ok(Step { line, action, expected: read_expectations(step)? })
+}
+
+fn read_messages(step: Section<'_>, payloads: Vec<Option<String>>, plan: &Plan) -> Result<Messages> {
+    let inputs: Vec<_> = plan.inputs_by_id().map(|(id, input)| (input.name.as_str(), id)).collect();
+    let input = match inputs[..] {
+        [(_, only)] if step.get("input").is_none() => only,
+        _ => step.require("input", &format!("{:?}", inputs[0].0))?.choice(&inputs)?,
+    };
+    let mut lookups = Vec::new();
+    for table in ["lookups", "lookup-errors"].into_iter().filter_map(|name| step.get(name)) {
+        let own: Vec<_> = (0..).zip(&plan.lookups).filter(|(_, lookup)| lookup.input == input).collect();
+        let section = table.section()?.allow(&Vec::from_iter(own.iter().map(|(_, lookup)| lookup.name.as_str())))?;
+        for (id, result) in own.iter().filter_map(|(id, lookup)| Some((*id, section.get(&lookup.name)?))) {
+            let text = content(result)?;
+            lookups.push((id, if table.name == "lookups" { Ok(Some(as_json(&text).into())) } else { Err(text) }));
+        }
+    }
+    let headers = step.read("headers", |headers| members(headers, |value| Ok(Some(content(value)?.into_bytes()))))?;
+    let (key, at) = (step.read("key", content)?, step.read("at", Setting::time)?);
+    Ok(Messages { input, payloads, key, at, headers: headers.unwrap_or_default(), lookups })
+}
+
+fn as_json(text: &str) -> String {
+    readable(text.as_bytes()).get().to_owned()
+}
+
+fn read_expectations(step: Section<'_>) -> Result<Outcome> {
+    fn value(setting: Setting<'_>) -> Result<String> {
+        Ok(as_json(&content(setting)?))
+    }
+    Ok(Outcome {
+        out: step.read("out", |out| members(out, |rows| each(rows, value)))?.unwrap_or_default(),
+        fails: step.read("fails", |fails| each(fails, |cause| Ok(cause.text()?.to_owned())))?.unwrap_or_default(),
+        state: step.read("state", |state| members(state, |key| members(key, value)))?,
+        timers: step.read("timers", |timers| members(timers, |key| each(key, read_timer)))?,
+    })
+}
+
+fn read_timer(timer: Setting<'_>) -> Result<Timer> {
+    let timer = timer.section()?.allow(&["at", "name", "clock"])?;
+    let clocks = [("event-time", TimeDomain::EventTime), ("processing-time", TimeDomain::ProcessingTime)];
+    Ok(Timer {
+        domain: timer.read("clock", |clock| clock.choice(&clocks))?.unwrap_or(TimeDomain::EventTime),
+        at: timer.require("at", "1000")?.time()?,
+        name: timer.read("name", Setting::text)?.map(str::to_owned),
+    })
+}
