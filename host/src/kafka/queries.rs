@@ -93,7 +93,8 @@ pub fn offsets(connection: &dyn Connection, partitions: &[(&str, u32)], bound: B
                 let entry = &*native::rd_kafka_ListOffsetsResultInfo_topic_partition(*info);
                 let offset = match (entry.err.into(), bound) {
                     (Code::NoError, Bound::At(_)) if entry.offset == -1 => u64::MAX,
-                    (Code::NoError, _) => entry.offset.try_into().map_err(|_| Code::OffsetNotAvailable)?,
+                    // The partitions of a leader that did not answer have neither an error nor an offset.
+                    (Code::NoError, _) => entry.offset.try_into().map_err(|_| Code::OperationTimedOut)?,
                     (code, _) => return Err(code),
                 };
                 found.insert((CStr::from_ptr(entry.topic).to_bytes(), entry.partition as u32), offset);
