@@ -55,8 +55,8 @@ impl Decimal {
         parts(self).cmp(&parts(other))
     }
 
-    /// As Flink's JSON format spells it: with no trailing zeros, so that 100.00 is `1E+2` unless `plain`.
-    pub fn to_json(self, plain: bool) -> String {
+    /// As Flink's JSON format spells it: with no trailing zeros, so that 100.00 is `1E+2`.
+    pub fn to_json(self) -> String {
         let digits = self.unscaled.unsigned_abs().to_string();
         let significant = digits.trim_end_matches('0');
         let exponent = digits.len() as i32 - 1 - i32::from(self.scale);
@@ -64,8 +64,8 @@ impl Decimal {
         if significant.is_empty() {
             return "0".to_owned();
         }
-        if plain || (dropped <= self.scale.into() && exponent >= -6) {
-            let dropped = self.scale.min(dropped as u8);
+        if dropped <= self.scale.into() && exponent >= -6 {
+            let dropped = dropped as u8;
             return Self { unscaled: self.unscaled / power(dropped), scale: self.scale - dropped }.to_string();
         }
         let (first, rest) = significant.split_at(1);
@@ -134,17 +134,16 @@ mod tests {
 
     #[test]
     fn json_is_spelled_as_javas_big_decimal_does() {
-        for (text, usual, plain) in [
-            ("83.80", "83.8", "83.8"),
-            ("7", "7", "7"),
-            ("100", "1E+2", "100"),
-            ("-1250", "-1.25E+3", "-1250"),
-            ("0.000001", "0.000001", "0.000001"),
-            ("0.00000012", "1.2E-7", "0.00000012"),
-            ("0", "0", "0"),
+        for (text, json) in [
+            ("83.80", "83.8"),
+            ("7", "7"),
+            ("100", "1E+2"),
+            ("-1250", "-1.25E+3"),
+            ("0.000001", "0.000001"),
+            ("0.00000012", "1.2E-7"),
+            ("0", "0"),
         ] {
-            let number = read(text, 20, 10);
-            assert_eq!((number.to_json(false).as_str(), number.to_json(true).as_str()), (usual, plain));
+            assert_eq!(read(text, 20, 10).to_json(), json);
         }
     }
 }

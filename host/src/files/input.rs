@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::header::Search;
+use super::header::{Header, Search};
 use super::mistakes;
 use super::pipe::Pipe;
 use super::rows::{FRAMING_BYTES, Fault, Feed, Row, Rows};
@@ -27,6 +27,10 @@ pub fn open(id: InputId, input: &Input, limits: &Limits, position: Option<Positi
     let shape = match (input.format, &rows.feed) {
         (Format::Csv { .. }, Feed::Pipe(pipe)) if rows.bytes_read() > 0 && pipe.header.get().is_some() => {
             Shape::Table(Table::new(pipe.header.wait().clone()).into())
+        }
+        (Format::Csv { separator }, _) if !input.columns.is_empty() => {
+            let header = Header { separator: separator.unwrap_or(b','), names: input.columns.clone(), padded: false };
+            Shape::Table(Table::new(header).into())
         }
         (Format::Csv { separator }, _) => Shape::Headless(Search::new(input, separator)),
         _ => Shape::Lines,

@@ -1,5 +1,8 @@
 //! `[[input]]` and `[[table]]`.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
 use anyhow::Result;
 use jiff::tz::TimeZone;
 
@@ -11,7 +14,7 @@ use super::{
 use crate::model::Millis;
 
 pub(super) const TABLE_OPTIONS: &[&str] =
-    &["name", "topic", "file", "format", "separator", "schema-registry", "schemas", "key", "id", "version"];
+    &["name", "topic", "file", "format", "separator", "columns", "schema-registry", "schemas", "key", "id", "version"];
 /// What an input has beyond a table.
 pub(super) const STREAM_OPTIONS: &[&str] = &[
     "keep-keyless",
@@ -80,6 +83,7 @@ fn rows(section: Section<'_>, name: &str, topic_format: Format) -> Result<Input>
     }
     Ok(Input {
         name: name.to_owned(),
+        columns: section.read("columns", columns)?.unwrap_or_default(),
         avro: avro(section, format)?,
         id: section.read("id", selector)?,
         version: section.read("version", Setting::field)?,
@@ -138,7 +142,7 @@ fn format(section: Section<'_>, origin: &Origin, topic_format: Format) -> Result
         }
         _ => {}
     }
-    section.refuse(&["separator"], "applies only to CSV; remove it, or add format = \"csv\"")?;
+    section.refuse(&["separator", "columns"], "applies only to CSV; remove it, or add format = \"csv\"")?;
     Ok(format)
 }
 
@@ -147,6 +151,15 @@ fn separator(setting: Setting<'_>) -> Result<u8> {
         [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
         _ => Err(setting.error("must be one ASCII character, such as \";\" or \"\\t\"")),
     }
+}
+
+fn columns(setting: Setting<'_>) -> Result<Vec<String>> {
+    let names = setting.items().into_iter().map(Setting::text).collect::<Result<Vec<_>>>()?;
+    let distinct: BTreeSet<_> = names.iter().collect();
+    if names.is_empty() || distinct.len() < names.len() {
+        return Err(setting.error("must list each of the file's columns once"));
+    }
+    Ok(names.into_iter().map(str::to_owned).collect())
 }
 
 fn avro(section: Section<'_>, format: Format) -> Result<Option<AvroSchemas>> {
@@ -171,7 +184,7 @@ fn avro(section: Section<'_>, format: Format) -> Result<Option<AvroSchemas>> {
     }))
 }
 
-fn schema_files(setting: Setting<'_>) -> Result<std::collections::BTreeMap<u32, std::path::PathBuf>> {
+fn schema_files(setting: Setting<'_>) -> Result<BTreeMap<u32, PathBuf>> {
     const EXAMPLE: &str = "write schemas = { 1 = \"order.avsc\" }";
     let files = setting.for_operators("files of the host")?.section()?.settings();
     if files.is_empty() {

@@ -67,6 +67,7 @@ fn input(new: &Input, old: &Input) -> Option<&'static str> {
     };
     origin.or(differing!(new, old, Input {
         format: "`format` or `separator`", avro: "`schema-registry` or `schemas`", key: "`key`",
+        columns: "`columns`",
         keep_keyless: "`keep-keyless`", id: "`id`",
         version: "`version`", time: "`timestamp`", timestamp_unit: "`timestamp-unit`", timezone: "`timezone`",
         out_of_order: "`out-of-order`", idle_after: "`idle-after`", required: "`required`", max_future: "`max-future`";

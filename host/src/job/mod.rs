@@ -67,6 +67,10 @@ pub fn locate(path: &Path) -> Result<PathBuf> {
         return Ok(file);
     }
     ensure!(path.exists(), "{} does not exist; name a job file, or a folder with a job.toml", path.display());
+    ensure!(
+        path.extension().is_none_or(|extension| extension != "sql"),
+        "run a SQL script with `mortise sql`; its `--explain` prints a job file"
+    );
     Ok(path.to_owned())
 }
 

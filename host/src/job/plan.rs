@@ -98,6 +98,8 @@ pub struct Input {
     pub name: String,
     pub origin: Origin,
     pub format: Format,
+    /// The columns of a CSV file that has no header; otherwise empty.
+    pub columns: Vec<String>,
     /// Set if payloads are Avro in the Confluent wire format. They become JSON before `format` applies.
     pub avro: Option<AvroSchemas>,
     pub key: Selector,

@@ -45,7 +45,8 @@ impl Writer {
             (Value::Boolean(flag), _) => json(flag, out),
             (Value::Text(text), _) => json(text, out),
             (Value::Exact(number), Type::Integer { .. }) => json(number.unscaled, out),
-            (Value::Exact(number), _) => put(number.to_json(self.plain_decimals), out),
+            (Value::Exact(number), _) if self.plain_decimals => put(number, out),
+            (Value::Exact(number), _) => put(number.to_json(), out),
             (Value::Approximate(number), _) if number.is_nan() => json("NaN", out),
             (Value::Approximate(number), _) if number.is_infinite() => {
                 json(if *number > 0.0 { "Infinity" } else { "-Infinity" }, out)

@@ -1,6 +1,6 @@
 //! A source table's connector and format, as the options of an `[[input]]`.
 
-use toml_edit::{Table as Toml, value};
+use toml_edit::{Array, Table as Toml, value};
 
 use super::options::{Entry, Options};
 use super::script::fault_at;
@@ -23,8 +23,9 @@ pub const CONNECTORS: &[(&str, Connector)] = &[
     ("filesystem", Connector::Filesystem),
     ("print", Connector::Print),
 ];
-/// Flink's name, with the job file's and whether it needs a schema registry.
+/// Flink's name, with the job file's and whether it needs a schema registry. The first is for files only.
 const FORMATS: &[(&str, (&str, bool))] = &[
+    ("csv", ("csv", false)),
     ("json", ("json", false)),
     ("debezium-json", ("debezium", false)),
     ("canal-json", ("canal", false)),
@@ -36,6 +37,7 @@ const FORMAT_OPTIONS: &[&str] = &[
     "ignore-parse-errors",
     "encode.decimal-as-plain-number",
     "url",
+    "field-delimiter",
     "timestamp-format.standard",
     "schema-include",
     "fail-on-missing-field",
@@ -76,7 +78,7 @@ pub fn source(table: &Table, settings: &Settings) -> Checked<Source> {
     let connector = options.require("connector")?.choice(&CONNECTORS[..3])?;
     let named = options.require("format")?;
     let (mut format, is_avro) =
-        named.choice(&FORMATS[..if connector == Connector::Filesystem { 3 } else { FORMATS.len() }])?;
+        named.choice(if connector == Connector::Filesystem { &FORMATS[..4] } else { &FORMATS[1..] })?;
     check(table, connector)?;
     let mut input = Toml::new();
     let is_bounded = if connector == Connector::Filesystem {
@@ -89,12 +91,16 @@ pub fn source(table: &Table, settings: &Settings) -> Checked<Source> {
         format = named.choice(&[("json", "upsert"), ("avro-confluent", "upsert")])?;
     }
     input["format"] = value(format);
+    if format == "csv" {
+        input["columns"] = value(Array::from_iter(table.fields().map(|(_, name, _)| name)));
+        input.extend(options.get("csv.field-delimiter").map(|entry| ("separator", entry.value.replace("\\t", "\t"))));
+    }
     if is_avro {
         input["schema-registry"] = value(&options.require(&format_option(options, "url"))?.value);
     }
     options.choice(&format_option(options, "fail-on-missing-field"), &[("false", ())])?;
     let ignores_parse_errors = options.flag(&format_option(options, "ignore-parse-errors"))?;
-    Ok(Source { input, is_change_stream: !matches!(format, "json" | "avro"), is_bounded, ignores_parse_errors })
+    Ok(Source { input, is_change_stream: !matches!(format, "csv" | "json" | "avro"), is_bounded, ignores_parse_errors })
 }
 
 /// Refuses the options that neither a source nor a sink of this connector can honour.

@@ -5,28 +5,16 @@ use std::collections::BTreeSet;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table as Toml, value};
 
 use super::clock::{Clock, ClockSource};
-use super::connector::{self, Source};
-use super::relation::{self, Body, Joined, Relation, Scan};
-use super::script::{Script, fault_at};
-use super::sink::{self, Sink};
+use super::job::{Job, primary_key};
+use super::kafka;
+use super::script::Script;
 use super::spell::Speller;
-use super::table::Table;
-use super::{conditions, join, kafka};
-use crate::expression::{Checked, Expr, Fault, Part, Type};
-use crate::job::{self, FieldPath, JoinKind, JoinType, Window};
+use crate::expression::{Checked, Fault, Part};
+use crate::job::{FieldPath, JoinKind, Window};
 use crate::model::Millis;
 
 /// With processing time, how long after a quiet moment time goes on by the clock.
 const CLOCK_GRACE: Millis = Millis(1000);
-
-struct Job<'a> {
-    joined: Joined<'a>,
-    kind: JoinKind,
-    keys: [Vec<FieldPath>; 2],
-    names: [String; 2],
-    sources: [Source; 2],
-    sink: Sink,
-}
 
 pub fn write(script: &Script, script_name: &str, warnings: &mut Vec<Fault>) -> Checked<String> {
     let job = Job::new(script, warnings)?;
@@ -57,102 +45,7 @@ pub fn write(script: &Script, script_name: &str, warnings: &mut Vec<Fault>) -> C
     Ok(file.to_string())
 }
 
-impl<'a> Job<'a> {
-    fn new(script: &'a Script, warnings: &mut Vec<Fault>) -> Checked<Self> {
-        let Relation { columns, body: Body::Join(mut joined) } = relation::of(script)? else {
-            return Err(Fault::unsupported(0, "a query without a join"));
-        };
-        let [left, right] = joined.scans.each_ref().map(|scan| connector::source(scan.table, &script.settings));
-        let sources = [left?, right?];
-        let (kind, keys) = join::plan(&mut joined, script.settings.state_ttl, warnings)?;
-        let is_regular = matches!(kind, JoinKind::Regular { .. });
-        let takes_changes = |side| is_regular || (kind == JoinKind::Temporal && side == 1);
-        if let Some(side) = (0..2).find(|&side| sources[side].is_change_stream && !takes_changes(side)) {
-            let name = &joined.scans[side].table.name.value;
-            return Err(Fault::new(
-                joined.line,
-                format!(
-                    "`{name}` has updates and deletes, which this {} join cannot take; use a regular join",
-                    kind.name()
-                ),
-            ));
-        }
-        let retracts =
-            is_regular && (joined.sides != JoinType::Inner || sources.iter().any(|source| source.is_change_stream));
-        let columns =
-            columns.0.into_iter().map(|column| Ok((column.name, column.value?))).collect::<Checked<Vec<_>>>()?;
-        let sink = match &script.insert {
-            Some(insert) => sink::of(
-                script.table(&insert.table)?,
-                insert,
-                columns.into_iter().map(|(_, value)| value).collect(),
-                retracts,
-            )?,
-            None => Sink { columns, ..Sink::default() },
-        };
-        Ok(Self { names: input_names(&joined.scans), joined: *joined, kind, keys, sources, sink })
-    }
-
-    /// Whether one shard could retract a sink's key after another has written that key's new row.
-    fn races_across_shards(&self) -> bool {
-        let scans = &self.joined.scans;
-        let holds_key = |side: usize, fields: &[FieldPath]| self.keys[side].iter().all(|key| fields.contains(key));
-        let moves =
-            |side: usize| self.sources[side].is_change_stream && !holds_key(side, &primary_key(scans[side].table));
-        let sink_key = |side: usize| -> Vec<_> {
-            let columns = self.sink.columns.iter().filter(|(name, _)| self.sink.key.contains(name));
-            let own = columns.filter(|(_, value)| value.reads().all(|(input, _)| input == side));
-            own.filter_map(|(_, value)| conditions::field(value, &scans[side])).collect()
-        };
-        // A key column of a side that outer rows lack is null in them.
-        let is_always_there =
-            |side: usize| [JoinType::Inner, [JoinType::Left, JoinType::Right][side]].contains(&self.joined.sides);
-        matches!(self.kind, JoinKind::Regular { .. })
-            && !self.sink.key.is_empty()
-            && (0..2).any(moves)
-            && !(0..2).any(|side| is_always_there(side) && holds_key(side, &sink_key(side)))
-    }
-
-    /// What `[select]` reads of one input.
-    fn reads(&self, side: usize) -> impl Iterator<Item = Part> {
-        let Joined { scans, on, filters, .. } = &self.joined;
-        let all = self.sink.columns.iter().map(|(_, value)| value).chain(on).chain(filters).chain(&scans[side].filters);
-        all.flat_map(Expr::reads).filter(move |(input, _)| *input == side).map(|(_, part)| part)
-    }
-
-    /// Each input's clock, or none for the time of reading.
-    fn clocks(&self, time_zone_line: Option<u64>) -> Checked<[Option<&Clock>; 2]> {
-        let scans = &self.joined.scans;
-        if let Some(line) = time_zone_line.filter(|_| scans.iter().any(depends_on_zone)) {
-            return Err(Fault::new(
-                line,
-                "TIMESTAMP_LTZ and computed times are always in UTC; remove this setting, or set it to 'UTC'",
-            ));
-        }
-        let declared = scans.each_ref().map(|scan| scan.clock.as_ref());
-        if !matches!(self.kind, JoinKind::Regular { ttl: Some(_) }) {
-            return Ok(declared);
-        }
-        // Flink's TTL runs on the wall clock, and a job's on its inputs' time.
-        let is_event_time = |side: usize| declared[side].is_some_and(|clock| clock.source != ClockSource::Reading);
-        let needed =
-            (0..2).find(|&side| is_event_time(side) && self.reads(side).any(|part| !matches!(part, Part::Column(_))));
-        match needed {
-            None => Ok([None; 2]),
-            Some(side) if is_event_time(1 - side) => Ok(declared),
-            Some(side) => Err(fault_at(
-                &scans[1 - side].table.name,
-                "the state's TTL runs on event time here, so this table needs a WATERMARK too",
-            )),
-        }
-    }
-
-    /// Whether results wait for a processing time that no record may come to announce.
-    fn follows_clock(&self, clock: Option<&Clock>) -> bool {
-        !matches!(self.kind, JoinKind::Regular { .. })
-            && clock.is_some_and(|clock| clock.source == ClockSource::Reading)
-    }
-
+impl Job<'_> {
     fn input(&self, side: usize, clock: Option<&Clock>) -> Toml {
         let (source, table) = (&self.sources[side], self.joined.scans[side].table);
         let mut input = Toml::new();
@@ -228,25 +121,6 @@ impl<'a> Job<'a> {
             ("types", section(types.map(|(_, name, ty)| (name, value(ty.to_string()))))),
         ])
     }
-}
-
-fn primary_key(table: &Table) -> Vec<FieldPath> {
-    table.primary_key.iter().map(|name| vec![name.clone()]).collect()
-}
-
-fn depends_on_zone(scan: &Scan<'_>) -> bool {
-    let is_converted = |clock: &Clock| !matches!(clock.source, ClockSource::Field { unit: None, .. });
-    scan.clock.as_ref().is_some_and(is_converted)
-        || scan.table.fields().any(|(.., ty)| matches!(ty, Type::Timestamp { zoned: true, .. }))
-}
-
-/// The tables' names, unless they cannot both name an input.
-fn input_names(scans: &[Scan<'_>; 2]) -> [String; 2] {
-    let names = scans.each_ref().map(|scan| scan.table.name.value.clone());
-    if names[0] != names[1] && names.iter().all(|name| job::check_output_name(name).is_ok()) {
-        return names;
-    }
-    ["first", "second"].map(str::to_owned)
 }
 
 fn fields(paths: &[FieldPath]) -> Item {

@@ -6,6 +6,7 @@
 mod clock;
 mod conditions;
 mod connector;
+mod job;
 mod job_file;
 mod join;
 mod kafka;
@@ -26,7 +27,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow};
 
 use crate::expression::{Fault, syntax};
-use crate::job::{self, Context, Plan, Trust};
+use crate::job::{Context, Plan, Trust, parse};
 
 pub struct Compiled {
     /// Its paths are relative to the script's folder.
@@ -38,7 +39,7 @@ pub struct Compiled {
 
 impl Compiled {
     pub fn plan(&self) -> Result<Plan> {
-        job::parse(&self.job_file, &self.context)
+        parse(&self.job_file, &self.context)
     }
 }
 

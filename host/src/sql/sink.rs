@@ -21,7 +21,7 @@ pub struct Sink {
 }
 
 /// `retracts` says whether the query may withdraw rows.
-pub fn of(table: &Table, insert: &Insert, selected: Vec<Expr>, retracts: bool) -> Checked<Sink> {
+pub fn of(table: &Table, insert: &Insert, selected: Vec<(String, Expr)>, retracts: bool) -> Checked<Sink> {
     let options = &table.options;
     let connector = options.require("connector")?.choice(CONNECTORS)?;
     connector::check(table, connector)?;
@@ -76,7 +76,7 @@ fn output(table: &Table, connector: Connector) -> Checked<Option<Toml>> {
 }
 
 /// Values go to columns by position. A column that is not listed is null.
-fn columns(table: &Table, insert: &Insert, selected: Vec<Expr>) -> Checked<Vec<(String, Expr)>> {
+fn columns(table: &Table, insert: &Insert, selected: Vec<(String, Expr)>) -> Checked<Vec<(String, Expr)>> {
     if let Some(column) =
         table.columns.iter().find(|column| matches!(column.source, ColumnSource::Metadata { is_virtual: false, .. }))
     {
@@ -103,7 +103,7 @@ fn columns(table: &Table, insert: &Insert, selected: Vec<Expr>) -> Checked<Vec<(
     }
     let mut columns = Vec::new();
     for (_, name, ty) in table.fields() {
-        let value = match targets.iter().position(|target| *target == name).map(|position| &selected[position]) {
+        let value = match targets.iter().position(|target| *target == name).map(|position| &selected[position].1) {
             Some(value) if value.ty == Type::Null => value.clone(),
             Some(value) if fits(&value.ty, ty) => value.clone().cast(ty.clone()),
             Some(value) => {

@@ -34,7 +34,8 @@ impl Speller<'_> {
                 _ => unreachable!("only a row has members"),
             },
             Op::Shift(by) => {
-                let seconds = Decimal { unscaled: by.0.abs().into(), scale: 3 }.to_json(true);
+                let seconds = Decimal { unscaled: by.0.abs().into(), scale: 3 }.to_string();
+                let seconds = seconds.trim_end_matches(".000");
                 format!("{} {} INTERVAL '{seconds}' SECOND", operands(""), if by.0 < 0 { '-' } else { '+' })
             }
             Op::Cast => format!("CAST({} AS {})", list(&expr.args), expr.ty),

@@ -104,3 +104,24 @@ fn an_oversized_file_is_refused() {
     let error = parse_as(Trust::Operator, &"#".repeat(LARGEST_FILE_BYTES + 1)).unwrap_err();
     assert!(error.to_string().contains("limit of 1MiB"), "{error}");
 }
+
+#[test]
+fn a_select_must_declare_what_it_reads() {
+    let job = |select: &str| {
+        format!("{}[join]\nkind = 'regular'\n[select]\nfrom.a.types.n = 'INT'\n{select} #!", two_files())
+    };
+    for (select, words) in [
+        ("columns.x = 'a.m'", "`m` needs a type in [select.from.a.types]"),
+        ("columns.x = 'n'", "INPUT.column"),
+        ("columns.x = 'c.n'", "`c` is not an input"),
+        ("columns.x = 'a.n + 1'", "`merge` plugin"),
+        ("columns.x = 'WINDOW_END(a)'", "needs a window join"),
+        ("from.b.types.m = 'DECIMAL(39, 0)'", "from 1 to 38"),
+        ("columns.x = 'a.n'\nwhere = 'a.n'", "must be true or false"),
+        ("columns.x = 'a.n'\nfrom.b.where = 'a.n > 1'", "only this input"),
+        ("columns.total = 'a.n'\nkey = ['totl']", "did you mean `total`?"),
+    ] {
+        refused(job(select), words);
+    }
+    refused(format!("{FILE_INPUT}[select] #!"), "add a [join]");
+}

@@ -7,8 +7,8 @@ use crate::support::{Workspace, checkout};
 
 fn with_samples() -> Workspace {
     let workspace = Workspace::new();
-    for file in ["orders", "payments", "rates", "shoppers", "kinds"].map(|name| format!("{name}.jsonl")) {
-        workspace.write(&file, fixture(&file));
+    for file in ["orders.jsonl", "payments.jsonl", "rates.jsonl", "shoppers.jsonl", "kinds.jsonl", "refunds.csv"] {
+        workspace.write(file, fixture(file));
     }
     workspace
 }

@@ -19,7 +19,11 @@ fn script(query: &str) -> String {
 }
 
 fn sorted(rows: impl IntoIterator<Item = Value>) -> Vec<String> {
-    let mut rows: Vec<_> = rows.into_iter().map(|row| row.to_string()).collect();
+    let spell = |mut row: Value| {
+        row.sort_all_objects();
+        row.to_string()
+    };
+    let mut rows: Vec<_> = rows.into_iter().map(spell).collect();
     rows.sort();
     rows
 }

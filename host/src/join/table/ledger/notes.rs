@@ -84,7 +84,8 @@ impl Notes {
             note.encode(&mut self.scratch);
             call.map_put(name::NOTES, &self.note_key, &self.scratch, expiry::until(call, expires))?;
         }
-        if stood != (output, mark) {
+        // A row with no key overwrites nothing, not even an equal row.
+        if stood != (output, mark) || (row.is_some() && matches!(mark, Some(Mark::Value(_)))) {
             self.retract_found(call, combination)?;
         }
         if let Some(Mark::Key(key)) = row.and_then(|row| self.mark(row)) {
