@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use super::layout::{self, Lease, Listing, name};
 use super::recency::Recency;
-use crate::job::{Input, JoinKind, Plan, Selector};
+use crate::job::{Format, Input, JoinKind, Plan, Selector};
 use crate::model::{Millis, Record, TimeDomain, Timestamp};
 use crate::state::{Clocks, KeyedState};
 
@@ -75,9 +75,11 @@ impl RowDirectory {
 
 fn lists_rows(plan: &Plan, input: &Input) -> bool {
     let id_holds_key = match (&input.id, &input.key) {
-        (None, _) | (Some(Selector::MessageKey), Selector::MessageKey) => true,
+        (None, _) => true,
+        // A tombstone names its whole id, and none of that id's fields.
+        (Some(id), key) if input.format == Format::Upsert => id == key,
         (Some(Selector::Fields(id)), Selector::Fields(key)) => key.iter().all(|field| id.contains(field)),
-        _ => false,
+        (Some(id), key) => id == key,
     };
     let heeds_deletes = match plan.join.as_ref().map(|join| join.kind) {
         Some(JoinKind::Interval { .. } | JoinKind::Window { .. }) => false,

@@ -9,6 +9,8 @@ mod page;
 mod recency;
 mod shaper;
 mod table;
+#[cfg(test)]
+mod tests;
 mod timed;
 
 pub use directory::RowDirectory;

@@ -58,7 +58,8 @@ impl Ledger {
         let replaced = |before| step.after.as_ref().is_some_and(|after| self.notes.keys.is_shared(before, after));
         if let Some(before) = step.before.as_ref().filter(|before| !replaced(before)) {
             budget.spend(before.iter().flatten().map(|part| part.row.value.len()).sum());
-            let outer_row_is_next = step.after.is_none() && tallies[0].0 != 0;
+            // If a plugin accepts `after` instead, that withdraws whatever stands in the outer row's place.
+            let outer_row_is_next = tallies[0].0 != 0 && (step.after.is_none() || self.shaper.has_plugin());
             self.end_match(call, before, outer_row_is_next, tallies)?;
         }
         match &step.after {

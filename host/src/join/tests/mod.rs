@@ -1,0 +1,9 @@
+//! The joins on a real shard, against nested loops and chosen cases.
+
+mod directory;
+mod examples;
+mod hot_key;
+mod rig;
+mod script;
+mod table_model;
+mod timed_models;
