@@ -163,9 +163,14 @@ impl Reader {
             (&mut self.lanes[index], &mut self.valve.clocks[index]);
         let (input, mut outcome) = (clock.id.input, Ok(()));
         let mut deliver = |message: Message<'_>| {
-            let (own, mut seen) = (clock.watermark(), false);
+            let (own, mut seen, mut keyless) = (clock.watermark(), false, false);
             let decoded = decoder.decode(&message, now, &mut |decoded| {
                 seen = true;
+                // Without the row directory, rows that have no key would all meet under the empty one.
+                if !decoded.keyed && !self.router.needs_directory[input.index()] {
+                    keyless |= decoded.record.value.is_some();
+                    return;
+                }
                 if outcome.is_ok() {
                     outcome = self.router.route(&decoded, watermark, own);
                 }
@@ -175,6 +180,8 @@ impl Reader {
                     clock.largest = clock.largest.max(decoded.record.at);
                 }
             });
+            let decoded =
+                if keyless { Err("no key: the row's key is null or missing".to_owned().into()) } else { decoded };
             self.messages += u64::from(seen || decoded.is_err());
             match decoded {
                 Ok(()) => {}

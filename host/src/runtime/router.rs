@@ -23,7 +23,7 @@ pub struct Flow {
 pub struct Router {
     plan: Arc<Plan>,
     settings: Settings,
-    needs_directory: Vec<bool>,
+    pub needs_directory: Vec<bool>,
     pub directory: KeyedState,
     pub round: Round,
     pub late: Outputs,

@@ -129,7 +129,7 @@ impl Rig {
                 committed = position;
             }
             match rng.u8(..8) {
-                _ if done => return drop(self.feed(&[], i64::MAX)),
+                _ if done => break,
                 0 => {
                     self.crash();
                     (given, in_flight) = (committed, None);
@@ -139,6 +139,7 @@ impl Rig {
                 _ => {}
             }
         }
+        self.feed(&[], i64::MAX);
     }
 
     fn stored_rows_of_keys(&self) -> usize {

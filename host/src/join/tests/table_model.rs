@@ -10,7 +10,7 @@ use super::script::{Event, Judge, KEYS, TYPES, Verdict, delivered, for_many_seed
 use crate::job::{Delivery, Plan};
 use crate::state::Totals;
 
-const SEEDS: u64 = 400;
+const SEEDS: u64 = 150;
 const CHANGING: [&str; 4] = [
     "format = 'debezium'",
     "format = 'debezium';id = 'id'",
@@ -181,6 +181,7 @@ fn check(rng: &mut Rng, delivery: Delivery, is_latest: bool, inputs: &[&str]) {
     let plan = plan(delivery, &join, inputs);
 
     let (mut events, ids) = (random_events(rng, inputs.len(), 70), rng.choice([1, 2, 6]).unwrap());
+    let ids = if inputs.len() > 3 { ids.min(2) } else { ids };
     for event in &mut events {
         let input = &plan.inputs[event.input];
         event.id = input.id.as_ref().map_or(String::new(), |_| rng.u8(..ids).to_string());

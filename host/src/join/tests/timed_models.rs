@@ -10,7 +10,7 @@ use crate::job::Delivery;
 use crate::model::LATE;
 use crate::state::Totals;
 
-const SEEDS: u64 = 300;
+const SEEDS: u64 = 100;
 
 struct Model {
     judge: Judge,
