@@ -10,7 +10,7 @@ use super::script::{Event, Judge, KEYS, TYPES, Verdict, delivered, for_many_seed
 use crate::job::{Delivery, Plan};
 use crate::state::Totals;
 
-const SEEDS: u64 = 150;
+const SEEDS: u64 = 250;
 const CHANGING: [&str; 4] = [
     "format = 'debezium'",
     "format = 'debezium';id = 'id'",
@@ -127,7 +127,9 @@ impl<'a> Model<'a> {
                 tell(old, key, Value::Null);
             }
         }
-        for (key, new) in entries.iter().filter(|(key, new)| new.standing != standing(&self.entries, key)) {
+        for (key, new) in
+            entries.iter().filter(|(key, new)| self.entries.get(*key).is_none_or(|old| old.rows != new.rows))
+        {
             if let (Verdict::To(_), Some((output, row))) = (new.verdict, &new.standing) {
                 tell(output, key, row.clone());
             }
