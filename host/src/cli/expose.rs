@@ -69,7 +69,7 @@ impl Reserved {
     fn try_serve(self, live: &Arc<LiveJob>, logs: LogBook, paths: &Paths<'_>) -> Result<Exposed> {
         let (socket, log, name) = (self.socket?, &live.job.spec.log, live.plan().name.clone());
         let url = format!("http://{}", reachable(socket.local_addr()?));
-        let job = Hosted::new(name.clone(), None, logs, Ok(live.clone()));
+        let job = Hosted::new(name.clone(), None, logs, Some(live.clone()));
         let site = Solo::new(job, paths.job_file.to_owned(), &self.token, local::user());
         let _listener = Listener::serve(socket, None, Arc::new(site))?;
         if self.announced {

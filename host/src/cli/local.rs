@@ -43,7 +43,10 @@ pub fn token(file: Option<&Path>) -> Result<Option<String>> {
 }
 
 pub fn engine() -> Result<Engine> {
-    Engine::new(toolchain::cache_folder().join("compiled"))
+    Engine::new(toolchain::cache_folder().join("compiled")).or_else(|error| {
+        eprintln!("warning: plugins are compiled anew at every start: {error:#}");
+        Engine::uncached()
+    })
 }
 
 pub fn compiler() -> Result<Compile> {

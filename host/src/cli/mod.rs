@@ -13,6 +13,7 @@ mod remote;
 mod reset;
 mod run;
 mod savepoint;
+mod serve;
 mod sql;
 mod state;
 mod terminal;
@@ -40,6 +41,9 @@ enum Command {
     Check(check::Check),
     Run(run::Run),
     Diff(diff::Diff),
+    Serve(serve::Serve),
+    #[command(name = crate::server::fleet::COMPILE_COMMAND, hide = true)]
+    CompileUpload(serve::CompileUpload),
     #[command(flatten)]
     Remote(remote::Command),
     Sql(sql::Sql),
@@ -63,6 +67,8 @@ pub fn main() -> ExitCode {
         Command::Check(command) => command.run(),
         Command::Run(command) => command.run(),
         Command::Diff(command) => command.run(),
+        Command::Serve(command) => command.run(),
+        Command::CompileUpload(command) => command.run(),
         Command::Remote(command) => command.run(),
         Command::Sql(command) => command.run(),
         Command::State(command) => command.run(),

@@ -128,6 +128,11 @@ impl LiveJob {
         components::load(self.store(), &self.settled_history()?.1)
     }
 
+    /// As [`Self::running`], but from the store as it stands, so that it never waits for the job.
+    pub fn last_committed(&self) -> Result<Option<Candidate>> {
+        self.history()?.current().map(|current| components::load(self.store(), current)).transpose()
+    }
+
     /// Compiles and opens a candidate, and checks it against the job's state. Nothing changes.
     /// Gives what whoever deploys it should know first.
     pub fn check(&self, candidate: &Candidate) -> Result<(Arc<Version>, Vec<String>)> {
@@ -156,6 +161,12 @@ impl LiveJob {
     /// file, if it was the source, which is refused if more than the rule has changed.
     pub fn deploy(&self, candidate: Candidate, by: &str, from_job_file: Option<&Plan>) -> Result<Deployed> {
         from_job_file.map(|plan| plan.live_change_from(self.plan())).transpose()?;
+        self.deploy_as(candidate, by, from_job_file.unwrap_or(self.plan()).probation, from_job_file.is_some())
+    }
+
+    /// As [`Self::deploy`], with a probation of this `span`. A version that is not `from_job_file`
+    /// outlasts a restart with the job file as it was.
+    pub fn deploy_as(&self, candidate: Candidate, by: &str, span: Millis, from_job_file: bool) -> Result<Deployed> {
         let _turn = self.changing.lock();
         let (new, warnings) = self.check(&candidate)?;
         let current = self.history()?.deployments.pop().context("the job's state names no version")?;
@@ -164,13 +175,12 @@ impl LiveJob {
         }
         warnings.iter().for_each(|warning| self.versions.log.warn(warning));
 
-        let span = from_job_file.unwrap_or(self.plan()).probation;
         let probation_until = (span > Millis::ZERO).then(|| Timestamp::now() + span);
         let deployment = Deployment { replaces: Some(current.number), probation_until, ..Deployment::new(&new, by) };
         let old = self.versions.of(&current, self.store())?;
         let probation = probation_until.map(|until| Probation { deployment: deployment.id, until, old });
         let program = probation::program(self.plan(), &new, probation, self.workers)?;
-        let (base, from_job_file) = (current.id, from_job_file.is_some());
+        let base = current.id;
         let deployment =
             self.switch(Switch { base, deployment, candidate: Some(candidate), program, from_job_file })?;
         Ok(Deployed { deployment, changed: true, warnings })

@@ -43,6 +43,11 @@ pub(super) fn kafka(root: Section<'_>) -> Result<Properties> {
     if let Some(tenant) = root.document.tenant() {
         return tenant_kafka(root, section, tenant);
     }
+    properties(root, section)
+}
+
+/// A table of properties that the operator wrote.
+pub(super) fn properties(root: Section<'_>, section: Option<Section<'_>>) -> Result<Properties> {
     let mut properties = Properties::new();
     if let Some(section) = section {
         refuse_connection(section)?;

@@ -90,7 +90,7 @@ fn source(section: Section<'_>, tables: &[Input]) -> Result<LookupSource> {
     })
 }
 
-fn connection(section: Section<'_>, setting: Setting<'_>) -> Result<LookupConnection> {
+pub(super) fn connection(section: Section<'_>, setting: Setting<'_>) -> Result<LookupConnection> {
     if let Some(tenant) = section.document.tenant() {
         let fix = "is the operator's to set; on a shared server pick a `connection` by name";
         section.refuse(&["postgres", "redis", "http", "headers"], fix)?;

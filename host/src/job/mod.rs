@@ -1,5 +1,6 @@
 //! The job file, checked into a plan.
 
+mod catalogue;
 mod connections;
 mod document;
 mod input;
@@ -26,6 +27,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 
+pub use catalogue::read_connections;
 pub use connections::is_controlled_property;
 pub use document::{Document, Section};
 pub use names::{check_job_name, check_output_name, suggest};

@@ -38,10 +38,6 @@ impl Cache {
         self.folder.join(format!("{digest}-{:016x}{SUFFIX}", self.compatibility))
     }
 
-    pub fn contains(&self, digest: &str) -> bool {
-        self.path(digest).is_file()
-    }
-
     /// A file that is missing or will not load is a miss.
     pub fn load(&self, engine: &wasmtime::Engine, digest: &str) -> Option<Component> {
         let path = self.path(digest);
@@ -98,7 +94,7 @@ mod tests {
             File::open(cache.path(digest)).unwrap().set_modified(used).unwrap();
         }
         cache.shrink_to(25).unwrap();
-        assert_eq!(["a", "b", "c"].map(|digest| cache.contains(digest)), [false, true, true]);
+        assert_eq!(["a", "b", "c"].map(|digest| cache.path(digest).is_file()), [false, true, true]);
         assert!(folder.path().join("notes.txt").exists());
         assert_eq!(fs::metadata(cache.path("b")).unwrap().mode() & 0o777, 0o600);
     }

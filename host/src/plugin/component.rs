@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 use wasmparser::Parser;
 use wasmtime::component::{ComponentExportIndex, InstancePre, Linker};
 
+use super::Allowance;
 use super::host::Host;
 
 const PACKAGE: &str = "mortise:plugin/";
@@ -14,7 +15,7 @@ const VERSION: &str = "1.0.0";
 
 /// Clones share the code, which is freed with the last of them.
 #[derive(Clone)]
-pub struct Component(pub(super) Arc<Linked>);
+pub struct Component(pub(super) Arc<Linked>, pub(super) Option<Arc<Allowance>>);
 
 pub(super) struct Linked {
     digest: String,
@@ -41,6 +42,11 @@ pub(super) fn interface(name: &str) -> String {
 }
 
 impl Component {
+    /// The same code, whose instances' memory also counts against an allowance.
+    pub fn drawing_on(self, allowance: Option<Arc<Allowance>>) -> Self {
+        Self(self.0, allowance)
+    }
+
     pub fn digest(&self) -> &str {
         &self.0.digest
     }

@@ -52,7 +52,8 @@ pub(super) struct Guest {
 
 impl Guest {
     pub fn start(component: &Component, setup: &Arc<Setup>, log: &Arc<PluginLog>) -> Result<Self> {
-        let mut store = Store::new(component.code().engine(), Host::new(setup.clone(), log.clone()));
+        let host = Host::new(setup.clone(), log.clone(), component.1.clone());
+        let mut store = Store::new(component.code().engine(), host);
         store.limiter(|host| &mut host.memory);
         store.set_hostcall_fuel(MOST_ARGUMENT_BYTES);
         store.set_max_component_handles(MOST_RESOURCES);
@@ -66,6 +67,7 @@ impl Guest {
             Err(Stop::OutOfTime(_)) => {
                 bail!("the plugin did not open within {} (`limits.call-time`)", Millis(open_time.as_millis() as i64))
             }
+            Err(Stop::Host(error)) => Err(error),
             Err(stop) => Err(anyhow!(stop).context("the plugin could not be opened")),
         }
     }

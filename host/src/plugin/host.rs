@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use wasmtime::ResourceLimiter;
 
-use super::Setup;
 use super::declarations::Handles;
 use super::loan::Loan;
 use super::stop::Stop;
 use super::voice::{PluginLog, Voice};
 use super::wasi::Wasi;
+use super::{Allowance, Setup};
 
 pub(super) struct Host {
     pub setup: Arc<Setup>,
@@ -24,10 +24,10 @@ pub(super) struct Host {
 }
 
 impl Host {
-    pub fn new(setup: Arc<Setup>, log: Arc<PluginLog>) -> Self {
+    pub fn new(setup: Arc<Setup>, log: Arc<PluginLog>, allowance: Option<Arc<Allowance>>) -> Self {
         let voice = Voice::new(log);
         Self {
-            memory: MemoryLimit { used: 0, most: setup.limits.guest_memory_bytes },
+            memory: MemoryLimit { used: 0, most: setup.limits.guest_memory_bytes, allowance },
             setup,
             handles: Handles::default(),
             loan: Loan::default(),
@@ -49,6 +49,13 @@ impl Host {
 pub(super) struct MemoryLimit {
     used: usize,
     most: usize,
+    allowance: Option<Arc<Allowance>>,
+}
+
+impl Drop for MemoryLimit {
+    fn drop(&mut self) {
+        self.allowance.iter().for_each(|allowance| allowance.give_back(self.used));
+    }
 }
 
 impl MemoryLimit {
@@ -58,6 +65,9 @@ impl MemoryLimit {
             return Err(Stop::OutOfMemory(self.most).into());
         }
         if possible {
+            if let Some(allowance) = &self.allowance {
+                allowance.take(bytes).map_err(|shortage| Stop::Host(shortage.into()))?;
+            }
             self.used += bytes;
         }
         Ok(possible)
@@ -95,7 +105,7 @@ mod tests {
 
     #[test]
     fn memories_and_tables_share_one_budget() {
-        let mut limit = MemoryLimit { used: 0, most: 1000 };
+        let mut limit = MemoryLimit { used: 0, most: 1000, allowance: None };
         assert!(limit.memory_growing(0, 400, None).unwrap());
         assert!(!limit.memory_growing(0, 400, Some(100)).unwrap());
         assert!(limit.memory_growing(0, 200, None).unwrap());

@@ -3,6 +3,7 @@
 //! An [`Engine`] compiles bytes to a [`Component`]. Opened for one job, that is a [`Plugin`], of
 //! which each worker has an [`Instance`]. All of it blocks, so none of it belongs in an async task.
 
+mod allowance;
 mod cache;
 mod component;
 mod declarations;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
+pub use allowance::Allowance;
 pub use component::{Component, digest};
 pub use declarations::Declarations;
 pub use engine::Engine;

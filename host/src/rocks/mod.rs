@@ -34,6 +34,12 @@ impl Rocks {
         }
     }
 
+    /// For a server, where each database must cost little while its job is small or idle.
+    pub fn for_many(memory_bytes: usize) -> Self {
+        let rocks = Self::new(memory_bytes);
+        Self { write_buffer_bytes: rocks.write_buffer_bytes.min(32 * MIB), ..rocks }
+    }
+
     /// Opens or creates the store within a job's state folder.
     pub fn open(&self, state_folder: &Path) -> Result<RocksStore> {
         let folder = database_folder(state_folder);
@@ -72,6 +78,10 @@ impl Rocks {
         options.set_block_based_table_factory(&table);
         options.set_write_buffer_manager(&self.write_buffers);
         options.set_write_buffer_size(self.write_buffer_bytes);
+        options.set_arena_block_size(self.write_buffer_bytes / 128);
+        // With one column family this only bounds the disk space that the log reserves ahead.
+        options.set_max_total_wal_size(4 * MIB as u64);
+        options.set_manifest_preallocation_size(MIB / 16);
         options.set_allow_concurrent_memtable_write(false);
         // Young rows are soon rewritten, so only those that settle are worth compressing.
         options.set_compression_type(DBCompressionType::None);

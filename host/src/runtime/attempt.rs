@@ -141,8 +141,8 @@ impl Attempt<'_> {
             }
             let now = Timestamp::now();
             let survey = self.crew.survey(now);
-            if self.throttled_until.take_if(|until| *until <= Instant::now()).is_some() {
-                self.board.enter(Phase::Running, None);
+            if self.throttled_until.is_some_and(|until| until <= Instant::now()) {
+                self.consult_gate(0);
             }
             let fetching = self.reader.holds_round();
             if self.flight.is_none() && !fetching && self.should_commit(&survey)? {
@@ -311,8 +311,10 @@ impl Attempt<'_> {
     }
 
     fn consult_gate(&mut self, output_bytes: usize) {
+        let was_throttled = self.throttled_until.take().is_some();
         let usage = Usage { totals: &self.totals, output_bytes };
         match self.spec.gate.as_ref().map_or(Verdict::Go, |gate| gate.judge(&usage)) {
+            Verdict::Go if was_throttled => self.board.enter(Phase::Running, None),
             Verdict::Go => {}
             Verdict::Throttle(span, cause) => {
                 self.throttled_until = Some(Instant::now() + span);

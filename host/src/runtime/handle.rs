@@ -36,7 +36,7 @@ pub struct JobSpec {
 
 /// Holds a job to a quota.
 pub trait Gate: Send + Sync {
-    /// Asked after every commit, and when the job starts.
+    /// Asked when the job starts, after every commit and after a throttle.
     fn judge(&self, usage: &Usage<'_>) -> Verdict;
 }
 

@@ -21,13 +21,26 @@ pub struct Caller {
     /// Absent for the operator, who sees every job.
     pub tenant: Option<String>,
     pub role: Role,
-    /// A tenant's requests in progress, each of which may hold an upload or a thread.
-    pub requests: Option<Arc<Semaphore>>,
+    pub(super) turns: Option<Turns>,
+}
+
+/// Limits a tenant's requests in progress, each of which may hold an upload or a thread. Changes can
+/// wait long for a broker, so they do not use up the turns for reading.
+#[derive(Clone, Debug)]
+pub(super) struct Turns {
+    pub reading: Arc<Semaphore>,
+    pub changing: Arc<Semaphore>,
+}
+
+impl Default for Turns {
+    fn default() -> Self {
+        Self { reading: Arc::new(Semaphore::new(16)), changing: Arc::new(Semaphore::new(4)) }
+    }
 }
 
 impl Caller {
     pub fn operator(name: &str) -> Self {
-        Self { name: name.to_owned(), tenant: None, role: Role::Admin, requests: None }
+        Self { name: name.to_owned(), tenant: None, role: Role::Admin, turns: None }
     }
 }
 

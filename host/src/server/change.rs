@@ -3,13 +3,18 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use axum::body::to_bytes;
+use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use indicatif::HumanBytes;
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use super::fault::blocking;
 use super::{Hosted, Problem, Site};
 use crate::deploy::Candidate;
 use crate::job::{LARGEST_FILE_BYTES, Plan};
@@ -38,14 +43,39 @@ pub struct Change {
     pub component: Option<String>,
     /// Values to put into the config, each under a name or a dotted path. Null removes one.
     #[schema(value_type = Object)]
+    #[serde(deserialize_with = "bounded")]
     pub set: Map<String, Value>,
     /// The version is the one that the job file calls for, so a restart of `mortise run` has nothing to deploy.
     pub as_in_job_file: bool,
 }
 
-/// The body that carries the largest component, job file and config.
-pub(super) fn largest_body_bytes(site: &dyn Site) -> usize {
-    site.largest_component_bytes().div_ceil(3) * 4 + 4 * LARGEST_FILE_BYTES
+/// Small values take many times their length in memory, so the text is measured first.
+fn bounded<'de, D: Deserializer<'de>>(from: D) -> Result<Map<String, Value>, D::Error> {
+    let text = <&RawValue>::deserialize(from)?.get();
+    if text.len() > LARGEST_FILE_BYTES {
+        return Err(D::Error::custom("`set` is over the limit of 1MiB"));
+    }
+    serde_json::from_str(text).map_err(D::Error::custom)
+}
+
+fn too_large(most_bytes: usize) -> Problem {
+    let most = HumanBytes(most_bytes as u64);
+    let message = format!("the upload is over this server's limit of {most} for a component; send a smaller one");
+    Problem::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+}
+
+/// The only body that may be large.
+impl FromRequest<Arc<dyn Site>> for Change {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, site: &Arc<dyn Site>) -> Result<Self, Problem> {
+        let most = site.largest_component_bytes();
+        let body = to_bytes(request.into_body(), most.div_ceil(3) * 4 + 4 * LARGEST_FILE_BYTES).await;
+        let body = body.map_err(|_| too_large(most))?;
+        let read =
+            move || serde_json::from_slice(&body).context("the body is not as /api/v1/openapi.json describes it");
+        Ok(blocking(read).await?.0)
+    }
 }
 
 impl Change {
@@ -57,7 +87,9 @@ impl Change {
     pub(super) fn resolve(self, site: &dyn Site, job: &Hosted) -> Result<(Candidate, Option<Plan>)> {
         let live = job.live()?;
         let plan = self.job_file.as_ref().map(|file| site.plan(job, file)).transpose()?;
-        plan.as_ref().map(|plan| plan.live_change_from(live.plan())).transpose()?;
+        if let Some(Err(refusal)) = plan.as_ref().map(|plan| plan.live_change_from(live.plan())) {
+            bail!("{refusal}{}", site.fleet().map_or("", |_| ", as `mortise deploy --restart` does"));
+        }
         let base = match &plan {
             Some(plan) if plan.plugin.is_none() && plan.join.is_some() => Candidate::of(plan, None),
             Some(plan) if self.component.is_some() => Candidate::of(plan, None),
@@ -76,8 +108,7 @@ impl Change {
 
 fn decode(text: &str, most_bytes: usize) -> Result<Arc<[u8]>> {
     let bytes = BASE64_STANDARD.decode(text).context("`component` must be in Base64, with no line breaks")?;
-    let too_large = format!("the component is over this server's limit of {}", HumanBytes(most_bytes as u64));
-    ensure!(bytes.len() <= most_bytes, Problem::new(StatusCode::PAYLOAD_TOO_LARGE, too_large));
+    ensure!(bytes.len() <= most_bytes, too_large(most_bytes));
     Ok(bytes.into())
 }
 

@@ -24,9 +24,14 @@ impl Problem {
         Self { status: status.as_u16(), message: message.into() }
     }
 
+    /// `listing` is the command that shows those that there are.
+    pub(super) fn missing(kind: &str, name: &str, listing: &str) -> Self {
+        Self::new(StatusCode::NOT_FOUND, format!("there is no {kind} {name:?}; see `mortise {listing}`"))
+    }
+
     /// Also the answer for a job of another tenant's.
     pub(super) fn no_job(name: &str) -> Self {
-        Self::new(StatusCode::NOT_FOUND, format!("there is no job {name:?}; `mortise list` shows those that there are"))
+        Self::missing("job", name, "list")
     }
 }
 

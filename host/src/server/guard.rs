@@ -8,8 +8,14 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::spawn_blocking;
 
+use super::fault::Answer;
+use super::fleet::AuditEntry;
 use super::{Caller, Hosted, Problem, Role, Site};
+use crate::model::Timestamp;
 
 /// Lets a request through if its token allows it. No route that changes anything is a GET.
 pub(super) async fn admit(
@@ -22,19 +28,43 @@ pub(super) async fn admit(
             "the token is missing, unknown or revoked; set MORTISE_TOKEN, or send `Authorization: Bearer TOKEN`";
         Problem::new(StatusCode::UNAUTHORIZED, message)
     })?;
-    if !request.method().is_safe() && caller.role < Role::Deploy {
-        return Err(Problem::new(StatusCode::FORBIDDEN, "this token is read-only; use one that may deploy"));
-    }
-    let turn = caller.requests.clone().map(|requests| requests.try_acquire_owned()).transpose().map_err(|_| {
-        Problem::new(StatusCode::TOO_MANY_REQUESTS, "too many of your requests are in progress; wait for one to end")
-    })?;
-    request.extensions_mut().insert(caller);
-    // A task of its own, since the work goes on even if the client hangs up.
+    let (turn, is_change) = (take_turn(&caller, request.method().is_safe())?, !request.method().is_safe());
+    let asked = format!("{:.20} {:.300}", request.method().as_str(), request.uri().path());
+    request.extensions_mut().insert(caller.clone());
+    // A task of its own, since the work and its record go on even if the client hangs up.
     let answer = tokio::spawn(async move {
-        let _turn = turn;
-        next.run(request).await
+        let response = if is_change && caller.role < Role::Deploy {
+            Problem::new(StatusCode::FORBIDDEN, "this token is read-only; use one that may deploy").into_response()
+        } else {
+            next.run(request).await
+        };
+        if is_change {
+            let (by, tenant, status) = (caller.name, caller.tenant, response.status().as_u16());
+            let detail = response.extensions().get().map(|Detail(detail)| detail.clone());
+            let entry = AuditEntry { at: Timestamp::now(), by, tenant, request: asked, status, detail };
+            spawn_blocking(move || site.fleet().map(|fleet| fleet.audit.record(&entry))).await.ok();
+        }
+        drop(turn);
+        response
     });
     Ok(answer.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response()))
+}
+
+fn take_turn(caller: &Caller, only_reads: bool) -> Result<Option<OwnedSemaphorePermit>, Problem> {
+    let turns = caller.turns.clone().map(|turns| if only_reads { turns.reading } else { turns.changing });
+    turns.map(Semaphore::try_acquire_owned).transpose().map_err(|_| {
+        Problem::new(StatusCode::TOO_MANY_REQUESTS, "too many of your requests are in progress; wait for one to end")
+    })
+}
+
+/// What the audit log says of a change, beyond its path.
+#[derive(Clone)]
+pub(super) struct Detail(String);
+
+pub(super) type Noted<T> = Result<(Extension<Detail>, Json<T>), Problem>;
+
+pub(super) fn noted<T>(answer: Answer<T>, detail: impl FnOnce(&T) -> String) -> Noted<T> {
+    answer.map(|answer| (Extension(Detail(detail(&answer))), answer))
 }
 
 fn bearer(request: &Request) -> Option<&str> {
@@ -49,10 +79,7 @@ pub(super) async fn finish(mut response: Response) -> Response {
     if status.as_u16() >= 400 && !is_json {
         let said = to_bytes(response.into_body(), 4096).await.unwrap_or_default();
         let cause = if said.is_empty() { status.to_string().into() } else { String::from_utf8_lossy(&said) };
-        let message = match status {
-            StatusCode::PAYLOAD_TOO_LARGE => "the upload is over this server's limit; send a smaller component".into(),
-            _ => format!("{cause}; /api/v1/openapi.json describes every request"),
-        };
+        let message = format!("{cause}; /api/v1/openapi.json describes every request");
         response = Problem::new(status, message).into_response();
     }
     response.headers_mut().entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
@@ -79,5 +106,18 @@ impl FromRequestParts<Arc<dyn Site>> for Own {
         let Path(name) = Path::<String>::from_request_parts(parts, site).await.map_err(IntoResponse::into_response)?;
         let job = site.jobs_of(&caller).into_iter().find(|job| job.name == name);
         job.map(Self).ok_or_else(|| Problem::no_job(&name).into_response())
+    }
+}
+
+/// The site, for a caller with an admin token.
+pub(super) struct Admin(pub Arc<dyn Site>);
+
+impl FromRequestParts<Arc<dyn Site>> for Admin {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, site: &Arc<dyn Site>) -> Result<Self, Problem> {
+        let is_admin = parts.extensions.get::<Caller>().is_some_and(|caller| caller.role == Role::Admin);
+        let forbidden = || Problem::new(StatusCode::FORBIDDEN, "only the operator may do that; use an admin token");
+        is_admin.then(|| Self(site.clone())).ok_or_else(forbidden)
     }
 }

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::LogBook;
+use super::traces::Traces;
 use crate::deploy::LiveJob;
 use crate::model::Transient;
 use crate::runtime::{Phase, Status};
@@ -15,8 +17,9 @@ pub struct Hosted {
     /// Absent for the operator's own jobs.
     pub tenant: Option<String>,
     pub logs: LogBook,
-    /// Or why the job could not be started.
-    live: Result<Arc<LiveJob>, String>,
+    pub(super) traces: Traces,
+    /// Or why the job does not run. Absent until it has been started.
+    live: Mutex<Option<Result<Arc<LiveJob>, String>>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
@@ -27,16 +30,31 @@ pub struct JobView {
 }
 
 impl Hosted {
-    pub fn new(name: String, tenant: Option<String>, logs: LogBook, live: Result<Arc<LiveJob>, String>) -> Self {
-        Self { name, tenant, logs, live }
+    pub fn new(name: String, tenant: Option<String>, logs: LogBook, live: Option<Arc<LiveJob>>) -> Self {
+        Self { name, tenant, logs, traces: Traces::default(), live: Mutex::new(live.map(Ok)) }
     }
 
-    pub fn live(&self) -> Result<&Arc<LiveJob>> {
-        self.live.as_ref().map_err(|cause| anyhow!("the job is not running: {cause}"))
+    /// Do not keep the result: a server may restart or delete the job.
+    pub fn live(&self) -> Result<Arc<LiveJob>> {
+        let live = self.live.lock().clone();
+        let live = live.ok_or_else(|| Transient("the job is starting; try again when it runs".to_owned()))?;
+        live.map_err(|cause| anyhow!("the job is not running: {cause}"))
+    }
+
+    pub(super) fn set_live(&self, live: Result<Arc<LiveJob>, String>) {
+        // Dropping the one before may wait for its savepoints, so that comes after the lock.
+        let _before = self.live.lock().replace(live);
+        self.traces.clear();
+    }
+
+    /// Commits and ends the job.
+    pub(super) fn stop(&self, cause: &str) {
+        self.live().iter().for_each(|live| live.job.stop());
+        self.set_live(Err(cause.to_owned()));
     }
 
     /// The job, once its store holds a whole commit.
-    pub fn restored(&self) -> Result<&Arc<LiveJob>> {
+    pub fn restored(&self) -> Result<Arc<LiveJob>> {
         let status = self.status();
         if status.phase == Phase::Starting || status.restored.is_some() {
             return Err(Transient("the job is still restoring its state; try again when it runs".to_owned()).into());
@@ -45,9 +63,10 @@ impl Hosted {
     }
 
     pub fn status(&self) -> Status {
-        match &self.live {
-            Ok(live) => live.job.status(),
-            Err(cause) => Status { phase: Phase::Failed, cause: Some(cause.clone()), ..Status::default() },
+        match &*self.live.lock() {
+            Some(Ok(live)) => live.job.status(),
+            Some(Err(cause)) => Status { phase: Phase::Failed, cause: Some(cause.clone()), ..Status::default() },
+            None => Status::default(),
         }
     }
 

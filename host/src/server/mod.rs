@@ -3,13 +3,16 @@
 mod caller;
 mod change;
 mod fault;
+pub mod fleet;
 mod guard;
 mod hosted;
 mod listener;
 mod logbook;
+mod ring;
 mod routes;
 mod site;
 mod solo;
+mod traces;
 
 pub use caller::{Caller, Role, new_token};
 pub use change::{Change, JobFile};
@@ -17,6 +20,7 @@ pub use fault::Problem;
 pub use hosted::{Hosted, JobView};
 pub use listener::Listener;
 pub use logbook::{LogBook, LogPage};
-pub use routes::{Checked, Retry, Saving, StateRollback};
+pub use routes::{Checked, Creation, Deleted, Deletion, Retry, Saving, StateRollback};
 pub use site::Site;
 pub use solo::Solo;
+pub use traces::TracePage;

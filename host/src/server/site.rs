@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use axum::http::StatusCode;
 
-use super::{Caller, Hosted, JobFile};
+use super::fleet::Fleet;
+use super::{Caller, Hosted, JobFile, Problem};
 use crate::job::Plan;
 
 pub trait Site: Send + Sync {
@@ -22,9 +24,19 @@ pub trait Site: Send + Sync {
     fn plan(&self, job: &Hosted, file: &JobFile) -> Result<Plan>;
 
     fn set_paused(&self, job: &Hosted, paused: bool) -> Result<()>;
+
+    /// Present under `mortise serve`.
+    fn fleet(&self) -> Option<&Fleet> {
+        None
+    }
 }
 
 impl dyn Site {
+    pub(super) fn served(&self) -> Result<&Fleet, Problem> {
+        let message = "this is a `mortise run`, which has one job and one token; that needs a `mortise serve`";
+        self.fleet().ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, message))
+    }
+
     /// The only way in which a request reaches a job.
     pub fn jobs_of(&self, caller: &Caller) -> Vec<Arc<Hosted>> {
         let mut jobs = self.all_jobs();

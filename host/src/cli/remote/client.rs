@@ -57,11 +57,19 @@ impl Client {
         self.send(self.request(Method::POST, path).json(body))
     }
 
-    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+    pub fn put<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
+        self.send(self.request(Method::PUT, path).json(body))
+    }
+
+    pub fn delete<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize) -> Result<T> {
+        self.send(self.request(Method::DELETE, path).query(query))
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.http.request(method, self.within(path.split_terminator('/')).url).bearer_auth(&self.token)
     }
 
-    fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+    pub fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         let server = self.url.origin().ascii_serialization();
         let unreachable =
             || format!("no answer from {server}; check that it runs, and for https that --ca-file is right");

@@ -1,16 +1,18 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use reqwest::Method;
 use serde_json::Value;
 
+use super::status::phase;
 use super::target::{Found, Target};
 use crate::cli::local;
 use crate::cli::terminal::printable;
 use crate::deploy::Deployed;
 use crate::job;
-use crate::server::{Change, Checked, JobFile};
+use crate::server::{Change, Checked, Creation, JobFile, JobView, Problem};
 
-/// Give a running job a new plugin or config, without stopping it.
+/// Give a running job a new plugin or config, without stopping it. On a server, this also starts a new job.
 #[derive(clap::Args)]
 pub struct Deploy {
     #[command(flatten)]
@@ -24,6 +26,15 @@ pub struct Deploy {
     /// Check the new version against the job, and change nothing.
     #[arg(long)]
     dry_run: bool,
+    /// Run the new version beside the live one, publishing nothing, to see how it would differ.
+    #[arg(long, conflicts_with = "dry_run")]
+    shadow: bool,
+    /// On a server: stop the job and start it from this job file, for a change that cannot be made live.
+    #[arg(long, conflicts_with_all = ["dry_run", "shadow"])]
+    restart: bool,
+    /// Start a new job from this savepoint, a file on the server or an s3:// URL. It takes an admin token.
+    #[arg(long, value_name = "LOCATION")]
+    from_savepoint: Option<String>,
 }
 
 /// A value is JSON if it reads as JSON, and otherwise text.
@@ -35,22 +46,45 @@ fn setting(text: &str) -> Result<(String, Value)> {
 impl Deploy {
     pub fn run(self) -> Result<()> {
         let found = self.target.require()?;
-        let change = self.change(&found, self.plugin.is_some() || self.set.is_empty())?;
-        let checked: Checked = found.job().post("check", &change)?;
+        let exists = match found.job().get::<JobView>("", &()) {
+            Err(error) if error.downcast_ref::<Problem>().is_some_and(|problem| problem.status == 404) => {
+                if self.target.file()?.is_none() || self.shadow || self.dry_run {
+                    return Err(error);
+                }
+                false
+            }
+            job => job.map(|_| true)?,
+        };
+        ensure!(!exists || self.from_savepoint.is_none(), "job `{}` has state already; delete it first", found.name);
+        let starts = self.restart || !exists;
+        let change = self.change(&found, starts || self.plugin.is_some() || self.set.is_empty())?;
+        if starts { self.start(&found, &change, exists) } else { self.swap(&found, &change) }
+    }
+
+    fn start(&self, found: &Found, change: &Change, exists: bool) -> Result<()> {
+        let creation = Creation { from_savepoint: self.from_savepoint.clone() };
+        let create = || found.api.send(found.api.request(Method::POST, "jobs").query(&creation).json(change));
+        let job: JobView = if exists { found.job().put("", change) } else { create() }?;
+        eprintln!("Job `{}` is {}. Next: {}", job.name, printable(&phase(&job.status)), self.target.next("status"));
+        self.target.server.print(&job, |_| Vec::new())
+    }
+
+    fn swap(&self, found: &Found, change: &Change) -> Result<()> {
+        let (job, target) = (found.job(), &self.target);
+        let checked: Checked = if self.shadow { job.put("shadow", change) } else { job.post("check", change) }?;
         checked.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
-        if self.dry_run {
+        if self.shadow {
+            eprintln!(
+                "Version {} runs as a shadow, and publishes nothing. Next: {}",
+                checked.version,
+                target.next("shadow")
+            );
+        } else if self.dry_run {
             eprintln!("Version {} can be deployed. Nothing was changed.", checked.version);
-            return self.target.server.print(&checked, |_| Vec::new());
-        }
-        let deployed: Deployed = found.job().post("deploy", &change)?;
-        let (version, config) = (&deployed.deployment.version, printable(&deployed.deployment.config));
-        if deployed.changed {
-            eprintln!("Job `{}` now runs version {version}, with config {config}.", found.name);
-            eprintln!("To undo it: {}", self.target.next("rollback"));
         } else {
-            eprintln!("Job `{}` already runs version {version}.", found.name);
+            return conclude(target, &found.name, &job.post("deploy", change)?);
         }
-        self.target.server.print(&deployed, |_| Vec::new())
+        target.server.print(&checked, |_| Vec::new())
     }
 
     fn change(&self, found: &Found, with_job_file: bool) -> Result<Change> {
@@ -71,4 +105,15 @@ impl Deploy {
         }
         Ok(change)
     }
+}
+
+pub(super) fn conclude(target: &Target, job: &str, deployed: &Deployed) -> Result<()> {
+    let (version, config) = (&deployed.deployment.version, printable(&deployed.deployment.config));
+    if deployed.changed {
+        eprintln!("Job `{job}` now runs version {version}, with config {config}.");
+        eprintln!("To undo it: {}", target.next("rollback"));
+    } else {
+        eprintln!("Job `{job}` already runs version {version}.");
+    }
+    target.server.print(deployed, |_| Vec::new())
 }

@@ -1,10 +1,15 @@
+//! `logs` and `trace`.
+
 use std::time::Duration;
 
 use anyhow::Result;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
-use super::Target;
-use crate::cli::terminal::{print_line, render};
-use crate::server::LogPage;
+use super::target::{Found, Target};
+use crate::cli::terminal::{print_line, printable, render};
+use crate::server::{LogPage, TracePage};
 
 const POLL: Duration = Duration::from_millis(250);
 
@@ -24,23 +29,54 @@ pub struct Logs {
 impl Logs {
     pub fn run(self) -> Result<()> {
         let found = self.target.require()?;
-        let mut page: LogPage = found.job().get("logs", &[("limit", self.limit)])?;
-        loop {
-            for line in &page.lines {
-                let text = if self.target.server.json { serde_json::to_string(line)? } else { render(line) };
-                print_line(&text)?;
-            }
-            if !self.follow {
-                return Ok(());
-            }
-            std::thread::sleep(POLL);
-            page = match found.job().get("logs", &[("from", page.next), ("limit", u16::MAX.into())]) {
-                Err(error) if found.endpoint.is_some() && error.is::<reqwest::Error>() => {
-                    eprintln!("The job has ended.");
-                    return Ok(());
-                }
-                page => page?,
-            };
+        let mut page: Option<LogPage> = Some(found.job().get("logs", &[("limit", self.limit)])?);
+        while let Some(LogPage { lines, next }) = page {
+            print(&self.target, &lines, render)?;
+            page = if self.follow { poll(&found, "logs", &json!({ "from": next, "limit": u16::MAX }))? } else { None };
         }
+        Ok(())
     }
+}
+
+/// Print every call for one key of a running job: its record, the state read and written, timers and rows.
+#[derive(clap::Args)]
+pub struct Trace {
+    #[command(flatten)]
+    target: Target,
+    /// The key: its field's text, or a JSON array of strings for several fields.
+    key: String,
+}
+
+impl Trace {
+    pub fn run(self) -> Result<()> {
+        let (found, key) = (self.target.require()?, &self.key);
+        let mut from = found.job().get::<TracePage>("trace", &[("key", key)])?.next;
+        eprintln!("Tracing key {key:?}. Ctrl-C stops.");
+        while let Some(TracePage { calls, next }) = poll(&found, "trace", &json!({ "key": key, "from": from }))? {
+            if next > from + calls.len() as u64 {
+                eprintln!("Some calls may be left out here: they came too fast, or the job was restarted.");
+            }
+            print(&self.target, &calls, |call| printable(&call.to_string()))?;
+            from = next;
+        }
+        Ok(())
+    }
+}
+
+/// Gives nothing once a `mortise run` has ended.
+fn poll<T: DeserializeOwned>(found: &Found, path: &str, query: &Value) -> Result<Option<T>> {
+    std::thread::sleep(POLL);
+    match found.job().get(path, query) {
+        Err(error) if found.endpoint.is_some() && error.is::<reqwest::Error>() => {
+            eprintln!("The job has ended.");
+            Ok(None)
+        }
+        page => page.map(Some),
+    }
+}
+
+/// As JSON, each entry is one line.
+fn print<T: Serialize>(target: &Target, entries: &[T], text: impl Fn(&T) -> String) -> Result<()> {
+    let line = |entry| if target.server.json { serde_json::to_string(entry) } else { Ok(text(entry)) };
+    entries.iter().try_for_each(|entry| print_line(&line(entry)?))
 }

@@ -2,11 +2,15 @@
 
 mod client;
 mod dead_letters;
+mod delete;
 mod deploy;
 mod history;
 mod logs;
+mod shadow;
 mod status;
 mod target;
+mod tenants;
+mod tokens;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -27,7 +31,22 @@ pub enum Command {
     /// List the versions that a running job has had.
     History(Target),
     Rollback(history::Rollback),
+    /// Show how a job's shadow has differed from the live version so far.
+    Shadow(Target),
+    /// Deploy the version that runs as a job's shadow.
+    Promote(Target),
+    /// Stop a job's shadow.
+    Discard(Target),
+    Trace(logs::Trace),
     DeadLetters(dead_letters::DeadLetters),
+    Delete(delete::Delete),
+    /// Manage a server's tenants and their quotas.
+    #[command(subcommand)]
+    Tenant(tenants::Tenants),
+    /// Manage a server's tokens.
+    #[command(subcommand)]
+    Token(tokens::Tokens),
+    Audit(tokens::Audit),
 }
 
 impl Command {
@@ -41,7 +60,15 @@ impl Command {
             Self::Resume(target) => status::switch(&target, "resume"),
             Self::History(target) => history::show(&target),
             Self::Rollback(command) => command.run(),
+            Self::Shadow(target) => shadow::show(&target),
+            Self::Promote(target) => shadow::promote(&target),
+            Self::Discard(target) => shadow::discard(&target),
+            Self::Trace(command) => command.run(),
             Self::DeadLetters(command) => command.run(),
+            Self::Delete(command) => command.run(),
+            Self::Tenant(command) => command.run(),
+            Self::Token(command) => command.run(),
+            Self::Audit(command) => command.run(),
         }
     }
 }

@@ -35,6 +35,10 @@ impl Server {
         Client::new(url, token, self.ca_file.as_deref()).map(Some)
     }
 
+    pub fn require(&self) -> Result<Client> {
+        self.client()?.context("this command is for a `mortise serve`; name it with --server or MORTISE_SERVER")
+    }
+
     /// Prints the answer as JSON if that was asked for, and otherwise as these lines.
     pub fn print<T: Serialize>(&self, answer: &T, lines: impl FnOnce(&T) -> Vec<String>) -> Result<()> {
         if self.json {

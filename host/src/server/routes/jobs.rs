@@ -8,10 +8,11 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::Shared;
+use super::state::Key;
 use crate::runtime::Phase;
 use crate::server::fault::{Answer, blocking};
 use crate::server::guard::Own;
-use crate::server::{Caller, JobView, LogPage};
+use crate::server::{Caller, JobView, LogPage, TracePage};
 
 /// How long the answer to a resume waits to show the job running.
 const RESUMING: Duration = Duration::from_secs(5);
@@ -45,6 +46,20 @@ pub async fn get_logs(Own(job): Own, Query(place): Query<Place>) -> Json<LogPage
     Json(job.logs.page(place.from, place.limit.unwrap_or(1000).into()))
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Onward {
+    /// The `next` of an earlier page.
+    from: Option<u64>,
+}
+
+/// The calls made for one key. The first request begins the trace, which ends 15 seconds after the last.
+#[utoipa::path(get, path = "/api/v1/jobs/{job}/trace", params(("job" = String, Path), Key, Onward),
+    responses((status = 200, body = TracePage)))]
+pub async fn get_trace(Own(job): Own, Query(Key { key }): Query<Key>, Query(on): Query<Onward>) -> Answer<TracePage> {
+    blocking(move || job.traces.page(&*job.live()?, &key, on.from)).await
+}
+
 /// Commits, and then reads nothing until the job is resumed.
 #[utoipa::path(post, path = "/api/v1/jobs/{job}/pause", params(("job" = String, Path)),
     responses((status = 200, body = JobView)))]
@@ -58,7 +73,9 @@ pub async fn pause(State(site): Shared, Own(job): Own) -> Answer<JobView> {
 pub async fn resume(State(site): Shared, Own(job): Own) -> Answer<JobView> {
     blocking(move || {
         site.set_paused(&job, false)?;
-        job.live()?.job.status_after(Phase::Paused, RESUMING);
+        if let halted @ (Phase::Paused | Phase::Failed | Phase::Starting) = job.status().phase {
+            job.live()?.job.status_after(halted, RESUMING);
+        }
         Ok(job.view())
     })
     .await

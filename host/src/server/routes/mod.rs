@@ -1,12 +1,15 @@
 //! The routes. The router is made from the OpenAPI document, so neither can have one that the other lacks.
 
+mod fleet;
 mod jobs;
+mod shadow;
 mod state;
+mod tenants;
 mod versions;
 
 use std::sync::Arc;
 
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{MethodFilter, MethodRouter, get, on};
 use axum::{Json, Router, middleware};
@@ -15,10 +18,11 @@ use utoipa::openapi::path::{Operation, PathItem};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 
+pub use fleet::{Creation, Deleted, Deletion};
 pub use state::{Retry, Saving};
 pub use versions::{Checked, StateRollback};
 
-use super::{Problem, Site, change, guard};
+use super::{Problem, Site, guard};
 
 type Shared = State<Arc<dyn Site>>;
 
@@ -48,6 +52,7 @@ api![
     jobs::list_jobs,
     jobs::get_job,
     jobs::get_logs,
+    jobs::get_trace,
     jobs::pause,
     jobs::resume,
     versions::get_history,
@@ -61,6 +66,20 @@ api![
     state::take_savepoint,
     state::list_dead_letters,
     state::retry_dead_letters,
+    shadow::start_shadow,
+    shadow::get_shadow,
+    shadow::promote_shadow,
+    shadow::discard_shadow,
+    fleet::create_job,
+    fleet::restart_job,
+    fleet::delete_job,
+    tenants::list_tenants,
+    tenants::set_tenant,
+    tenants::delete_tenant,
+    tenants::list_tokens,
+    tenants::create_token,
+    tenants::revoke_token,
+    tenants::get_audit,
 ];
 
 pub(super) fn router(site: Arc<dyn Site>) -> Router {
@@ -70,10 +89,8 @@ pub(super) fn router(site: Arc<dyn Site>) -> Router {
             guarded = guarded.route(path, handler(operation.operation_id.as_deref().unwrap_or_default(), method));
         }
     }
-    let guarded = guarded
-        .fallback(StatusCode::NOT_FOUND)
-        .layer(DefaultBodyLimit::max(change::largest_body_bytes(&*site)))
-        .layer(middleware::from_fn_with_state(site.clone(), guard::admit));
+    let guarded =
+        guarded.fallback(StatusCode::NOT_FOUND).layer(middleware::from_fn_with_state(site.clone(), guard::admit));
     let open = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readiness));
     open.merge(guarded).layer(middleware::map_response(guard::finish)).with_state(site)
 }

@@ -22,7 +22,7 @@ pub struct Limit {
 }
 
 impl Limit {
-    fn most(&self) -> usize {
+    pub fn most(&self) -> usize {
         self.limit.unwrap_or(10).min(10_000).into()
     }
 }
@@ -79,7 +79,7 @@ impl Saving {
 #[utoipa::path(get, path = "/api/v1/jobs/{job}/savepoints", params(("job" = String, Path), Saving),
     responses((status = 200, body = Vec<Listed>)))]
 pub async fn list_savepoints(caller: Caller, Own(job): Own, Query(saving): Query<Saving>) -> Answer<Vec<Listed>> {
-    blocking(move || saving.shelf(job.live()?, &caller)?.list()).await
+    blocking(move || saving.shelf(&*job.live()?, &caller)?.list()).await
 }
 
 /// Saves the job's whole state while it runs.
@@ -92,7 +92,7 @@ pub async fn take_savepoint(caller: Caller, Own(job): Own, Json(saving): Json<Sa
             saving.to.is_some() || live.job.spec.durable || live.plan().savepoints.location.is_some(),
             "the job runs without --state, so its folder goes when it ends; say where to keep the savepoint with --to"
         );
-        live.savepoint(saving.shelf(live, &caller)?)
+        live.savepoint(saving.shelf(&live, &caller)?)
     })
     .await
 }

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::Shared;
 use crate::deploy::{Deployed, Deployment, History, Rewind};
 use crate::server::fault::{Answer, blocking};
-use crate::server::guard::Own;
+use crate::server::guard::{Noted, Own, noted};
 use crate::server::{Caller, Change};
 
 /// The versions that the job has run, with who deployed them and when.
@@ -28,7 +28,7 @@ pub struct Checked {
 /// Compiles and opens a version, and checks it against the job's state. Nothing changes.
 #[utoipa::path(post, path = "/api/v1/jobs/{job}/check", params(("job" = String, Path)), request_body = Change,
     responses((status = 200, body = Checked)))]
-pub async fn check(State(site): Shared, Own(job): Own, Json(change): Json<Change>) -> Answer<Checked> {
+pub async fn check(State(site): Shared, Own(job): Own, change: Change) -> Answer<Checked> {
     blocking(move || {
         let (version, warnings) = job.live()?.check(&change.resolve(&*site, &job)?.0)?;
         Ok(Checked { version: version.label.clone(), warnings })
@@ -39,25 +39,25 @@ pub async fn check(State(site): Shared, Own(job): Own, Json(change): Json<Change
 /// Switches the running job to another plugin or config, and answers once that is committed.
 #[utoipa::path(post, path = "/api/v1/jobs/{job}/deploy", params(("job" = String, Path)), request_body = Change,
     responses((status = 200, body = Deployed)))]
-pub async fn deploy(
-    State(site): Shared,
-    caller: Caller,
-    Own(job): Own,
-    Json(change): Json<Change>,
-) -> Answer<Deployed> {
-    blocking(move || {
-        let as_in_job_file = change.as_in_job_file;
-        let (candidate, plan) = change.resolve(&*site, &job)?;
-        job.live()?.deploy(candidate, &caller.name, plan.as_ref().filter(|_| as_in_job_file))
-    })
-    .await
+pub async fn deploy(State(site): Shared, caller: Caller, Own(job): Own, change: Change) -> Noted<Deployed> {
+    let deployed = blocking(move || {
+        // A server brings a job back from the file that started it, so to it every deploy is over that file.
+        let from_job_file = change.as_in_job_file && change.job_file.is_some() && site.fleet().is_none();
+        let (live, (candidate, plan)) = (job.live()?, change.resolve(&*site, &job)?);
+        live.deploy_as(candidate, &caller.name, plan.as_ref().unwrap_or(live.plan()).probation, from_job_file)
+    });
+    noted(deployed.await, |done| describe(&done.deployment))
+}
+
+pub(super) fn describe(deployment: &Deployment) -> String {
+    format!("version {}", deployment.version)
 }
 
 /// Switches back to the version before. State stays as it is.
 #[utoipa::path(post, path = "/api/v1/jobs/{job}/rollback", params(("job" = String, Path)),
     responses((status = 200, body = Deployment)))]
-pub async fn roll_back(caller: Caller, Own(job): Own) -> Answer<Deployment> {
-    blocking(move || job.live()?.roll_back(&caller.name)).await
+pub async fn roll_back(caller: Caller, Own(job): Own) -> Noted<Deployment> {
+    noted(blocking(move || job.live()?.roll_back(&caller.name)).await, describe)
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -70,6 +70,7 @@ pub struct StateRollback {
 /// Returns to the version before, and to the savepoint that the last deploy took. Outputs since then repeat.
 #[utoipa::path(post, path = "/api/v1/jobs/{job}/rollback-with-state", params(("job" = String, Path)),
     request_body = StateRollback, responses((status = 200, body = Rewind)))]
-pub async fn roll_back_with_state(caller: Caller, Own(job): Own, Json(asked): Json<StateRollback>) -> Answer<Rewind> {
-    blocking(move || job.live()?.roll_back_with_state(&caller.name, asked.dry_run)).await
+pub async fn roll_back_with_state(caller: Caller, Own(job): Own, Json(asked): Json<StateRollback>) -> Noted<Rewind> {
+    let rewind = blocking(move || job.live()?.roll_back_with_state(&caller.name, asked.dry_run)).await;
+    noted(rewind, |rewind| if asked.dry_run { "dry run".to_owned() } else { format!("version {}", rewind.version) })
 }

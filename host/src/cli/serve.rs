@@ -1,0 +1,115 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use axum_server::tls_openssl::OpenSSLConfig;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::terminal::Terminal;
+use super::{expose, foreground, local};
+use crate::job::{parse_duration, parse_size};
+use crate::model::Millis;
+use crate::server::Listener;
+use crate::server::fleet::{self, CompileLimits, Fleet, Options};
+
+/// Host many tenants' jobs, with an API and a console.
+#[derive(clap::Args)]
+pub struct Serve {
+    /// Where tenants, tokens, jobs and their state are kept.
+    #[arg(long, value_name = "DIR")]
+    data: PathBuf,
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7460")]
+    listen: String,
+    /// Serve HTTPS with this PEM certificate chain.
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM key.
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// The connections that tenants can be granted [default: DIR/connections.toml].
+    #[arg(long, value_name = "FILE")]
+    connections: Option<PathBuf>,
+    /// How many threads run the rules of all jobs [default: one per core].
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    workers: Option<u16>,
+    /// RocksDB's cache and write buffers, for all jobs together.
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = parse_size)]
+    store_memory: usize,
+    /// The largest component that may be uploaded.
+    #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = parse_size)]
+    upload_limit: usize,
+    /// How long an upload may take to compile.
+    #[arg(long, value_name = "DURATION", default_value = "3m", value_parser = parse_duration)]
+    compile_time: Millis,
+    /// How much memory an upload may take to compile.
+    #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = parse_size)]
+    compile_memory: usize,
+    /// Write a new token to DIR/admin-token, and revoke the one before.
+    #[arg(long)]
+    new_admin_token: bool,
+}
+
+impl Serve {
+    pub fn run(self) -> Result<()> {
+        let (log, stop, tls) = (Terminal::new(false).log(), foreground::stop_signal()?, self.tls()?);
+        let (data, socket) = (std::path::absolute(&self.data)?, Listener::bind(&self.listen)?);
+        if let Some(file) = &self.connections {
+            ensure!(file.exists(), "{} does not exist; correct --connections", file.display());
+        }
+        // Each job has files and sockets of its own, and the usual soft limit is enough for only a few.
+        let most_files = getrlimit(Resource::Nofile).maximum;
+        setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files }).ok();
+        let fleet = Arc::new(Fleet::open(Options {
+            connections: self.connections.unwrap_or_else(|| data.join("connections.toml")),
+            workers: self.workers.map_or_else(local::cores, usize::from),
+            store_bytes: self.store_memory,
+            largest_component_bytes: self.upload_limit,
+            compile: CompileLimits { time: self.compile_time, memory_bytes: self.compile_memory },
+            new_admin_token: self.new_admin_token,
+            log: log.clone(),
+            data,
+        })?);
+        let address = socket.local_addr()?;
+        if tls.is_none() && !address.ip().is_loopback() {
+            log.warn("tokens and records cross the network unencrypted; pass --tls-cert and --tls-key");
+        }
+        let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, expose::reachable(address));
+        let _listener = Listener::serve(socket, tls, fleet.clone())?;
+        fleet.start_jobs(&stop);
+        let token_file = self.data.join("admin-token");
+        log.info(format!("listening on {url}"));
+        eprintln!("Next: mortise deploy JOB --server {url} --token-file {}", token_file.display());
+        while !stop.load(Relaxed) {
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        log.info("stopping: every job commits first");
+        fleet.stop_jobs();
+        Ok(())
+    }
+
+    fn tls(&self) -> Result<Option<OpenSSLConfig>> {
+        let Some((chain, key)) = self.tls_cert.as_ref().zip(self.tls_key.as_ref()) else { return Ok(None) };
+        OpenSSLConfig::from_pem_chain_file(chain, key).map(Some).with_context(|| {
+            format!("{} and {} must be a certificate and its key, both in PEM form", chain.display(), key.display())
+        })
+    }
+}
+
+/// What a server runs in a child process for each upload.
+#[derive(clap::Args)]
+pub struct CompileUpload {
+    cache: PathBuf,
+    millis: i64,
+    memory_bytes: usize,
+}
+
+impl CompileUpload {
+    pub fn run(self) -> Result<()> {
+        fleet::compile_confined(
+            self.cache,
+            CompileLimits { time: Millis(self.millis), memory_bytes: self.memory_bytes },
+        )
+    }
+}
