@@ -100,7 +100,11 @@ impl KeyedState {
         let prefix = from.len() - lower.len();
         match upper {
             Some(upper) => self.spell((name, Some(upper)), &mut to),
-            None => to = layout::past_prefix(&from[..prefix]),
+            None => {
+                self.spell((name, Some(&[])), &mut to);
+                // A map's prefix ends in a number, whose last byte is below 0x80.
+                to[prefix - 1] += 1;
+            }
         }
         let mut damaged = Ok(());
         self.scan_entries(&from, &to, direction, &mut |key, stored| match visible(stored, clocks) {
