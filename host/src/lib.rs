@@ -3,6 +3,7 @@
 //! The library's whole interface is [`main`]: jobs are written as files, and driven over HTTP.
 
 pub mod cli;
+pub mod cluster;
 pub mod commit;
 pub mod deploy;
 pub mod expression;

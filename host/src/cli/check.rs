@@ -24,6 +24,9 @@ pub struct Check {
 impl Check {
     pub fn run(self) -> Result<()> {
         let (plan, log) = (job::load(&self.job)?, Terminal::new(true).log());
+        if plan.cluster {
+            crate::cluster::Node::check(&plan)?;
+        }
         for (id, input) in plan.inputs_by_id() {
             // Opening a pipe would take records from it.
             if matches!(&input.origin, Origin::File(path) if path.metadata().map_or(true, |found| found.is_file() || found.is_dir()))

@@ -10,6 +10,7 @@ use super::probation::{self, Probation};
 use super::shadowing::Shadowing;
 use super::versions::Versions;
 use super::{Candidate, Compile, Deployment, History, Version, components};
+use crate::cluster::{self, Node};
 use crate::commit::Routes;
 use crate::job::Plan;
 use crate::model::{Log, Millis, Timestamp};
@@ -85,7 +86,7 @@ impl LiveJob {
             savepoint.replacement(&plan, Some(name), Changes::default())
         });
         let first_state = first_state.transpose()?;
-        let spec = JobSpec {
+        let mut spec = JobSpec {
             plan,
             routes,
             store,
@@ -97,6 +98,9 @@ impl LiveJob {
             log,
             peers: None,
         };
+        if spec.plan.cluster {
+            spec.peers = Some(Arc::new(Node::new(&spec)?));
+        }
         let job = Job::start(spec, first_state, paused);
         let (changing, shadowing, savepoints) = Default::default();
         Ok(Self { job, shelf, versions, workers, changing, shadowing, savepoints })
@@ -108,7 +112,7 @@ impl LiveJob {
 
     /// The last commit. It is incomplete while the job restores it.
     pub fn store(&self) -> &dyn Store {
-        &*self.job.spec.store
+        self.job.spec.peers.as_ref().map_or(&*self.job.spec.store, |peers| peers.store())
     }
 
     pub fn history(&self) -> Result<History> {
@@ -207,7 +211,10 @@ impl LiveJob {
                 .check_reads(committed.totals.keys_by_state_version.keys().copied().chain(being_written))?;
             if let Some(candidate) = &switch.candidate {
                 components::save(store, &switch.deployment.digest, candidate, &mut changes)?;
-                switch.deployment.savepoint = take_in_background(&shelf, committed, &savepoints, &versions.log)?;
+                // A node has only some of the state.
+                if !versions.plan.cluster {
+                    switch.deployment.savepoint = take_in_background(&shelf, committed, &savepoints, &versions.log)?;
+                }
             }
             if switch.from_job_file {
                 history.from_job_file = Some(switch.deployment.version.clone());
@@ -227,6 +234,9 @@ impl LiveJob {
 
     /// Takes a savepoint of all that the job has done so far.
     pub fn savepoint(&self, shelf: Shelf) -> Result<Listed> {
+        if self.plan().cluster {
+            return cluster::savepoint(self.plan(), &shelf);
+        }
         if self.job.has_ended() {
             ensure!(self.history()?.current().is_some(), "the job has no state to save");
             return shelf.take(self.job.spec.store.clone(), Reason::Manual)?.finish();

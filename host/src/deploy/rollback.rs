@@ -37,6 +37,11 @@ impl LiveJob {
     /// Also returns to the savepoint that the running version's deploy took. With `dry_run` it only
     /// says what that would do.
     pub fn roll_back_with_state(&self, by: &str, dry_run: bool) -> Result<Rewind> {
+        anyhow::ensure!(
+            !self.plan().cluster,
+            "`--with-state` is not possible with `cluster = true`, where a deploy takes no savepoint; use a plain \
+             rollback, or reset the job and start it from a savepoint"
+        );
         let _turn = self.changing.lock();
         let (mut history, current) = self.settled_history()?;
         let note = format!("rolled back from {}, with state", current.version);

@@ -67,12 +67,24 @@ impl Versions {
         self.regression.lock().clone().filter(|regression| regression.deployment == id)
     }
 
+    /// Whether the job file's version is nothing new. One node's file may be older than another's.
+    fn has_seen(&self, history: &History, version: &Version) -> bool {
+        history.from_job_file.as_ref() == Some(&version.label)
+            || self.plan.cluster && history.deployments.iter().any(|known| known.version == version.label)
+    }
+
+    /// The state versions that keys may have. In a cluster, other nodes go on writing meanwhile.
+    fn stored_versions(&self, history: &History, committed: &Committed<'_>) -> Vec<u32> {
+        let being_written = history.current().filter(|_| self.plan.cluster).map(|current| current.state_version);
+        committed.totals.keys_by_state_version.keys().copied().chain(being_written).collect()
+    }
+
     /// Deploys the version that the job was started with, if the job file has changed since it last ran.
     fn adopt_given(&self, history: &mut History, committed: &Committed<'_>, changes: &mut Changes) -> Result<bool> {
         let mut slot = self.given.lock();
         let Some(Given { candidate, version, by }) = &*slot else { return Ok(false) };
         let running = history.current().map(|current| (current.number, current.version.clone()));
-        if history.from_job_file.as_ref() == Some(&version.label) {
+        if self.has_seen(history, version) {
             if let Some((_, deployed)) = running.filter(|(_, deployed)| *deployed != version.label) {
                 self.log.info(format!("going on with version {deployed}, which was deployed over the job file's"));
             }
@@ -82,7 +94,7 @@ impl Versions {
         history.from_job_file = Some(version.label.clone());
         if running.as_ref().is_none_or(|(_, deployed)| *deployed != version.label) {
             let deployment = Deployment { replaces: running.map(|(number, _)| number), ..Deployment::new(version, by) };
-            deployment.check_reads(committed.totals.keys_by_state_version.keys().copied())?;
+            deployment.check_reads(self.stored_versions(history, committed))?;
             components::save(&**committed.store, &version.digest, candidate, changes)?;
             components::delete(&**committed.store, &history.push(deployment), changes)?;
         }
@@ -100,7 +112,7 @@ impl Versions {
         let (Some(current), Some(previous)) = (on_probation, history.previous()) else { return Ok(false) };
         let Some(regression) = self.regression_of(current.id) else { return Ok(false) };
         let (new, old) = (&current.version, &previous.version);
-        if let Err(unsafe_because) = previous.check_reads(committed.totals.keys_by_state_version.keys().copied()) {
+        if let Err(unsafe_because) = previous.check_reads(self.stored_versions(history, committed)) {
             self.log
                 .error(format!("version {new} stays, although {regression}. Rolling back is unsafe: {unsafe_because}"));
             history.deployments.last_mut().into_iter().for_each(|current| current.probation_until = None);
@@ -121,9 +133,7 @@ impl Programs for Versions {
     fn vet(&self, peek: Peek<'_>) -> Result<()> {
         let history = History::decode(peek(&History::key())?)?;
         match (&*self.given.lock(), history.current()) {
-            (Some(Given { version, by, .. }), Some(current))
-                if history.from_job_file.as_ref() != Some(&version.label) =>
-            {
+            (Some(Given { version, by, .. }), Some(current)) if !self.has_seen(&history, version) => {
                 Deployment::new(version, by).check_reads([current.state_version])
             }
             _ => Ok(()),
@@ -145,6 +155,10 @@ impl Programs for Versions {
         });
         let program = probation::program(&self.plan, &self.of(current, store)?, probation.transpose()?, 0)?;
         Ok(Amendment { changes, program: Some(program), retries: Vec::new() })
+    }
+
+    fn state_versions(&self, store: &dyn Store) -> Result<Vec<u32>> {
+        Ok(History::load(store)?.deployments.iter().map(|deployment| deployment.state_version).collect())
     }
 
     fn mends(&self, failure: &anyhow::Error) -> bool {

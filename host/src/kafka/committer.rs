@@ -8,6 +8,7 @@ use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::client::Isolation;
+use super::cluster;
 use super::control::{self, Control, Generation};
 use super::generations::{self, Generations, row};
 use super::outputs::OutputTopics;
@@ -74,6 +75,11 @@ impl TopicCommitter {
         })
     }
 
+    /// Claims the job under a token that other processes share.
+    pub(super) fn owned_as(self, token: &str) -> Self {
+        Self { ownership: Ownership::shared(token), ..self }
+    }
+
     /// The control topic as last committed, which disturbs no process.
     fn survey(&mut self) -> Result<Control> {
         let Some(mut control) = self.peeked.take() else { return Control::read(&self.settings, Isolation::Committed) };
@@ -108,7 +114,32 @@ impl TopicCommitter {
         control.open()?;
         control.catch_up(Isolation::Uncommitted)?;
         self.ownership.confirm(control)?;
+        if let (Some(generation), Some(_)) = (control.generation, control.term())
+            && control.owner.as_deref() != Some(cluster::OWNER)
+        {
+            cluster::fence(&self.settings, &(0..generation.shards).map(ShardId).collect::<Vec<_>>())?;
+            control.catch_up(Isolation::Uncommitted)?;
+            self.ownership.confirm(control)?;
+        }
         Ok(writer)
+    }
+
+    /// Takes the job over, and begins its changelog if it has none.
+    pub(super) fn seize(&mut self) -> Result<(Control, Admin, Writer, Generation)> {
+        let mut control = self.survey()?;
+        if !self.ownership.is_claimed() {
+            self.check_fit(&control)?;
+        }
+        let admin = Admin::connect(&self.settings)?;
+        let writer = self.take_over(&mut control, &admin)?;
+        self.check_fit(&control)?;
+        if control.generation.is_none() {
+            let generations = Generations { settings: &self.settings, admin: &admin, writer: &writer };
+            generations.begin(&control, self.shards, &mut std::iter::empty())?;
+            control.catch_up(Isolation::Uncommitted)?;
+        }
+        let generation = control.generation.context("the control topic does not name a changelog")?;
+        Ok((control, admin, writer, generation))
     }
 
     fn changelog(&self, generation: Generation) -> Changelog<'_> {
@@ -188,19 +219,7 @@ impl Committer for TopicCommitter {
 
     fn recover(&mut self, restoring: Restoring<'_>) -> Result<()> {
         self.session = None;
-        let mut control = self.survey()?;
-        if !self.ownership.is_claimed() {
-            self.check_fit(&control)?;
-        }
-        let admin = Admin::connect(&self.settings)?;
-        let writer = self.take_over(&mut control, &admin)?;
-        self.check_fit(&control)?;
-        if control.generation.is_none() {
-            let generations = Generations { settings: &self.settings, admin: &admin, writer: &writer };
-            generations.begin(&control, self.shards, &mut std::iter::empty())?;
-            control.catch_up(Isolation::Uncommitted)?;
-        }
-        let generation = control.generation.context("the control topic does not name a changelog")?;
+        let (control, admin, writer, generation) = self.seize()?;
         let eager = (self.guarantee == Guarantee::AtLeastOnce).then(|| Writer::plain(&self.settings)).transpose()?;
         self.outputs.open(eager.as_ref().unwrap_or(&writer), &admin)?;
 

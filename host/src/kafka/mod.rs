@@ -5,6 +5,7 @@
 //! and the store hold. `source`, `committer` and `offline` are what the rest of the host sees.
 
 mod client;
+pub mod cluster;
 mod committer;
 mod control;
 mod feed;

@@ -33,6 +33,9 @@ pub fn follow(plan: &Plan, store: &dyn Store, restoring: Restoring<'_>) -> Resul
         let changelog = Changelog { settings: &settings, generation, store, log: &Log::default() };
         changelog.check_exists(&connection)?;
         let tombstones_last = Admin::connect(&settings)?.check_compacted(&connection, &changelog.topic())?;
+        if control.term().is_some() {
+            return super::cluster::follow(&changelog, &mut control, tombstones_last, restoring);
+        }
         let seen = (control.position(), settled_ends(&changelog, &connection)?);
         changelog.restore_all(&control, &seen.1, tombstones_last, restoring)?;
         // Partitions are read one by one, so they show one commit only if none was made meanwhile.

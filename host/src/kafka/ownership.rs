@@ -23,6 +23,11 @@ impl Ownership {
         Self { token, claimed: false }
     }
 
+    /// For processes that own the job together.
+    pub fn shared(token: &str) -> Self {
+        Self { token: token.to_owned(), claimed: false }
+    }
+
     pub fn is_claimed(&self) -> bool {
         self.claimed
     }

@@ -25,7 +25,7 @@ const MENTION_EVERY: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(1);
 const AFTER_LOSS: &str = "Start from a savepoint, or start afresh with `mortise reset`";
 
-type Apply<'a> = &'a mut dyn FnMut(&[u8], Option<&[u8]>) -> Result<()>;
+pub type Apply<'a> = &'a mut dyn FnMut(&[u8], Option<&[u8]>) -> Result<()>;
 
 pub struct Changelog<'a> {
     pub settings: &'a Settings,
@@ -97,7 +97,7 @@ impl Changelog<'_> {
         Ok(stretches.iter().map(|stretch| stretch.replica).collect())
     }
 
-    fn own_replica(&self, shard: ShardId) -> Result<Option<Replica>> {
+    pub fn own_replica(&self, shard: ShardId) -> Result<Option<Replica>> {
         Ok(Replica::load(self.store, shard)?.filter(|replica| replica.generation == self.generation.id))
     }
 
@@ -110,7 +110,7 @@ impl Changelog<'_> {
     }
 
     /// What would make the store's control shard equal to the topic's.
-    fn control_changes(&self, control: &Control) -> Result<Changes> {
+    pub fn control_changes(&self, control: &Control) -> Result<Changes> {
         let (mut changes, mut missing) =
             (Changes::default(), control.rows.iter().collect::<hashbrown::HashMap<_, _>>());
         let [lower, upper] =
@@ -179,7 +179,7 @@ impl Changelog<'_> {
         Ok(())
     }
 
-    fn write(&self, mut rows: Changes, stretches: &[&mut Stretch]) -> Result<()> {
+    pub fn write(&self, mut rows: Changes, stretches: &[&mut Stretch]) -> Result<()> {
         rows.sort();
         let mut local = state::index_restored_rows(&rows)?;
         stretches.iter().for_each(|stretch| stretch.replica.save(stretch.shard, &mut local));
@@ -197,7 +197,7 @@ pub fn read_to(consumer: &Consumer, topic: &str, feed: &mut Feed, end: u64, appl
     Ok(())
 }
 
-fn take_rows(feed: &mut Feed, apply: Apply<'_>) -> Result<()> {
+pub fn take_rows(feed: &mut Feed, apply: Apply<'_>) -> Result<()> {
     for _ in 0..ROWS_PER_TURN {
         let Some(record) = feed.take().map_err(|error| OutOfRange::explain(error, AFTER_LOSS))? else { break };
         apply(record.key().ok_or(Damaged)?, record.value())?;

@@ -34,6 +34,12 @@ impl Settings {
         Ok(Self { job: plan.name.clone(), properties, prefetch_bytes })
     }
 
+    /// Sets a property unless the job file does.
+    pub fn with_default(mut self, name: &str, value: &str) -> Self {
+        self.properties.entry(name.to_owned()).or_insert_with(|| value.to_owned());
+        self
+    }
+
     fn config(&self, defaults: &[(&str, &str)]) -> ClientConfig {
         let common = [
             ("client.id", &*format!("mortise-{}", self.job)),

@@ -116,6 +116,14 @@ impl Admin {
         await_description(connection, name, |found| found.is_none().then_some(()))
     }
 
+    /// Deletes each partition's records before its offset.
+    pub fn delete_records(&self, topic: &str, cuts: &rdkafka::TopicPartitionList) -> Result<()> {
+        let deleted = wait(self.0.delete_records(cuts, &options()))?;
+        let deleted = deleted.and_then(|all| all.elements().iter().try_for_each(|partition| partition.error()));
+        let task = format!("delete consumed records of the topic {topic}");
+        deleted.map_err(|error| self.0.inner().context().explain(&task, code_of(&error)))
+    }
+
     pub fn delete_group(&self, connection: &dyn Connection, name: &str) -> Result<()> {
         match outcome(wait(self.0.delete_groups(&[name], &options()))?) {
             Ok(()) | Err(Code::GroupIdNotFound) => Ok(()),

@@ -48,7 +48,7 @@ pub fn open_source(
 pub(super) fn open_committer(spec: &JobSpec) -> Result<Box<dyn Committer>> {
     let JobSpec { plan, routes, store, durable, log, .. } = spec;
     if let Some(peers) = &spec.peers {
-        return peers.clone().open_committer();
+        return peers.open_committer();
     }
     let mut expected = spec.programs.outputs();
     expected.extend([MAIN, LATE, DEAD_LETTER].map(str::to_owned).into_iter().chain(plan.outputs.keys().cloned()));

@@ -155,7 +155,7 @@ impl Status {
         self.last_commit_at = Some(now);
     }
 
-    pub(super) fn set_totals(&mut self, totals: &Totals) {
+    pub fn set_totals(&mut self, totals: &Totals) {
         (self.keys, self.timers, self.state_bytes) = (totals.keys, totals.timers, totals.bytes);
         self.keys_by_state_version.clone_from(&totals.keys_by_state_version);
     }

@@ -1,7 +1,5 @@
 //! The seam through which a job shares its shards with other processes.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 
 use super::handle::Local;
@@ -22,7 +20,7 @@ pub trait Peers: Send + Sync {
     fn attach(&self, local: Local);
 
     /// Its recovery restores only the shards that this process is to run.
-    fn open_committer(self: Arc<Self>) -> Result<Box<dyn Committer>>;
+    fn open_committer(&self) -> Result<Box<dyn Committer>>;
 
     /// The shards of the last recovery, in order, and what feeds them.
     fn open_intake(&self) -> Result<(Vec<ShardId>, Box<dyn Intake>)>;

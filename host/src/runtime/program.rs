@@ -78,6 +78,9 @@ pub trait Programs: Send + Sync {
     /// Asked after every recovery. The amendment must have a program.
     fn recover(&self, committed: &Committed<'_>) -> Result<Amendment>;
 
+    /// Every state version that the job is known to have written.
+    fn state_versions(&self, store: &dyn Store) -> Result<Vec<u32>>;
+
     /// Says whether recovering at once will mend this failure, by going on with another program.
     fn mends(&self, failure: &anyhow::Error) -> bool;
 }

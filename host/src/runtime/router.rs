@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::handover::Handover;
 use super::hot_keys::HotKeys;
 use crate::format::Decoded;
-use crate::job::{Delivery, Plan};
+use crate::job::Plan;
 use crate::join::RowDirectory;
 use crate::model::{Batch, Extras, Item, LATE, Outputs, PartitionId, Record, ShardId, Timestamp};
 use crate::shard::{Settings, unchanged};
@@ -98,7 +98,7 @@ impl Router {
             return Ok(());
         }
         let own = own.max(reached);
-        if self.settings.delivery == Delivery::EventTime && record.at <= watermark.max(own) && !record.snapshot {
+        if self.settings.is_late(record, watermark.max(own)) {
             if self.settings.emits_at(watermark.max(own)) {
                 self.late.push(unchanged(LATE, record, &Extras::decode(record.extras)?));
             }

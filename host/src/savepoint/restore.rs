@@ -8,9 +8,9 @@ use anyhow::{Context, Result};
 use super::Savepoint;
 use super::file::Blocks;
 use crate::job::Plan;
-use crate::model::wire::Cursor;
+use crate::model::wire::{Cursor, Damaged};
 use crate::model::{Batch, Item, ShardId, Timestamp};
-use crate::runtime::{Manifest, Replacement, Rows};
+use crate::runtime::{Handover, Place, Reading, Replacement, Rows};
 use crate::shard::{Inbox, Progress};
 use crate::state::layout::{RowKey, Table};
 use crate::state::{Changes, Totals};
@@ -30,9 +30,18 @@ impl Savepoint {
             let mut last_rows = overrides.clone();
             manifest.save(&mut last_rows);
             let totals = vec![Totals::default(); manifest.shards.into()];
-            let (progress, backlogs) = Default::default();
-            Ok(Box::new(Resharding { blocks: self.blocks()?, totals, progress, backlogs, last_rows: Some(last_rows) })
-                as Rows)
+            let (progress, backlogs, handover) = Default::default();
+            let (reading, places) = (self.reading.clone(), vec![None; self.manifest.shards.into()]);
+            Ok(Box::new(Resharding {
+                blocks: self.blocks()?,
+                totals,
+                progress,
+                backlogs,
+                places,
+                reading,
+                handover,
+                last_rows: Some(last_rows),
+            }) as Rows)
         };
         Ok(Replacement { name, rows: Box::new(rows) })
     }
@@ -49,6 +58,10 @@ struct Resharding {
     /// By old shard, as are the backlogs.
     progress: Vec<Progress>,
     backlogs: BTreeMap<ShardId, Vec<u8>>,
+    /// All absent, unless a cluster ran the job.
+    places: Vec<Option<Place>>,
+    reading: Reading,
+    handover: Handover,
     last_rows: Option<Changes>,
 }
 
@@ -73,13 +86,17 @@ impl Resharding {
         for (stored_key, row) in block.iter().filter_map(|(key, row)| Some((key, row?))) {
             let key = RowKey::parse(stored_key)?;
             if key.shard == ShardId::CONTROL {
-                if stored_key != Manifest::key() {
+                if key.is_in(Table::Handover) {
+                    self.handover = Handover::decode(row)?;
+                } else if ![Table::Manifest, Table::Progress, Table::Term].into_iter().any(|table| key.is_in(table)) {
                     moved.put(stored_key, row);
                 }
             } else if let Some(owner) = key.owner()? {
                 let shard = self.shard_of(owner);
                 self.totals[shard.index()].count_row(&key, row)?;
                 moved.put(&key.moved_to(shard), row);
+            } else if key.is_in(Table::Place) {
+                *self.places.get_mut(key.shard.index()).ok_or(Damaged)? = Some(Place::decode(row)?);
             } else if key.is_in(Table::Backlog) {
                 self.backlogs.entry(key.shard).or_default().extend_from_slice(row);
             } else {
@@ -89,12 +106,17 @@ impl Resharding {
         Ok(moved)
     }
 
-    /// Every new shard starts from the earliest old watermark, and works its way to the latest.
+    /// Every new shard starts from the earliest old watermark, and works its way to the reader's.
+    /// A cluster's shards may have been past that, where keys of the others must not follow yet.
     fn close(&mut self, mut rows: Changes) -> Result<Changes> {
+        let (reading, handover) = std::mem::take(&mut self.handover).fold(self.reading.clone(), &self.places);
+        reading.save(&mut rows);
+        handover.save(&mut rows);
         let old: Vec<Inbox> = self.backlogs.values().map(|saved| Inbox::decode(saved)).collect::<Result<_, _>>()?;
         let batches = || old.iter().flat_map(|inbox| &inbox.batches);
         let watermarks = || self.progress.iter().map(|progress| progress.watermark);
         let mut steps: Vec<_> = batches().flat_map(|batch| batch.steps.iter().copied()).chain(watermarks()).collect();
+        steps.iter_mut().for_each(|step| *step = reading.watermark.min(*step));
         steps.sort_unstable();
         steps.dedup();
         let steps: Arc<[Timestamp]> = steps.into();
@@ -110,7 +132,7 @@ impl Resharding {
         items.sort_by_key(|(watermark, _)| *watermark);
         let mut new = vec![Batch { items: Vec::new(), steps }; self.totals.len()];
         for (watermark, item) in items {
-            item.encode(watermark, &mut new[self.shard_of(item.key()).index()].items);
+            item.encode(watermark.min(reading.watermark), &mut new[self.shard_of(item.key()).index()].items);
         }
 
         // Row versions must rise past those that the job gave after this savepoint was taken.

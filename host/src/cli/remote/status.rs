@@ -7,7 +7,7 @@ use super::target::{Found, Server, Target};
 use crate::cli::endpoint::Endpoint;
 use crate::cli::terminal::{printable, table, word};
 use crate::model::Millis;
-use crate::runtime::{InputStatus, Status};
+use crate::runtime::{InputStatus, NodeStatus, Status};
 use crate::server::JobView;
 
 /// List a server's jobs, or else those that `mortise run` runs on this machine.
@@ -100,7 +100,17 @@ fn describe(JobView { name, tenant, status }: &JobView) -> Vec<String> {
     lines.push(String::new());
     let head = ["INPUT", "PARTITION", "ACTIVITY", "LAG", "DISORDER P99", "WATERMARK"];
     lines.extend(table(head, time.inputs.iter().flat_map(partitions)));
+    if !status.nodes.is_empty() {
+        lines.push(String::new());
+        let head = ["NODE", "PHASE", "VERSION", "SHARDS", "RESTORING", "PARTITIONS"];
+        lines.extend(table(head, status.nodes.iter().map(node)));
+    }
     lines
+}
+
+fn node(NodeStatus { name, phase, version, shards, restoring, partitions, .. }: &NodeStatus) -> [String; 6] {
+    let [shards, restoring, partitions] = [shards.len(), restoring.len(), *partitions].map(|count| count.to_string());
+    [name.clone(), word(phase), version.clone(), shards, restoring, partitions]
 }
 
 fn partitions(input: &InputStatus) -> impl Iterator<Item = [String; 6]> {

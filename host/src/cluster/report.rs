@@ -1,0 +1,166 @@
+//! What each node says of itself, and the job's status that those reports add up to.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::holdings::shards_in;
+use super::member::Member;
+use crate::kafka::cluster::Seats;
+use crate::runtime::{HotKey, InputStatus, Inputs, Intake, NodeStatus, PartitionStatus, Phase, Status, TimeStatus};
+use crate::shard::Progress;
+use crate::state::Totals;
+
+/// A node that has said nothing for this long is no longer shown.
+const REPORT_LASTS: Duration = Duration::from_secs(3);
+const HOT_KEYS_SHOWN: usize = 10;
+
+/// What a router knows of its own partitions.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Routing {
+    time: TimeStatus,
+    hot_keys: Vec<HotKey>,
+    outage: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Report {
+    node: NodeStatus,
+    status: Status,
+    routing: Routing,
+    totals: BTreeMap<u16, Totals>,
+}
+
+#[derive(Default)]
+pub(super) struct Roster {
+    /// The latest of each node, in the order of their coming.
+    reports: Vec<(Instant, Report)>,
+    /// What each shard held when last heard of.
+    totals: BTreeMap<u16, Totals>,
+}
+
+impl Routing {
+    pub fn of(inputs: &Inputs) -> Self {
+        Self { time: inputs.time_status(), hot_keys: inputs.hot_keys(), outage: inputs.outage() }
+    }
+
+    fn partitions(&self) -> impl Iterator<Item = &PartitionStatus> {
+        self.time.inputs.iter().flat_map(|input| &input.partitions)
+    }
+}
+
+impl Report {
+    pub fn of(member: &Member) -> Result<Self> {
+        let (ready, coming) = member.holdings.lock().sort(member.shards.seats()?.unwrap_or_default());
+        let (mut status, routing) = (member.node.local().status(), member.routing.lock().clone());
+        (status.time.inputs, status.hot_keys) = Default::default();
+        let numbers = |seats: &Seats| shards_in(seats).iter().map(|shard| shard.0).collect();
+        let node = NodeStatus {
+            name: member.node.name.clone(),
+            phase: status.phase,
+            cause: status.cause.clone().or(routing.outage.clone()),
+            version: status.version.clone(),
+            shards: numbers(&ready),
+            restoring: numbers(&coming),
+            partitions: routing.partitions().count(),
+        };
+        let totals =
+            shards_in(&ready).into_iter().map(|id| Ok((id.0, Progress::load(&*member.node.store, id)?.totals)));
+        Ok(Self { node, status, routing, totals: totals.collect::<Result<_>>()? })
+    }
+}
+
+impl Roster {
+    pub fn add(&mut self, mut report: Report) {
+        self.totals.append(&mut report.totals);
+        self.reports.retain(|(at, old)| at.elapsed() < REPORT_LASTS && old.node.name != report.node.name);
+        self.reports.push((Instant::now(), report));
+    }
+
+    fn fresh(&self) -> impl Iterator<Item = &Report> {
+        self.reports.iter().filter(|(at, _)| at.elapsed() < REPORT_LASTS).map(|(_, report)| report)
+    }
+
+    /// Also says whether every shard has been heard of.
+    pub fn totals(&self, shards: u16) -> (Totals, bool) {
+        let mut all = Totals::default();
+        self.totals.values().for_each(|totals| all.add(totals));
+        (all, self.totals.len() == usize::from(shards))
+    }
+
+    /// Counts each router's records as equally many.
+    pub fn hot_keys(&self) -> Vec<HotKey> {
+        let routers = self.fresh().filter(|report| report.node.partitions > 0).count() as f64;
+        let mut shares = BTreeMap::<&str, f64>::new();
+        for hot in self.fresh().flat_map(|report| &report.routing.hot_keys) {
+            *shares.entry(&hot.key).or_default() += hot.share / routers.max(1.0);
+        }
+        let mut hot: Vec<_> = shares.into_iter().map(|(key, share)| HotKey { key: key.to_owned(), share }).collect();
+        hot.sort_by(|a, b| b.share.total_cmp(&a.share));
+        hot.truncate(HOT_KEYS_SHOWN);
+        hot
+    }
+
+    /// The partitions as their routers see them, and the watermark of the shard that is furthest behind.
+    pub fn time(&self) -> TimeStatus {
+        let routers = || self.fresh().map(|report| &report.routing).filter(|routing| routing.partitions().count() > 0);
+        let holder = |routing: &Routing| routing.partitions().find(|one| one.holds_watermark).map(|one| one.watermark);
+        let lowest = routers().min_by_key(|routing| (holder(routing).is_none(), holder(routing)));
+        let mut inputs: Vec<InputStatus> = Vec::new();
+        for routing in routers() {
+            let holds = lowest.is_some_and(|lowest| std::ptr::eq(lowest, routing));
+            for (index, own) in routing.time.inputs.iter().enumerate() {
+                inputs.extend((index == inputs.len()).then(|| InputStatus { partitions: Vec::new(), ..own.clone() }));
+                let all = &mut inputs[index];
+                all.disorder_p99_ms = all.disorder_p99_ms.max(own.disorder_p99_ms);
+                all.partitions.retain(|old| own.partitions.iter().all(|new| new.number != old.number));
+                let shown =
+                    |one: &PartitionStatus| PartitionStatus { holds_watermark: holds && one.holds_watermark, ..*one };
+                all.partitions.extend(own.partitions.iter().map(shown));
+                all.partitions.sort_by_key(|partition| partition.number);
+            }
+        }
+        let owners = self.fresh().filter(|report| !report.node.shards.is_empty());
+        let watermark = owners.map(|report| report.status.time.watermark).min().flatten();
+        TimeStatus { watermark, held_because: lowest.and_then(|routing| routing.time.held_because.clone()), inputs }
+    }
+
+    /// Adds the other nodes' work to the status of the node of this name. Its phase stays its own.
+    pub fn complete(&self, name: &str, status: &mut Status) {
+        for other in self.fresh().filter(|report| report.node.name != name) {
+            add_counts(status, &other.status);
+        }
+        status.set_totals(&self.totals(0).0);
+        for (shard, totals) in &self.totals {
+            status.shards.get_mut(usize::from(*shard)).into_iter().for_each(|load| load.keys = totals.keys);
+        }
+        status.nodes = self.fresh().map(|report| report.node.clone()).collect();
+        status.nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        let troubled = status.nodes.iter().find(|node| node.cause.is_some() && node.phase != Phase::Starting);
+        status.warning = troubled.and_then(|node| Some(format!("on node {}: {}", node.name, node.cause.as_ref()?)));
+        (status.time, status.hot_keys) = (self.time(), self.hot_keys());
+    }
+}
+
+fn add_counts(all: &mut Status, other: &Status) {
+    all.records_in += other.records_in;
+    all.rows_out += other.rows_out;
+    all.late += other.late;
+    all.dead_lettered += other.dead_lettered;
+    all.calls += other.calls;
+    all.key_reads += other.key_reads;
+    all.cache_misses += other.cache_misses;
+    all.commits += other.commits;
+    all.commit_failures += other.commit_failures;
+    all.commit_seconds += other.commit_seconds;
+    all.last_commit_at = all.last_commit_at.max(other.last_commit_at);
+    for (output, rows) in &other.rows_by_output {
+        *all.rows_by_output.entry(output.clone()).or_default() += rows;
+    }
+    for (all, other) in all.shards.iter_mut().zip(&other.shards) {
+        all.calls += other.calls;
+        all.busy_seconds += other.busy_seconds;
+    }
+}

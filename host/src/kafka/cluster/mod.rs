@@ -1,0 +1,87 @@
+//! What the nodes of a cluster use Kafka for: `group` shares work out, `charter` follows and changes
+//! the control topic, `shards` restores and commits state, and `shuffle` and `bulletin` carry messages.
+
+mod bulletin;
+mod charter;
+mod group;
+mod shards;
+mod shuffle;
+mod snapshot;
+
+use anyhow::{Context as _, Result, ensure};
+
+pub use self::bulletin::Bulletin;
+pub use self::charter::{Charter, Founding};
+pub use self::group::{Group, Seats};
+pub(super) use self::shards::fence;
+pub use self::shards::{ShardLog, ShardWriter};
+pub use self::shuffle::{Inbound, Outbound};
+pub(super) use self::snapshot::follow;
+use super::client::Connection;
+use super::queries;
+use super::settings::{LARGEST_RECORD_BYTES, Settings};
+use super::topics::{Admin, Blueprint};
+use crate::job::Plan;
+use crate::model::ShardId;
+
+/// The owner token that all nodes share.
+pub(super) const OWNER: &str = "a cluster";
+
+/// How a node reaches the brokers.
+#[derive(Clone)]
+pub struct Brokers(Settings);
+
+impl Brokers {
+    pub fn of(plan: &Plan) -> Result<Self> {
+        // A transaction that a dead node left open holds up readers for this long.
+        Ok(Self(Settings::of(plan)?.with_default("transaction.timeout.ms", "10000")))
+    }
+}
+
+impl Settings {
+    fn shuffle_topic(&self) -> String {
+        format!("{}shuffle", self.prefix())
+    }
+
+    fn bulletin_topic(&self) -> String {
+        format!("{}nodes", self.prefix())
+    }
+
+    /// A node commits under the id of its first shard, so that all ids are known without asking.
+    fn shard_transactional_id(&self, shard: ShardId) -> String {
+        format!("{}shard-{}", self.prefix(), shard.0)
+    }
+}
+
+/// Creates the shuffle and the bulletin for a new term. Later nodes only check them, since a
+/// shuffle made anew would lack records that were routed.
+fn prepare_topics(settings: &Settings, connection: &dyn Connection, shards: u16, create: Option<&Admin>) -> Result<()> {
+    let blueprint = |name, partitions, retention: &str| Blueprint {
+        name,
+        partitions: Some(partitions),
+        settings: vec![
+            ("cleanup.policy", "delete".into()),
+            ("retention.ms", retention.into()),
+            ("retention.bytes", "-1".into()),
+            ("max.message.bytes", LARGEST_RECORD_BYTES.to_string()),
+            ("segment.bytes", (4 * LARGEST_RECORD_BYTES).to_string()),
+            ("segment.ms", "600000".into()),
+        ],
+    };
+    let shuffle = blueprint(settings.shuffle_topic(), shards.into(), "-1");
+    for blueprint in [shuffle, blueprint(settings.bulletin_topic(), 1, "60000")] {
+        let name = &blueprint.name;
+        let found = match create {
+            Some(admin) => admin.ensure(connection, &blueprint)?,
+            None => queries::describe(connection, name)?.with_context(|| {
+                format!("the topic {name} has been deleted; start the job once without `cluster`, which loses nothing")
+            })?,
+        };
+        ensure!(
+            Some(found.partitions) == blueprint.partitions,
+            "the topic {name} has {} partitions, which does not fit a job of {shards} shards; delete it",
+            found.partitions
+        );
+    }
+    Ok(())
+}

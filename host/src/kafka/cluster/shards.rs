@@ -1,0 +1,172 @@
+//! Restoring and committing some of a job's shards, while other nodes have the rest.
+//!
+//! A commit writes to the changelog of every shard that did anything, and only then offers its proof
+//! of membership. So a later owner either finds the proof refused, or finds those records below the
+//! changelog's end and waits to learn their fate. This holds also for a commit with only timers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::thread;
+
+use anyhow::{Result, anyhow};
+use rdkafka::consumer::ConsumerGroupMetadata;
+use rdkafka::{Offset, TopicPartitionList};
+
+use crate::commit::{Commit, Restoring};
+use crate::kafka::client::{Connection, Isolation};
+use crate::kafka::control::Generation;
+use crate::kafka::generations::row;
+use crate::kafka::outputs::OutputTopics;
+use crate::kafka::queries::{self, Bound};
+use crate::kafka::replica::Replica;
+use crate::kafka::restore::{Changelog, Stretch};
+use crate::kafka::settings::Settings;
+use crate::kafka::topics::Admin;
+use crate::kafka::writer::{UNTRACKED, Writer};
+use crate::model::{Log, Millis, ShardId, Timestamp};
+use crate::state::layout::{self, RowKey, Table};
+use crate::state::{Changes, Direction, Store};
+
+const FENCED_AT_ONCE: usize = 16;
+const WIPED_BYTES_AT_ONCE: usize = 4 << 20;
+
+pub struct ShardLog {
+    pub(super) settings: Settings,
+    pub(super) generation: Generation,
+    pub(super) tombstones_last: Millis,
+    pub(super) outputs: OutputTopics,
+    pub(super) store: Arc<dyn Store>,
+    pub(super) log: Log,
+}
+
+/// After any error it is dropped.
+pub struct ShardWriter {
+    writer: Writer,
+    outputs: OutputTopics,
+    replicas: BTreeMap<ShardId, Replica>,
+}
+
+/// Shuts out the nodes whose first shard is among these, and ends their open transactions.
+pub fn fence(settings: &Settings, shards: &[ShardId]) -> Result<()> {
+    let fence = |shard| Writer::transactional(settings, &settings.shard_transactional_id(shard)).map(drop);
+    shards.chunks(FENCED_AT_ONCE).try_for_each(|shards| {
+        thread::scope(|scope| {
+            let all: Vec<_> = shards.iter().map(|shard| scope.spawn(move || fence(*shard))).collect();
+            all.into_iter().try_for_each(|one| one.join().map_err(|_| anyhow!("fencing a node panicked"))?)
+        })
+    })
+}
+
+impl ShardLog {
+    fn changelog(&self) -> Changelog<'_> {
+        Changelog { settings: &self.settings, generation: self.generation, store: &*self.store, log: &self.log }
+    }
+
+    fn ends(&self, connection: &dyn Connection, shards: &[ShardId], isolation: Isolation) -> Result<Vec<u64>> {
+        let topic = self.changelog().topic();
+        let partitions: Vec<_> = shards.iter().map(|shard| (topic.as_str(), shard.0.into())).collect();
+        queries::offsets(connection, &partitions, Bound::End(isolation))
+    }
+
+    /// Restores shards that have just come to this node. Gives how many records that took.
+    pub fn take_on(&self, shards: &[ShardId], restoring: Restoring<'_>) -> Result<u64> {
+        let connection = self.settings.consumer(1, Isolation::Committed)?;
+        queries::locate(&connection, &self.changelog().topic());
+        let stable = self.ends(&connection, shards, Isolation::Committed)?;
+        if stable != self.ends(&connection, shards, Isolation::Uncommitted)? {
+            // Quicker than waiting for a dead node's transaction to expire.
+            fence(&self.settings, shards)?;
+        }
+        let mut records = 0;
+        self.restore(&connection, shards, &mut |done, total| {
+            records = total;
+            restoring(done, total)
+        })?;
+        Ok(records)
+    }
+
+    fn restore(
+        &self,
+        connection: &dyn Connection,
+        shards: &[ShardId],
+        restoring: Restoring<'_>,
+    ) -> Result<BTreeMap<ShardId, Replica>> {
+        let (changelog, began, mut stretches) = (self.changelog(), Timestamp::now(), Vec::new());
+        for (&shard, end) in shards.iter().zip(self.ends(connection, shards, Isolation::Uncommitted)?) {
+            let is_valid = |replica: &Replica| !(replica.is_behind(end) && replica.is_stale(self.tombstones_last));
+            let replica = changelog.own_replica(shard)?.filter(is_valid).map_or_else(|| self.wipe(shard), Ok)?;
+            stretches.push(Stretch { shard, replica, end });
+        }
+        changelog.restore(&mut stretches, restoring)?;
+        let followed = |stretch: Stretch| (stretch.shard, Replica { followed_at: began, ..stretch.replica });
+        let (replicas, mut rows) =
+            (stretches.into_iter().map(followed).collect::<BTreeMap<_, _>>(), Changes::default());
+        replicas.iter().for_each(|(shard, replica)| replica.save(*shard, &mut rows));
+        self.store.write(&[&rows], false)?;
+        Ok(replicas)
+    }
+
+    /// The shard's mark goes first, so that a wipe which is cut short is begun again.
+    fn wipe(&self, shard: ShardId) -> Result<Replica> {
+        let (mut lower, upper) = (shard.0.to_be_bytes().to_vec(), (shard.0 + 1).to_be_bytes());
+        let mut doomed = Changes::default();
+        doomed.delete(&layout::table_prefix(shard, Table::Replica));
+        while !doomed.is_empty() {
+            self.store.write(&[&std::mem::take(&mut doomed)], false)?;
+            self.store.scan(&lower.clone(), &upper, Direction::Ascending, &mut |key, _| {
+                doomed.delete(key);
+                key.clone_into(&mut lower);
+                doomed.size() < WIPED_BYTES_AT_ONCE
+            })?;
+        }
+        Ok(Replica::empty(&self.generation))
+    }
+
+    /// Makes ready to commit these shards, of which there is at least one, and brings the store to
+    /// their last commit.
+    pub fn open(&self, shards: &[ShardId], restoring: Restoring<'_>) -> Result<ShardWriter> {
+        let writer = Writer::transactional(&self.settings, &self.settings.shard_transactional_id(shards[0]))?;
+        let mut outputs = self.outputs.clone();
+        outputs.open(&writer, &Admin::connect(&self.settings)?)?;
+        queries::locate(writer.connection(), &self.changelog().topic());
+        writer.track(self.generation.shards.into());
+        Ok(ShardWriter { replicas: self.restore(writer.connection(), shards, restoring)?, writer, outputs })
+    }
+
+    /// `offsets` are of the shuffle, for every shard. Rows of the control shard reach the store
+    /// through the charter.
+    pub fn commit(
+        &self,
+        ShardWriter { writer, outputs, replicas }: &mut ShardWriter,
+        commit: &Commit,
+        offsets: &[(ShardId, u64)],
+        proof: impl FnOnce() -> Result<Arc<ConsumerGroupMetadata>>,
+    ) -> Result<()> {
+        let (changelog, control) = (self.changelog().topic(), self.settings.control_topic());
+        writer.begin()?;
+        outputs.send(writer, &commit.outputs, &commit.version)?;
+        for (key, value) in commit.changes.iter().flat_map(Changes::iter) {
+            match RowKey::parse(key)? {
+                local if local.is_local() => {}
+                RowKey { shard: ShardId::CONTROL, .. } => writer.send(row(&control, 0, key, value, UNTRACKED))?,
+                RowKey { shard, .. } => writer.send(row(&changelog, shard.0, key, value, shard.index()))?,
+            }
+        }
+        writer.drain()?;
+        let (mut list, shuffle) = (TopicPartitionList::new(), self.settings.shuffle_topic());
+        for (shard, offset) in offsets {
+            list.add_partition(&shuffle, shard.0.into()).set_offset(Offset::Offset(*offset as i64))?;
+        }
+        writer.send_offsets(&list, &*proof()?)?;
+        writer.commit()?;
+
+        let (mut marks, now) = (Changes::default(), Timestamp::now());
+        for (shard, replica) in replicas.iter_mut().filter(|(shard, old)| writer.end_of(shard.index()) > old.offset) {
+            (replica.offset, replica.followed_at) = (writer.end_of(shard.index()), now);
+            replica.save(*shard, &mut marks);
+        }
+        let control = ShardId::CONTROL.0.to_be_bytes();
+        let is_keyed = |part: &&Changes| part.iter().next().is_some_and(|(key, _)| !key.starts_with(&control));
+        self.store.write(&commit.changes.iter().filter(is_keyed).chain([&marks]).collect::<Vec<_>>(), false)
+    }
+}

@@ -1,0 +1,98 @@
+//! The shuffle topic, with a partition for each shard. It is written outside transactions.
+
+use anyhow::{Error, Result};
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::Brokers;
+use crate::kafka::client::{Connection, Consumer, Isolation};
+use crate::kafka::feed::{Feed, OutOfRange};
+use crate::kafka::generations::row;
+use crate::kafka::queries::{self, Bound};
+use crate::kafka::topics::Admin;
+use crate::kafka::writer::{UNTRACKED, Writer};
+use crate::model::{ShardId, Transient};
+use crate::state::Changes;
+
+/// After any error it is dropped.
+pub struct Outbound {
+    writer: Writer,
+    shuffle: String,
+    control: String,
+}
+
+pub struct Inbound {
+    feeds: Vec<Feed>,
+    consumer: Consumer,
+}
+
+impl Brokers {
+    pub fn outbound(&self) -> Result<Outbound> {
+        let (writer, shuffle) = (Writer::plain(&self.0)?, self.0.shuffle_topic());
+        queries::locate(writer.connection(), &shuffle);
+        Ok(Outbound { writer, shuffle, control: self.0.control_topic() })
+    }
+
+    /// Reads these shards' partitions, each from its offset or else from its first record.
+    pub fn inbound(&self, starts: &[(ShardId, Option<u64>)]) -> Result<Inbound> {
+        let (settings, topic) = (&self.0, self.0.shuffle_topic());
+        let consumer = Consumer::new(settings.create(&settings.reading(starts.len(), Isolation::Uncommitted))?);
+        let partitions: Vec<_> = starts.iter().map(|(shard, _)| (topic.as_str(), shard.0.into())).collect();
+        if partitions.is_empty() {
+            return Ok(Inbound { feeds: Vec::new(), consumer });
+        }
+        queries::locate(&consumer, &topic);
+        let firsts = queries::offsets(&consumer, &partitions, Bound::Earliest)?;
+        let start =
+            |((shard, offset), first): (&(ShardId, Option<u64>), u64)| (shard.0.into(), offset.unwrap_or(first));
+        let feeds = Feed::start(&consumer, &topic, &starts.iter().zip(firsts).map(start).collect::<Vec<_>>())?;
+        Ok(Inbound { feeds, consumer })
+    }
+
+    /// Deletes each shard's records before its offset.
+    pub fn trim_shuffle(&self, offsets: &[(ShardId, u64)]) -> Result<()> {
+        let (mut cuts, topic) = (TopicPartitionList::new(), self.0.shuffle_topic());
+        for (shard, offset) in offsets {
+            cuts.add_partition(&topic, shard.0.into()).set_offset(Offset::Offset(*offset as i64))?;
+        }
+        Admin::connect(&self.0)?.delete_records(&topic, &cuts)
+    }
+}
+
+impl Outbound {
+    pub fn send(&self, shard: ShardId, key: &[u8], value: &[u8]) -> Result<()> {
+        self.writer.connection().serve();
+        self.writer.send(row(&self.shuffle, shard.0, key, Some(value), UNTRACKED))
+    }
+
+    /// Writes rows of the control shard, once all that was sent before them is durable.
+    pub fn record(&self, rows: &Changes) -> Result<()> {
+        self.writer.drain()?;
+        rows.iter().try_for_each(|(key, value)| self.writer.send(row(&self.control, 0, key, value, UNTRACKED)))
+    }
+
+    pub fn drain(&self) -> Result<()> {
+        self.writer.drain()
+    }
+}
+
+impl Inbound {
+    /// Hands over the offset, key and value of the next record for the shard of this index, if one has come.
+    pub fn take<T>(&mut self, index: usize, read: impl FnOnce(u64, &[u8], &[u8]) -> Result<T>) -> Result<Option<T>> {
+        // The shard's next owner deletes records, perhaps before this node learns that there is one.
+        let explain = |error: Error| match error.downcast::<OutOfRange>() {
+            Ok(gone) => Transient(format!("{gone}; if this lasts, start the job once without `cluster`")).into(),
+            Err(other) => other,
+        };
+        let Some(record) = self.feeds[index].take().map_err(explain)? else { return Ok(None) };
+        read(record.offset(), record.key().unwrap_or_default(), record.value().unwrap_or_default()).map(Some)
+    }
+
+    pub fn position(&self, index: usize) -> u64 {
+        self.feeds[index].position()
+    }
+
+    /// Must be called now and then.
+    pub fn tend(&self) {
+        self.consumer.serve();
+    }
+}

@@ -1,0 +1,73 @@
+//! Bringing a store to whole commits of every shard, while a cluster goes on committing.
+//!
+//! A shard's place says what it has had, so the shards need not stand at one moment.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use crate::commit::Restoring;
+use crate::kafka::client::Isolation;
+use crate::kafka::control::Control;
+use crate::kafka::feed::Feed;
+use crate::kafka::replica::Replica;
+use crate::kafka::restore::{Changelog, Stretch};
+use crate::model::wire::Damaged;
+use crate::model::{Millis, ShardId};
+use crate::state::Changes;
+use crate::state::layout::{self, Table};
+
+/// Longer than a dead node's transaction stays open.
+const PATIENCE: Duration = Duration::from_secs(30);
+const PAUSE: Duration = Duration::from_millis(2);
+
+impl Control {
+    /// The id of the running term, if a cluster ran the job last.
+    pub fn term(&self) -> Option<&Vec<u8>> {
+        self.rows.get(&layout::table_prefix(ShardId::CONTROL, Table::Term)[..])
+    }
+}
+
+pub fn follow(changelog: &Changelog<'_>, control: &mut Control, lasts: Millis, restoring: Restoring<'_>) -> Result<()> {
+    let (connection, term) = (control.connection().clone(), control.term().cloned());
+    let mut replicas = Vec::new();
+    // Compaction may overtake a long restore and leave holes in it, which the second one fills.
+    for _ in 0..2 {
+        replicas =
+            changelog.restore_all(control, &changelog.ends(&connection, Isolation::Committed)?, lasts, restoring)?;
+    }
+    let ends = changelog.ends(&connection, Isolation::Uncommitted)?;
+    let consumer = changelog.settings.consumer(replicas.len(), Isolation::Committed)?;
+    let starts: Vec<_> = (0..).zip(&replicas).map(|(number, replica)| (number, replica.offset)).collect();
+    for ((mut feed, replica), end) in
+        Feed::start(&consumer, &changelog.topic(), &starts)?.into_iter().zip(replicas).zip(ends)
+    {
+        let (shard, rows) = (ShardId(feed.number() as u16), rest_of_commit(&mut feed, end)?);
+        let replica = Replica { offset: feed.position(), ..replica };
+        changelog.write(rows, &[&mut Stretch { shard, replica, end }])?;
+    }
+    // Last, so that the version is no older than the state.
+    control.catch_up(Isolation::Committed)?;
+    ensure!(control.term() == term.as_ref(), "the job has just stopped running as a cluster; try again");
+    changelog.store.write(&[&changelog.control_changes(control)?], false)
+}
+
+/// Each commit's last row for a shard is its place.
+fn rest_of_commit(feed: &mut Feed, end: u64) -> Result<Changes> {
+    let place = layout::table_prefix(ShardId(feed.number() as u16), Table::Place);
+    let (began, mut rows) = (Instant::now(), Changes::default());
+    while !rows.is_empty() || feed.position() < end {
+        let Some(record) = feed.take()? else {
+            ensure!(began.elapsed() < PATIENCE, "a transaction stays open on the job's changelog; try again");
+            thread::sleep(PAUSE);
+            continue;
+        };
+        let key = record.key().ok_or(Damaged)?;
+        rows.set(&[key], record.value());
+        if key == place {
+            break;
+        }
+    }
+    Ok(rows)
+}
