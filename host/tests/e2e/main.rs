@@ -3,5 +3,6 @@
 mod joins;
 mod kafka;
 mod run;
+mod server;
 mod sql;
 mod support;

@@ -2,6 +2,7 @@
 
 mod broker;
 mod process;
+mod server;
 mod topics;
 mod workspace;
 
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 
 pub use broker::{Broker, free_port};
 pub use process::{Finished, Running};
+pub use server::{Server, Session};
 pub use topics::{Sender, unique};
 pub use workspace::{Workspace, component};
 

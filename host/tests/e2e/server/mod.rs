@@ -1,0 +1,42 @@
+//! The API, the commands over it, and `mortise serve`.
+
+mod access;
+mod commands;
+mod lifecycle;
+mod neighbours;
+mod quotas;
+mod uploads;
+
+use std::ops::Range;
+
+use serde_json::{Value, json};
+
+use crate::support::Broker;
+
+const MISBEHAVING: &str = "tests/guests/misbehaving";
+const KEYS: u64 = 5;
+
+/// Sends the job a record for each number, with these fields besides a key and a timestamp.
+fn send(job: &str, numbers: Range<u64>, fields: &Value) {
+    let record = |number: u64| {
+        let mut record = fields.clone();
+        (record["key"], record["ts"]) = (json!(format!("k{}", number % KEYS)), json!(number));
+        record
+    };
+    Broker::shared().produce(&format!("{job}.in"), 0, numbers.map(record));
+}
+
+/// Waits for the echoes of the first `count` records, and checks that each was counted once. Gives them in order.
+#[track_caller]
+fn assert_echoed(job: &str, count: u64) -> Vec<Value> {
+    let mut rows = Broker::shared().await_rows(&format!("{job}.main"), count as usize);
+    rows.sort_by_key(|row| row["at"].as_u64());
+    let found: Vec<_> = rows.iter().map(|row| json!([row["at"], row["key"], row["count"]])).collect();
+    let wanted: Vec<_> = (0..count).map(|at| json!([at, format!("k{}", at % KEYS), at / KEYS + 1])).collect();
+    assert_eq!(found, wanted);
+    rows
+}
+
+fn cause_has(status: &Value, words: &str) -> bool {
+    status["cause"].as_str().is_some_and(|cause| cause.contains(words))
+}
