@@ -217,6 +217,7 @@ impl LiveJob {
                 }
             }
             if switch.from_job_file {
+                versions.forget_given();
                 history.from_job_file = Some(switch.deployment.version.clone());
             }
             components::delete(store, &history.push(switch.deployment.clone()), &mut changes)?;

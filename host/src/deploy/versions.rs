@@ -67,6 +67,11 @@ impl Versions {
         self.regression.lock().clone().filter(|regression| regression.deployment == id)
     }
 
+    /// The job file has changed since the start, so no later recovery may take the start's version for news.
+    pub fn forget_given(&self) {
+        self.given.lock().take();
+    }
+
     /// Whether the job file's version is nothing new. One node's file may be older than another's.
     fn has_seen(&self, history: &History, version: &Version) -> bool {
         history.from_job_file.as_ref() == Some(&version.label)

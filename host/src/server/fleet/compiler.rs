@@ -1,11 +1,12 @@
 //! Compiles uploads in a child process, so that one made to choke the compiler takes only that down.
 
-use std::io::{Read, Seek, Write, stdin};
+use std::fmt::Display;
+use std::io::{self, Read, Seek, Write, stdin};
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Error, Result, anyhow, bail};
 use indicatif::HumanBytes;
 use parking_lot::{Condvar, Mutex};
 use rustix::process::{Resource, Rlimit, setrlimit};
@@ -75,12 +76,16 @@ impl Compiler {
         match (status.code(), String::from_utf8_lossy(&said).trim().strip_prefix("error: ")) {
             (Some(0), _) => Ok(()),
             (Some(1), Some(cause)) => bail!("{cause}"),
-            _ => bail!(
-                "the compiler died ({status}), most likely at this server's limit of {} of memory; make the plugin smaller",
-                HumanBytes(memory_bytes as u64)
-            ),
+            _ => Err(starved(status, self.limits)),
         }
     }
+}
+
+fn starved(how: impl Display, limits: CompileLimits) -> Error {
+    let most = HumanBytes(limits.memory_bytes as u64);
+    anyhow!(
+        "the compiler died ({how}), most likely at this server's limit of {most} of memory; make the plugin smaller"
+    )
 }
 
 /// Gives no status if the time ran out.
@@ -108,6 +113,8 @@ pub fn compile_confined(cache: PathBuf, limits: CompileLimits) -> Result<()> {
             .context("cannot limit the compiler")?;
     }
     let mut bytes = Vec::new();
-    stdin().read_to_end(&mut bytes)?;
-    Engine::new(cache)?.compile(&bytes).map(drop)
+    let compiled =
+        stdin().read_to_end(&mut bytes).map_err(Error::from).and_then(|_| Engine::new(cache)?.compile(&bytes));
+    // That is how a thread or a buffer fails that finds no room.
+    compiled.map(drop).map_err(|error| if error.is::<io::Error>() { starved(error, limits) } else { error })
 }
