@@ -1,5 +1,6 @@
 //! A large key's entries: a row each in the store, and in memory the parts in use.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included};
 
@@ -91,7 +92,7 @@ impl Spill {
         direction: Direction,
         visit: Visit<'_>,
     ) -> Result<()> {
-        let (mut lower, mut upper) = (lower.to_vec(), upper.to_vec());
+        let (mut lower, mut upper) = (Cow::from(lower), Cow::from(upper));
         while lower < upper {
             let part = match direction {
                 Direction::Ascending => self.known.end_from(&lower).map(|end| (&*lower, end.min(&upper))),
@@ -103,9 +104,11 @@ impl Spill {
             };
             let mut entries = self.entries.range::<[u8], _>((Included(start), Excluded(end)));
             match direction {
-                Direction::Ascending if entries.all(|(key, value)| visit(key, value)) => lower = end.to_vec(),
-                Direction::Descending if entries.rev().all(|(key, value)| visit(key, value)) => {
-                    upper = start.to_vec();
+                Direction::Ascending if entries.all(|(key, value)| visit(key, value)) && end < &*upper => {
+                    lower = end.to_vec().into()
+                }
+                Direction::Descending if entries.rev().all(|(key, value)| visit(key, value)) && start > &*lower => {
+                    upper = start.to_vec().into();
                 }
                 _ => break,
             }
