@@ -29,7 +29,7 @@ type Lookup struct {
 func (l Lookup) Get(target any) (found bool, err error) {
 	result := context.Lookup(l.handle.id())
 	if result.Tag() == wit.ResultErr {
-		return false, Errorf("lookup %s failed: %s", l.name, result.Err())
+		return false, Errorf("%s", result.Err())
 	}
 	if !result.Ok().Present {
 		return false, nil

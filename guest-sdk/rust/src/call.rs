@@ -73,7 +73,7 @@ impl Call<'_> {
         match self.host().lookup(lookup.0) {
             Ok(Some(json)) => parse(&json, "the lookup's result"),
             Ok(None) => Ok(None),
-            Err(cause) => fail!("the lookup failed: {cause}"),
+            Err(cause) => fail!("{cause}"),
         }
     }
 

@@ -11,9 +11,19 @@ import { componentize } from "@bytecodealliance/componentize-js";
 import { build } from "esbuild";
 import rewritePattern from "regexpu-core";
 
+import { splicer } from "./node_modules/@bytecodealliance/componentize-js/lib/spidermonkey-embedding-splicer.js";
+
 const [entry, sdk, wit, out] = process.argv.slice(2).map((path) => resolve(path));
 // The SDK looks for this name in stack traces.
 const bundlePath = join(out, "mortise-bundle.js");
+
+// The engine traps on a negative argument, such as a timer before 1970, but takes the same bits unsigned.
+// https://github.com/bytecodealliance/ComponentizeJS/issues/343
+const { spliceBindings } = splicer;
+splicer.spliceBindings = (...given) => {
+  const spliced = spliceBindings(...given);
+  return { ...spliced, jsBindings: spliced.jsBindings.replace("BigInt.asIntN(64,", "BigInt.asUintN(64,") };
+};
 
 function bundle() {
   const contents = `

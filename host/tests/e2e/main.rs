@@ -5,4 +5,5 @@ mod kafka;
 mod run;
 mod server;
 mod sql;
+mod sdk;
 mod support;

@@ -1,0 +1,35 @@
+//! The SDKs, the toolchains and the shipped rules, in the real host.
+
+mod features;
+mod projects;
+mod rules;
+mod swap;
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::support::Workspace;
+
+/// Rows by output, each output's in a fixed order.
+type Outputs = BTreeMap<String, Vec<Value>>;
+
+fn outputs<const N: usize>(rows: [(&str, Vec<Value>); N]) -> Outputs {
+    rows.into_iter().map(|(name, rows)| (name.to_owned(), sorted(rows))).collect()
+}
+
+/// Every output that has a row in this folder.
+fn written(workspace: &Workspace, folder: &str) -> Outputs {
+    let files = workspace.path(folder).read_dir().unwrap().map(|file| file.unwrap().file_name().into_string().unwrap());
+    files
+        .filter_map(|file| Some((file.strip_suffix(".jsonl")?.to_owned(), workspace.rows(&format!("{folder}/{file}")))))
+        .filter(|(_, rows)| !rows.is_empty())
+        .map(|(name, rows)| (name, sorted(rows)))
+        .collect()
+}
+
+fn sorted(mut rows: Vec<Value>) -> Vec<Value> {
+    rows.iter_mut().for_each(Value::sort_all_objects);
+    rows.sort_by_cached_key(Value::to_string);
+    rows
+}
