@@ -186,7 +186,14 @@ fn place_of(layout: &Layout, row: Found<'_>, message_key: Option<&[u8]>) -> Plac
         let mut text = Vec::new();
         identity.read(role, Some(row), message_key, &mut text).map(|()| text)
     };
-    Place { key: read(&layout.key, "key"), id: layout.id.as_ref().map_or(Ok(Vec::new()), |id| read(id, "id")) }
+    let key = read(&layout.key, "key");
+    let id = match &layout.id {
+        None => Ok(Vec::new()),
+        // A table without a primary key has no Kafka key either.
+        Some(Identity::MessageKey) if message_key.is_none() => key.clone(),
+        Some(id) => read(id, "id"),
+    };
+    Place { key, id }
 }
 
 fn time_of(

@@ -4,7 +4,9 @@ use anyhow::Result;
 
 use super::document::Section;
 use super::setting::Setting;
-use super::{Delivery, Destination, Format, Guarantee, Input, OnEnd, OnError, Origin, Plan, Savepoints};
+use super::{
+    Delivery, Destination, Format, Guarantee, Input, JoinKind, OnEnd, OnError, Origin, Plan, Savepoints, Selector,
+};
 use super::{connections, input, join, limits, lookup, names, output, plugin, select};
 use crate::model::Millis;
 
@@ -53,7 +55,7 @@ pub(super) fn read(root: Section<'_>) -> Result<Plan> {
     let default_on_end = if inputs.iter().any(is_topic) { OnEnd::Suspend } else { OnEnd::Flush };
     let join = root.read("join", |join| join::read(join, &inputs, &input_sections))?;
     let most = limits::ceilings(root.document);
-    let plan = Plan {
+    let mut plan = Plan {
         name: name(root, uses_kafka)?,
         delivery: root.read("delivery", |delivery| delivery.choice(DELIVERIES))?.unwrap_or_default(),
         on_error: root.read("on-error", |policy| policy.choice(ON_ERRORS))?.unwrap_or_default(),
@@ -83,7 +85,18 @@ pub(super) fn read(root: Section<'_>) -> Result<Plan> {
     };
     check_stdin(&plan, &input_sections, &table_sections)?;
     check_combinations(root, &plan, &input_sections)?;
+    identify_rows(&mut plan);
     Ok(plan)
+}
+
+/// A regular join keeps every row of a key, and a change stream's Kafka key is what tells them apart.
+fn identify_rows(plan: &mut Plan) {
+    let is_regular = plan.join.as_ref().is_some_and(|join| matches!(join.kind, JoinKind::Regular { .. }));
+    for input in plan.inputs.iter_mut().filter(|input| is_regular && matches!(input.origin, Origin::Topic(_))) {
+        if matches!(input.format, Format::Upsert | Format::Debezium) && input.key != Selector::MessageKey {
+            input.id.get_or_insert(Selector::MessageKey);
+        }
+    }
 }
 
 fn inputs(

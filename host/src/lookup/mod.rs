@@ -162,7 +162,7 @@ impl Dimension {
         self.asked.reverse();
         self.answers.clear();
         let mut unknown = Vec::new();
-        for key in self.asked.iter().flatten() {
+        for key in self.asked.iter().rev().flatten() {
             if self.answers.contains_key(key) {
                 continue;
             }

@@ -99,6 +99,15 @@ fn a_tombstone_finds_its_row_by_the_kafka_key() {
 }
 
 #[test]
+fn a_regular_join_tells_rows_apart_by_the_kafka_key() {
+    let other = "[[input]]\nname = 'b'\ntopic = 'b'\nkey = 'k'";
+    let mut decoder = decoder(&format!("format = 'debezium'\nkey = 'customer'\n{other}\n[join]\nkind = 'regular'"));
+    let created = change("c", Value::Null, json!({ "id": 1, "customer": "a" })).to_string();
+    assert_eq!(brief(decoder.feed(Some(br#"{"id":1}"#), Some(created.as_bytes()))), "+a/1");
+    assert_eq!(brief(decoder.all(created)), "+a/a");
+}
+
+#[test]
 fn a_canal_message_is_read_whole_or_not_at_all() {
     let mut decoder = decoder("format = 'canal'\nkey = 'customer'\nid = 'id'");
     let data = json!([{ "id": "1", "customer": "b", "n": "5" }, { "id": "2", "customer": "c", "n": "6" }]);

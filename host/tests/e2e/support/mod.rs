@@ -1,6 +1,7 @@
 //! What the tests share.
 
 mod broker;
+mod http_mock;
 mod process;
 mod server;
 mod topics;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use broker::{Broker, free_port};
+pub use http_mock::HttpMock;
 pub use process::{Finished, Running};
 pub use server::{Server, Session};
 pub use topics::{Sender, unique};

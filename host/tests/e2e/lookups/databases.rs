@@ -1,0 +1,136 @@
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use rustix::process::Signal;
+
+use super::*;
+use crate::support::{Running, free_port};
+
+/// PostgreSQL refuses to run as root.
+const NOBODY: u32 = 65534;
+
+struct Postgres {
+    folder: Workspace,
+    port: u16,
+    server: Option<Running>,
+}
+
+impl Postgres {
+    fn with(sql: &str) -> Self {
+        let mut postgres = Self { folder: Workspace::new(), port: free_port(), server: None };
+        postgres.folder.write("password", "hunter2");
+        if rustix::process::geteuid().is_root() {
+            std::os::unix::fs::chown(postgres.folder.path(""), Some(NOBODY), None).unwrap();
+        }
+        let options = "-D data -U ann --pwfile password --auth scram-sha-256 --no-sync --no-locale -E UTF8";
+        Running::spawn(postgres.command("initdb").args(options.split(' '))).finish().succeeds();
+        postgres.start();
+        Running::spawn(postgres.command("psql").args([&postgres.url("hunter2"), "-c", sql])).finish().succeeds();
+        postgres
+    }
+
+    /// Debian keeps the server's programs off the path.
+    fn command(&self, program: &str) -> Command {
+        let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+        let path = versions.map(|version| version.path().join("bin").join(program)).filter(|path| path.exists()).max();
+        let mut command = Command::new(path.unwrap_or(PathBuf::from(program)));
+        if rustix::process::geteuid().is_root() {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        command.current_dir(self.folder.path(""));
+        command
+    }
+
+    fn url(&self, password: &str) -> String {
+        format!("postgres://ann:{password}@127.0.0.1:{}/postgres", self.port)
+    }
+
+    fn start(&mut self) {
+        let options = format!("-D data -F -h 127.0.0.1 -p {} -c unix_socket_directories=", self.port);
+        let server = Running::spawn(self.command("postgres").args(options.split(' ')));
+        self.server.insert(server).says("ready to accept connections");
+    }
+
+    fn stop(&mut self) {
+        if let Some(server) = self.server.take() {
+            server.signal(Signal::INT);
+            server.finish();
+        }
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+#[test]
+fn postgres_answers_by_any_type_of_key_and_through_a_restart() {
+    let mut postgres = Postgres::with(
+        "CREATE TABLE users (id bigint PRIMARY KEY, name text, credit numeric);
+         INSERT INTO users VALUES (1, 'O''Hara', 12345678901234567890.10), (2, repeat('x', 100000), NULL)",
+    );
+    let url = postgres.url("hunter2");
+    let asking = |query: &str| format!("postgres = '{url}'\nquery = '{query}'\ncache-ttl = '0s'\ntimeout = '1m'");
+    let (by_id, found) =
+        (asking("SELECT * FROM users WHERE id = $1;"), r#"{"id":1,"name":"O'Hara","credit":12345678901234567890.10}"#);
+
+    let workspace = with_orders(&by_id, [json!(1), json!("1"), json!(2), json!(3), json!("1 OR true"), json!("\0")]);
+    workspace.run(RUN).succeeds();
+    assert_eq!(results(&workspace), [found, found, "nothing", "nothing", "nothing"]);
+    assert!(workspace.rows("out/dead-letter.jsonl")[0]["cause"].as_str().unwrap().contains("larger than"));
+    let by_name = asking("SELECT id FROM users WHERE name = $1 -- by name");
+    assert_eq!(looked_up(&by_name, ["O'Hara", "' OR ''='"]), [r#"{"id":1}"#, "nothing"]);
+
+    with_orders(&asking("SELECT nme FROM users WHERE id = $1"), [1]).run(RUN).fails_with(&["\"nme\"", "`query`"]);
+    let refused = with_orders(&by_id.replace("hunter2", "hunter3"), [1]).run(RUN).fails_with(&["password"]);
+    assert!(!refused.stderr.contains("hunter3"));
+
+    let workspace = with_stdin(&format!("{by_id}\nconcurrency = 1"));
+    let mut running = workspace.start(RUN);
+    running.feed(order(0, 1));
+    await_results(&workspace, 1);
+    postgres.stop();
+    running.feed(order(1, 1));
+    running.says("the job waits");
+    postgres.start();
+    assert!(!running.finish().succeeds().stderr.contains("hunter2"));
+    assert_eq!(results(&workspace), [found, found]);
+}
+
+fn start_redis(port: u16) -> Running {
+    let options = ["--bind", "127.0.0.1", "--port", &port.to_string(), "--requirepass", "hunter2", "--save", ""];
+    let server = Running::spawn(Command::new("redis-server").args(options));
+    let client = redis::Client::open(format!("redis://:hunter2@127.0.0.1:{port}")).unwrap();
+    let mut rows = redis::pipe();
+    rows.set("user:1", r#"{"credit":1.10}"#).set("user:a b\r\n", "gold").hset("user:2", "level", "3");
+    eventually("Redis to start", || rows.exec(&mut client.get_connection().ok()?).ok());
+    server
+}
+
+#[test]
+fn redis_answers_with_strings_and_hashes_and_through_a_restart() {
+    let port = free_port();
+    let server = start_redis(port);
+    let lookup = format!("redis = 'redis://:hunter2@127.0.0.1:{port}'\nprefix = 'user:'\ncache-ttl = '0s'");
+    let results = looked_up(&format!("{lookup}\non-failure = 'continue'\ntimeout = '1m'"), ["1", "a b\r\n", "9", "2"]);
+    assert_eq!(results[..3], [r#"{"credit":1.10}"#, "\"gold\"", "nothing"]);
+    assert!(results[3].contains("check the lookup's `type`"), "{results:?}");
+    assert_eq!(looked_up(&format!("{lookup}\ntype = 'hash'"), [2, 9]), [r#"{"level":"3"}"#, "nothing"]);
+    let refused = with_orders(&lookup.replace("hunter2", "hunter3"), [1]).run(RUN).fails_with(&["password"]);
+    assert!(!refused.stderr.contains("hunter3"));
+
+    let workspace = with_stdin(&lookup);
+    let mut running = workspace.start(RUN);
+    running.feed(order(0, 1));
+    await_results(&workspace, 1);
+    drop(server);
+    running.feed(order(1, 9));
+    running.says("the job waits");
+    let _server = start_redis(port);
+    running.finish().succeeds();
+    assert_eq!(await_results(&workspace, 2), [r#"{"credit":1.10}"#, "nothing"]);
+}
