@@ -97,13 +97,10 @@ impl Layout {
         let at = self.times.timestamp(json).map_err(|cause| format!("the field `{name}`: {cause}"))?;
         if let Some(warnings) = warnings
             && warnings.is_open(Kind::TimestampUnit)
-            && let Some(unit) = self.times.likelier_unit(json, at)
+            && let Some(advice) = self.times.advice(json, at)
         {
             let number = String::from_utf8_lossy(json);
-            warnings.give(
-                Kind::TimestampUnit,
-                format_args!("`{name}` is {number}, which reads as {at}; you may need `timestamp-unit = \"{unit}\"`"),
-            );
+            warnings.give(Kind::TimestampUnit, format_args!("`{name}` is {number}, which reads as {at}; {advice}"));
         }
         Ok(at)
     }

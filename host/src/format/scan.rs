@@ -78,7 +78,8 @@ fn explain(json: &[u8], depth: usize) -> String {
     match str::from_utf8(json).map(serde_json::from_str::<IgnoredAny>) {
         Err(_) if json.first() == Some(&0) => "not JSON; if it is Avro, give the input its schemas".into(),
         Err(error) => format!("not UTF-8 text: {error}"),
-        Ok(Err(error)) => format!("not JSON: {error}"),
+        // The record's own first line is not the file's.
+        Ok(Err(error)) => format!("not JSON: {error}").replace("line 1 column", "column"),
         Ok(Ok(_)) if json.trim_ascii_start().starts_with(b"{") => {
             format!("the JSON is nested more than {depth} deep (`limits.json-depth`)")
         }

@@ -12,6 +12,8 @@ use crate::model::Timestamp;
 
 /// The years 2000 to 2100. A number that falls here in one unit does so in no other.
 const PLAUSIBLE_MILLIS: Range<i64> = 946_684_800_000..4_102_444_800_000;
+/// The same years in days since 1900, as a spreadsheet saves a date that has lost its format.
+const SPREADSHEET_DAYS: Range<i64> = 36_526..73_051;
 const SHOWN_BYTES: usize = 64;
 
 const DATE_TIME_VERSION: u8 = 3;
@@ -79,18 +81,22 @@ impl Times {
         Some(since_epoch.as_nanos() - i128::from(offset.seconds()) * 1_000_000_000)
     }
 
-    /// The unit in which `json` would be a recent time, if `at`, as it was read, is not one.
+    /// How to make a recent time of `json`, if `at`, as it was read, is not one.
     #[inline]
-    pub fn likelier_unit(&self, json: &[u8], at: Timestamp) -> Option<&'static str> {
+    pub fn advice(&self, json: &[u8], at: Timestamp) -> Option<String> {
         let deliberate = self.unit == Some(TimeUnit::Ms) && at.0 < PLAUSIBLE_MILLIS.start;
         if PLAUSIBLE_MILLIS.contains(&at.0) || deliberate {
             return None;
         }
         let text = key::text(json)?;
         let number = whole_number(text.split(|byte| *byte == b'.').next()?)?;
+        if SPREADSHEET_DAYS.contains(&number) && text.contains(&b'.') {
+            return Some("if it is a spreadsheet's date, format its column as `2024-05-01 12:00:00`".into());
+        }
         let units = [(TimeUnit::S, "s"), (TimeUnit::Ms, "ms"), (TimeUnit::Us, "us"), (TimeUnit::Ns, "ns")];
         let fits = |unit| to_millis(number, unit).is_some_and(|millis| PLAUSIBLE_MILLIS.contains(&millis));
-        units.into_iter().find(|(unit, _)| fits(*unit)).map(|(_, name)| name)
+        let (_, unit) = units.into_iter().find(|(unit, _)| fits(*unit))?;
+        Some(format!("you may need `timestamp-unit = \"{unit}\"`"))
     }
 
     /// Bytes that sort as versions do: numbers by value, quoted or not, then times, then other text.

@@ -94,6 +94,15 @@ fn a_likely_mistake_of_unit_is_mentioned_once() {
 }
 
 #[test]
+fn a_spreadsheets_day_count_is_not_taken_silently() {
+    let mut decoder = decoder("key = 'k'\ntimestamp = 'ts'");
+    decoder.one(r#"{"k":1,"ts":45413}"#);
+    assert_eq!(decoder.take_warning(), None);
+    decoder.one(r#"{"k":1,"ts":"45413.5006944444"}"#);
+    assert!(decoder.take_warning().unwrap().contains("spreadsheet"));
+}
+
+#[test]
 fn sizes_are_limited() {
     let mut decoder = decoder("key = 'k'\n[limits]\nrecord-size = 16\nkey-size = 3");
     assert_eq!(decoder.one(r#"{"k":123,"v":12}"#).key.unwrap(), "123");
