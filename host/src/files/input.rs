@@ -141,7 +141,7 @@ impl FileInput {
                 (Some(Fault::TooLarge(size)), _) => deliver(faulty(&self.too_large, size)),
                 (Some(Fault::OpenQuote), _) => deliver(faulty("a quoted cell is never closed", bytes.len() as u64)),
                 _ if bytes.trim_ascii_start().is_empty() => continue,
-                (None, Shape::Table(table)) => match table.to_json(bytes) {
+                (None, Shape::Table(table)) => match table.json_of(bytes) {
                     Ok(None) => continue,
                     Ok(json) => deliver(Message { payload: json, original: Some(bytes), ..message }),
                     Err(cause) => deliver(faulty(&cause, bytes.len() as u64)),

@@ -22,7 +22,7 @@ impl Table {
     }
 
     /// None for a row of empty cells. `row` is not empty, and closes its quotes.
-    pub fn to_json(&mut self, row: &[u8]) -> Result<Option<&[u8]>, String> {
+    pub fn json_of(&mut self, row: &[u8]) -> Result<Option<&[u8]>, String> {
         if str::from_utf8(row).is_err() {
             return Err("not UTF-8 text; save the file as UTF-8".into());
         }
