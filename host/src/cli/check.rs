@@ -7,8 +7,9 @@ use super::terminal::Terminal;
 use crate::commit::Routes;
 use crate::deploy::Version;
 use crate::files;
+use crate::format::Decoder;
 use crate::job::{self, Destination, Origin};
-use crate::model::{DEAD_LETTER, LATE, MAIN};
+use crate::model::{DEAD_LETTER, InputId, LATE, MAIN};
 
 /// Check a job file and open its plugin, without touching Kafka.
 #[derive(clap::Args)]
@@ -27,7 +28,8 @@ impl Check {
         if plan.cluster {
             crate::cluster::Node::check(&plan)?;
         }
-        for (id, input) in plan.inputs_by_id() {
+        for (id, input) in plan.inputs_by_id().chain((0..).map(InputId).zip(&plan.tables)) {
+            Decoder::new(id, input, &plan.limits)?;
             // Opening a pipe would take records from it.
             if matches!(&input.origin, Origin::File(path) if path.metadata().map_or(true, |found| found.is_file() || found.is_dir()))
             {

@@ -62,6 +62,13 @@ fn standard_input_is_committed_while_open_and_is_new_in_each_run() {
 }
 
 #[test]
+fn check_reads_schema_files() {
+    let workspace = job("name = 'job'\nkafka.'bootstrap.servers' = '127.0.0.1:1'", "topic = 't'\nschemas.1 = 'a.avsc'");
+    workspace.write("a.avsc", r#"{"type":"record"}"#);
+    workspace.run("check job.toml").fails_with(&["Avro schema", "a.avsc"]);
+}
+
+#[test]
 fn avro_waits_for_its_registry_and_follows_references() {
     let down = Arc::new(AtomicBool::new(true));
     let is_down = down.clone();

@@ -1,7 +1,7 @@
 //! The real binary, driven as a user would drive it. One test binary, as each is slow to link.
 
-mod joins;
 mod inputs;
+mod joins;
 mod kafka;
 mod lookups;
 mod run;
