@@ -14,6 +14,7 @@ use crate::job::Origin;
 use crate::kafka::cluster::{Inbound, Seats};
 use crate::model::{Batch, DeadLetter, InputId, PartitionId, Position, ShardId, Timestamp};
 use crate::runtime::{Flow, HotKey, Intake, Place, ReaderCheckpoint, Reading, Supply, TimeStatus};
+use crate::shard::Progress;
 use crate::state::{Changes, Epoch};
 
 const ROUND_BYTES: usize = 2 * 1024 * 1024;
@@ -48,12 +49,15 @@ impl Shuffled {
         let inbound = node.brokers.inbound(&shards.iter().copied().zip(offsets).collect::<Vec<_>>())?;
         let (start, partitions) = (Reading::load(&*node.store)?, all_partitions(&member)?);
         let lane = |(index, (shard, place)): (usize, (ShardId, Option<Place>))| {
-            let saved = place.unwrap_or_else(|| Place { offset: inbound.position(index), reading: start.clone() });
+            // A shard may be past the job's watermark, as an earlier cluster left it.
+            let watermark = start.watermark.max(Progress::load(&*node.store, shard)?.watermark);
+            let first = || Place { offset: inbound.position(index), reading: Reading { watermark, ..start.clone() } };
+            let saved = place.unwrap_or_else(first);
             let mut confluence = Confluence::new(node.plan.clone(), &saved.reading);
             partitions.iter().for_each(|id| _ = confluence.expect(*id));
-            Lane { shard, assembly: Assembly::default(), confluence, saved }
+            Ok(Lane { shard, assembly: Assembly::default(), confluence, saved })
         };
-        let lanes = shards.into_iter().zip(places).enumerate().map(lane).collect();
+        let lanes = shards.into_iter().zip(places).enumerate().map(lane).collect::<Result<_>>()?;
         let [tend, mention_gaps] = [TEND_EVERY, MENTION_GAPS_EVERY].map(Ticker::every);
         Ok(Self { member, seats, lanes, inbound, rest: Remainder::default(), tend, mention_gaps })
     }

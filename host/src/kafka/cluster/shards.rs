@@ -7,13 +7,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread;
+use std::time::Instant;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::{Offset, TopicPartitionList};
 
 use crate::commit::{Commit, Restoring};
-use crate::kafka::client::{Connection, Isolation};
+use crate::kafka::client::{Connection, Isolation, PATIENCE};
 use crate::kafka::control::Generation;
 use crate::kafka::generations::row;
 use crate::kafka::outputs::OutputTopics;
@@ -23,7 +24,7 @@ use crate::kafka::restore::{Changelog, Stretch};
 use crate::kafka::settings::Settings;
 use crate::kafka::topics::Admin;
 use crate::kafka::writer::{UNTRACKED, Writer};
-use crate::model::{Log, Millis, ShardId, Timestamp};
+use crate::model::{Log, Millis, ShardId, Timestamp, Transient};
 use crate::state::layout::{self, RowKey, Table};
 use crate::state::{Changes, Direction, Store};
 
@@ -68,6 +69,17 @@ impl ShardLog {
         queries::offsets(connection, &partitions, Bound::End(isolation))
     }
 
+    /// Ends that include the marker of every transaction that is open now. Without it, a commit of one
+    /// row would look like the marker of the commit before.
+    fn settled_ends(&self, connection: &dyn Connection, shards: &[ShardId]) -> Result<Vec<u64>> {
+        let (began, ends) = (Instant::now(), self.ends(connection, shards, Isolation::Uncommitted)?);
+        while self.ends(connection, shards, Isolation::Committed)?.iter().zip(&ends).any(|(stable, end)| stable < end) {
+            ensure!(began.elapsed() < PATIENCE, Transient("a shard's last owner has left a transaction open".into()));
+            thread::sleep(PATIENCE / 400);
+        }
+        self.ends(connection, shards, Isolation::Uncommitted)
+    }
+
     /// Restores shards that have just come to this node. Gives how many records that took.
     pub fn take_on(&self, shards: &[ShardId], restoring: Restoring<'_>) -> Result<u64> {
         let connection = self.settings.consumer(1, Isolation::Committed)?;
@@ -92,7 +104,7 @@ impl ShardLog {
         restoring: Restoring<'_>,
     ) -> Result<BTreeMap<ShardId, Replica>> {
         let (changelog, began, mut stretches) = (self.changelog(), Timestamp::now(), Vec::new());
-        for (&shard, end) in shards.iter().zip(self.ends(connection, shards, Isolation::Uncommitted)?) {
+        for (&shard, end) in shards.iter().zip(self.settled_ends(connection, shards)?) {
             let is_valid = |replica: &Replica| !(replica.is_behind(end) && replica.is_stale(self.tombstones_last));
             let replica = changelog.own_replica(shard)?.filter(is_valid).map_or_else(|| self.wipe(shard), Ok)?;
             stretches.push(Stretch { shard, replica, end });

@@ -1,6 +1,7 @@
 //! Jobs on a real broker.
 
 mod chaos;
+mod cluster;
 mod connections;
 mod inputs;
 mod outputs;

@@ -1,0 +1,117 @@
+//! Changing a cluster's mode, shard count and version, and asking it questions.
+
+use super::*;
+
+/// Leaves records in the shuffle for the shards of `a`, which the shards of `b` have had.
+fn run_unevenly(cluster: &mut Cluster<'_>, workload: &Workload, part: Range<usize>) {
+    ["a", "b"].into_iter().for_each(|node| cluster.start(node));
+    cluster.await_balance();
+    cluster.ask("a", "pause", "").succeeds();
+    let before = cluster.job.rows("main").len();
+    feed(&cluster.job, workload, part);
+    cluster.job.await_no_lag();
+    cluster.job.await_rows("main", before + 100);
+}
+
+#[test]
+fn a_job_becomes_a_cluster_and_back_and_each_mode_fences_the_other() {
+    let (workload, mut cluster) = (Workload::new(8000, 1), Cluster::new(workload::job(Broker::shared())));
+    feed(&cluster.job, &workload, 0..2000);
+    let alone = cluster.job.workspace.start("run alone.toml --state alone");
+    cluster.job.await_rows("main", 1);
+    run_unevenly(&mut cluster, &workload, 2000..5000);
+    alone.finish().fails_with(&["another process (a cluster) has taken over"]);
+
+    // This folder has only some of the shards.
+    drop(cluster.take("a"));
+    let alone = cluster.job.workspace.start("run alone.toml --state a");
+    cluster.take("b").finish().fails_with(&["has taken over this job"]);
+    feed(&cluster.job, &workload, 5000..6000);
+    cluster.job.await_no_lag();
+    alone.terminate().succeeds();
+
+    feed(&cluster.job, &workload, 6000..workload.records.len());
+    cluster.start("b");
+    cluster.finish_as_one_process_would();
+}
+
+#[test]
+fn a_savepoint_of_shards_at_different_places_starts_a_cluster_of_another_size() {
+    let (workload, mut cluster) = (Workload::new(5000, 2), Cluster::new(workload::job(Broker::shared())));
+    run_unevenly(&mut cluster, &workload, 0..4000);
+    cluster.ask("b", "pause", "").succeeds();
+    let saved = cluster.answer("b", "savepoint", "--to saved");
+    cluster.stop();
+    cluster.job.workspace.run("reset job.toml --yes").succeeds();
+
+    feed(&cluster.job, &workload, 4000..workload.records.len());
+    cluster.rewrite("job.toml", &[(&format!("shards = {SHARDS}"), "shards = 1")]);
+    let arguments = format!("run job.toml --from-savepoint {}", saved["location"].as_str().unwrap());
+    cluster.nodes.insert("c", cluster.job.workspace.start(&arguments));
+    cluster.await_status("the start", |status| status["phase"] == "running");
+    // One node too many has nothing to run, and is no worse for it.
+    cluster.nodes.insert("d", cluster.job.workspace.start(&arguments));
+    cluster.await_status("both nodes", |status| status["phase"] == "running" && list(&status["nodes"]).len() == 2);
+    cluster.finish_as_one_process_would();
+}
+
+/// The order rule with a custom section that makes it 18 MB.
+fn large_component() -> Vec<u8> {
+    let (mut bytes, mut random) = (std::fs::read(component("plugins/order-timeout")).unwrap(), fastrand::Rng::new());
+    // The section's kind, its length of 9 << 21 bytes, and its name.
+    bytes.extend([0, 0x80, 0x80, 0x80, 9, 1, b'x']);
+    bytes.extend(std::iter::repeat_with(|| random.u8(..)).take((9 << 21) - 2));
+    bytes
+}
+
+#[test]
+fn any_node_takes_orders_and_questions_for_the_whole_job() {
+    let job = Job::orders(Broker::shared(), 2).with_inputs("idle-after = \"1s\"");
+    let mut cluster = Cluster::new(job);
+    ["a", "b"].into_iter().for_each(|node| cluster.start(node));
+    cluster.await_balance();
+    let keys: Vec<_> = (0..8).map(|number| format!("o{number}")).collect();
+    let broken = keys.iter().map(|key| json!({"order_id": key, "type": "?", "ts": at(0)}));
+    cluster.job.write("orders", 0, keys.iter().map(|key| order(key, at(0))).chain(broken));
+    cluster.await_status("every key", |status| status["keys"] == 8 && status["dead_lettered"] == 8);
+    for node in ["a", "b"] {
+        keys.iter().for_each(|key| assert_eq!(cluster.answer(node, "state", key)["timers"][0]["at"], at(10)));
+        assert_eq!(cluster.answer(node, "state", "")["totals"]["keys"], 8);
+        eventually("every dead letter", || (list(&cluster.answer(node, "dead-letters", "")).len() == 8).then_some(()));
+    }
+    cluster.ask("a", "dead-letters", "--retry").fails_with(&["cannot be fed back with `cluster = true`"]);
+
+    let first = cluster.answer("a", "status", "")["status"]["version"].clone();
+    cluster.take("a").terminate().succeeds();
+    cluster.job.workspace.write("large.wasm", large_component());
+    let second = cluster.answer("b", "deploy", "--plugin large.wasm")["deployment"]["version"].clone();
+    assert_ne!(first, second);
+    cluster.start("a");
+    cluster.await_balance();
+    cluster.await_status("the deployed version", |status| status["version"] == second);
+    cluster.ask("a", "rollback", "--with-state --yes").fails_with(&["not possible with `cluster = true`"]);
+    cluster.ask("a", "rollback", "").succeeds();
+    cluster.await_status("the first version", |status| status["version"] == first);
+
+    // Three partitions are idle, on both nodes.
+    cluster.job.write("orders", 0, [order("last", at(60))]);
+    assert_eq!(ids(&cluster.job.await_rows("timeout", 8)), keys);
+    let shuffle = cluster.job.topic("mortise-shuffle");
+    eventually("consumed parcels to be deleted", || {
+        let has_order = |value: &[u8]| value.windows(6).any(|window| window == b"CREATE");
+        cluster.job.broker.records(&shuffle).iter().all(|record| !has_order(record.payload().unwrap())).then_some(())
+    });
+}
+
+#[test]
+fn what_a_cluster_cannot_run_is_refused_by_name() {
+    let cluster = Cluster::new(Job::orders(Broker::shared(), 1));
+    let workspace = &cluster.job.workspace;
+    workspace.run("run job.toml --out out").fails_with(&["`--out`", "`cluster`"]);
+    for (option, named) in [(BOUNDED, "`stop-at-end`"), ("format = \"debezium\"\nid = \"row\"", "`id`")] {
+        cluster.rewrite("refused.toml", &[("[[input]]", &format!("[[input]]\n{option}"))]);
+        for verb in ["run", "check"] {
+            workspace.run(&format!("{verb} refused.toml")).fails_with(&[named, "`cluster`"]);
+        }
+    }
+}
