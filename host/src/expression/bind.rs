@@ -2,11 +2,9 @@
 
 use sqlparser::ast::{self, BinaryOperator, Ident, Spanned, UnaryOperator};
 
-use super::{Checked, Comparison, Expr, Fault, Op, Type, Value, functions, literal};
+use super::{Checked, Comparison, Expr, Fault, MOST_NODES, Op, Type, Value, functions, literal};
 use crate::model::Millis;
 
-/// Views can refer to a column many times over, so the text's length is no bound.
-const MOST_NODES: usize = 20_000;
 const DEEPEST: usize = 32;
 
 /// What names mean where an expression stands.

@@ -5,6 +5,8 @@ use sqlparser::ast;
 use super::{Checked, Decimal, Expr, Fault, Op, Type, Value};
 use crate::model::Millis;
 
+/// Bounds the work of a `LIKE` too.
+const LONGEST_TEXT: usize = 1024;
 const UNITS: [(&str, i128); 6] = [
     ("WEEK", 604_800_000),
     ("DAY", 86_400_000),
@@ -21,6 +23,9 @@ pub(super) fn constant(value: &ast::Value, sign: &str) -> Checked<Expr> {
         _ if !sign.is_empty() => return Err(Fault::unsupported(0, "arithmetic")),
         ast::Value::Null => (Value::Null, Type::Null),
         ast::Value::Boolean(flag) => (Value::Boolean(*flag), Type::Boolean),
+        ast::Value::SingleQuotedString(text) if text.len() > LONGEST_TEXT => {
+            return Err(Fault::new(0, format!("a text constant may have at most {LONGEST_TEXT} bytes")));
+        }
         ast::Value::SingleQuotedString(text) => (Value::Text(text.clone()), Type::Text),
         other => {
             return Err(Fault::new(

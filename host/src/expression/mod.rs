@@ -20,6 +20,11 @@ pub use value::{EPOCH, Value};
 
 use crate::model::Millis;
 
+/// In a table, a `ROW` or a query.
+pub const MOST_COLUMNS: usize = 1000;
+/// In all of a job's expressions. Views and `BETWEEN` repeat theirs, so the text's length is no bound.
+pub const MOST_NODES: usize = 20_000;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Expr {
     pub op: Op,

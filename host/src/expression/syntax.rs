@@ -6,7 +6,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
-use super::{Checked, Fault};
+use super::{Checked, Fault, MOST_COLUMNS};
 
 const DEEPEST: usize = 24;
 /// A chain of operators makes a tree as deep as it is long, which the parser's limit does not see.
@@ -128,6 +128,9 @@ fn operators_ahead(parser: &Parser<'_>) -> usize {
 pub fn list<T>(parser: &mut Parser<'_>, mut item: impl FnMut(&mut Parser<'_>) -> Checked<T>) -> Checked<Vec<T>> {
     let mut items = vec![item(parser)?];
     while parser.consume_token(&Token::Comma) {
+        if items.len() == MOST_COLUMNS {
+            return Err(Fault::new(line(parser), format!("a list of columns may have at most {MOST_COLUMNS}")));
+        }
         items.push(item(parser)?);
     }
     Ok(items)

@@ -1,6 +1,7 @@
 //! Column types, under Flink's names.
 
 use std::fmt;
+use std::sync::Arc;
 
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
@@ -10,6 +11,7 @@ use super::{Checked, Decimal, Fault, syntax};
 
 const DEEPEST: usize = 16;
 
+/// Cheap to clone, as each node of an expression has one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Type {
     /// Of the literal `NULL`, which fits any other.
@@ -32,10 +34,10 @@ pub enum Type {
         precision: u8,
         zoned: bool,
     },
-    Array(Box<Type>),
+    Array(Arc<Type>),
     /// With text keys.
-    Map(Box<Type>),
-    Row(Vec<(String, Type)>),
+    Map(Arc<Type>),
+    Row(Arc<[(String, Type)]>),
 }
 
 impl Type {
@@ -140,7 +142,7 @@ fn composite(parser: &mut Parser<'_>, name: &str, depth: usize) -> Checked<Type>
     };
     let ty = match name {
         "ARRAY" => Type::Array(nested(parser, depth)?.into()),
-        "ROW" => Type::Row(syntax::list(parser, member)?),
+        "ROW" => Type::Row(syntax::list(parser, member)?.into()),
         _ if nested(parser, depth)? == Type::Text && parser.consume_token(&Token::Comma) => {
             Type::Map(nested(parser, depth)?.into())
         }

@@ -1,5 +1,7 @@
 //! `[select]`: a join's rows shaped by SQL expressions, in place of a plugin's `merge`.
 
+use std::cell::Cell;
+
 use anyhow::Result;
 use sqlparser::ast::{self, Ident};
 use sqlparser::parser::Parser;
@@ -8,7 +10,7 @@ use super::document::Section;
 use super::names::suggest;
 use super::setting::Setting;
 use super::{Format, Input, Join, JoinKind, Select, SelectInput};
-use crate::expression::{self, Checked, Expr, Fault, Op, Part, Scope, Type, syntax};
+use crate::expression::{self, Checked, Expr, Fault, MOST_COLUMNS, MOST_NODES, Op, Part, Scope, Type, syntax};
 
 const OPTIONS: &[&str] = &["columns", "from", "on", "where", "key", "timestamp-format", "plain-decimals"];
 const FROM_OPTIONS: &[&str] = &["types", "where", "tumble", "tumble-offset", "ignore-parse-errors"];
@@ -29,9 +31,8 @@ pub(super) fn read(setting: Setting<'_>, inputs: &[Input], join: Option<&Join>) 
         |section: &Option<Section<'_>>| section.map_or(Ok(SelectInput::default()), |own| input(own, has_windows));
     let mut from = sections.iter().map(declared).collect::<Result<Vec<_>>>()?;
 
-    let scope = Declared { names: &names, from: &from, has_windows };
-    let condition =
-        |setting: Setting<'_>| sql(setting, |parser| expression::bind_condition(&syntax::expression(parser)?, &scope));
+    let scope = Declared { names: &names, from: &from, has_windows, nodes: Cell::new(0) };
+    let condition = |setting: Setting<'_>| scope.expression(setting, expression::bind_condition);
     let columns = columns(section, &scope)?;
     let (on, filter) = (section.read("on", condition)?, section.read("where", condition)?);
     let own_filter = |(index, section): (usize, &Option<Section<'_>>)| {
@@ -61,7 +62,7 @@ pub(super) fn read(setting: Setting<'_>, inputs: &[Input], join: Option<&Join>) 
 }
 
 fn input(section: Section<'_>, has_windows: bool) -> Result<SelectInput> {
-    let types = section.read("types", Setting::section)?.map(Section::settings).unwrap_or_default();
+    let types = section.read("types", members)?.unwrap_or_default();
     let typed = |setting: Setting<'_>| Ok((setting.name.to_owned(), sql(setting, Type::parse)?));
     if has_windows {
         section.refuse(&["tumble"], "does not apply to a window join, whose matches have their window; remove it")?;
@@ -80,11 +81,16 @@ fn input(section: Section<'_>, has_windows: bool) -> Result<SelectInput> {
 }
 
 fn columns(section: Section<'_>, scope: &Declared<'_>) -> Result<Vec<(String, Expr)>> {
-    let columns = section.require("columns", "{ id = \"orders.id\" }")?.section()?.settings();
-    let column = |setting: Setting<'_>| {
-        Ok((setting.name.to_owned(), sql(setting, |parser| expression::bind(&syntax::expression(parser)?, scope))?))
-    };
-    columns.into_iter().map(column).collect()
+    let column = |setting: Setting<'_>| Ok((setting.name.to_owned(), scope.expression(setting, expression::bind)?));
+    members(section.require("columns", "{ id = \"orders.id\" }")?)?.into_iter().map(column).collect()
+}
+
+fn members(setting: Setting<'_>) -> Result<Vec<Setting<'_>>> {
+    let members = setting.section()?.settings();
+    if members.len() > MOST_COLUMNS {
+        return Err(setting.error(format!("may have at most {MOST_COLUMNS} members")));
+    }
+    Ok(members)
 }
 
 fn sql<T>(setting: Setting<'_>, reader: impl FnOnce(&mut Parser<'_>) -> Checked<T>) -> Result<T> {
@@ -96,9 +102,20 @@ struct Declared<'a> {
     names: &'a [&'a str],
     from: &'a [SelectInput],
     has_windows: bool,
+    /// The size of the expressions so far.
+    nodes: Cell<usize>,
 }
 
 impl Declared<'_> {
+    fn expression(&self, setting: Setting<'_>, bind: fn(&ast::Expr, &dyn Scope) -> Checked<Expr>) -> Result<Expr> {
+        let bound = sql(setting, |parser| bind(&syntax::expression(parser)?, self))?;
+        self.nodes.set(self.nodes.get() + bound.nodes().len());
+        if self.nodes.get() > MOST_NODES {
+            return Err(setting.error(format!("takes [select] past {MOST_NODES} values and operators; simplify it")));
+        }
+        Ok(bound)
+    }
+
     fn input(&self, name: &Ident) -> Checked<usize> {
         let unknown =
             || Fault::new(0, format!("`{}` is not an input; {}", name.value, suggest(&name.value, self.names)));

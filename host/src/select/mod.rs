@@ -16,7 +16,12 @@ use crate::shard::{Call, CallError, CallResult, Match, Merge, Merged, Rule};
 pub fn merge(plan: &Plan) -> Option<Box<dyn Merge>> {
     let select = plan.select.clone()?;
     let row = Merged { output: MAIN.to_owned(), key: (!select.key.is_empty()).then(Vec::new), ..Merged::default() };
-    Some(Box::new(Selection { readers: readers(plan, &select), writer: write::Writer::new(&select), select, row }))
+    Some(Box::new(Selection {
+        readers: readers(plan, &select),
+        writer: write::Writer::new(&select, plan.limits.row_bytes),
+        select,
+        row,
+    }))
 }
 
 /// Makes a join turn away records that do not fit their `[select]` types. Found only at a match, such

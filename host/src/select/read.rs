@@ -71,9 +71,9 @@ fn scalar(json: &str, ty: &Type) -> Option<Value> {
             Value::parse(&json.parse::<f64>().ok()?.trunc().to_string(), ty)
         }
         // Avro and Debezium write times as numbers.
-        (b'-' | b'0'..=b'9', Type::Timestamp { .. } | Type::Time) => Some(Value::after(EPOCH, json.parse().ok()?)),
-        (b'-' | b'0'..=b'9', Type::Date) => {
-            Some(Value::after(EPOCH, json.parse::<i64>().ok()?.checked_mul(DAY_MILLIS)?))
+        (b'-' | b'0'..=b'9', Type::Timestamp { .. } | Type::Time | Type::Date) => {
+            let millis = json.parse::<i64>().ok()?.checked_mul(if *ty == Type::Date { DAY_MILLIS } else { 1 })?;
+            Some(Value::after(EPOCH, millis)).filter(|moment| *moment != Value::Null)
         }
         _ => Value::parse(json, ty),
     }

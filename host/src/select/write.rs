@@ -13,11 +13,16 @@ pub struct Writer {
     /// What stands between a timestamp's date and time.
     separator: char,
     plain_decimals: bool,
+    row_bytes: usize,
 }
 
 impl Writer {
-    pub fn new(select: &Select) -> Self {
-        Self { separator: if select.iso_timestamps { 'T' } else { ' ' }, plain_decimals: select.plain_decimals }
+    pub fn new(select: &Select, row_bytes: usize) -> Self {
+        Self {
+            separator: if select.iso_timestamps { 'T' } else { ' ' },
+            plain_decimals: select.plain_decimals,
+            row_bytes,
+        }
     }
 
     /// Writes an object of the columns at these positions over `out`.
@@ -35,6 +40,10 @@ impl Writer {
     }
 
     fn member(&self, name: &str, value: &Value, ty: &Type, out: &mut Vec<u8>) {
+        // The join refuses a row past the limit, so it need not grow further.
+        if out.len() > self.row_bytes {
+            return;
+        }
         json(name, out);
         out.push(b':');
         self.value(value, ty, out);

@@ -8,11 +8,9 @@ use super::query::{self, Item, JoinClause, Query, Rows, Source, View, Windows};
 use super::scope::{Columns, Named};
 use super::script::{Script, fault_at};
 use super::table::{ColumnSource, Table};
-use crate::expression::{self, Checked, Comparison, Expr, Fault, Op, Part, Type};
+use crate::expression::{self, Checked, Comparison, Expr, Fault, MOST_COLUMNS, Op, Part, Type};
 use crate::job::JoinType;
 use crate::model::Millis;
-
-const MOST_COLUMNS: usize = 1000;
 
 pub struct Relation<'a> {
     pub columns: Columns,

@@ -125,3 +125,12 @@ fn a_select_must_declare_what_it_reads() {
     }
     refused(format!("{FILE_INPUT}[select] #!"), "add a [join]");
 }
+
+#[test]
+fn a_short_select_cannot_grow_into_a_large_one() {
+    let doubling = format!("a.n{}", " BETWEEN TRUE AND TRUE".repeat(11));
+    let columns: String = (0..900).map(|number| format!("c{number} = '{doubling}'\n")).collect();
+    let select = format!("[select.from.a.types]\nn = 'BOOLEAN'\n[select.columns]\n{columns}");
+    let error = parse_as(Trust::Operator, &format!("{}[join]\nkind = 'regular'\n{select}", two_files())).unwrap_err();
+    assert!(error.to_string().contains("past 20000 values and operators"), "{error}");
+}

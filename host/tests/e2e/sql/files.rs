@@ -65,3 +65,22 @@ fn a_refusal_and_a_warning_reach_the_user() {
     workspace.write("job.sql", "SELECT id FROM orders\nGROUP BY id;");
     workspace.run("sql job.sql").fails_with(&["job.sql:2: GROUP BY is not supported", "`merge` plugin"]);
 }
+
+#[test]
+fn a_retraction_spares_the_row_that_has_taken_over_its_key() {
+    let workspace = Workspace::new();
+    let input = |name| format!("[[input]]\nname = '{name}'\nfile = '{name}.jsonl'\nkey = 'k'\ntimestamp = 'ts'\n");
+    let select = "[select]\non = 'a.size = b.size'\nkey = ['k']\ncolumns = { k = 'a.k', size = 'b.size' }\n\
+        from.a.types = { k = 'INT', size = 'INT' }\nfrom.b.types = { size = 'INT' }";
+    workspace.write(
+        "job.toml",
+        format!("{}format = 'upsert'\n{}[join]\nkind = 'regular'\n{select}", input("a"), input("b")),
+    );
+    let row = |size, ts| json!({"k": 1, "size": size, "ts": ts});
+    // The second change makes its new match before it ends its old one.
+    workspace.write_lines("a.jsonl", [row(2, 10), row(1, 20), row(3, 30)]);
+    workspace.write_lines("b.jsonl", [row(1, 1), row(2, 2)]);
+    workspace.run("run job.toml --out out").succeeds();
+    let retraction = json!({"mortise-retract": {"key": r#"{"k":1}"#, "value": null}});
+    assert_eq!(workspace.rows("out/main.jsonl"), [json!({"k": 1, "size": 2}), json!({"k": 1, "size": 1}), retraction]);
+}
