@@ -65,8 +65,18 @@ impl<'a> Cursor<'a> {
         self.take(N)?.try_into().map_err(|_| Damaged)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self) -> Result<u64, Damaged> {
+        match self.0 {
+            [small @ ..0x80, rest @ ..] => {
+                self.0 = rest;
+                Ok(u64::from(*small))
+            }
+            _ => self.long_number(),
+        }
+    }
+
+    fn long_number(&mut self) -> Result<u64, Damaged> {
         let (mut number, mut shift) = (0, 0);
         while shift < u64::BITS {
             let byte = self.byte()?;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use rocksdb::{
-    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, LogLevel, Options, ReadOptions, WriteBatch,
-    WriteBufferManager, WriteOptions,
+    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, IngestExternalFileOptions, LogLevel, Options,
+    ReadOptions, SstFileWriter, WriteBatch, WriteBufferManager, WriteOptions,
 };
 
 use crate::model::Transient;
@@ -15,6 +15,9 @@ use crate::state::{Changes, Direction, Store, Visit};
 
 const DATABASE_FOLDER: &str = "rocksdb";
 const MIB: usize = 1024 * 1024;
+/// A write this large becomes a table file at once, and skips the log, the memtable and its flush.
+const DIRECT_BYTES: usize = 4 * MIB;
+const INCOMING_FILE: &str = "incoming";
 
 /// The block cache and write buffers that every database of the process shares.
 #[derive(Clone)]
@@ -46,9 +49,10 @@ impl Rocks {
         fs::create_dir_all(&folder)
             .with_context(|| format!("cannot create the state folder {}", state_folder.display()))?;
         let _lock = Self::lock(state_folder)?;
-        let database = DB::open(&self.options(), &folder).map_err(explain);
+        let options = self.options();
+        let database = DB::open(&options, &folder).map_err(explain);
         let database = database.with_context(|| format!("cannot open the state folder {}", state_folder.display()))?;
-        Ok(RocksStore { database, _lock })
+        Ok(RocksStore { database, options, _lock })
     }
 
     /// Keeps other processes out of an existing store. RocksDB's own lock comes too late: by then
@@ -86,6 +90,8 @@ impl Rocks {
         // Young rows are soon rewritten, so only those that settle are worth compressing.
         options.set_compression_type(DBCompressionType::None);
         options.set_bottommost_compression_type(DBCompressionType::Lz4);
+        // Few reads get past the cache of keys, so it pays to let more files gather before merging them.
+        options.set_level_zero_file_num_compaction_trigger(8);
         options.set_max_open_files(512);
         options.set_log_level(LogLevel::Warn);
         options.set_keep_log_file_num(2);
@@ -102,6 +108,7 @@ pub fn database_folder(state_folder: &Path) -> PathBuf {
 
 pub struct RocksStore {
     database: DB,
+    options: Options,
     _lock: File,
 }
 
@@ -118,6 +125,27 @@ impl RocksStore {
         let mut options = WriteOptions::default();
         options.set_sync(sync);
         self.database.write_opt(batch, &options).map_err(explain)
+    }
+
+    /// Adding one file is atomic, and always synced.
+    fn ingest(&self, changes: &[&Changes], path: &Path) -> Result<(), rocksdb::Error> {
+        let mut rows: Vec<_> = changes.iter().flat_map(|changes| changes.iter()).collect();
+        // Stable, so that the last change to a key stays last, and quick on parts that are sorted already.
+        rows.sort_by_key(|(key, _)| *key);
+        let mut file = SstFileWriter::create(&self.options);
+        file.open(path)?;
+        for same_key in rows.chunk_by(|a, b| a.0 == b.0) {
+            match same_key[same_key.len() - 1] {
+                (key, Some(value)) => file.put(key, value)?,
+                (key, None) => file.delete(key)?,
+            }
+        }
+        file.finish()?;
+        // A power cut must not keep this write and lose an earlier one.
+        self.database.flush_wal(true)?;
+        let mut options = IngestExternalFileOptions::default();
+        options.set_move_files(true);
+        self.database.ingest_external_file_opts(&options, vec![path])
     }
 }
 
@@ -149,6 +177,12 @@ impl Store for RocksStore {
 
     fn write(&self, changes: &[&Changes], sync: bool) -> Result<()> {
         let size: usize = changes.iter().map(|changes| changes.size()).sum();
+        if size >= DIRECT_BYTES {
+            // After a crash this name may still be a link to a live table, which must not be written through.
+            let path = self.database.path().join(INCOMING_FILE);
+            fs::remove_file(&path).or_else(|error| if path.exists() { Err(error) } else { Ok(()) })?;
+            return self.ingest(changes, &path).map_err(explain).inspect_err(|_| drop(fs::remove_file(&path)));
+        }
         let mut batch = WriteBatch::with_capacity_bytes(size + size / 4);
         for (key, value) in changes.iter().flat_map(|changes| changes.iter()) {
             match value {
@@ -165,5 +199,30 @@ impl Store for RocksStore {
         self.apply(batch, true)?;
         self.database.compact_range(None::<&[u8]>, None::<&[u8]>);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_and_small_writes_keep_their_order_across_a_restart() {
+        let (folder, rocks) = (tempfile::tempdir().unwrap(), Rocks::new(0));
+        let [mut before, mut large, mut after] = [(); 3].map(|()| Changes::default());
+        [b"a", b"b", b"c"].iter().for_each(|key| before.put(*key, b"old"));
+        large.put(b"d", &vec![0; DIRECT_BYTES]);
+        large.put(b"b", b"first");
+        large.delete(b"a");
+        large.put(b"b", b"last");
+        after.put(b"d", b"small");
+        let store = rocks.open(folder.path()).unwrap();
+        [before, large, after].iter().for_each(|changes| store.write(&[changes], false).unwrap());
+        drop(store);
+
+        let store = rocks.open(folder.path()).unwrap();
+        let found =
+            [b"a", b"b", b"c", b"d"].map(|key| store.get(key).unwrap().map(|value| String::from_utf8(value).unwrap()));
+        assert_eq!(found.each_ref().map(Option::as_deref), [None, Some("last"), Some("old"), Some("small")]);
     }
 }

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::budget::Budget;
 use super::observers::{MakeObserver, Observers};
-use super::pool::{SLICE, Share, Task};
+use super::pool::{Share, SliceTimer, Task};
 use super::program::Program;
 use crate::model::{Batch, ShardId, Timestamp};
 use crate::shard::{Checkpoint, Shard, Slice};
@@ -223,7 +223,8 @@ impl Slot {
         let is_full = |pending_bytes| pending_bytes > budget.pending_bytes;
         let mut slice = Progress::Unfinished;
         if !is_full(work.shard.pending_bytes()) {
-            slice = work.run(now, &mut |pending_bytes| is_full(pending_bytes) || started.elapsed() > SLICE)?;
+            let timer = SliceTimer::start();
+            slice = work.run(now, &mut |pending_bytes| is_full(pending_bytes) || timer.has_run_out())?;
         }
         let (stopped, full) = (Instant::now(), is_full(work.shard.pending_bytes()));
         work.busy += stopped - started;

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use rustix::process::Pid;
-use rustix::time::{ClockId, clock_gettime};
+use rustix::time::{ClockId, Timespec, clock_gettime};
 
 /// How long a task may keep a worker, unless one call takes longer.
-pub const SLICE: Duration = Duration::from_millis(10);
+const SLICE: Duration = Duration::from_millis(10);
 /// A share that had no work may then run this far ahead of the others.
 const REST_CREDIT: Duration = Duration::from_millis(200);
 /// A slice this long is stuck in a call. Its worker is replaced, and finishes at a low priority.
@@ -18,8 +18,27 @@ const STUCK_AFTER: Duration = Duration::from_millis(100);
 const LOW_PRIORITY: i32 = 10;
 
 pub trait Task: Send + Sync {
-    /// Works for about [`SLICE`], and says whether it has more to do.
+    /// Works until a [`SliceTimer`] runs out, and says whether it has more to do.
     fn run_slice(&self) -> bool;
+}
+
+/// It is read after every call, so it uses the clock that costs least.
+pub struct SliceTimer(Timespec);
+
+impl SliceTimer {
+    #[cfg(target_os = "linux")]
+    const CLOCK: ClockId = ClockId::MonotonicCoarse;
+    #[cfg(not(target_os = "linux"))]
+    const CLOCK: ClockId = ClockId::Monotonic;
+
+    pub fn start() -> Self {
+        Self(clock_gettime(Self::CLOCK) + Timespec { tv_sec: 0, tv_nsec: SLICE.subsec_nanos().into() })
+    }
+
+    #[inline]
+    pub fn has_run_out(&self) -> bool {
+        clock_gettime(Self::CLOCK) >= self.0
+    }
 }
 
 #[derive(Clone)]

@@ -12,6 +12,7 @@ use crate::state::{Changes, Epoch, KeyedState, Store, inspect};
 
 /// How many stored keys one step of background migration looks at.
 const MIGRATION_PAGE: usize = 64;
+const LOOK_AHEAD: usize = 16;
 
 pub struct Shard {
     id: ShardId,
@@ -118,7 +119,11 @@ impl Shard {
         interrupt: Interrupt<'_>,
     ) -> Result<Slice> {
         let mut items = Cursor(&batch.items[self.inbox.done..]);
+        let mut announced = items;
         while !items.is_empty() {
+            if items.0.len() == announced.0.len() {
+                self.announce(&mut announced)?;
+            }
             let (watermark, item) = Item::decode(&mut items)?;
             if self.advance(watermark, &batch.steps, rule, now, interrupt)? == Slice::Interrupted {
                 return Ok(Slice::Interrupted);
@@ -137,6 +142,18 @@ impl Shard {
             self.observers.iter_mut().for_each(|observer| observer.caught_up(&batch.steps, self.watermark, now));
         }
         Ok(slice)
+    }
+
+    /// Tells the state the keys of the next few items.
+    fn announce(&self, items: &mut Cursor<'_>) -> Result<()> {
+        let mut keys: [&[u8]; LOOK_AHEAD] = Default::default();
+        for key in &mut keys {
+            if !items.is_empty() {
+                *key = Item::decode(items)?.1.key();
+            }
+        }
+        self.state.expect(&keys);
+        Ok(())
     }
 
     /// Moves the watermark to `target`, stopping at each of its `steps` that makes something due.
@@ -210,7 +227,8 @@ impl Shard {
         let version = rule.state_version();
         let any_outdated = self.state.totals().keys_by_state_version.range(..version).next().is_some();
         let Some(first) = self.migration.take().filter(|_| any_outdated) else { return Ok(Slice::Finished) };
-        let (keys, next) = inspect::outdated_keys(&*self.store, self.id, &first, version, MIGRATION_PAGE)?;
+        let inspect::Outdated { keys, next } =
+            inspect::outdated_keys(&*self.store, self.id, &first, version, MIGRATION_PAGE)?;
         self.migration = next;
         for key in keys {
             self.state.open(&key, version)?;

@@ -105,6 +105,7 @@ impl KeyedState {
 
     /// Opens the key of the wake-up that [`Self::first_wakeup`] has just found.
     pub fn open_woken(&mut self, domain: TimeDomain, state_version: u32) -> Result<()> {
+        self.wakeups[domain as usize].look_ahead().for_each(|key| self.cache.warm(key));
         let (at, key) = self.wakeups[domain as usize].take_first().ok_or(Damaged)?;
         self.open(key.bytes(), state_version)?;
         if self.open.header.armed[domain as usize].take_if(|armed| *armed == at).is_some() {

@@ -65,6 +65,15 @@ impl Cache {
         self.slots.find(hash.wide(), |slot| slot.hash == hash && slot.key() == key).map(Slot::row)
     }
 
+    /// Brings the key's row into the processor's cache. In a run of these, the memory's delays overlap.
+    #[inline]
+    pub fn warm(&self, key: &[u8]) {
+        let hash = self.hash(key);
+        if let Some(slot) = self.slots.find(hash.wide(), |slot| slot.hash == hash) {
+            std::hint::black_box((slot.bytes.first().copied(), slot.bytes.last().copied()));
+        }
+    }
+
     pub fn rows(&self) -> u64 {
         self.rows
     }

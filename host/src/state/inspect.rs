@@ -252,15 +252,14 @@ impl Totals {
     }
 }
 
-/// Among the `most` committed keys from `first` on, those whose state is older than `version`;
-/// and the key to go on from, if any are left.
-pub fn outdated_keys(
-    store: &dyn Store,
-    shard: ShardId,
-    first: &[u8],
-    version: u32,
-    most: usize,
-) -> Result<(Vec<Vec<u8>>, Option<Vec<u8>>)> {
+pub struct Outdated {
+    pub keys: Vec<Vec<u8>>,
+    /// The key to go on from, if any are left.
+    pub next: Option<Vec<u8>>,
+}
+
+/// Among the `most` committed keys from `first` on, those whose state is older than `version`.
+pub fn outdated_keys(store: &dyn Store, shard: ShardId, first: &[u8], version: u32, most: usize) -> Result<Outdated> {
     let (prefix, end) = layout::table_range(shard, Table::Head);
     let (mut outdated, mut next, mut seen) = (Vec::new(), None, 0);
     store.scan(&[&prefix, first].concat(), &end, Direction::Ascending, &mut |key, row| {
@@ -273,5 +272,5 @@ pub fn outdated_keys(
         }
         next.is_none()
     })?;
-    Ok((outdated, next))
+    Ok(Outdated { keys: outdated, next })
 }

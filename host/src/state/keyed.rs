@@ -67,7 +67,7 @@ impl KeyExport {
 pub struct KeyedState {
     shard: ShardId,
     pub(super) store: Arc<dyn Store>,
-    cache: Cache,
+    pub(super) cache: Cache,
     spills: HashMap<Box<[u8]>, Spill>,
     spill_memory: usize,
     spill_changed_bytes: usize,
@@ -134,6 +134,12 @@ impl KeyedState {
     /// How often opening a key had to ask the store since this was last called.
     pub fn take_cache_misses(&mut self) -> u64 {
         std::mem::take(&mut self.store_reads)
+    }
+
+    /// Says which keys are about to be opened.
+    #[inline]
+    pub fn expect(&self, keys: &[&[u8]]) {
+        keys.iter().for_each(|key| self.cache.warm(key));
     }
 
     /// Makes `key` the current key. If it has no state, it gets `state_version`.

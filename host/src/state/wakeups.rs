@@ -18,6 +18,7 @@ const BLOCK_BYTES: usize = 8 * 1024;
 const BLOCK_SPAN: Millis = Millis(60_000);
 const BLOCKS_PER_LOAD: usize = 16;
 const BLOCK_OVERHEAD: usize = 96;
+const LOOK_AHEAD: usize = 32;
 const SHORT_KEY: usize = 22;
 
 /// A key that needs no allocation if it is short, as most are.
@@ -109,6 +110,12 @@ impl Wakeups {
             }
             if self.unloaded_from == Some(block) { self.load(block, store)? } else { self.open_first()? }
         }
+    }
+
+    /// Every so often, roughly the keys that are to be woken next: those at the top of the heap.
+    pub fn look_ahead(&self) -> impl Iterator<Item = &[u8]> {
+        let count = if self.ready.len().is_multiple_of(LOOK_AHEAD / 2) { LOOK_AHEAD } else { 0 };
+        self.ready.as_slice().iter().take(count).map(|Reverse((_, key))| key.bytes())
     }
 
     /// Takes the wake-up that [`Self::first_by`] has just found.
