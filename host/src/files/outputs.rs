@@ -130,9 +130,12 @@ impl OutputFile {
     }
 
     fn flush(&mut self, durable: bool) -> io::Result<()> {
-        let bytes = std::mem::take(&mut self.unwritten);
-        self.file.write_all(&bytes)?;
-        self.length = self.length.map(|length| length + bytes.len() as u64);
+        let count = self.unwritten.len();
+        self.file.write_all(&self.unwritten)?;
+        self.length = self.length.map(|length| length + count as u64);
+        // The next commit is likely to be of the same size, and fresh memory is slow to touch.
+        self.unwritten.clear();
+        self.unwritten.shrink_to(count * 2);
         if durable && self.length.is_some() { self.file.sync_data() } else { Ok(()) }
     }
 

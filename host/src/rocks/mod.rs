@@ -49,8 +49,10 @@ impl Rocks {
         fs::create_dir_all(&folder)
             .with_context(|| format!("cannot create the state folder {}", state_folder.display()))?;
         let _lock = Self::lock(state_folder)?;
-        let options = self.options();
-        let database = DB::open(&options, &folder).map_err(explain);
+        let (options, mut settling) = (self.options(), self.options());
+        // Young rows are soon rewritten, so only those that settle are worth compressing.
+        settling.set_bottommost_compression_type(DBCompressionType::Lz4);
+        let database = DB::open(&settling, &folder).map_err(explain);
         let database = database.with_context(|| format!("cannot open the state folder {}", state_folder.display()))?;
         Ok(RocksStore { database, options, _lock })
     }
@@ -87,9 +89,7 @@ impl Rocks {
         options.set_max_total_wal_size(4 * MIB as u64);
         options.set_manifest_preallocation_size(MIB / 16);
         options.set_allow_concurrent_memtable_write(false);
-        // Young rows are soon rewritten, so only those that settle are worth compressing.
         options.set_compression_type(DBCompressionType::None);
-        options.set_bottommost_compression_type(DBCompressionType::Lz4);
         // Few reads get past the cache of keys, so it pays to let more files gather before merging them.
         options.set_level_zero_file_num_compaction_trigger(8);
         options.set_max_open_files(512);

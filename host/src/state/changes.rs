@@ -51,7 +51,19 @@ impl Changes {
     /// RocksDB takes sorted rows several times faster.
     pub fn sort(&mut self) {
         let bytes = &self.bytes;
-        self.rows.sort_unstable_by(|a, b| a.key(bytes).cmp(b.key(bytes)).then(a.start.cmp(&b.start)));
+        // The start of each key as numbers, which settle most comparisons without a visit to the key.
+        let start = |key: &[u8]| {
+            let mut padded = [[0; 8]; 3];
+            let length = key.len().min(size_of_val(&padded));
+            padded.as_flattened_mut()[..length].copy_from_slice(&key[..length]);
+            padded.map(u64::from_be_bytes).into()
+        };
+        let mut rows: Vec<((u64, u64, u64), Span)> =
+            self.rows.drain(..).map(|row| (start(row.key(bytes)), row)).collect();
+        rows.sort_unstable_by(|(start_of_a, a), (start_of_b, b)| {
+            start_of_a.cmp(start_of_b).then_with(|| a.key(bytes).cmp(b.key(bytes)).then(a.start.cmp(&b.start)))
+        });
+        self.rows.extend(rows.into_iter().map(|(_, row)| row));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
@@ -59,5 +71,23 @@ impl Changes {
             let rest = &self.bytes[span.start + span.key_length as usize..];
             (span.key(&self.bytes), span.value_length.map(|length| &rest[..length as usize]))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sorting_goes_by_key_and_then_by_age() {
+        let (mut random, mut changes, mut expected) = (fastrand::Rng::with_seed(1), Changes::default(), Vec::new());
+        for age in 0..2000_u16 {
+            let key: Vec<u8> = (0..random.usize(..30)).map(|_| u8::from(random.u8(..30) == 0)).collect();
+            changes.put(&key, &age.to_be_bytes());
+            expected.push((key, age.to_be_bytes()));
+        }
+        changes.sort();
+        expected.sort();
+        assert!(changes.iter().eq(expected.iter().map(|(key, age)| (&key[..], Some(&age[..])))));
     }
 }
