@@ -6,7 +6,7 @@ export MORTISE := $(CURDIR)/target/release/mortise
 CARGO_FLAGS := --release --locked
 SDK_CHECKS := $(wildcard guest-sdk/*/check)
 
-.PHONY: build demo test test-host test-sdks cluster-test lint chaos kafka bench $(SDK_CHECKS)
+.PHONY: build demo test test-host test-sdks cluster-test lint chaos simulation kafka bench $(SDK_CHECKS)
 .NOTPARALLEL:
 
 build:
@@ -39,7 +39,10 @@ lint:
 
 chaos: build
 	@scripts/setup wasm java
-	scripts/cargo test $(CARGO_FLAGS) --test e2e kafka::chaos -- --include-ignored --nocapture --test-threads 1
+	scripts/cargo test $(CARGO_FLAGS) --test e2e -- kafka::chaos kafka::swaps --include-ignored --nocapture --test-threads 1
+
+simulation: build
+	scripts/cargo test $(CARGO_FLAGS) --lib simulation -- --include-ignored
 
 cluster-test: build
 	@scripts/setup wasm java

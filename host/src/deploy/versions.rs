@@ -21,8 +21,10 @@ pub(super) struct Versions {
     /// What the job was started with. It counts for as long as no commit is known to have seen it.
     given: Mutex<Option<Given>>,
     outputs: Vec<String>,
-    /// Versions live as long as a program uses them. The last one loaded also outlives a recovery.
-    loaded: Mutex<(Vec<Weak<Version>>, Option<Arc<Version>>)>,
+    /// A version lives as long as a program uses it.
+    loaded: Mutex<Vec<Weak<Version>>>,
+    /// The last one loaded also outlives a recovery, which then need not open it again.
+    last_loaded: Mutex<Arc<Version>>,
     regression: Mutex<Option<Regression>>,
 }
 
@@ -37,7 +39,8 @@ impl Versions {
         let version = Version::load(&candidate, &plan, &compile, &log)?;
         Ok(Self {
             outputs: version.declarations().map(|declared| declared.outputs.clone()).unwrap_or_default(),
-            loaded: Mutex::new((vec![Arc::downgrade(&version)], Some(version.clone()))),
+            loaded: Mutex::new(vec![Arc::downgrade(&version)]),
+            last_loaded: Mutex::new(version.clone()),
             given: Mutex::new(Some(Given { candidate, version, by })),
             regression: Mutex::default(),
             plan,
@@ -48,17 +51,16 @@ impl Versions {
 
     pub fn load(&self, candidate: &Candidate) -> Result<Arc<Version>> {
         let version = Version::load(candidate, &self.plan, &self.compile, &self.log)?;
-        let (known, last) = &mut *self.loaded.lock();
+        let mut known = self.loaded.lock();
         known.retain(|version| version.strong_count() > 0);
         known.push(Arc::downgrade(&version));
-        *last = Some(version.clone());
+        *self.last_loaded.lock() = version.clone();
         Ok(version)
     }
 
     /// The version that a deployment ran.
     pub fn of(&self, deployment: &Deployment, store: &dyn Store) -> Result<Arc<Version>> {
-        let known =
-            self.loaded.lock().0.iter().filter_map(Weak::upgrade).find(|known| known.label == deployment.version);
+        let known = self.loaded.lock().iter().filter_map(Weak::upgrade).find(|known| known.label == deployment.version);
         known.map_or_else(|| self.load(&components::load(store, deployment)?), Ok)
     }
 

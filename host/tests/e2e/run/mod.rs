@@ -3,6 +3,7 @@
 mod basics;
 mod recovery;
 mod savepoints;
+mod swapping;
 
 use serde_json::{Value, json};
 
