@@ -5,7 +5,7 @@ mod joins;
 mod kafka;
 mod lookups;
 mod run;
+mod sdk;
 mod server;
 mod sql;
-mod sdk;
 mod support;

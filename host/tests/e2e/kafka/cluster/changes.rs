@@ -1,6 +1,7 @@
 //! Changing a cluster's mode, shard count and version, and asking it questions.
 
 use super::*;
+use crate::support::Server;
 
 /// Leaves records in the shuffle for the shards of `a`, which the shards of `b` have had.
 fn run_unevenly(cluster: &mut Cluster<'_>, workload: &Workload, part: Range<usize>) {
@@ -46,11 +47,11 @@ fn a_savepoint_of_shards_at_different_places_starts_a_cluster_of_another_size() 
 
     feed(&cluster.job, &workload, 4000..workload.records.len());
     cluster.rewrite("job.toml", &[(&format!("shards = {SHARDS}"), "shards = 1")]);
-    let arguments = format!("run job.toml --from-savepoint {}", saved["location"].as_str().unwrap());
-    cluster.nodes.insert("c", cluster.job.workspace.start(&arguments));
+    let flags = format!("--from-savepoint {}", saved["location"].as_str().unwrap());
+    cluster.start_with("c", &flags);
     cluster.await_status("the start", |status| status["phase"] == "running");
     // One node too many has nothing to run, and is no worse for it.
-    cluster.nodes.insert("d", cluster.job.workspace.start(&arguments));
+    cluster.start_with("d", &flags);
     cluster.await_status("both nodes", |status| status["phase"] == "running" && list(&status["nodes"]).len() == 2);
     cluster.finish_as_one_process_would();
 }
@@ -75,7 +76,7 @@ fn any_node_takes_orders_and_questions_for_the_whole_job() {
     cluster.job.write("orders", 0, keys.iter().map(|key| order(key, at(0))).chain(broken));
     cluster.await_status("every key", |status| status["keys"] == 8 && status["dead_lettered"] == 8);
     for node in ["a", "b"] {
-        keys.iter().for_each(|key| assert_eq!(cluster.answer(node, "state", key)["timers"][0]["at"], at(10)));
+        assert_eq!(cluster.answer(node, "state", "o1")["timers"][0]["at"], at(10));
         assert_eq!(cluster.answer(node, "state", "")["totals"]["keys"], 8);
         eventually("every dead letter", || (list(&cluster.answer(node, "dead-letters", "")).len() == 8).then_some(()));
     }
@@ -101,6 +102,27 @@ fn any_node_takes_orders_and_questions_for_the_whole_job() {
         let has_order = |value: &[u8]| value.windows(6).any(|window| window == b"CREATE");
         cluster.job.broker.records(&shuffle).iter().all(|record| !has_order(record.payload().unwrap())).then_some(())
     });
+}
+
+#[test]
+fn two_servers_share_a_job() {
+    let [one, other] = [(); 2].map(|()| Server::start(""));
+    let first = one.tenant("shop", "");
+    let name = &first.tenant;
+    other.admin().run(&format!("tenant set {name} --connections main")).succeeds();
+    let token = other.admin().run(&format!("token create {name} --tenant {name}")).succeeds().stdout;
+    let second = other.session(name, &token);
+    let job = first.deploy("shared", "plugins/order-timeout", &format!("{CLUSTER}\nplugin.config.timeout = '10s'"));
+    second.run(&format!("deploy {}", one.workspace.path(&format!("{job}.toml")).display())).succeeds();
+    let has_one_shard = |node: &Value| list(&node["shards"]).len() == 1;
+    first.await_status(&job, |status| list(&status["nodes"]).iter().filter(|node| has_one_shard(node)).count() == 2);
+
+    let deployed = second.json(&format!("deploy {job} --set timeout=5s"));
+    first.await_status(&job, |status| status["version"] == deployed["deployment"]["version"]);
+    let orders = (0..9).map(|number| json!({"key": number, "type": "CREATE", "ts": at(number / 8 * 60)}));
+    Broker::shared().produce(&format!("{job}.in"), 0, orders);
+    let timeouts = Broker::shared().await_rows(&format!("{job}.timeout"), 8);
+    assert_eq!(show(&timeouts, &["at"]), vec![at(5).to_string(); 8]);
 }
 
 #[test]

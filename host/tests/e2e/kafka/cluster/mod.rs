@@ -8,8 +8,10 @@ use std::ops::Range;
 
 use super::workload::{self, Workload};
 use super::*;
+use crate::support::free_port;
 
 const CLUSTER: &str = "cluster = true";
+const TOKEN: &str = "for-every-node";
 const SHARDS: usize = 6;
 const OUTPUTS: [&str; 5] = ["main", "timeout", "unmatched", "late", "dead-letter"];
 
@@ -17,6 +19,7 @@ const OUTPUTS: [&str; 5] = ["main", "timeout", "unmatched", "late", "dead-letter
 struct Cluster<'a> {
     job: Job<'a>,
     nodes: BTreeMap<&'static str, Running>,
+    ports: BTreeMap<&'static str, u16>,
 }
 
 impl<'a> Cluster<'a> {
@@ -25,7 +28,8 @@ impl<'a> Cluster<'a> {
         job.options = job.options.replace("shards = 2", &format!("shards = {SHARDS}\n{CLUSTER}"));
         job.kafka += "\"session.timeout.ms\" = \"4000\"\n";
         job.save();
-        let cluster = Self { job, nodes: BTreeMap::new() };
+        job.workspace.write("token", TOKEN);
+        let cluster = Self { job, nodes: BTreeMap::new(), ports: BTreeMap::new() };
         cluster.rewrite("alone.toml", &[(CLUSTER, "")]);
         cluster
     }
@@ -36,7 +40,14 @@ impl<'a> Cluster<'a> {
     }
 
     fn start(&mut self, node: &'static str) {
-        self.nodes.insert(node, self.job.workspace.start(&format!("run job.toml --state {node}")));
+        self.start_with(node, "");
+    }
+
+    fn start_with(&mut self, node: &'static str, flags: &str) {
+        let port = free_port();
+        let arguments = format!("run job.toml --state {node} --listen 127.0.0.1:{port} --token-file token {flags}");
+        self.nodes.insert(node, self.job.workspace.start(&arguments));
+        self.ports.insert(node, port);
     }
 
     fn take(&mut self, node: &str) -> Running {
@@ -60,11 +71,12 @@ impl<'a> Cluster<'a> {
     /// Waits until every node gives a status that is accepted.
     #[track_caller]
     fn await_status(&mut self, what: &str, accept: impl Fn(&Value) -> bool) {
+        let client = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
         for node in self.nodes.keys().copied().collect::<Vec<_>>() {
+            let url = format!("http://127.0.0.1:{}/api/v1/jobs/{}", self.ports[node], self.job.name);
             eventually(what, || {
                 self.nodes.iter_mut().for_each(|(name, node)| assert!(!node.has_exited(), "{name} has exited"));
-                std::thread::sleep(std::time::Duration::from_millis(200));
-                let job: Value = serde_json::from_str(&self.ask(node, "status", "").stdout).ok()?;
+                let job: Value = client.get(&url).bearer_auth(TOKEN).send().ok()?.json().ok()?;
                 accept(&job["status"]).then_some(())
             });
         }
