@@ -2,32 +2,32 @@
 //!
 //! The library's whole interface is [`main`]: jobs are written as files, and driven over HTTP.
 
-pub mod cli;
-pub mod cluster;
-pub mod commit;
-pub mod deploy;
-pub mod expression;
-pub mod files;
-pub mod format;
-pub mod job;
-pub mod join;
-pub mod kafka;
-pub mod lookup;
-pub mod model;
-pub mod plugin;
-pub mod rocks;
-pub mod runtime;
-pub mod savepoint;
-pub mod scenario;
-pub mod select;
-pub mod server;
-pub mod shard;
+mod cli;
+mod cluster;
+mod commit;
+mod deploy;
+mod expression;
+mod files;
+mod format;
+mod job;
+mod join;
+mod kafka;
+mod lookup;
+mod model;
+mod plugin;
+mod rocks;
+mod runtime;
+mod savepoint;
+mod scenario;
+mod select;
+mod server;
+mod shard;
 #[cfg(test)]
 mod simulation;
-pub mod sql;
-pub mod state;
-pub mod time;
-pub mod toolchain;
-pub mod trace;
+mod sql;
+mod state;
+mod time;
+mod toolchain;
+mod trace;
 
 pub use cli::main;

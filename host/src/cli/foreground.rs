@@ -12,6 +12,7 @@ use signal_hook::flag;
 
 use super::terminal::Terminal;
 use crate::deploy::LiveJob;
+use crate::files;
 use crate::runtime::{Phase, Status};
 
 const REFRESH: Duration = Duration::from_millis(100);
@@ -35,7 +36,7 @@ pub struct Summary {
 
 /// The first SIGTERM or Ctrl-C sets the flag, and a second ends the process at once.
 pub fn stop_signal() -> Result<Arc<AtomicBool>> {
-    let stop = Arc::new(AtomicBool::new(false));
+    let stop = files::STOP_SIGNALLED.clone();
     for signal in [SIGTERM, SIGINT] {
         flag::register_conditional_shutdown(signal, 128 + signal, stop.clone())?;
         flag::register(signal, stop.clone())?;

@@ -17,3 +17,4 @@ pub use committer::FileCommitter;
 pub use input::open;
 pub use output_line::push_line;
 pub use outputs::FileOutputs;
+pub use pipe::STOP_SIGNALLED;

@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use parking_lot::{Condvar, Mutex};
 
@@ -17,6 +18,10 @@ use crate::model::Poll;
 /// With this much uncommitted, the pipe's writer has to wait.
 const UNCOMMITTED_BYTES: usize = 64 * 1024 * 1024;
 const BLOCK_BYTES: usize = 64 * 1024;
+
+/// Ctrl-C also ends the writer of a pipeline. That must not pass for the end of the input, which
+/// would fire every timer.
+pub static STOP_SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 #[derive(Default)]
 struct Held {
@@ -92,6 +97,7 @@ impl Pipe {
         let mut rest = if skip < front.len() { &front[skip..] } else { &back[skip - front.len()..] };
         Ok(match (rest.read(into)?, &held.end) {
             (0, Some(Err(error))) => return Err(io::Error::new(error.kind(), error.to_string())),
+            (0, Some(Ok(()))) if STOP_SIGNALLED.load(Relaxed) => Err(Poll::Blocked),
             (0, Some(Ok(()))) => Err(Poll::Ended),
             (0, None) if held.bytes.len() >= UNCOMMITTED_BYTES => Err(Poll::Blocked),
             (0, None) => Err(Poll::CaughtUp),

@@ -88,10 +88,6 @@ impl Outputs {
         self.rows.len()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.rows.is_empty()
-    }
-
     /// Roughly the memory held.
     pub fn size(&self) -> usize {
         self.bytes.len() + self.header_bytes + self.rows.len() * size_of::<Entry>()

@@ -18,7 +18,6 @@ const VERSION: &str = "1.0.0";
 pub struct Component(pub(super) Arc<Linked>, pub(super) Option<Arc<Allowance>>);
 
 pub(super) struct Linked {
-    digest: String,
     code: InstancePre<Host>,
     exports: Exports,
 }
@@ -47,10 +46,6 @@ impl Component {
         Self(self.0, allowance)
     }
 
-    pub fn digest(&self) -> &str {
-        &self.0.digest
-    }
-
     pub(super) fn code(&self) -> &InstancePre<Host> {
         &self.0.code
     }
@@ -61,7 +56,7 @@ impl Component {
 }
 
 impl Linked {
-    pub fn new(linker: &Linker<Host>, code: &wasmtime::component::Component, digest: String) -> Result<Self> {
+    pub fn new(linker: &Linker<Host>, code: &wasmtime::component::Component) -> Result<Self> {
         check_version(code)?;
         let export = |within: &str, name: &str| {
             code.get_export_index(Some(&code.get_export_index(None, interface(within))?), name)
@@ -84,7 +79,7 @@ impl Linked {
                  mortise:plugin@{VERSION} and WASI 0.2 without HTTP; remove what needs more, or upgrade Mortise"
             )
         })?;
-        Ok(Self { digest, code, exports })
+        Ok(Self { code, exports })
     }
 }
 

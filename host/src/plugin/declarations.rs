@@ -1,6 +1,7 @@
 //! What a plugin declares while it opens, and what its handles stand for.
 
 use super::stop::refuse;
+use crate::job::check_output_name;
 use crate::model::DEAD_LETTER;
 use crate::shard::{CallResult, Ttl};
 
@@ -76,6 +77,9 @@ impl Handles {
     }
 
     pub fn declare_output(&mut self, name: String) -> CallResult<u32> {
+        if let Err(cause) = check_output_name(name) {
+            refuse!("{cause}");
+        }
         if name == DEAD_LETTER {
             refuse!("the output `{DEAD_LETTER}` cannot be declared; fail the call to send a record there");
         }
@@ -155,7 +159,7 @@ mod tests {
     #[test]
     fn an_output_name_is_safe_as_a_file_or_topic_name() {
         let mut handles = Handles::default();
-        for name in ["", "../up", "a.b", "é", DEAD_LETTER, &"x".repeat(65)] {
+        for name in ["", "../up", "a.b", "é", DEAD_LETTER, "mortise-control", &"x".repeat(65)] {
             assert!(handles.declare_output(name.into()).is_err(), "{name}");
         }
         let accepted = (0..1000).filter(|number| handles.declare_output(format!("out-{number}")).is_ok());

@@ -84,7 +84,7 @@ impl Engine {
             return Ok(Component(linked, None));
         }
         let code = self.cached(&digest).map_or_else(|| make(&digest), Ok)?;
-        let linked = Arc::new(Linked::new(&self.0.linker, &code, digest)?);
+        let linked = Arc::new(Linked::new(&self.0.linker, &code)?);
         *slot = Arc::downgrade(&linked);
         Ok(Component(linked, None))
     }

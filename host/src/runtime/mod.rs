@@ -33,13 +33,14 @@ pub use edges::open_source;
 pub use handle::{Gate, Job, JobSpec, Local, Usage, Verdict};
 pub use handover::{Handover, Place};
 pub use intake::{Inputs, Intake};
-pub use ledger::{Cut, Ledger};
 pub use letters::KeptLetter;
 pub use observers::{Attachment, MakeObserver, Observers};
 pub use orders::{Replacement, Rows};
 pub use peers::{Peers, Reassigned};
 pub use pool::{CpuMeter, Pool, Share, lower_own_priority};
 pub use program::{Amendment, Committed, Draft, Peek, Program, Programs};
-pub use reader::{Reader, ReaderCheckpoint, Supply};
+pub use reader::{ReaderCheckpoint, Supply};
 pub use router::{Flow, Router};
-pub use status::{HotKey, InputStatus, NodeStatus, PartitionStatus, Phase, ShardLoad, Status, TimeStatus};
+pub use status::{HotKey, InputStatus, NodeStatus, PartitionStatus, Phase, Status, TimeStatus};
+#[cfg(test)]
+pub use {ledger::Cut, ledger::Ledger, reader::Reader};

@@ -90,10 +90,6 @@ impl Pool {
         pool
     }
 
-    pub fn workers(&self) -> usize {
-        self.0.workers
-    }
-
     /// When shares compete, each gets time in proportion to its weight.
     pub fn share(&self, weight: u32) -> Share {
         let mut state = self.0.state.lock();

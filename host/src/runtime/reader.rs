@@ -103,8 +103,10 @@ impl Reader {
     /// Reads up to `most` messages, and gives a batch per shard unless nothing happened.
     pub fn read_round(&mut self, most: usize, now: Timestamp) -> Result<(Vec<Batch>, Supply)> {
         self.discover()?;
-        let supply = self.fill(most, now)?;
-        self.router.tend_directory(self.valve.watermark(), now)?;
+        let mut supply = self.fill(most, now)?;
+        if self.router.tend_directory(self.valve.watermark(), now)? {
+            supply = Supply::Plenty;
+        }
         for warning in self.lanes.iter_mut().filter_map(|lane| lane.decoder.take_warning()) {
             self.log.warn(warning);
         }

@@ -112,10 +112,8 @@ impl Router {
         Ok(())
     }
 
-    pub fn tend_directory(&mut self, watermark: Timestamp, now: Timestamp) -> Result<()> {
-        if self.needs_directory.contains(&true) {
-            RowDirectory::tend(&mut self.directory, watermark, now)?;
-        }
-        Ok(())
+    /// Says whether more is due.
+    pub fn tend_directory(&mut self, watermark: Timestamp, now: Timestamp) -> Result<bool> {
+        Ok(self.needs_directory.contains(&true) && RowDirectory::tend(&mut self.directory, watermark, now)?)
     }
 }

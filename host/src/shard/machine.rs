@@ -72,20 +72,12 @@ impl Shard {
         &mut self.state
     }
 
-    pub fn watermark(&self) -> Timestamp {
-        self.watermark
-    }
-
     pub fn push(&mut self, batch: Batch) {
         self.inbox.batches.push_back(batch);
     }
 
     pub fn unfinished_batches(&self) -> usize {
         self.inbox.batches.len()
-    }
-
-    pub fn counters(&self) -> &Counters {
-        &self.pending.counters
     }
 
     /// Roughly the size of what the next checkpoint would give.

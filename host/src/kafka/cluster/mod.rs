@@ -10,7 +10,6 @@ mod snapshot;
 
 use anyhow::{Context as _, Result, ensure};
 
-pub use self::bulletin::Bulletin;
 pub use self::charter::{Charter, Founding};
 pub use self::group::{Group, Seats};
 pub(super) use self::shards::fence;

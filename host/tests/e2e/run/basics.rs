@@ -66,6 +66,17 @@ fn standard_input_gives_rows_before_it_ends() {
 }
 
 #[test]
+fn a_signal_that_also_ends_the_pipeline_fires_no_timer() {
+    let workspace = orders("", 0, 0);
+    workspace.write("job.toml", order_job("").replace("orders.jsonl", "-"));
+    let mut job = workspace.start("run --out out");
+    [event("CREATE", "a", 0), event("CREATE", "b", 20)].into_iter().for_each(|order| job.feed(order));
+    eventually("the first timeout", || (workspace.rows("out/timeout.jsonl").len() == 1).then_some(()));
+    job.terminate().succeeds();
+    assert_eq!(workspace.rows("out/timeout.jsonl").len(), 1);
+}
+
+#[test]
 fn a_rule_that_fails_on_most_records_stops_the_job_and_loses_nothing() {
     let workspace = orders("", 0, 0);
     workspace.write_lines("orders.jsonl", (0..500).map(|id| event("REFUND", id, 0)));

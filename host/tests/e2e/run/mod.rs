@@ -2,6 +2,7 @@
 
 mod basics;
 mod recovery;
+mod released;
 mod savepoints;
 mod swapping;
 

@@ -1,0 +1,37 @@
+//! What a release has stored must open in every later one. See tests/fixtures/README.md.
+
+use std::fs;
+use std::process::Command;
+
+use crate::support::{Workspace, checkout};
+
+const JOBS: [&str; 6] = ["rule", "interval", "window", "temporal", "regular", "latest"];
+
+fn copy_of(job: &str) -> Workspace {
+    let workspace = Workspace::new();
+    let fixture = checkout("tests/fixtures/v1/jobs").join(job).join(".");
+    assert!(Command::new("cp").arg("-R").arg(fixture).arg(workspace.path(".")).status().unwrap().success());
+    workspace
+}
+
+#[track_caller]
+fn assert_ends_as_recorded(workspace: &Workspace, flags: &str) {
+    let printed = workspace.run(&format!("run {flags}")).succeeds().stdout;
+    let mut rows: Vec<_> = printed.lines().collect();
+    rows.sort_unstable();
+    assert_eq!(rows, fs::read_to_string(workspace.path("expected.txt")).unwrap().lines().collect::<Vec<_>>());
+}
+
+#[test]
+fn state_folders_and_the_plugin_of_the_first_release_open() {
+    JOBS.iter().for_each(|job| assert_ends_as_recorded(&copy_of(job), "--state state"));
+}
+
+#[test]
+fn savepoints_of_the_first_release_open_with_another_shard_count() {
+    for workspace in JOBS.map(copy_of) {
+        let job = fs::read_to_string(workspace.path("job.toml")).unwrap();
+        workspace.write("job.toml", job.replace("shards = 2", "shards = 3"));
+        assert_ends_as_recorded(&workspace, "--from-savepoint midway.savepoint");
+    }
+}
