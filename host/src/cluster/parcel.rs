@@ -46,7 +46,7 @@ impl Label {
 
 impl<'a> Parcel<'a> {
     /// Hands `send` the key and value of each fragment.
-    pub fn pack(&self, term: u64, send: &mut dyn FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
+    pub fn pack(&self, term: u64, mut send: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
         let mut whole = Vec::new();
         wire::put_bytes(&mut whole, &postcard::to_stdvec(&self.label)?);
         wire::put_bytes(&mut whole, &postcard::to_stdvec(&self.letters)?);

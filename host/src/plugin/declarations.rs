@@ -77,7 +77,7 @@ impl Handles {
     }
 
     pub fn declare_output(&mut self, name: String) -> CallResult<u32> {
-        if let Err(cause) = check_output_name(name) {
+        if let Err(cause) = check_output_name(&name) {
             refuse!("{cause}");
         }
         if name == DEAD_LETTER {

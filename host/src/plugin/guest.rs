@@ -36,9 +36,12 @@ pub(super) struct MergeRow<'a> {
     pub value: &'a [u8],
 }
 
+/// A record's input, timestamp and value.
+type Element<'a> = (u32, i64, Option<&'a [u8]>);
+
 /// The lifetimes shrink to those of each call's arguments.
 pub(super) struct Exports<'a> {
-    pub process_element: Option<Export<(u32, i64, Option<&'a [u8]>)>>,
+    pub process_element: Option<Export<Element<'a>>>,
     pub on_timer: Option<Export<(Domain, i64, Option<&'a str>)>>,
     pub merge: Option<Export<(&'a [Option<MergeRow<'a>>],)>>,
     pub migrate: Option<Export<(u32,)>>,

@@ -93,7 +93,7 @@ fn time_passes_an_idle_partition_only_while_its_router_keeps_saying_so() {
     assert_eq!(busy.send(shard, rest, 1..3, None), 99);
     // The next router finds a record that the dead one never saw.
     assert_eq!(quiet.send(shard, rest, 1..2, None), 149);
-    assert!(rest.late.is_empty());
+    assert!(rest.late.iter().next().is_none());
     assert_eq!(quiet.send(shard, rest, 1..1, Some(0)), 149, "a zombie is behind");
     assert_eq!(quiet.send(shard, rest, 2..2, Some(0)), 299);
 }

@@ -1,9 +1,12 @@
 //! Changing the rule of a job that reads standard input.
 
+use std::path::Path;
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use super::{START, event};
-use crate::support::{Running, Workspace, component, eventually};
+use crate::support::{Running, Workspace, checkout, component, eventually};
 
 const RUN: &str = "run --out out --state state --listen 127.0.0.1:0";
 
@@ -181,4 +184,18 @@ fn failed_records_and_timers_are_fed_back_through_the_repaired_rule() {
     live.process.finish().succeeds();
     assert_eq!(live.workspace.rows("out/timeout.jsonl").len(), 1);
     assert_eq!(live.workspace.rows("out/dead-letter.jsonl").len(), 3);
+}
+
+#[test]
+fn the_swap_in_the_readme_works_as_typed() {
+    let (workspace, readme) = (Workspace::new(), std::fs::read_to_string(checkout("README.md")).unwrap());
+    let typed = readme.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0;
+    std::os::unix::fs::symlink(checkout("plugins"), workspace.path("plugins")).unwrap();
+    let binary_folder = Path::new(env!("CARGO_BIN_EXE_mortise")).parent().unwrap().display();
+    let script = format!("set -em\ntrap 'kill %1' EXIT\nPATH={binary_folder}:$PATH\n{typed}cat");
+    let mut shell = Running::spawn(Command::new("bash").args(["-c", &script]).current_dir(workspace.path(".")));
+    eventually("the row", || (shell.has_exited() || shell.stdout().contains("RISK")).then_some(()));
+    assert!(
+        shell.finish().succeeds().stdout.contains(r#"{"order_id":"A","status":"RISK","created_at":1767261600000,"#)
+    );
 }
