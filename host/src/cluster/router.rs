@@ -155,7 +155,7 @@ impl<'a> Router<'a> {
             let letters = letters.extract_if(.., |(home, _)| *home == shard).map(|(_, letter)| letter).collect();
             let items = batches.get(shard.index()).map_or(&[][..], |batch| &batch.items);
             let parcel = Parcel { label: label.clone(), letters, items };
-            parcel.pack(self.member.term, &mut |key, value| self.outbound.send(shard, key, value))?;
+            parcel.pack(self.member.term, |key, value| self.outbound.send(shard, key, value))?;
         }
         Ok(())
     }
