@@ -87,10 +87,12 @@ impl Target {
         (!is_name).then(|| job::locate(&self.job)).transpose()
     }
 
-    /// The server if one is named, or else the run of this job, on this `state` folder if one is given.
+    /// The server if one is named, or else the run of this job. A `state` folder stands for the run that uses it.
     pub fn find(&self, state: Option<&Path>) -> Result<Option<Found>> {
         let file = self.file()?;
-        if let Some(api) = self.server.client()? {
+        if state.is_none()
+            && let Some(api) = self.server.client()?
+        {
             let name = match file {
                 Some(file) => job::outline(&job::read_text(&file)?, &file)?.name,
                 None => self.job.display().to_string(),
