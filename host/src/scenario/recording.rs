@@ -57,12 +57,27 @@ fn rewrite_part(step: &mut Table, part: &str, facts: &[&Fact]) -> Result<()> {
     Ok(())
 }
 
+/// A cause's first line, less a closing `(file:line)`, which would change with every edit of the rule.
+fn without_place(cause: &str) -> &str {
+    let line = cause.lines().next().unwrap_or_default();
+    let is_place = |end: &str| {
+        end.strip_suffix(')')
+            .and_then(|end| end.rsplit_once(':'))
+            .is_some_and(|(_, number)| number.parse::<u32>().is_ok())
+    };
+    line.rsplit_once(" (").filter(|(_, end)| is_place(end)).map_or(line, |(message, _)| message)
+}
+
 fn own_line(comment: &str) -> String {
     if comment.is_empty() { String::new() } else { format!("{}\n", comment.trim()) }
 }
 
 fn leaf(part: &str, facts: &[&Fact]) -> Result<Value> {
-    let value = |fact: &&Fact| if part == "timers" { fact.text.parse() } else { Ok(Value::from(&fact.text)) };
+    let value = |fact: &&Fact| match part {
+        "timers" => fact.text.parse(),
+        "fails" => Ok(without_place(&fact.text).into()),
+        _ => Ok(Value::from(&fact.text)),
+    };
     let mut values = facts.iter().map(value).collect::<Result<Array, _>>()?;
     if part == "state" {
         return Ok(values.remove(0));

@@ -6,6 +6,8 @@ mod report;
 mod shadow;
 mod tally;
 mod tap;
+#[cfg(test)]
+mod tests;
 
 pub use diff::{Range, diff};
 pub use report::Comparison;
