@@ -23,7 +23,7 @@ test: test-host test-sdks
 
 test-host: build
 	@scripts/setup wasm languages servers
-	scripts/cargo test $(CARGO_FLAGS)
+	scripts/cargo test $(CARGO_FLAGS) --no-fail-fast
 
 test-sdks: $(SDK_CHECKS)
 

@@ -8,8 +8,9 @@ typedef enum { UNKNOWN, HELD, OPEN, SETTLED } phase;
 
 typedef struct {
     phase phase;
-    int64_t at;   // When it was created or, if HELD, when its payment or cancellation was made.
-    bool is_paid; // If HELD.
+    int64_t at;    // When it was created or, if HELD, when its payment or cancellation was made.
+    int64_t until; // Its timer, which a deploy of another timeout must not move.
+    bool is_paid;  // If HELD.
 } order;
 
 static int64_t timeout;
@@ -34,22 +35,29 @@ static int64_t deadline(int64_t since) { return mortise_time_add(since, timeout)
 
 // The versions of this rule in other languages store the same JSON, so a job can swap among them.
 static void store(order stored) {
-    mortise_value_set(order_state,
-                      stored.phase == HELD
-                          ? mortise_format("{\"held\":[\"%s\",%" PRId64 "]}",
-                                           type_name(stored.is_paid), stored.at)
-                          : mortise_format("{\"%s\":%" PRId64 "}",
-                                           stored.phase == OPEN ? "open" : "settled", stored.at));
+    mortise_bytes json;
+    if (stored.phase == HELD) {
+        json = mortise_format("{\"held\":[\"%s\",%" PRId64 ",%" PRId64 "]}",
+                              type_name(stored.is_paid), stored.at, stored.until);
+    } else if (stored.phase == OPEN) {
+        json = mortise_format("{\"open\":[%" PRId64 ",%" PRId64 "]}", stored.at, stored.until);
+    } else {
+        json = mortise_format("{\"settled\":%" PRId64 "}", stored.at);
+    }
+    mortise_value_set(order_state, json);
 }
 
 static order load(void) {
     mortise_bytes json = mortise_value_get(order_state);
     mortise_bytes held = mortise_json_field(json, "held");
+    mortise_bytes open = mortise_json_field(json, "open");
     order stored = {.phase = UNKNOWN};
-    if (mortise_json_int(mortise_json_element(held, 1), &stored.at)) {
+    if (mortise_json_int(mortise_json_element(held, 1), &stored.at) &&
+        mortise_json_int(mortise_json_element(held, 2), &stored.until)) {
         stored.phase = HELD;
         stored.is_paid = mortise_is(mortise_json_string(mortise_json_element(held, 0)), "PAY");
-    } else if (mortise_json_int(mortise_json_field(json, "open"), &stored.at)) {
+    } else if (mortise_json_int(mortise_json_element(open, 0), &stored.at) &&
+               mortise_json_int(mortise_json_element(open, 1), &stored.until)) {
         stored.phase = OPEN;
     } else if (mortise_json_int(mortise_json_field(json, "settled"), &stored.at)) {
         stored.phase = SETTLED;
@@ -70,18 +78,20 @@ static void reject(bool is_paid, int64_t at) {
                                 mortise_json_quote(mortise_key()), type_name(is_paid), at));
 }
 
-static void await(order waiting) {
+static order await(order waiting) {
+    waiting.until = deadline(waiting.at);
     store(waiting);
-    mortise_set_timer(MORTISE_EVENT_TIME, deadline(waiting.at));
+    mortise_set_timer(MORTISE_EVENT_TIME, waiting.until);
+    return waiting;
 }
 
-static void settle(int64_t created_at, bool is_paid, int64_t at) {
-    if (at > deadline(created_at)) {
+static void settle(order open, bool is_paid, int64_t at) {
+    if (at > open.until) {
         reject(is_paid, at);
         return;
     }
-    store((order){.phase = SETTLED, .at = created_at});
-    report(main_output, is_paid ? "PAID" : "CANCELLED", created_at, at);
+    store((order){.phase = SETTLED, .at = open.at});
+    report(main_output, is_paid ? "PAID" : "CANCELLED", open.at, at);
 }
 
 static void create_order(int64_t at) {
@@ -91,9 +101,8 @@ static void create_order(int64_t at) {
     } else if (stored.phase == UNKNOWN) {
         await((order){.phase = OPEN, .at = at});
     } else if (stored.phase == HELD) {
-        mortise_cancel_timer(MORTISE_EVENT_TIME, deadline(stored.at));
-        await((order){.phase = OPEN, .at = at});
-        settle(at, stored.is_paid, stored.at);
+        mortise_cancel_timer(MORTISE_EVENT_TIME, stored.until);
+        settle(await((order){.phase = OPEN, .at = at}), stored.is_paid, stored.at);
     }
 }
 
@@ -102,7 +111,7 @@ static void close_order(bool is_paid, int64_t at) {
     if (stored.phase == UNKNOWN) {
         await((order){.phase = HELD, .at = at, .is_paid = is_paid});
     } else if (stored.phase == OPEN) {
-        settle(stored.at, is_paid, at);
+        settle(stored, is_paid, at);
     } else {
         reject(is_paid, at);
     }

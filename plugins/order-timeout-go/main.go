@@ -63,7 +63,7 @@ func (r *rule) ProcessElement(record mortise.Record) error {
 	case "CREATE":
 		r.create(record.At)
 	case "PAY", "CANCEL":
-		r.close(event{fields.Type, record.At})
+		r.close(event{fields.Type, record.At, record.At.Add(r.timeout)})
 	default:
 		return mortise.Errorf("type is %q, not CREATE, PAY or CANCEL", fields.Type)
 	}
@@ -75,43 +75,45 @@ func (r *rule) OnTimer(timer mortise.Timer) error {
 	case stored.Held != nil:
 		r.reject(*stored.Held)
 	case stored.Open != nil:
-		r.timedOut.Emit(outcome{mortise.Key(), "TIMEOUT", *stored.Open, timer.At})
+		r.timedOut.Emit(outcome{mortise.Key(), "TIMEOUT", stored.Open[0], timer.At})
 	}
 	r.order.Clear()
 	return nil
 }
 
 func (r *rule) create(at mortise.Timestamp) {
+	deadline := at.Add(r.timeout)
+	opened := order{Open: &[2]mortise.Timestamp{at, deadline}}
 	switch stored, known := r.order.Get(); {
-	case !known && at.Add(r.timeout) <= mortise.Watermark():
+	case !known && deadline <= mortise.Watermark():
 		r.late.Forward()
 	case !known:
-		r.wait(order{Open: &at}, at)
+		r.wait(opened, deadline)
 	case stored.Held != nil:
-		mortise.CancelTimer(mortise.EventTime, stored.Held.At.Add(r.timeout))
-		r.wait(order{Open: &at}, at)
-		r.settle(at, *stored.Held)
+		mortise.CancelTimer(mortise.EventTime, stored.Held.Until)
+		r.wait(opened, deadline)
+		r.settle(at, deadline, *stored.Held)
 	}
 }
 
 func (r *rule) close(closing event) {
 	switch stored, known := r.order.Get(); {
 	case !known:
-		r.wait(order{Held: &closing}, closing.At)
+		r.wait(order{Held: &closing}, closing.Until)
 	case stored.Open != nil:
-		r.settle(*stored.Open, closing)
+		r.settle(stored.Open[0], stored.Open[1], closing)
 	default:
 		r.reject(closing)
 	}
 }
 
-func (r *rule) wait(waiting order, since mortise.Timestamp) {
+func (r *rule) wait(waiting order, until mortise.Timestamp) {
 	r.order.Set(waiting)
-	mortise.SetTimer(mortise.EventTime, since.Add(r.timeout))
+	mortise.SetTimer(mortise.EventTime, until)
 }
 
-func (r *rule) settle(createdAt mortise.Timestamp, closing event) {
-	if closing.At > createdAt.Add(r.timeout) {
+func (r *rule) settle(createdAt, deadline mortise.Timestamp, closing event) {
+	if closing.At > deadline {
 		r.reject(closing)
 		return
 	}

@@ -11,21 +11,22 @@ import (
 type order struct {
 	// Held is a payment or cancellation that came before its order.
 	Held *event `json:"held,omitempty"`
-	// Open and Settled are the time of creation.
-	Open    *mortise.Timestamp `json:"open,omitempty"`
+	// Open is the time of creation and the deadline, which a deploy of another timeout must not move.
+	Open *[2]mortise.Timestamp `json:"open,omitempty"`
+	// Settled is the time of creation.
 	Settled *mortise.Timestamp `json:"settled,omitempty"`
 }
 
-// An event is stored as a pair: ["PAY",5000].
+// An event is stored as a list, with the time until which it is held: ["PAY",5000,15000].
 type event struct {
-	Type string
-	At   mortise.Timestamp
+	Type      string
+	At, Until mortise.Timestamp
 }
 
 func (e event) MarshalJSON() ([]byte, error) {
-	return json.Marshal([]any{e.Type, e.At})
+	return json.Marshal([]any{e.Type, e.At, e.Until})
 }
 
 func (e *event) UnmarshalJSON(data []byte) error {
-	return json.Unmarshal(data, &[]any{&e.Type, &e.At})
+	return json.Unmarshal(data, &[]any{&e.Type, &e.At, &e.Until})
 }

@@ -10,12 +10,12 @@ STATUS_AFTER = {"PAY": "PAID", "CANCEL": "CANCELLED"}
 class Order(TypedDict, total=False):
     """Has exactly one member. Every language's version of this rule stores the same bytes."""
 
-    open: int
-    """When it was created."""
+    open: tuple[int, int]
+    """When it was created, and its deadline, which a deploy of another `timeout` must not move."""
     settled: int
     """When it was created."""
-    held: tuple[str, int]
-    """The type and time of a record that came ahead of the order."""
+    held: tuple[str, int, int]
+    """The type and time of a record that came ahead of the order, and its timer's time."""
 
 
 @export
@@ -38,19 +38,19 @@ class OrderTimeout(Plugin):
         if kind == "CREATE":
             self.create(order, at, context)
         elif order is None:
-            self.order.set({"held": (kind, at)})
+            self.order.set({"held": (kind, at, at + self.timeout)})
             context.set_timer(at + self.timeout)
         elif "open" in order:
-            self.settle(order["open"], kind, at, context)
+            self.settle(*order["open"], kind, at, context)
         else:
             self.report_unmatched(kind, at, context)
 
     def on_timer(self, timer: Timer, context: Context) -> None:
         order: Order = self.order.get() or {}
         if "open" in order:
-            self.timed_out.emit(outcome("TIMEOUT", order["open"], timer.timestamp, context))
+            self.timed_out.emit(outcome("TIMEOUT", order["open"][0], timer.timestamp, context))
         elif "held" in order:
-            self.report_unmatched(*order["held"], context)
+            self.report_unmatched(*order["held"][:2], context)
         self.order.clear()
 
     def create(self, order: Order | None, at: int, context: Context) -> None:
@@ -59,17 +59,17 @@ class OrderTimeout(Plugin):
             # It may be a resent order that was paid and forgotten long ago.
             self.late.forward()
         elif order is None:
-            self.order.set({"open": at})
+            self.order.set({"open": (at, deadline)})
             context.set_timer(deadline)
         elif "held" in order:
-            held_kind, held_at = order["held"]
-            context.cancel_timer(held_at + self.timeout)
-            self.order.set({"open": at})
+            held_kind, held_at, held_until = order["held"]
+            context.cancel_timer(held_until)
+            self.order.set({"open": (at, deadline)})
             context.set_timer(deadline)
-            self.settle(at, held_kind, held_at, context)
+            self.settle(at, deadline, held_kind, held_at, context)
 
-    def settle(self, created_at: int, kind: str, at: int, context: Context) -> None:
-        if at <= created_at + self.timeout:
+    def settle(self, created_at: int, deadline: int, kind: str, at: int, context: Context) -> None:
+        if at <= deadline:
             self.main.emit(outcome(STATUS_AFTER[kind], created_at, at, context))
             self.order.set({"settled": created_at})
         else:

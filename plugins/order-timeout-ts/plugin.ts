@@ -6,11 +6,14 @@ const STATUS_AFTER = { PAY: "PAID", CANCEL: "CANCELLED" };
 
 type Ending = keyof typeof STATUS_AFTER;
 
+/** When an order was created, and its deadline, which a deploy of another `timeout` must not move. */
+type Open = [Integer, Integer];
+
 /** Every language's version of this rule stores the same bytes. */
 type Order =
-  | { open: Integer } // when it was created
+  | { open: Open }
   | { settled: Integer } // when it was created
-  | { held: [Ending, Integer] }; // a record that came ahead of its order
+  | { held: [Ending, Integer, Integer] }; // a record that came ahead of its order, and its timer
 
 class OrderTimeout {
   private readonly timeout;
@@ -37,7 +40,8 @@ class OrderTimeout {
     } else if (type !== "PAY" && type !== "CANCEL") {
       throw new Error(`unknown type ${type}: expected CREATE, PAY or CANCEL`);
     } else if (order === undefined) {
-      this.wait(context, { held: [type, record.timestamp] }, record.timestamp);
+      const until = record.timestamp + this.timeout;
+      this.wait(context, { held: [type, record.timestamp, until] }, until);
     } else if ("open" in order) {
       this.settle(context, order.open, type, record.timestamp);
     } else {
@@ -48,33 +52,34 @@ class OrderTimeout {
   onTimer(timer: Timer, context: Context): void {
     const order = this.order.get();
     this.order.clear();
-    if (order && "open" in order) this.outputs.timeout.emit(outcome(context, "TIMEOUT", order.open, timer.timestamp));
-    if (order && "held" in order) this.reject(context, ...order.held);
-  }
-
-  private create(context: Context, order: Order | undefined, at: bigint): void {
-    if (order === undefined) {
-      // Past its deadline, it may be a resent order that was paid and forgotten long ago.
-      if (this.deadline(at) <= context.watermark) this.outputs.late.forward();
-      else this.wait(context, { open: at }, at);
-    } else if ("held" in order) {
-      context.cancelTimer(this.deadline(order.held[1]));
-      this.wait(context, { open: at }, at);
-      this.settle(context, at, ...order.held);
+    if (order && "open" in order) {
+      this.outputs.timeout.emit(outcome(context, "TIMEOUT", order.open[0], timer.timestamp));
+    } else if (order && "held" in order) {
+      this.reject(context, order.held[0], order.held[1]);
     }
   }
 
-  private deadline(since: Integer): bigint {
-    return BigInt(since) + this.timeout;
+  private create(context: Context, order: Order | undefined, at: bigint): void {
+    const deadline = at + this.timeout;
+    if (order === undefined) {
+      // Past its deadline, it may be a resent order that was paid and forgotten long ago.
+      if (deadline <= context.watermark) this.outputs.late.forward();
+      else this.wait(context, { open: [at, deadline] }, deadline);
+    } else if ("held" in order) {
+      const [type, heldAt, heldUntil] = order.held;
+      context.cancelTimer(BigInt(heldUntil));
+      this.wait(context, { open: [at, deadline] }, deadline);
+      this.settle(context, [at, deadline], type, heldAt);
+    }
   }
 
-  private wait(context: Context, order: Order, since: bigint): void {
+  private wait(context: Context, order: Order, until: bigint): void {
     this.order.set(order);
-    context.setTimer(this.deadline(since));
+    context.setTimer(until);
   }
 
-  private settle(context: Context, createdAt: Integer, type: Ending, at: Integer): void {
-    if (at <= this.deadline(createdAt)) {
+  private settle(context: Context, [createdAt, deadline]: Open, type: Ending, at: Integer): void {
+    if (at <= deadline) {
       this.order.set({ settled: createdAt });
       this.outputs.main.emit(outcome(context, STATUS_AFTER[type], createdAt, at));
     } else {

@@ -1,6 +1,5 @@
 //! The second version of order-timeout: a VIP order gets longer, and a `RISK` record closes an
-//! order early. Deadlines now differ between orders, so each is stored, and `migrate` adds it to
-//! what the first version left.
+//! order early. It stores orders in another form, to which `migrate` converts the first version's.
 
 mod state;
 
@@ -14,8 +13,6 @@ use state::{Kind, Order, Stage, StageV1};
 struct Config {
     timeout: Duration,
     vip_extra: Option<Duration>,
-    /// The `timeout` under which the first version ran, if it was another.
-    v1_timeout: Option<Duration>,
 }
 
 const VIP_EXTRA: Duration = Duration::from_mins(10);
@@ -30,7 +27,6 @@ struct Event<'a> {
 struct OrderTimeout {
     timeout: Duration,
     vip_extra: Duration,
-    v1_timeout: Duration,
     order: Value<Order>,
     order_v1: Value<StageV1>,
     main: Output,
@@ -50,7 +46,6 @@ impl Rule for OrderTimeout {
         Ok(Self {
             timeout,
             vip_extra: config.vip_extra.unwrap_or(VIP_EXTRA).not_negative("vip-extra")?,
-            v1_timeout: config.v1_timeout.unwrap_or(timeout).not_negative("v1-timeout")?,
             // One name, read as either version's type.
             order: setup.value("order"),
             order_v1: setup.value("order"),
@@ -64,7 +59,7 @@ impl Rule for OrderTimeout {
     fn migrate(&self, ctx: &Context, _stored: u32) -> Result {
         // The timer stays where the first version set it.
         match self.order_v1.get(ctx)? {
-            Some(old) => self.order.set(ctx, &old.upgrade(self.v1_timeout)),
+            Some(old) => self.order.set(ctx, &old.upgrade()),
             None => Ok(()),
         }
     }

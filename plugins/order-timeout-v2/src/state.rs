@@ -1,6 +1,6 @@
 //! What is stored for an order, in this version and the one before.
 
-use mortise_sdk::{Duration, Timestamp};
+use mortise_sdk::Timestamp;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -33,18 +33,19 @@ pub struct Order {
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum StageV1 {
-    Held(Kind, Timestamp),
-    Open(Timestamp),
+    Held(Kind, Timestamp, Timestamp),
+    Open(Timestamp, Timestamp),
     Settled(Timestamp),
 }
 
 impl StageV1 {
-    pub fn upgrade(self, timeout: Duration) -> Order {
-        let (stage, since) = match self {
-            Self::Held(kind, at) => (Stage::Held(kind), at),
-            Self::Open(created_at) => (Stage::Open, created_at),
-            Self::Settled(created_at) => (Stage::Settled, created_at),
+    pub fn upgrade(self) -> Order {
+        let (stage, since, until) = match self {
+            Self::Held(kind, at, until) => (Stage::Held(kind), at, until),
+            Self::Open(created_at, deadline) => (Stage::Open, created_at, deadline),
+            // Nothing is compared with the deadline of a settled order.
+            Self::Settled(created_at) => (Stage::Settled, created_at, created_at),
         };
-        Order { stage, since, until: since + timeout }
+        Order { stage, since, until }
     }
 }

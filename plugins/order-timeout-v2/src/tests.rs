@@ -63,11 +63,11 @@ fn a_risk_record_closes_an_order_whichever_arrives_first() -> Result {
 #[test]
 fn an_order_of_the_first_version_keeps_its_deadline() -> Result {
     let mut test = Harness::new::<FirstVersion>(json!({}))?;
-    test.send("paid", 0, json!({ "open": 0 }))?;
-    test.send("untouched", 0, json!({ "open": 0 }))?;
+    test.send("paid", 0, json!({ "open": [0, 30 * MINUTE] }))?;
+    test.send("untouched", 0, json!({ "open": [0, 30 * MINUTE] }))?;
     test.send("settled", 0, json!({ "settled": 0 }))?;
-    test.send("held", 0, json!({ "held": ["CANCEL", 0] }))?;
-    test.swap::<OrderTimeout>(json!({ "timeout": "5m", "v1-timeout": "30m" }))?;
+    test.send("held", 0, json!({ "held": ["CANCEL", 0, 30 * MINUTE] }))?;
+    test.swap::<OrderTimeout>(json!({ "timeout": "5m" }))?;
 
     test.send("held", 0, json!({ "type": "CREATE" }))?;
     assert_eq!(test.timers("held").len(), 1);

@@ -21,9 +21,10 @@ enum Kind {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Order {
-    /// A payment or cancellation came before its order.
-    Held(Kind, Timestamp),
-    Open(Timestamp),
+    /// A payment or cancellation that came before its order: its type, its time and its timer's.
+    Held(Kind, Timestamp, Timestamp),
+    /// When it was created, and its deadline, which a deploy of another `timeout` must not move.
+    Open(Timestamp, Timestamp),
     Settled(Timestamp),
 }
 
@@ -47,17 +48,18 @@ impl Rule for OrderTimeout {
 
     fn process_element(&self, ctx: &Context, record: &Record) -> Result {
         let (kind, at) = (record.get("type")?, record.at());
+        let due = at + self.timeout;
         match (self.order.get(ctx)?, kind) {
-            (None, Kind::Create) if at + self.timeout <= ctx.watermark() => record.forward(self.late),
-            (None, Kind::Create) => self.wait(ctx, Order::Open(at), at)?,
-            (None, _) => self.wait(ctx, Order::Held(kind, at), at)?,
-            (Some(Order::Held(held, held_at)), Kind::Create) => {
-                ctx.cancel_timer(Clock::Event, held_at + self.timeout);
-                self.wait(ctx, Order::Open(at), at)?;
-                self.settle(ctx, at, held, held_at)?;
+            (None, Kind::Create) if due <= ctx.watermark() => record.forward(self.late),
+            (None, Kind::Create) => self.wait(ctx, Order::Open(at, due), due)?,
+            (None, _) => self.wait(ctx, Order::Held(kind, at, due), due)?,
+            (Some(Order::Held(held, held_at, held_until)), Kind::Create) => {
+                ctx.cancel_timer(Clock::Event, held_until);
+                self.wait(ctx, Order::Open(at, due), due)?;
+                self.settle(ctx, (at, due), held, held_at)?;
             }
             (Some(_), Kind::Create) => {}
-            (Some(Order::Open(created_at)), _) => self.settle(ctx, created_at, kind, at)?,
+            (Some(Order::Open(created_at, deadline)), _) => self.settle(ctx, (created_at, deadline), kind, at)?,
             (Some(_), _) => self.reject(ctx, kind, at)?,
         }
         Ok(())
@@ -65,21 +67,27 @@ impl Rule for OrderTimeout {
 
     fn on_timer(&self, ctx: &Context, timer: &Timer) -> Result {
         match self.order.take(ctx)? {
-            Some(Order::Held(kind, at)) => self.reject(ctx, kind, at),
-            Some(Order::Open(created_at)) => report(ctx, self.timed_out, "TIMEOUT", created_at, timer.at),
+            Some(Order::Held(kind, at, _)) => self.reject(ctx, kind, at),
+            Some(Order::Open(created_at, _)) => report(ctx, self.timed_out, "TIMEOUT", created_at, timer.at),
             Some(Order::Settled(_)) | None => Ok(()),
         }
     }
 }
 
 impl OrderTimeout {
-    fn wait(&self, ctx: &Context, order: Order, since: Timestamp) -> Result {
-        ctx.set_timer(Clock::Event, since + self.timeout);
+    fn wait(&self, ctx: &Context, order: Order, until: Timestamp) -> Result {
+        ctx.set_timer(Clock::Event, until);
         self.order.set(ctx, &order)
     }
 
-    fn settle(&self, ctx: &Context, created_at: Timestamp, kind: Kind, at: Timestamp) -> Result {
-        if at > created_at + self.timeout {
+    fn settle(
+        &self,
+        ctx: &Context,
+        (created_at, deadline): (Timestamp, Timestamp),
+        kind: Kind,
+        at: Timestamp,
+    ) -> Result {
+        if at > deadline {
             return self.reject(ctx, kind, at);
         }
         self.order.set(ctx, &Order::Settled(created_at))?;

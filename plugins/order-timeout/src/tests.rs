@@ -73,6 +73,18 @@ fn an_order_whose_deadline_has_passed_is_late() -> Result {
 }
 
 #[test]
+fn another_timeout_moves_no_deadline_that_was_given() -> Result {
+    let mut test = after(&[("CREATE", 10)])?;
+    test.send("8", 5, json!({ "type": "PAY" }))?;
+    test.swap::<OrderTimeout>(json!({ "timeout": "1ms" }))?;
+    test.send("7", 110, json!({ "type": "PAY" }))?;
+    assert_eq!(test.take("main"), closed("PAID", 110));
+    test.send("8", 200, json!({ "type": "CREATE" }))?;
+    assert_eq!(test.timers("8").into_iter().map(|set| set.at.0).collect::<Vec<_>>(), [201]);
+    Ok(())
+}
+
+#[test]
 fn an_unknown_type_fails_the_call() {
     let error = after(&[("REFUND", 1)]).err().unwrap();
     assert!(error.to_string().contains("REFUND"));
@@ -81,9 +93,9 @@ fn an_unknown_type_fails_the_call() {
 #[test]
 fn the_stored_bytes_are_those_of_the_other_languages() -> Result {
     for (records, stored, timer) in [
-        (&[("CREATE", 10)][..], r#"{"open":10}"#, 110),
-        (&[("PAY", 5)], r#"{"held":["PAY",5]}"#, 105),
-        (&[("CANCEL", -5)], r#"{"held":["CANCEL",-5]}"#, 95),
+        (&[("CREATE", 10)][..], r#"{"open":[10,110]}"#, 110),
+        (&[("PAY", 5)], r#"{"held":["PAY",5,105]}"#, 105),
+        (&[("CANCEL", -5)], r#"{"held":["CANCEL",-5,95]}"#, 95),
         (&[("PAY", 5), ("CREATE", 10)], r#"{"settled":10}"#, 110),
     ] {
         let test = after(records)?;

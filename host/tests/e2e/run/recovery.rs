@@ -112,7 +112,7 @@ fn state_shows_a_key_and_what_the_job_holds() {
             .unwrap()
     };
     let key = show("12");
-    assert_eq!(key["values"], json!({ "order": { "value": { "open": START + 1000 } } }));
+    assert_eq!(key["values"], json!({ "order": { "value": { "open": [START + 1000, START + 11_000] } } }));
     assert_eq!(key["timers"], json!([{ "domain": "event-time", "at": START + 11_000, "name": null }]));
     let all = show("--limit 1");
     assert_eq!([&all["totals"]["keys"], &all["totals"]["timers"], &all["states"]["order"]["entries"]], [20, 20, 20]);

@@ -13,7 +13,7 @@ fn a_trace_shows_each_call_of_its_key_and_of_no_other() {
     let mut rest = log.as_str();
     for line in [
         "trace \"7\": record orders at 2023-11-14T22:13:20Z: {\"type\":\"CREATE\"",
-        "  read order: nothing\n  set-timer event-time at 2023-11-14T22:13:30Z\n  write order: {\"open\":1700000000000}\n",
+        "  read order: nothing\n  set-timer event-time at 2023-11-14T22:13:30Z\n  write order: {\"open\":[1700000000000,1700000010000]}\n",
         "  emit main: {\"order_id\":\"7\",\"status\":\"PAID\"",
         "  failed, and was undone: ",
         "trace \"7\": timer event-time at 2023-11-14T22:13:30Z\n  watermark the end of time\n",
