@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::LogBook;
+use super::timeline::Timeline;
 use super::traces::Traces;
 use crate::deploy::LiveJob;
 use crate::model::Transient;
@@ -18,6 +19,7 @@ pub struct Hosted {
     pub tenant: Option<String>,
     pub logs: LogBook,
     pub(super) traces: Traces,
+    pub(super) timeline: Timeline,
     /// Or why the job does not run. Absent until it has been started.
     live: Mutex<Option<Result<Arc<LiveJob>, String>>>,
 }
@@ -31,7 +33,14 @@ pub struct JobView {
 
 impl Hosted {
     pub fn new(name: String, tenant: Option<String>, logs: LogBook, live: Option<Arc<LiveJob>>) -> Self {
-        Self { name, tenant, logs, traces: Traces::default(), live: Mutex::new(live.map(Ok)) }
+        Self {
+            name,
+            tenant,
+            logs,
+            traces: Traces::default(),
+            timeline: Timeline::default(),
+            live: Mutex::new(live.map(Ok)),
+        }
     }
 
     /// Do not keep the result: a server may restart or delete the job.

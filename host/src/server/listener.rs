@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use axum_server::Handle;
 use axum_server::tls_openssl::{OpenSSLAcceptor, OpenSSLConfig};
 
-use super::{Site, routes};
+use super::{Site, routes, timeline};
 
 const FIRST_REQUEST: Duration = Duration::from_secs(30);
 /// For the answers that are on their way when the process ends.
@@ -34,6 +34,7 @@ impl Listener {
             let _context = runtime.enter();
             axum_server::from_tcp(socket)?.handle(handle.clone()).first_request_timeout(FIRST_REQUEST)
         };
+        runtime.spawn(timeline::keep(site.clone()));
         let serve = async move {
             let service = routes::router(site).into_make_service();
             match tls {

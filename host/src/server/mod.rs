@@ -2,16 +2,19 @@
 
 mod caller;
 mod change;
+mod console;
 mod fault;
 pub mod fleet;
 mod guard;
 mod hosted;
 mod listener;
 mod logbook;
+mod metrics;
 mod ring;
 mod routes;
 mod site;
 mod solo;
+mod timeline;
 mod traces;
 
 pub use caller::{Caller, Role, new_token};

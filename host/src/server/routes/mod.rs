@@ -2,6 +2,7 @@
 
 mod fleet;
 mod jobs;
+mod monitoring;
 mod shadow;
 mod state;
 mod tenants;
@@ -22,7 +23,7 @@ pub use fleet::{Creation, Deleted, Deletion};
 pub use state::{Retry, Saving};
 pub use versions::{Checked, StateRollback};
 
-use super::{Problem, Site, guard};
+use super::{Problem, Site, console, guard};
 
 type Shared = State<Arc<dyn Site>>;
 
@@ -55,6 +56,8 @@ api![
     jobs::get_trace,
     jobs::pause,
     jobs::resume,
+    monitoring::get_metrics,
+    monitoring::get_timeline,
     versions::get_history,
     versions::check,
     versions::deploy,
@@ -91,7 +94,7 @@ pub(super) fn router(site: Arc<dyn Site>) -> Router {
     }
     let guarded =
         guarded.fallback(StatusCode::NOT_FOUND).layer(middleware::from_fn_with_state(site.clone(), guard::admit));
-    let open = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readiness));
+    let open = console::routes().route("/healthz", get("ok\n")).route("/readyz", get(readiness));
     open.merge(guarded).layer(middleware::map_response(guard::finish)).with_state(site)
 }
 

@@ -3,6 +3,7 @@
 mod access;
 mod commands;
 mod lifecycle;
+mod monitoring;
 mod neighbours;
 mod quotas;
 mod uploads;

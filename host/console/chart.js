@@ -1,0 +1,48 @@
+// A line chart of a job's samples.
+
+/** @import { Sample } from "./types.js" */
+import { card, empty, html, svg } from "./dom.js";
+import { NONE, timeOfDay } from "./format.js";
+
+/** @typedef {{ label: string, read: (sample: Sample) => number | null }} Line */
+
+const [WIDTH, HEIGHT] = [360, 132];
+const PLOT = { left: 46, right: WIDTH - 2, top: 8, bottom: HEIGHT - 22 };
+
+/** The least round number that is not below the value, and whose half is whole. @param {number} value */
+function ceiling(value) {
+  const power = 10 ** Math.floor(Math.log10(Math.max(value, 2)));
+  return power * ([2, 4, 6, 8].find((step) => step * power >= value) ?? 10);
+}
+
+/** @param {string} title @param {Sample[]} samples @param {Line[]} lines @param {(value: number) => string} show */
+export function chart(title, samples, lines, show) {
+  const [first, last] = [samples.at(0), samples.at(-1)];
+  if (!first || !last || first.at >= last.at) return card(title, empty("The first samples take 15 seconds."));
+  const most = ceiling(Math.max(...lines.flatMap(({ read }) => samples.map((sample) => read(sample) ?? 0))));
+  const x = (/** @type {number} */ at) =>
+    PLOT.left + ((at - first.at) / (last.at - first.at)) * (PLOT.right - PLOT.left);
+  const y = (/** @type {number} */ value) => PLOT.bottom - (value / most) * (PLOT.bottom - PLOT.top);
+
+  const axes = [0, most / 2, most].flatMap((value) => [
+    svg("line", { x1: PLOT.left, x2: PLOT.right, y1: y(value), y2: y(value) }),
+    svg("text", { x: PLOT.left - 7, y: y(value) + 4, "text-anchor": "end" }, show(value)),
+  ]);
+  axes.push(
+    svg("text", { x: PLOT.left, y: HEIGHT - 4 }, timeOfDay(first.at)),
+    svg("text", { x: PLOT.right, y: HEIGHT - 4, "text-anchor": "end" }, timeOfDay(last.at)),
+  );
+  const curves = lines.map(({ read }, index) => {
+    const points = samples.flatMap((sample) => {
+      const value = read(sample);
+      return value === null ? [] : [x(sample.at), y(value)];
+    });
+    return svg("polyline", { points: points.join(" "), "data-line": index });
+  });
+  const legend = lines.map(({ label, read }, index) => {
+    const value = read(last);
+    return html("span", { "data-line": index }, html("strong", {}, value === null ? NONE : show(value)), ` ${label}`);
+  });
+  const picture = { viewBox: [0, 0, WIDTH, HEIGHT].join(" "), role: "img", "aria-label": `${title} over time` };
+  return card(title, html("p", { class: "legend" }, ...legend), svg("svg", picture, ...axes, ...curves));
+}

@@ -1,0 +1,94 @@
+// The page's building blocks. A string always becomes a text node, never markup.
+
+/** @typedef {Node | string | null | false} Child */
+/** @typedef {Record<string, string | number>} Attributes */
+
+/** @template {Element} E @param {E} element @param {Attributes} attributes @param {Child[]} children */
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
+  element.append(...children.filter((child) => child !== null && child !== false));
+  return element;
+}
+
+/** @template {keyof HTMLElementTagNameMap} Tag @param {Tag} tag @param {Attributes} attributes @param {Child[]} children */
+export const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+
+/** @param {string} tag @param {Attributes} attributes @param {Child[]} children */
+export const svg = (tag, attributes, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+/** @param {string} text */
+export const code = (text) => html("code", {}, text);
+
+/** @param {Child[]} children */
+export const hint = (...children) => html("p", { class: "hint" }, ...children);
+
+/** @param {Child[]} children */
+export const empty = (...children) => html("p", { class: "empty" }, ...children);
+
+/** @param {string} text */
+export const badge = (text, tone = text) => html("span", { class: "badge", "data-tone": tone }, text);
+
+/** @param {"info" | "warn" | "error"} tone @param {Child[]} children */
+export const notice = (tone, ...children) =>
+  html("p", { class: "notice", "data-tone": tone, role: tone === "error" ? "alert" : "status" }, ...children);
+
+/** @param {unknown} error */
+export const failure = (error) => notice("error", error instanceof Error ? error.message : String(error));
+
+/** @param {string} title @param {Child[]} children */
+export const card = (title, ...children) =>
+  html("section", { class: "card", "aria-label": title }, html("h2", {}, title), ...children);
+
+/** @param {string} label @param {() => unknown} act */
+export function button(label, act, kind = "") {
+  return Object.assign(html("button", { type: "button", class: kind }, label), { onclick: act });
+}
+
+/** @param {{ job: string, view?: string, key?: string }} place */
+export const address = (place) => `#${String(new URLSearchParams(place))}`;
+
+/** @param {string} job @param {string} key */
+export const keyLink = (job, key) => html("a", { href: address({ job, view: "keys", key }) }, code(key || '""'));
+
+/**
+ * A heading that starts with `#` is that of a column of numbers.
+ * @param {string[]} headings @param {Child[][]} rows @param {Child} otherwise shown if there is no row
+ */
+export function table(headings, rows, otherwise = null) {
+  if (rows.length === 0) return otherwise;
+  const style = (/** @type {number} */ column) => ({ class: headings[column]?.startsWith("#") ? "number" : "" });
+  const head = headings.map((text, column) => html("th", { scope: "col", ...style(column) }, text.replace(/^#/, "")));
+  const body = rows.map((row) => html("tr", {}, ...row.map((cell, column) => html("td", style(column), cell))));
+  const grid = html("table", {}, html("thead", {}, html("tr", {}, ...head)), html("tbody", {}, ...body));
+  return html("div", { class: "scroll" }, grid);
+}
+
+/**
+ * A form of one field.
+ * @param {string} label @param {Attributes} attributes @param {string} verb @param {(value: string) => unknown} submit
+ */
+export function question(label, attributes, verb, submit) {
+  const input = html("input", { autocomplete: "off", spellcheck: "false", ...attributes });
+  const form = html("form", {}, html("label", {}, label, input), html("button", { class: "primary" }, verb));
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    submit(input.value);
+  };
+  return form;
+}
+
+/** @param {string} title @param {string} consequence @param {string} verb @returns {Promise<boolean>} */
+export function confirmed(title, consequence, verb) {
+  const choices = [html("button", {}, "Cancel"), html("button", { class: "primary", value: "yes" }, verb)];
+  const form = html("form", { method: "dialog", class: "actions" }, ...choices);
+  const dialog = html("dialog", { "aria-label": title }, html("h2", {}, title), html("p", {}, consequence), form);
+  document.body.append(dialog);
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.onclose = () => {
+      dialog.remove();
+      resolve(dialog.returnValue === "yes");
+    };
+  });
+}
