@@ -3,11 +3,13 @@
 import hashlib
 import json
 import os
+import re
 import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -73,7 +75,7 @@ class Mortise:
             api.process.returncode = os.waitstatus_to_exitcode(status)
         summary = summary_of(api, task.data.events)
         return Usage(
-            seconds=summary["seconds"],
+            seconds=working_seconds(summary, api.log),
             cpu_seconds=used.ru_utime + used.ru_stime,
             peak_memory_bytes=used.ru_maxrss * 1024,
             peak_disk_bytes=max(peak_disk, disk_bytes(folder / "state")),
@@ -137,3 +139,10 @@ def summary_of(ended: Api, events: int) -> Any:
     if summary["records_in"] != events:
         raise BenchError(f"mortise read {summary['records_in']} of {events} events")
     return summary
+
+
+def working_seconds(summary: Any, log: Path) -> float:
+    """Leaves out a Kafka job's setting up of topics and transactions, as the peers' times do."""
+    if began := re.search(r"^(\S+) info: job `.*` is running", log.read_text(), re.MULTILINE):
+        return float(summary["last_commit_at"] / 1000 - datetime.fromisoformat(began[1]).timestamp())
+    return float(summary["seconds"])

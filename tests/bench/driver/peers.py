@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,6 +13,7 @@ from .workloads import COMMIT_INTERVAL_MS, Task, Usage
 FLINK_ROCKSDB = "flink-rocksdb"
 FLINK_HEAP = "flink-heap"
 KAFKA_STREAMS = "kafka-streams"
+TIMER_STORE = "state.backend.rocksdb.timer-service.factory"
 
 # With state in RocksDB, a larger heap would only add to the memory that is reported.
 HEAPS = {FLINK_ROCKSDB: "1g", FLINK_HEAP: "3g", KAFKA_STREAMS: "1g"}
@@ -61,6 +62,8 @@ def streams_settings(parallelism: int, folder: Path) -> dict[str, object]:
 @dataclass(frozen=True)
 class Peer:
     jvm: Jvm
+    options: Mapping[str, str] = field(default_factory=dict)
+    """Flink only: for each job, over the cluster's."""
 
     def __call__(self, task: Task) -> Usage:
         ends: dict[str, object] = {"data": task.data.folder, "out": task.folder / "out"}
@@ -68,7 +71,9 @@ class Peer:
             source, sink = task.topics
             ends = {"data": source.prefix, "out": sink.prefix}
             ends |= {"servers": source.servers, "partitions": source.partitions}
-        answer = self.jvm.ask(job=task.workload.job, drift_seconds=task.workload.drift_seconds, **ends)
+        answer = self.jvm.ask(
+            job=task.workload.job, drift_seconds=task.workload.drift_seconds, options=self.options, **ends
+        )
         return Usage(**answer, peak_memory_bytes=peak_memory_bytes(self.jvm.process.pid))
 
     def redeploy(self, keys: int, times: int, folder: Path) -> list[float]:

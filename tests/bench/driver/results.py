@@ -79,7 +79,8 @@ class Series:
 
     @property
     def peak_memory_mib(self) -> float:
-        return median(run.peak_memory_bytes for run in self.runs) / MIB
+        """The lowest of the runs' peaks, since a JVM's covers its earlier runs too."""
+        return min(run.peak_memory_bytes for run in self.runs) / MIB
 
     @property
     def peak_disk_mib(self) -> float:

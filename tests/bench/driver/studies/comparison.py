@@ -9,7 +9,7 @@ from typing import Any
 from ..environment import progress
 from ..lab import Lab
 from ..mortise import MORTISE
-from ..peers import FLINK_HEAP, FLINK_ROCKSDB, KAFKA_STREAMS, Peer
+from ..peers import FLINK_HEAP, FLINK_ROCKSDB, KAFKA_STREAMS, TIMER_STORE, Peer
 from ..results import NotMeasuredError, Results, Series
 from ..study import Experiment, Reading, Study, Target
 from ..workloads import COMMIT_INTERVAL_MS, ORDERS, Workload
@@ -18,14 +18,14 @@ SHIPMENTS = Workload("interval-join", "shipments", 500_000)
 # With each its minutes and its rank.
 PLAN = (
     (ORDERS, 3, 10),
-    (Workload("sessionize", "clicks", 500_000), 1.5, 42),
+    (Workload("sessionize", "clicks", 500_000), 1.5, 60),
     (SHIPMENTS, 1.5, 40),
     (Workload("latest", "updates", 600_000, upsert_key="customer"), 1.5, 41),
-    (Workload("nexmark-q8", "sellers", 500_000), 1.5, 43),
-    (Workload("nexmark-q11", "bids", 600_000), 1.5, 44),
-    (Workload("nexmark-q20", "auction-bids", 600_000), 1.5, 45),
+    (Workload("nexmark-q8", "sellers", 500_000), 1.5, 61),
+    (Workload("nexmark-q11", "bids", 600_000), 1.5, 62),
+    (Workload("nexmark-q20", "auction-bids", 600_000), 1.5, 63),
     (replace(ORDERS, on_kafka=True), 8, 80),
-    (replace(SHIPMENTS, on_kafka=True), 4, 70),
+    (replace(SHIPMENTS, on_kafka=True), 4, 56),
 )
 WORKLOADS = [workload for workload, _, _ in PLAN]
 ON_KAFKA = [workload for workload in WORKLOADS if workload.on_kafka]
@@ -43,12 +43,14 @@ def warming(workload: Workload) -> Workload:
     return replace(workload, events=WARM_UP_EVENTS)
 
 
-def warm_up(lab: Lab, peer: Peer, workload: Workload) -> None:
-    for _ in range(MOST_WARM_UP_PASSES if lab.settings.scale >= 1 else 1):
+def warmed_up(lab: Lab, variants: list[Peer], workload: Workload) -> Peer:
+    """Gives the variant that took the least CPU in the last round."""
+    for _ in range(MOST_WARM_UP_PASSES // len(variants) if lab.settings.scale >= 1 else 1):
         progress("  warm-up")
-        usage, _ = lab.run(peer, warming(workload))
-        if usage.jit_seconds < WARM_JIT_SHARE * usage.cpu_seconds:
-            return
+        passes = [(lab.run(peer, warming(workload))[0], peer) for peer in variants]
+        if all(usage.jit_seconds < WARM_JIT_SHARE * usage.cpu_seconds for usage, _ in passes):
+            break
+    return min(passes, key=lambda it: it[0].cpu_seconds)[1]
 
 
 def measure(workload: Workload, engine: str, lab: Lab) -> dict[str, Any]:
@@ -58,8 +60,11 @@ def measure(workload: Workload, engine: str, lab: Lab) -> dict[str, Any]:
         return lab.measure(mortise, workload, expected)
     # A new JVM, so that its compiler has seen no other job's code.
     with lab.peer(engine) as peer:
-        warm_up(lab, peer, workload)
-        return lab.measure(peer, workload, expected)
+        variants = [peer]
+        if engine == FLINK_ROCKSDB and TIMER_STORE not in lab.settings.flink_options:
+            variants = [replace(peer, options={TIMER_STORE: store}) for store in ("ROCKSDB", "HEAP")]
+        best = warmed_up(lab, variants, workload)
+        return lab.measure(best, workload, expected) | {"options": best.options}
 
 
 def checked_series(results: Results) -> dict[str, dict[str, Series]]:

@@ -9,7 +9,7 @@ from statistics import median
 from typing import Any
 
 from ..api import Api
-from ..environment import MIB, ROOT, BenchError, peak_memory_bytes
+from ..environment import MIB, ROOT, BenchError, peak_memory_bytes, progress
 from ..jobfile import Job, on_topics
 from ..lab import Lab, check_output
 from ..mortise import ORDER_RULE, build_plugin, twin
@@ -66,6 +66,7 @@ class Server:
 
     def is_busy(self, topics: Topics, backlog: int) -> bool:
         status = self.api.status(topics.prefix)
+        progress(f"  {topics.prefix}: {status['phase']} at {status['records_in']} of {backlog} {status['cause'] or ''}")
         return bool(status["phase"] == "running" and status["records_in"] < backlog)
 
 

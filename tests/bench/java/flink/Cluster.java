@@ -1,6 +1,7 @@
 package flink;
 
 import java.time.Duration;
+import java.util.Map;
 import org.apache.flink.api.common.JobID;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.configuration.CoreOptions;
@@ -27,8 +28,10 @@ record Cluster(MiniCluster flink, Configuration config) {
         return new Cluster(flink, config);
     }
 
-    StreamExecutionEnvironment newJob() {
-        return new StreamExecutionEnvironment(new Configuration(config));
+    StreamExecutionEnvironment newJob(Map<String, String> options) {
+        var jobConfig = new Configuration(config);
+        options.forEach(jobConfig::setString);
+        return new StreamExecutionEnvironment(jobConfig);
     }
 
     /** Returns once every task is running, with its state restored. */

@@ -3,6 +3,7 @@ package flink;
 import com.fasterxml.jackson.databind.JsonNode;
 import common.Requests;
 import java.time.Duration;
+import java.util.HashMap;
 import org.apache.flink.api.common.JobID;
 import org.apache.flink.configuration.Configuration;
 
@@ -27,7 +28,9 @@ public final class Main {
                 request.hasNonNull("servers")
                         ? new KafkaConnectors(request.get("servers").asText(), data, out)
                         : new FileConnectors(data, out);
-        var env = cluster.newJob();
+        var options = new HashMap<String, String>();
+        request.get("options").properties().forEach(it -> options.put(it.getKey(), it.getValue().asText()));
+        var env = cluster.newJob(options);
         var drift = Duration.ofSeconds(request.get("drift_seconds").asLong());
         new Jobs(env, connectors, drift).define(request.get("job").asText());
 

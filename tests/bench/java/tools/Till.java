@@ -11,7 +11,7 @@ import org.apache.kafka.clients.producer.ProducerRecord;
 
 /** Opens and pays {@link LiveOrders}. A payment gives a row only if its order's state is there. */
 record Till(Topics topics) {
-    private static final Duration PAYMENT_INTERVAL = Duration.ofMillis(5);
+    private static final Duration PAYMENT_INTERVAL = Duration.ofMillis(10);
     private static final Layout ROW = Layout.of("main", "order_id", "at").withDetail("status");
 
     void open(int count) {
