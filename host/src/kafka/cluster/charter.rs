@@ -12,7 +12,7 @@ use crate::commit::{Committer, Routes};
 use crate::job::Plan;
 use crate::kafka::TopicCommitter;
 use crate::kafka::client::{Connection, Consumer, Isolation};
-use crate::kafka::control::{GENERATION_KEY, OWNER_KEY};
+use crate::kafka::control::{Control, GENERATION_KEY, OWNER_KEY};
 use crate::kafka::feed::Feed;
 use crate::kafka::generations::row;
 use crate::kafka::outputs::OutputTopics;
@@ -48,6 +48,17 @@ pub struct Charter {
     consumer: Consumer,
 }
 
+fn term_key() -> [u8; 3] {
+    layout::table_prefix(ShardId::CONTROL, Table::Term)
+}
+
+impl Control {
+    /// The id of the running term, if a cluster ran the job last.
+    pub fn term(&self) -> Option<&Vec<u8>> {
+        self.rows.get(&term_key()[..])
+    }
+}
+
 impl Founding {
     pub fn new(plan: &Plan, routes: Routes, store: Arc<dyn Store>, log: Log) -> Result<Self> {
         let committer = TopicCommitter::new(plan, routes.clone(), store.clone(), log.clone())?.owned_as(OWNER);
@@ -79,7 +90,7 @@ impl Founding {
         prepare_topics(settings, control.connection(), generation.shards, is_new.then_some(&admin))?;
         if is_new {
             let mut rows = first_rows()?;
-            rows.put(&layout::table_prefix(ShardId::CONTROL, Table::Term), &fastrand::u64(..).to_be_bytes());
+            rows.put(&term_key(), &fastrand::u64(..).to_be_bytes());
             commit(settings, &writer, &rows)?;
             control.catch_up(Isolation::Uncommitted)?;
             store.write(&[&changelog.control_changes(&control)?], false)?;
@@ -126,6 +137,10 @@ impl Charter {
                 (OWNER_KEY, owner) if owner == OWNER.as_bytes() => {}
                 (OWNER_KEY, owner) => drop(self.successor.get_or_insert_with(|| String::from_utf8_lossy(owner).into())),
                 (GENERATION_KEY, _) => drop(self.successor.get_or_insert_with(|| "a start from a savepoint".into())),
+                // Compaction may have removed the claim that came between two terms.
+                (_, term) if key == term_key() && term != self.term.to_be_bytes() => {
+                    self.successor.get_or_insert_with(|| "a later start".into());
+                }
                 _ if self.successor.is_none() => self.unwritten.set(&[key], value),
                 _ => {}
             }

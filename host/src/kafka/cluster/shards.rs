@@ -104,6 +104,8 @@ impl ShardLog {
         restoring: Restoring<'_>,
     ) -> Result<BTreeMap<ShardId, Replica>> {
         let (changelog, began, mut stretches) = (self.changelog(), Timestamp::now(), Vec::new());
+        // A node may have stood still through a reset, after which the topic has the same name.
+        changelog.check_exists(connection)?;
         for (&shard, end) in shards.iter().zip(self.settled_ends(connection, shards)?) {
             let is_valid = |replica: &Replica| !(replica.is_behind(end) && replica.is_stale(self.tombstones_last));
             let replica = changelog.own_replica(shard)?.filter(is_valid).map_or_else(|| self.wipe(shard), Ok)?;

@@ -22,13 +22,6 @@ use crate::state::layout::{self, Table};
 const PATIENCE: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(2);
 
-impl Control {
-    /// The id of the running term, if a cluster ran the job last.
-    pub fn term(&self) -> Option<&Vec<u8>> {
-        self.rows.get(&layout::table_prefix(ShardId::CONTROL, Table::Term)[..])
-    }
-}
-
 pub fn follow(changelog: &Changelog<'_>, control: &mut Control, lasts: Millis, restoring: Restoring<'_>) -> Result<()> {
     let (connection, term) = (control.connection().clone(), control.term().cloned());
     let mut replicas = Vec::new();

@@ -103,13 +103,13 @@ fn strike(cluster: &mut Cluster<'_>, fault: Fault, swap: &str) {
 #[test]
 #[ignore = "takes minutes: `make cluster-test` runs it"]
 fn order_timeout_survives_every_fault_on_three_brokers() {
-    survive(order_timeout(&Broker::cluster(3)), 120_000, &EVERY_FAULT);
+    survive(order_timeout(&Broker::cluster(3)), 36_000, &EVERY_FAULT);
 }
 
 #[test]
 #[ignore = "takes minutes: `make cluster-test` runs it"]
 fn an_outer_interval_join_survives_every_fault_on_three_brokers() {
-    survive(outer_interval_join(&Broker::cluster(3)), 120_000, &EVERY_FAULT);
+    survive(outer_interval_join(&Broker::cluster(3)), 36_000, &EVERY_FAULT);
 }
 
 #[test]

@@ -116,11 +116,11 @@ impl<'a> Cluster<'a> {
     }
 }
 
-/// Writes a part of the workload, then a record that is late and one that cannot be read.
+/// Writes a part of the workload in slices, then a record that is late and one that cannot be read.
 fn feed(job: &Job<'_>, workload: &Workload, part: Range<usize>) {
-    let (sender, end) = (job.broker.sender(), part.end);
-    for start in part.step_by(100) {
-        workload.send(job, &sender, start..end.min(start + 100));
+    let (sender, end, slice) = (job.broker.sender(), part.end, part.len().div_ceil(10));
+    for start in part.step_by(slice) {
+        workload.send(job, &sender, start..end.min(start + slice));
     }
     sender.produce(&job.topic("orders"), end as i32 % 3, [order(&format!("late-{end}"), at(-60)), json!({})]);
 }
