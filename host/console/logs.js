@@ -16,7 +16,7 @@ export function logs(job) {
       .map(({ at, level, version, key, message }) => [
         html("time", {}, time(at)),
         badge(level),
-        version ?? "host",
+        code(version ?? "host"),
         key !== null && keyLink(job, key),
         code(message),
       ]);

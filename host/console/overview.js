@@ -3,7 +3,7 @@
 /** @import { Sample, Status } from "./types.js" */
 import { ask } from "./api.js";
 import { chart } from "./chart.js";
-import { badge, card, empty, hint, html, keyLink, notice, table } from "./dom.js";
+import { badge, card, code, empty, hint, html, keyLink, notice, table } from "./dom.js";
 import { bytes, count, delay, rounded, time } from "./format.js";
 import { live } from "./live.js";
 
@@ -55,7 +55,7 @@ function watermarks({ time: { watermark, held_because, inputs } }) {
       name,
       String(partition.number),
       html("span", {}, `${partition.activity} `, partition.holds_watermark && badge("holds time back", "holding")),
-      time(partition.watermark),
+      html("time", {}, time(partition.watermark)),
       delay(partition.watermark),
       count(partition.lag),
     ]),
@@ -66,16 +66,17 @@ function watermarks({ time: { watermark, held_because, inputs } }) {
   return card(
     "Event time",
     hint(watermark === null ? "The job has no watermark yet." : `The job's watermark is ${time(watermark)}.`),
-    reason && notice("info", reason),
+    reason && notice("info", ...reason.split("`").map((part, index) => (index % 2 ? code(part) : part))),
     table(headings, rows, empty("No partition is being read.")),
   );
 }
 
 /** @param {string} job @param {Status} status */
 function hotKeys(job, status) {
+  const max = status.hot_keys[0]?.share ?? 1;
   const rows = status.hot_keys.map(({ key, share }) => [
     keyLink(job, key),
-    html("span", {}, `${(share * 100).toFixed(1)}% `, html("meter", { value: share, "aria-hidden": "true" })),
+    html("span", {}, `${(share * 100).toFixed(1)}% `, html("meter", { value: share, max, "aria-hidden": "true" })),
   ]);
   return card("Hot keys", table(["Key", "#Share of records"], rows, empty("No key stands out among recent records.")));
 }
