@@ -41,6 +41,6 @@ pub use pool::{CpuMeter, Pool, Share, lower_own_priority};
 pub use program::{Amendment, Committed, Draft, Peek, Program, Programs};
 pub use reader::{ReaderCheckpoint, Supply};
 pub use router::{Flow, Router};
-pub use status::{HotKey, InputStatus, NodeStatus, PartitionStatus, Phase, Status, TimeStatus};
+pub use status::{HotKey, InputStatus, NodeStatus, PartitionStatus, Phase, ShardLoad, Status, TimeStatus};
 #[cfg(test)]
 pub use {ledger::Cut, ledger::Ledger, reader::Reader};
