@@ -31,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--report", action="store_true", help="only write the tables and the chart")
     add("--only", nargs="+", metavar="STEP", help="run only the steps with these labels")
     add("--again", action="store_true", help="drop the figures of the chosen steps, and measure anew")
-    add("--time-limit", type=float, metavar="MINUTES", help="of a step (default: 3 times the estimate)")
+    add("--time-limit", type=float, metavar="MINUTES", help="of a step (default: twice the estimate, plus 2)")
     add("--runs", type=int, default=3, help="measured runs of each (default: 3)")
     add("--scale", type=float, default=1, help="multiplies every input's size (default: 1)")
     add("--parallelism", type=int, default=2, help="workers, task slots, threads and partitions (default: 2)")

@@ -19,7 +19,7 @@ def live_orders(lab: Lab, keys: int, folder: Path) -> Iterator[tuple[Api, Topics
     topics = lab.new_topics([*input_names(ORDERS.job), *OUTPUTS])
     lab.on_topics("open-orders", topics, count=keys)
     with lab.settings.mortise.start(on_topics(ORDERS.job, topics, topics), folder) as api:
-        status = api.await_status(topics.prefix, lambda status: status["records_in"] == keys)
+        status = api.await_status(topics.prefix, lambda status: status["calls"] >= keys)
         if (status["keys"], status["timers"]) != (keys, keys):
             raise BenchError(f"{keys} orders left {status['keys']} keys and {status['timers']} timers")
         yield api, topics

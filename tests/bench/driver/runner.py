@@ -21,9 +21,6 @@ from .mortise import build_plugin
 from .results import Results
 from .study import Experiment
 
-PATIENCE = 3
-"""A step may take this many times the estimate for its whole experiment."""
-
 
 def machine() -> str:
     processor = re.findall(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()) or [os.uname().machine]
@@ -80,7 +77,7 @@ class Runner:
     def _step(self, lab: Lab, experiment: Experiment, label: str) -> None:
         progress(f"{experiment.name}: {label}")
         start = time.monotonic()
-        with time_limit(self.limit_minutes or PATIENCE * experiment.minutes):
+        with time_limit(self.limit_minutes or 2 * experiment.minutes + 2):
             figures = experiment.steps[label](lab)
         self.results.put(experiment.name, label, figures, self._conditions)
         progress(f"  saved after {time.monotonic() - start:.0f} s")

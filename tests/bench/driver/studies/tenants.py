@@ -66,8 +66,9 @@ class Server:
 
     def is_busy(self, topics: Topics, backlog: int) -> bool:
         status = self.api.status(topics.prefix)
-        progress(f"  {topics.prefix}: {status['phase']} at {status['records_in']} of {backlog} {status['cause'] or ''}")
-        return bool(status["phase"] == "running" and status["records_in"] < backlog)
+        progress(f"  {topics.prefix}: {status['phase']} at {status['calls']} of {backlog} {status['cause'] or ''}")
+        # Not `records_in`, which counts records that still wait for the rule.
+        return bool(status["phase"] == "running" and status["calls"] < backlog)
 
 
 def start_neighbours(server: Server, bait: Path, port: int) -> dict[Topics, int]:
@@ -122,7 +123,7 @@ def measure_memory(lab: Lab) -> dict[str, int]:
             job = on_topics(SMALL.job, lab.load(SMALL, "many."), outputs) | {"shards": SMALL_SHARDS}
             server.deploy(tenant, job, "--plugin", twin(component, folder / f"{outputs.prefix}.wasm"))
         for outputs in jobs:
-            tenant.await_status(outputs.prefix, lambda status: status["records_in"] == data.events)
+            tenant.await_status(outputs.prefix, lambda status: status["calls"] >= data.events)
             found = lab.on_topics("digest-topics", outputs, names=["main"])
             check_output(found, {"main": data.expected["main"]})
         return {"jobs": count, "peak_bytes": peak_memory_bytes(api.process.pid)}

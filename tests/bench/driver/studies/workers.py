@@ -29,7 +29,7 @@ STUDY = Study(
     "Workers",
     [
         Experiment(
-            "workers", {label: partial(measure, it) for label, it in COUNTS.items()}, 0.75, 22, [WORKLOAD], [PROJECT]
+            "workers", {label: partial(measure, it) for label, it in COUNTS.items()}, 1, 22, [WORKLOAD], [PROJECT]
         )
     ],
     [Target("Two workers against one, Python rule", "{:.2f}×", lambda it: rate(it, "two") / rate(it, "one"), 1.7)],
