@@ -37,6 +37,7 @@ pub struct Status {
     /// The share of the changelog that has been restored, from 0 to 1.
     pub restored: Option<f64>,
     pub version: String,
+    /// Includes those that a shard has stored and not yet handed to the rule.
     pub records_in: u64,
     /// Without `late` and `dead-letter`.
     pub rows_out: u64,

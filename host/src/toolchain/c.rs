@@ -34,7 +34,7 @@ impl Toolchain for C {
     }
 
     fn is_source(&self, file: &Path) -> bool {
-        has_extension(file, &["c", "h", "o", "a"]) || file == Path::new(FLAGS_FILE)
+        has_extension(file, &["c", "h", "o", "a", "wit"]) || file == Path::new(FLAGS_FILE)
     }
 
     fn compile(&self, project: &Project) -> Result<Vec<u8>> {
@@ -64,7 +64,11 @@ impl Toolchain for C {
 
         let rules = tool::run(compiler().args(["-MM", "-w", "-Qunused-arguments"]))?;
         project.note_files_read(files_in_dep_info(&rules))?;
-        wasip1::component(&read_file(&module)?)
+        let mut module = read_file(&module)?;
+        for wit in own_files(project, &["wit"])? {
+            wasip1::embed_imports(&project.folder().join(wit), &mut module)?;
+        }
+        wasip1::component(&module)
     }
 
     fn adopt(&self, _project: &Project, _name: &str) -> Result<()> {

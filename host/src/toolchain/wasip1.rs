@@ -1,5 +1,7 @@
 //! What Go and C share: bindings from wit-bindgen, and a WASI 0.1 module made into a component.
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
 use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
@@ -29,6 +31,14 @@ pub(super) fn bindings(project: &Project, mut generator: Box<dyn WorldGenerator>
 /// For a compiler that cannot link the world's custom section in.
 pub(super) fn embed_world(project: &Project, module: &mut Vec<u8>) -> Result<()> {
     let (resolve, world) = contract(project)?;
+    wit_component::embed_component_metadata(module, &resolve, world, StringEncoding::UTF8)
+}
+
+/// Declares what a module imports besides the contract: the one world of a WIT file.
+pub(super) fn embed_imports(wit: &Path, module: &mut Vec<u8>) -> Result<()> {
+    let mut resolve = Resolve::default();
+    let (package, _) = resolve.push_path(wit)?;
+    let world = resolve.select_world(&[package], None)?;
     wit_component::embed_component_metadata(module, &resolve, world, StringEncoding::UTF8)
 }
 

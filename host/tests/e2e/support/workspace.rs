@@ -1,15 +1,13 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use serde_json::Value;
 use tempfile::TempDir;
-use wit_bindgen_core::Files;
-use wit_parser::Resolve;
 
 use super::{Finished, Running, checkout};
 
@@ -20,24 +18,12 @@ pub fn component(project: &str) -> String {
     static BUILT: Mutex<BTreeMap<String, Arc<OnceLock<String>>>> = Mutex::new(BTreeMap::new());
     let slot = BUILT.lock().entry(project.to_owned()).or_default().clone();
     let build = || {
-        describe_sockets(&checkout(project));
         let path = format!("{}/{}.wasm", env!("CARGO_TARGET_TMPDIR"), project.replace('/', "-"));
         let built = Command::new(MORTISE).arg("build").arg(checkout(project)).args(["-o", &path]).output().unwrap();
         assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
         path
     };
     slot.get_or_init(build).clone()
-}
-
-/// A C guest can import WASI's sockets only if it links in an object file that describes them.
-fn describe_sockets(project: &Path) {
-    let (wit, mut resolve, mut files) = (project.join("sockets.wit"), Resolve::default(), Files::default());
-    if wit.exists() {
-        let (package, _) = resolve.push_path(&wit).unwrap();
-        let world = resolve.select_world(&[package], None).unwrap();
-        wit_bindgen_c::Opts::default().build().generate(&mut resolve, world, &mut files).unwrap();
-        fs::write(wit.with_extension("o"), files.iter().find(|(name, _)| name.ends_with(".o")).unwrap().1).unwrap();
-    }
 }
 
 /// A temporary folder in which commands run.
