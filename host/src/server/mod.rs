@@ -7,6 +7,7 @@ mod fault;
 pub mod fleet;
 mod guard;
 mod hosted;
+mod linger;
 mod listener;
 mod logbook;
 mod metrics;

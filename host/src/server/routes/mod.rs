@@ -23,7 +23,7 @@ pub use fleet::{Creation, Deleted, Deletion};
 pub use state::{Retry, Saving};
 pub use versions::{Checked, StateRollback};
 
-use super::{Problem, Site, console, guard};
+use super::{Problem, Site, console, guard, linger};
 
 type Shared = State<Arc<dyn Site>>;
 
@@ -95,7 +95,10 @@ pub(super) fn router(site: Arc<dyn Site>) -> Router {
     let guarded =
         guarded.fallback(StatusCode::NOT_FOUND).layer(middleware::from_fn_with_state(site.clone(), guard::admit));
     let open = console::routes().route("/healthz", get("ok\n")).route("/readyz", get(readiness));
-    open.merge(guarded).layer(middleware::map_response(guard::finish)).with_state(site)
+    open.merge(guarded)
+        .layer(middleware::map_response(guard::finish))
+        .layer(middleware::from_fn(linger::hear_out))
+        .with_state(site)
 }
 
 fn operations(item: &mut PathItem) -> impl Iterator<Item = (MethodFilter, &mut Operation)> {

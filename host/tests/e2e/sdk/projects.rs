@@ -34,7 +34,7 @@ fn breaks(workspace: &Workspace, file: &str, old: &str, new: &str) {
 
 #[test]
 fn rust() {
-    breaks(&new_build_test_run("rust"), "src/lib.rs", "Order::Open(at)", "Order::Shut(at)");
+    breaks(&new_build_test_run("rust"), "src/lib.rs", "Order::Open(at, due)", "Order::Shut(at, due)");
 }
 
 #[test]
