@@ -48,7 +48,9 @@ pub fn compile(text: &str, file: &Path) -> Result<Compiled> {
     let located = |fault: Fault| format!("{}:{}: {}", file.display(), fault.line, fault.message);
     let stem = file.file_stem().unwrap_or_default().to_string_lossy();
     let mut warnings = Vec::new();
-    let job_file = syntax::read_all(text, |parser| script::read(parser, &mut warnings))
+    // The tokenizer counts lines, and ends comments, only at a line feed.
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let job_file = syntax::read_all(&text, |parser| script::read(parser, &mut warnings))
         .and_then(|script| {
             job_file::write(&script, &stem, &mut warnings).map_err(|fault| fault.or_at(script.query.line))
         })

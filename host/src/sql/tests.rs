@@ -96,6 +96,13 @@ fn a_mistake_names_its_line_and_the_fix() {
 }
 
 #[test]
+fn every_kind_of_line_end_closes_a_comment_and_counts_as_a_line() {
+    for end in ["\n", "\r\n", "\r"] {
+        refused(&format!("-- A comment.{end}SELECT a.k {JOIN}{end}LIMIT 3"), 5, "LIMIT");
+    }
+}
+
+#[test]
 fn no_size_of_expression_exhausts_the_stack() {
     let filtered = |condition: String| format!("SELECT s {JOIN} WHERE {condition}");
     for link in [" = TRUE", " IS NULL", " * 1", "::INT", "[1]"] {
