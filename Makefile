@@ -51,7 +51,7 @@ cluster-test: build
 kafka:
 	@scripts/setup java
 	@echo "Kafka will listen on 127.0.0.1:9092 until Ctrl-C. Its data stays in target/kafka."
-	scripts/kafka run target/kafka --port 9092 --controller-port 9093
+	scripts/kafka run target/kafka --port 9092 --controller-port 9093 --set auto.create.topics.enable=true
 
 # For example: make bench ARGS="order-timeout swap". See docs/benchmarks.md.
 bench: build

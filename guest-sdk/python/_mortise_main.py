@@ -24,6 +24,8 @@ def _failed(error: BaseException) -> Err[str]:
     text = describe(error)
     if isinstance(error, ImportError | FileNotFoundError):
         text += ". A running plugin has no files: import and read at the top of the module"
+    elif isinstance(error, LookupError) and str(error).startswith("unknown encoding"):
+        text += ". A running plugin has no files: import the codec at the top, as in `import encodings.cp1251`"
     return Err(text)
 
 

@@ -15,6 +15,7 @@ _IMPORTED_LATE = (
     "encodings.cp1252",
     "encodings.idna",
     "encodings.latin_1",
+    "encodings.punycode",
     "encodings.unicode_escape",
     "encodings.utf_16",
     "encodings.utf_16_be",

@@ -9,7 +9,7 @@ use crate::deploy::Version;
 use crate::files;
 use crate::format::Decoder;
 use crate::job::{self, Destination, Origin};
-use crate::model::{DEAD_LETTER, InputId, LATE, MAIN};
+use crate::model::InputId;
 
 /// Check a job file and open its plugin, without touching Kafka.
 #[derive(clap::Args)]
@@ -38,15 +38,8 @@ impl Check {
         }
         let version =
             Version::load(&local::candidate(&plan, self.plugin.as_deref())?, &plan, &local::compiler()?, &log)?;
-        let mut outputs =
-            version.declarations().map_or_else(|| vec![MAIN.to_owned()], |declared| declared.outputs.clone());
-        outputs.retain(|output| output != LATE);
-        outputs.extend([LATE, DEAD_LETTER].map(str::to_owned));
-        for unused in plan.outputs.keys().filter(|routed| !outputs.contains(routed)) {
-            log.warn(format!("the job routes `{unused}`, but its rule has only these outputs: {}", outputs.join(", ")));
-        }
         let routes = Routes::new(&plan, None);
-        for output in outputs {
+        for output in version.outputs() {
             match routes.of(&output) {
                 Destination::Topic(topic) => println!("{output:<12} topic {topic}"),
                 Destination::File(path) => println!("{output:<12} file {}", path.display()),

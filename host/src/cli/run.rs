@@ -11,7 +11,7 @@ use super::terminal::Terminal;
 use super::watch::Watch;
 use crate::commit::Routes;
 use crate::deploy::{Host, LiveJob, Start};
-use crate::job::{self, Origin, Plan};
+use crate::job::{self, OnEnd, Origin, Plan};
 use crate::rocks::Rocks;
 use crate::runtime::{Budget, Observers, Pool};
 use crate::savepoint::Savepoint;
@@ -84,8 +84,15 @@ impl RunOptions {
                 .attach(trace::observers(key.clone().into(), plan.input_names(), move |entry| show(&entry.to_string())))
         };
         let _traces: Vec<_> = self.trace.iter().map(follow).collect();
+        let routes = Routes::new(&plan, self.out);
+        if plan.on_end == OnEnd::Suspend && !never_ends(&plan) && self.state.is_none() && !routes.reach_a_topic() {
+            host.log.warn(
+                "rows that still wait when the input ends will be dropped; keep them with --state DIR, or set \
+                 `on-end = \"flush\"`",
+            );
+        }
         let start = Start {
-            routes: Routes::new(&plan, self.out),
+            routes,
             store,
             durable: self.state.is_some(),
             candidate,

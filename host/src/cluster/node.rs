@@ -53,6 +53,11 @@ impl Node {
                 );
             }
             ensure!(
+                plan.join.is_some() || input.version.is_none(),
+                "`cluster` cannot drop the stale changes of input `{name}` for a rule; remove its `version`, and \
+                 compare versions in the rule"
+            );
+            ensure!(
                 !RowDirectory::is_needed(plan, input),
                 "`cluster` cannot run a change stream whose `id` does not include its `key`, as input `{name}` needs: \
                  a row that changes its key is tracked by one process. Add the key's fields to `id` if rows never \

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::job::Plan;
-use crate::model::Log;
+use crate::model::{DEAD_LETTER, LATE, Log, MAIN};
 use crate::plugin::{self, Component, Declarations, Instance, Plugin, Setup};
 use crate::shard::{Merge, Rule};
 use crate::{join, select};
@@ -42,6 +42,15 @@ pub struct Version {
 
 impl Version {
     pub fn load(candidate: &Candidate, plan: &Plan, compile: &Compile, log: &Log) -> Result<Arc<Self>> {
+        let version = Self::open(candidate, plan, compile, log)?;
+        let outputs = version.outputs();
+        for unused in plan.outputs.keys().filter(|routed| !outputs.contains(routed)) {
+            log.warn(format!("the job routes `{unused}`, but its rule has only these outputs: {}", outputs.join(", ")));
+        }
+        Ok(version)
+    }
+
+    fn open(candidate: &Candidate, plan: &Plan, compile: &Compile, log: &Log) -> Result<Arc<Self>> {
         let config = candidate.config.clone();
         let Some(bytes) = &candidate.component else {
             anyhow::ensure!(
@@ -59,6 +68,15 @@ impl Version {
 
     pub fn declarations(&self) -> Option<&Declarations> {
         self.plugin.as_ref().map(|plugin| plugin.declarations())
+    }
+
+    /// The rule's own outputs, and the host's.
+    pub fn outputs(&self) -> Vec<String> {
+        let mut outputs =
+            self.declarations().map_or_else(|| vec![MAIN.to_owned()], |declared| declared.outputs.clone());
+        outputs.retain(|output| output != LATE);
+        outputs.extend([LATE, DEAD_LETTER].map(str::to_owned));
+        outputs
     }
 
     /// The state versions that it can read. It writes the last.
@@ -80,6 +98,6 @@ pub fn rule_around(plan: &Plan, guest: Option<impl Rule + Merge + 'static>) -> B
     match guest {
         Some(guest) if plan.join.is_none() => Box::new(guest),
         Some(guest) => join::rule(plan, Some(Box::new(guest))),
-        None => select::with_type_checks(plan, join::rule(plan, select::merge(plan))),
+        None => join::rule(plan, select::merge(plan)),
     }
 }

@@ -47,6 +47,14 @@ impl Decimal {
         self.unscaled / power(self.scale)
     }
 
+    /// The same number, with no zero at the end of its fraction.
+    pub fn trimmed(mut self) -> Self {
+        while self.scale > 0 && self.unscaled % 10 == 0 {
+            self = Self { unscaled: self.unscaled / 10, scale: self.scale - 1 };
+        }
+        self
+    }
+
     pub fn compare(self, other: Self) -> Ordering {
         // Bringing whole numbers to one scale could overflow. Fractions alone cannot.
         let scale = self.scale.max(other.scale);

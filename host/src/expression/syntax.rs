@@ -60,6 +60,10 @@ fn tokens(text: &str) -> Checked<Vec<TokenWithSpan>> {
                 ));
             }
             Token::Whitespace(_) => {}
+            Token::DoubleQuotedString(text) => {
+                let advice = format!("write `{text}` for a name, and use single quotes for text");
+                return Err(Fault::new(token.span.start.line, format!("Flink SQL has no double quotes; {advice}")));
+            }
             // It closes two types, as in ARRAY<ARRAY<INT>>.
             Token::ShiftRight => tokens.extend(std::iter::repeat_n(TokenWithSpan::new(Token::Gt, token.span), 2)),
             _ => tokens.push(token),
@@ -78,6 +82,11 @@ pub fn expect_end(parser: &Parser<'_>, end: &Token) -> Checked<()> {
     let next = &parser.peek_token_ref().token;
     if next == end || (*next == Token::EOF && *end == Token::SemiColon) {
         return Ok(());
+    }
+    let starts_statement =
+        [Keyword::CREATE, Keyword::DROP, Keyword::INSERT, Keyword::SELECT, Keyword::SET, Keyword::WITH];
+    if *end == Token::SemiColon && starts_statement.into_iter().any(|keyword| parser.peek_keyword(keyword)) {
+        return Err(Fault::new(line(parser), format!("the statement before this {next} needs a `;` at its end")));
     }
     Err(unexpected(parser, &end.to_string()))
 }

@@ -84,10 +84,13 @@ fn nested(parser: &mut Parser<'_>, depth: usize) -> Checked<Type> {
         return Err(Fault::new(line, format!("a type may nest at most {DEEPEST} deep")));
     }
     let name = parser.parse_identifier()?.value.to_uppercase();
-    let ty = match name.as_str() {
+    let mut ty = match name.as_str() {
         "ARRAY" | "MAP" | "ROW" => composite(parser, &name, depth + 1)?,
         _ => simple(parser, &name, line)?,
     };
+    if parser.parse_keyword(Keyword::ARRAY) {
+        ty = Type::Array(ty.into());
+    }
     // Like Flink's JSON format, Mortise does not check these.
     let _ = parser.parse_keywords(&[Keyword::NOT, Keyword::NULL]) || parser.parse_keyword(Keyword::NULL);
     Ok(ty)

@@ -24,6 +24,22 @@ pub fn cell_reader<R: std::io::Read>(separator: u8, source: R) -> csv::Reader<R>
     builder.from_reader(source)
 }
 
+/// The row without the spaces that start its cells, which would hide their quotes.
+pub fn unpadded(row: &[u8], separator: u8) -> impl Iterator<Item = u8> {
+    let (mut at_start, mut is_quoted_cell, mut within_quotes) = (true, false, false);
+    row.iter().copied().filter(move |&byte| {
+        if at_start && byte == b' ' && byte != separator {
+            return false;
+        }
+        if at_start {
+            is_quoted_cell = byte == b'"';
+        }
+        within_quotes ^= is_quoted_cell && byte == b'"';
+        at_start = byte == separator && !within_quotes;
+        true
+    })
+}
+
 pub struct Search {
     pub separators: Vec<u8>,
     wanted: Vec<String>,
@@ -45,8 +61,10 @@ impl Search {
     /// The header, if this row is it.
     pub fn offer(&mut self, row: &[u8]) -> Result<Option<Header>> {
         for separator in self.separators.clone() {
-            let Some(Ok(cells)) = cell_reader(separator, row).into_byte_records().next() else { continue };
-            let names: Vec<String> = cells.iter().map(|cell| String::from_utf8_lossy(cell).trim().to_owned()).collect();
+            let cells_of = |row: &[u8]| cell_reader(separator, row).into_byte_records().next()?.ok();
+            let bare: Vec<_> = unpadded(row, separator).collect();
+            let Some((cells, bare)) = cells_of(row).zip(cells_of(&bare)) else { continue };
+            let names: Vec<String> = bare.iter().map(|cell| String::from_utf8_lossy(cell).trim().to_owned()).collect();
             if self.missing(&names).next().is_none() {
                 ensure!(str::from_utf8(row).is_ok(), "its header is not UTF-8 text; save the file as UTF-8");
                 let padded = cells.iter().skip(1).all(|cell| cell.starts_with(b" ")) && cells.len() > 1;

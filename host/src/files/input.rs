@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::header::{Header, Search};
 use super::mistakes;
 use super::pipe::Pipe;
-use super::rows::{FRAMING_BYTES, Fault, Feed, Row, Rows};
+use super::rows::{FRAMING_BYTES, Fault, Feed, OPEN_QUOTE, Row, Rows};
 use super::table::Table;
 use crate::format::too_large;
 use crate::job::{Format, Input, Origin};
@@ -46,7 +46,7 @@ pub fn open(id: InputId, input: &Input, limits: &Limits, position: Option<Positi
 fn rows_of(path: Option<&Path>, limits: &Limits, position: Option<Position>) -> Result<Rows> {
     if let Some(path) = path {
         ensure!(path.try_exists()?, "there is no such file; `file` is relative to the job file");
-        ensure!(!path.is_dir(), "it is a folder; name one file in each `[[input]]`");
+        ensure!(!path.is_dir(), "it is a folder; name one file for each input");
         if path.is_file() {
             return Ok(Rows::new(Feed::File(File::open(path)?), Position::default(), limits.record_bytes));
         }
@@ -139,7 +139,7 @@ impl FileInput {
             let faulty = |cause, size| Message { fault: Some((cause, size)), ..message };
             match (fault, &mut self.shape) {
                 (Some(Fault::TooLarge(size)), _) => deliver(faulty(&self.too_large, size)),
-                (Some(Fault::OpenQuote), _) => deliver(faulty("a quoted cell is never closed", bytes.len() as u64)),
+                (Some(Fault::OpenQuote), _) => deliver(faulty(OPEN_QUOTE, bytes.len() as u64)),
                 _ if bytes.trim_ascii_start().is_empty() => continue,
                 (None, Shape::Table(table)) => match table.json_of(bytes) {
                     Ok(None) => continue,

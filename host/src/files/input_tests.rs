@@ -83,6 +83,7 @@ fn csv_is_read_however_it_was_saved() {
         "Orders, May\n\nsep=;\nOrder ID;TS;Item Note;\n;;;\n007;5;a b;\n",
         "order_id\tts\titem_note\n007\t5\ta b\t\n",
         "order_id, ts, item_note\n007, 5, a b\n",
+        "\"order_id\", \"ts\", \"item_note\"\n\"007\", 5,  \"a b\"\n",
     ] {
         let [row] = Sample::of("a.csv", content).rows(None).try_into().unwrap();
         assert_eq!(row.split_once(' ').unwrap().1, r#"{"order_id":"007","ts":"5","item_note":"a b"}"#, "{content}");
@@ -102,6 +103,15 @@ fn a_bad_csv_row_costs_only_itself() {
         r#"9 {"order_id":"2","ts":"2"}"#,
     ];
     assert_eq!(Sample::of("a.csv", content).rows(None), expected);
+}
+
+#[test]
+fn an_open_quote_does_not_reach_to_a_later_rows_quote() {
+    let expected =
+        ["2 ! a quoted cell is never closed", r#"3 {"order_id":"2","ts":"x"}"#, r#"4 {"order_id":"3","ts":"y, z"}"#];
+    for content in ["order_id,ts\n1,\"5 inch\n2,x\n3,\"y, z\"\n", "order_id, ts\n1, \"5 inch\n2, x\n3, \"y, z\"\n"] {
+        assert_eq!(Sample::of("a.csv", content).rows(None), expected, "{content}");
+    }
 }
 
 #[test]

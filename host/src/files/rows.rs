@@ -14,6 +14,8 @@ const BOM: &[u8] = "\u{feff}".as_bytes();
 /// What a line may hold besides its record: a byte order mark, CR and LF.
 pub const FRAMING_BYTES: usize = BOM.len() + 2;
 
+pub const OPEN_QUOTE: &str = "a quoted cell is never closed";
+
 pub enum Feed {
     File(File),
     Pipe(Arc<Pipe>),
@@ -141,7 +143,10 @@ impl Rows {
             let row = match line {
                 Some(line) if separators.is_empty() => break (line, 1, None),
                 _ if separators.is_empty() => ended.then_some(bytes.len()),
-                _ => csv_row_length(bytes, separators, ended),
+                _ => match csv_row_length(bytes, separators, ended) {
+                    Err(first_line) => break (first_line, 1, Some(Fault::OpenQuote)),
+                    Ok(row) => row,
+                },
             };
             match (row, line) {
                 _ if ended && bytes.is_empty() => return Ok(Err(Poll::Ended)),
@@ -180,17 +185,30 @@ impl Rows {
     }
 }
 
+pub fn closes_quotes(row: &[u8], separator: u8) -> bool {
+    matches!(csv_row_length(row, &[separator], true), Ok(Some(_)))
+}
+
 /// Up to the first newline outside quotes. As in the csv crate, only a cell's first byte opens a quote.
-fn csv_row_length(bytes: &[u8], separators: &[u8], ended: bool) -> Option<usize> {
+/// Fails with the first line's length if a cell runs on to a later line's opening quote.
+fn csv_row_length(bytes: &[u8], separators: &[u8], ended: bool) -> Result<Option<usize>, usize> {
     let first = if bytes.starts_with(BOM) { BOM.len() } else { 0 };
     let (mut quoted, mut reopens_at) = (false, first);
+    let mut first_line = None;
+    let may_follow = |byte: &u8| b"\" \r\n".contains(byte) || separators.contains(byte);
     for at in memchr::memchr2_iter(b'"', b'\n', bytes) {
         match (bytes[at], quoted) {
-            (b'\n', false) => return Some(at + 1),
-            (b'\n', true) => {}
+            (b'\n', false) => return Ok(Some(at + 1)),
+            (b'\n', true) => first_line = first_line.or(Some(at + 1)),
+            (_, true)
+                if !bytes.get(at + 1).is_none_or(may_follow)
+                    && let Some(length) = first_line =>
+            {
+                return Err(length);
+            }
             (_, true) => (quoted, reopens_at) = (false, at + 1),
             (_, false) => quoted = at == reopens_at || separators.contains(&bytes[at - 1]),
         }
     }
-    (ended && !quoted).then_some(bytes.len())
+    Ok((ended && !quoted).then_some(bytes.len()))
 }

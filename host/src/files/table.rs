@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use serde::Serializer;
 
-use super::header::{Header, cell_reader};
+use super::header::{Header, cell_reader, unpadded};
+use super::rows::{OPEN_QUOTE, closes_quotes};
 
 pub struct Table {
     pub header: Header,
@@ -26,7 +27,16 @@ impl Table {
         if str::from_utf8(row).is_err() {
             return Err("not UTF-8 text; save the file as UTF-8".into());
         }
-        self.reader.get_mut().extend(row);
+        if self.header.padded {
+            let bare: Vec<_> = unpadded(row, self.header.separator).collect();
+            // Only now can a quote turn out to be open, and the reader would wait for its end.
+            if !closes_quotes(&bare, self.header.separator) {
+                return Err(OPEN_QUOTE.into());
+            }
+            self.reader.get_mut().extend(bare);
+        } else {
+            self.reader.get_mut().extend(row);
+        }
         self.reader.get_mut().push_back(b'\n');
         self.reader.read_record(&mut self.cells).map_err(|error| error.to_string())?;
         if self.header.padded {

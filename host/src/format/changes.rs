@@ -1,7 +1,7 @@
 //! Change streams: each change becomes a row, a delete, or a delete of where the row was and then the row.
 
 use super::envelope::{Canal, Change, Debezium};
-use super::layout::{Identity, Layout, Time};
+use super::layout::{Identity, Layout, NO_WHOLE_ROW, Time};
 use super::scan::{Found, Scanner};
 use super::warnings::{Kind, Warnings};
 use super::{Decoded, Emit, Unpacked, key};
@@ -96,6 +96,10 @@ impl Rows {
         warnings: &mut Warnings,
         steps: &mut Vec<Step<'a>>,
     ) -> Result<(), String> {
+        let needs_image = change.is_update || change.after.is_none();
+        if needs_image && change.before.is_none() && matches!(self.layout.id, Some(Identity::WholeRow)) {
+            return Err(NO_WHOLE_ROW.into());
+        }
         let message_key = from.key.map(key::without_schema);
         let spelled_key = message_key.map(key::of_message_key);
         let row = self.scanner.scan(change.after.or(change.before.as_deref()).unwrap_or(b"{}"))?;
@@ -110,7 +114,8 @@ impl Rows {
             self.complete(&mut place, message_key, spelled_key.as_deref());
         }
         // With an id, an image of the past need not tell the key, so one that lacks it says nothing.
-        let keyless = |is_past: bool| self.layout.keyless.clone().filter(|_| !is_past || self.layout.id.is_none());
+        let past_is_whole = matches!(self.layout.id, None | Some(Identity::WholeRow));
+        let keyless = |is_past: bool| self.layout.keyless.clone().filter(|_| !is_past || past_is_whole);
         place.key = place.key.or_else(|cause| keyless(change.after.is_none()).ok_or(cause));
         if let (Some(before), Some(_)) = (&change.before, change.after) {
             let mut old = place_of(&self.layout, self.scanner.scan(before)?, spelled_key.as_deref());
@@ -138,6 +143,10 @@ impl Rows {
                 return Err(format!("{cause}; set `id` to the table's primary key, so that a delete can find its row"));
             }
             Err(cause) if self.layout.id.is_none() => return Err(cause),
+            Err(cause) if change.after.is_some() => {
+                warnings.give(Kind::KeylessRow, format_args!("a row is in no result, as it has {cause}"));
+                None
+            }
             key => key.ok(),
         };
         let (value, snapshot) = (change.after, change.snapshot);

@@ -18,6 +18,7 @@ const TRUNCATED: &str = "the table was truncated, and the stream does not name t
 pub struct Change<'a> {
     pub before: Option<Cow<'a, [u8]>>,
     pub after: Option<&'a [u8]>,
+    pub is_update: bool,
     pub snapshot: bool,
     /// When the database made the change.
     pub at: Option<Timestamp>,
@@ -76,7 +77,12 @@ impl Debezium {
             Some(op @ (br#""c""# | br#""u""# | br#""r""#)) => {
                 let after = envelope.get(&self.after).ok_or("the Debezium change has no `after` row")?;
                 let flagged = matches!(envelope.get(&self.snapshot), Some(b"true" | br#""true""# | br#""last""#));
-                Ok(Some(Change { after: Some(after), snapshot: flagged || op == br#""r""#, ..change }))
+                Ok(Some(Change {
+                    after: Some(after),
+                    is_update: op == br#""u""#,
+                    snapshot: flagged || op == br#""r""#,
+                    ..change
+                }))
             }
             Some(br#""d""#) => Ok(Some(change)),
             Some(br#""t""#) => Err(TRUNCATED.into()),
@@ -130,7 +136,7 @@ impl Canal {
                     .map_err(|_| "the Canal change's `old` is not a list of objects")?;
                 let update = |(index, row)| {
                     let before = old.get(index).and_then(|old: &Option<_>| restore(row, old.as_ref()?));
-                    Change { before: before.map(Cow::from), after: Some(row), ..base.clone() }
+                    Change { before: before.map(Cow::from), after: Some(row), is_update: true, ..base.clone() }
                 };
                 Ok(rows()?.enumerate().map(update).collect())
             }

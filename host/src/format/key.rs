@@ -1,10 +1,12 @@
 //! How keys and ids are spelled: one field's text, or a JSON array of several fields' texts.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
 
 use super::scan::{Field, Found, Scanner};
 use crate::model::Limits;
@@ -81,6 +83,15 @@ pub fn of_message_key(key: &[u8]) -> Vec<u8> {
         _ => false,
     };
     if spelled { text } else { key.to_vec() }
+}
+
+/// Writes a digest of a row's columns over `out`, whatever their order and spacing.
+pub fn of_whole_row(json: &[u8], out: &mut Vec<u8>) -> Option<()> {
+    let Members(members) = serde_json::from_slice(json).ok()?;
+    let columns: BTreeMap<_, _> = members.into_iter().filter(|(_, value)| value.get() != "null").collect();
+    let spelled = serde_json::to_vec(&columns).ok().filter(|_| !columns.is_empty())?;
+    *out = hex::encode(&Sha256::digest(spelled)[..16]).into_bytes();
+    Some(())
 }
 
 /// An object's members in order, with every digit of their values.

@@ -7,10 +7,14 @@ use super::warnings::{Kind, Warnings};
 use crate::job::{Input, Origin, Selector, TimeSource};
 use crate::model::{InputId, Limits, Message, Millis, Record, Timestamp};
 
+pub const NO_WHOLE_ROW: &str =
+    "no id: the change lacks the row as it was; name the table's primary key, or have the source send whole rows";
+
 /// A key or an id.
 pub enum Identity {
     Fields(Vec<Field>),
     MessageKey,
+    WholeRow,
 }
 
 impl Identity {
@@ -18,6 +22,7 @@ impl Identity {
         match selector {
             Selector::Fields(paths) => Self::Fields(paths.iter().map(|path| scanner.want(path)).collect()),
             Selector::MessageKey => Self::MessageKey,
+            Selector::WholeRow => Self::WholeRow,
         }
     }
 
@@ -42,6 +47,9 @@ impl Identity {
                 Ok(())
             }
             (Self::MessageKey, _, None) => Err(format!("no {role}: the record has no Kafka key")),
+            (Self::WholeRow, row, _) => {
+                row.and_then(|row| key::of_whole_row(row.json(), out)).ok_or_else(|| NO_WHOLE_ROW.to_owned())
+            }
         }
     }
 }
@@ -54,7 +62,6 @@ pub enum Time {
 
 pub struct Layout {
     pub key: Identity,
-    /// With `keep-keyless`, the key of records that have none. No other input's records share it.
     pub keyless: Option<Vec<u8>>,
     pub id: Option<Identity>,
     pub time: Time,
@@ -69,7 +76,7 @@ impl Layout {
     pub fn new(id: InputId, input: &Input, limits: &Limits, scanner: &mut Scanner) -> Self {
         Self {
             key: Identity::new(&input.key, scanner),
-            keyless: input.keep_keyless.then(|| format!("\0no key in {}", input.name).into_bytes()),
+            keyless: input.keyless_key(),
             id: input.id.as_ref().map(|id| Identity::new(id, scanner)),
             time: match &input.time {
                 TimeSource::Field(path) => Time::Field(scanner.want(path)),

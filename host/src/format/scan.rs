@@ -95,6 +95,10 @@ pub struct Found<'a> {
 }
 
 impl<'a> Found<'a> {
+    pub fn json(&self) -> &'a [u8] {
+        self.json
+    }
+
     /// The field's JSON, unless it is absent or null. Of members with one name, the last counts.
     #[inline]
     pub fn get(&self, field: &Field) -> Option<&'a [u8]> {

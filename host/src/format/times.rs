@@ -1,5 +1,6 @@
 //! A field's value as a timestamp or as a version.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use jiff::fmt::temporal::Pieces;
@@ -62,7 +63,8 @@ impl Times {
 
     /// Counts from the civil time, since jiff's instants end before the customary `9999-12-31 23:59:59`.
     fn date_time_nanos(&self, text: &[u8]) -> Option<i128> {
-        let pieces = Pieces::parse(text).ok()?;
+        let text = without_excess_digits(text);
+        let pieces = Pieces::parse(&*text).ok()?;
         let local = pieces.date().to_datetime(pieces.time()?);
         let offset = match pieces.to_numeric_offset() {
             Some(offset) => offset,
@@ -84,6 +86,11 @@ impl Times {
     /// How to make a recent time of `json`, if `at`, as it was read, is not one.
     #[inline]
     pub fn advice(&self, json: &[u8], at: Timestamp) -> Option<String> {
+        if matches!(json, [b'"', _, b'.', .., b'E', b'+', _, _, b'"']) {
+            return Some(
+                "if a spreadsheet has rounded it, format its column as a whole number and save it again".into(),
+            );
+        }
         let deliberate = self.unit == Some(TimeUnit::Ms) && at.0 < PLAUSIBLE_MILLIS.start;
         if PLAUSIBLE_MILLIS.contains(&at.0) || deliberate {
             return None;
@@ -95,8 +102,12 @@ impl Times {
         }
         let units = [(TimeUnit::S, "s"), (TimeUnit::Ms, "ms"), (TimeUnit::Us, "us"), (TimeUnit::Ns, "ns")];
         let fits = |unit| to_millis(number, unit).is_some_and(|millis| PLAUSIBLE_MILLIS.contains(&millis));
-        let (_, unit) = units.into_iter().find(|(unit, _)| fits(*unit))?;
-        Some(format!("you may need `timestamp-unit = \"{unit}\"`"))
+        match units.into_iter().find(|(unit, _)| fits(*unit)) {
+            Some((_, unit)) => Some(format!("you may need `timestamp-unit = \"{unit}\"`")),
+            None => {
+                (at.0 >= PLAUSIBLE_MILLIS.end).then(|| "if it spells a date, write it as `2024-05-01 12:00:00`".into())
+            }
+        }
     }
 
     /// Bytes that sort as versions do: numbers by value, quoted or not, then times, then other text.
@@ -110,6 +121,17 @@ impl Times {
             None => [&[TEXT_VERSION], &*text].concat(),
         })
     }
+}
+
+/// Cuts a fraction of a second down to nanoseconds, which is all that jiff reads.
+fn without_excess_digits(text: &[u8]) -> Cow<'_, [u8]> {
+    const MOST_DIGITS: usize = 9;
+    let Some(start) = memchr::memchr(b'.', text).map(|point| point + 1) else { return text.into() };
+    let digits = text[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+    if digits <= MOST_DIGITS {
+        return text.into();
+    }
+    [&text[..start + MOST_DIGITS], &text[start + digits..]].concat().into()
 }
 
 /// Digits alone, as nearly every timestamp is.

@@ -5,6 +5,7 @@ pub enum Kind {
     TimestampUnit,
     FirstRecord,
     TombstoneKey,
+    KeylessRow,
 }
 
 pub struct Warnings {

@@ -85,7 +85,11 @@ fn rows(section: Section<'_>, name: &str, topic_format: Format) -> Result<Input>
         name: name.to_owned(),
         columns: section.read("columns", columns)?.unwrap_or_default(),
         avro: avro(section, format)?,
-        id: section.read("id", selector)?,
+        id: section.read("id", |id| match id.value.as_str() {
+            Some("@row") if matches!(format, Format::Debezium | Format::Canal) => Ok(Selector::WholeRow),
+            Some("@row") => Err(id.error("can be \"@row\" only for debezium and canal, which send rows as they were")),
+            _ => selector(id),
+        })?,
         version: section.read("version", Setting::field)?,
         origin,
         format,

@@ -51,6 +51,10 @@ pub(super) fn read(setting: Setting<'_>, inputs: &[Input], input_sections: &[Sec
         if !is_latest && !input.format.is_change_stream() {
             section.refuse(&["id"], "applies only to a `latest` join or a change stream; remove it")?;
         }
+        if !is_latest && !matches!(kind, JoinKind::Regular { .. }) {
+            section
+                .refuse(&["version"], format!("does not apply to kind = {name:?}, which goes by time; remove it"))?;
+        }
     }
     Ok(Join { kind, sides })
 }

@@ -117,6 +117,13 @@ pub struct Input {
     pub max_future: Millis,
 }
 
+impl Input {
+    /// With `keep-keyless`, the key of records that have none. No other input's records share it.
+    pub fn keyless_key(&self) -> Option<Vec<u8>> {
+        self.keep_keyless.then(|| format!("\0no key in {}", self.name).into_bytes())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
     Topic(TopicInput),
@@ -179,6 +186,8 @@ pub type FieldPath = Vec<String>;
 pub enum Selector {
     Fields(Vec<FieldPath>),
     MessageKey,
+    /// Only for an id: all of the row's columns.
+    WholeRow,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

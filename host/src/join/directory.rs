@@ -35,8 +35,10 @@ impl RowDirectory {
         let mut stored = Vec::new();
         let mut old_key = None;
         let mut passes = keyed;
-        if lists_rows(plan, &plan.inputs[record.input.index()]) {
-            let known = open(state, &layout::listing_key(Some(record.input), record.id), &mut stored)?;
+        let input = &plan.inputs[record.input.index()];
+        if lists_rows(plan, input) {
+            let id = if input.id.is_some() { record.id } else { record.key };
+            let known = open(state, &layout::listing_key(Some(record.input), id), &mut stored)?;
             let key = Some(record.key).filter(|_| keyed && record.value.is_some());
             if !relist(state, plan, record, known, key)? {
                 return state.close();
@@ -75,7 +77,7 @@ impl RowDirectory {
 
 fn lists_rows(plan: &Plan, input: &Input) -> bool {
     let id_holds_key = match (&input.id, &input.key) {
-        (None, _) => true,
+        (None | Some(Selector::WholeRow), _) => true,
         // A tombstone names its whole id, and none of that id's fields.
         (Some(id), key) if input.format == Format::Upsert => id == key,
         (Some(Selector::Fields(id)), Selector::Fields(key)) => key.iter().all(|field| id.contains(field)),
@@ -86,7 +88,9 @@ fn lists_rows(plan: &Plan, input: &Input) -> bool {
         Some(JoinKind::Temporal) => input.name != plan.inputs[0].name,
         Some(JoinKind::Regular { .. } | JoinKind::Latest { .. }) | None => true,
     };
-    input.format.is_change_stream() && heeds_deletes && !id_holds_key
+    // A join drops stale versions itself.
+    let drops_stale = plan.join.is_none() && input.version.is_some();
+    input.format.is_change_stream() && heeds_deletes && (!id_holds_key || drops_stale)
 }
 
 fn ttl(plan: &Plan) -> Option<Millis> {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::router::Flow;
 use super::status::{Status, TimeStatus};
-use crate::job::{Delivery, JoinKind, Plan};
+use crate::job::{Delivery, Input, JoinKind, Plan};
 use crate::model::{Log, Millis, Timestamp};
 use crate::shard::Counters;
 use crate::time::{Activity, Valve};
@@ -72,9 +72,13 @@ pub fn nothing_matches(plan: &Plan, flows: &[Flow], done: &Counters, lasted: Opt
         Some(_) => return None,
     };
     let flowing = plan.inputs.iter().zip(flows).filter(|(_, flow)| flow.records >= enough);
-    let samples: Vec<_> = flowing
-        .map(|(input, flow)| format!("`{}` has keys like {:?}", input.name, String::from_utf8_lossy(&flow.sample_key)))
-        .collect();
+    let sample = |(input, flow): (&Input, &Flow)| match input.keyless_key() {
+        Some(keyless) if keyless == flow.sample_key => {
+            format!("`{}` has records whose key is missing or null", input.name)
+        }
+        _ => format!("`{}` has keys like {:?}", input.name, String::from_utf8_lossy(&flow.sample_key)),
+    };
+    let samples: Vec<_> = flowing.map(sample).collect();
     (samples.len() > 1).then(|| {
         format!("nothing has matched: {}. Check each input's `key`, and the join's time range", samples.join(", and "))
     })

@@ -34,6 +34,7 @@ fn spell(selector: &Selector) -> String {
     match selector {
         Selector::Fields(fields) => fields.iter().map(|path| path.join(".")).collect::<Vec<_>>().join(", "),
         Selector::MessageKey => "@key".to_owned(),
+        Selector::WholeRow => "@row".to_owned(),
     }
 }
 

@@ -9,12 +9,13 @@ use super::control::{PartitionReading, Reading};
 use super::handover::Handover;
 use super::router::{Flow, Router};
 use super::status::{HotKey, InputStatus, PartitionStatus, TimeStatus};
-use crate::format::{DecodeError, Decoder};
-use crate::job::{OnEnd, Plan};
+use crate::format::{DecodeError, Decoded, Decoder};
+use crate::job::{OnEnd, Plan, TimeSource};
 use crate::model::{
-    Batch, DeadLetter, Log, Message, Outputs, Partition, PartitionId, Poll, Position, ShardId, Source, Subject,
+    Batch, DeadLetter, Log, Message, Outputs, Partition, PartitionId, Poll, Position, Record, ShardId, Source, Subject,
     Timestamp,
 };
+use crate::select::Admission;
 use crate::state::{Changes, Epoch, KeyedState, Store};
 use crate::time::{Activity, Disorder, PartitionClock, TimeRules, Valve};
 
@@ -42,6 +43,7 @@ pub struct Reader {
 struct Lane {
     partition: Box<dyn Partition>,
     decoder: Decoder,
+    admission: Option<Admission>,
     /// It had nothing when asked in this round.
     resting: bool,
     ended: bool,
@@ -120,8 +122,9 @@ impl Reader {
             let saved = self.saved.partitions.iter().find(|saved| saved.id == id);
             let largest = saved.map_or(Timestamp::MIN, |saved| saved.largest);
             let decoder = Decoder::new(id.input, input, &self.plan.limits)?;
+            let admission = Admission::of(&self.plan, id.input);
             let index = self.valve.add(PartitionClock::new(id, TimeRules::of(input), largest));
-            self.lanes.insert(index, Lane { partition, decoder, resting: false, ended: false });
+            self.lanes.insert(index, Lane { partition, decoder, admission, resting: false, ended: false });
         }
         Ok(())
     }
@@ -161,29 +164,37 @@ impl Reader {
     #[inline]
     fn poll(&mut self, index: usize, now: Timestamp) -> Result<Poll> {
         let watermark = self.valve.watermark();
-        let (Lane { partition, decoder, resting, ended }, clock) =
+        let (Lane { partition, decoder, admission, resting, ended }, clock) =
             (&mut self.lanes[index], &mut self.valve.clocks[index]);
         let (input, mut outcome) = (clock.id.input, Ok(()));
         let mut deliver = |message: Message<'_>| {
-            let (own, mut seen, mut keyless) = (clock.watermark(), false, false);
+            let (own, mut seen, mut refusal) = (clock.watermark(), false, None);
             let decoded = decoder.decode(&message, now, &mut |decoded| {
                 seen = true;
                 // Without the row directory, rows that have no key would all meet under the empty one.
                 if !decoded.keyed && !self.router.needs_directory[input.index()] {
-                    keyless |= decoded.record.value.is_some();
+                    if decoded.record.value.is_some() {
+                        refusal = Some("no key: the row's key is null or missing".to_owned());
+                    }
                     return;
                 }
+                let routed = match admission.as_mut().map(|admission| admission.key_of(&decoded)) {
+                    None => self.router.route(&decoded, watermark, own),
+                    Some(Ok(key)) => {
+                        let record = Record { key: &key, ..decoded.record };
+                        self.router.route(&Decoded { record, ..decoded }, watermark, own)
+                    }
+                    Some(Err(cause)) => return refusal = Some(cause),
+                };
                 if outcome.is_ok() {
-                    outcome = self.router.route(&decoded, watermark, own);
+                    outcome = routed;
                 }
-                // A snapshot row's time says when it last changed, not how far the stream has come.
-                if !decoded.record.snapshot {
+                if shows_progress(&decoded.record, &self.plan) {
                     self.disorder[input.index()].note(clock.largest.since(decoded.record.at));
                     clock.largest = clock.largest.max(decoded.record.at);
                 }
             });
-            let decoded =
-                if keyless { Err("no key: the row's key is null or missing".to_owned().into()) } else { decoded };
+            let decoded = refusal.map_or(decoded, |cause| Err(cause.into()));
             self.messages += u64::from(seen || decoded.is_err());
             match decoded {
                 Ok(()) => {}
@@ -308,4 +319,12 @@ impl Reader {
         let held_because = advice::why_time_stands(&self.plan, &self.valve);
         TimeStatus { watermark: known(self.valve.watermark()), held_because, inputs: inputs.collect() }
     }
+}
+
+/// Whether the record's time says how far its stream has come. A snapshot row's says when the row last
+/// changed, and a delete's comes from another clock than the rows' `timestamp` field.
+#[inline]
+fn shows_progress(record: &Record<'_>, plan: &Plan) -> bool {
+    !record.snapshot
+        && (record.value.is_some() || !matches!(plan.inputs[record.input.index()].time, TimeSource::Field(_)))
 }

@@ -1,40 +1,29 @@
 //! `[select]` as a join's [`Merge`]: typed columns and conditions, with no plugin.
 
+mod admit;
 mod evaluate;
 mod read;
 mod write;
 
+pub use admit::Admission;
 use evaluate::{Rows, Side};
 use read::RowReader;
 
 use crate::expression::Expr;
 use crate::job::{Plan, Select};
-use crate::model::{MAIN, Record, Timer};
-use crate::shard::{Call, CallError, CallResult, Match, Merge, Merged, Rule};
+use crate::model::MAIN;
+use crate::shard::{Call, CallError, CallResult, Match, Merge, Merged};
 
 /// The merge of a job that has a `[select]`.
 pub fn merge(plan: &Plan) -> Option<Box<dyn Merge>> {
     let select = plan.select.clone()?;
     let row = Merged { output: MAIN.to_owned(), key: (!select.key.is_empty()).then(Vec::new), ..Merged::default() };
     Some(Box::new(Selection {
-        readers: readers(plan, &select),
+        readers: select.from.iter().map(|input| RowReader::new(input, &plan.limits)).collect(),
         writer: write::Writer::new(&select, plan.limits.row_bytes),
         select,
         row,
     }))
-}
-
-/// Makes a join turn away records that do not fit their `[select]` types. Found only at a match, such
-/// a record would spoil every match of its key.
-pub fn with_type_checks(plan: &Plan, join: Box<dyn Rule>) -> Box<dyn Rule> {
-    match &plan.select {
-        Some(select) => Box::new(TypeChecked { readers: readers(plan, select), join }),
-        None => join,
-    }
-}
-
-fn readers(plan: &Plan, select: &Select) -> Vec<RowReader> {
-    select.from.iter().map(|input| RowReader::new(input, &plan.limits)).collect()
 }
 
 struct Selection {
@@ -71,27 +60,5 @@ impl Merge for Selection {
             }
         }
         Ok(Some(&self.row))
-    }
-}
-
-struct TypeChecked {
-    readers: Vec<RowReader>,
-    join: Box<dyn Rule>,
-}
-
-impl Rule for TypeChecked {
-    fn on_record(&mut self, call: &mut Call<'_>, record: &Record<'_>) -> CallResult {
-        if let Some(value) = record.value {
-            self.readers[record.input.index()].read(value).map_err(CallError::Failed)?;
-        }
-        self.join.on_record(call, record)
-    }
-
-    fn on_timer(&mut self, call: &mut Call<'_>, timer: &Timer) -> CallResult {
-        self.join.on_timer(call, timer)
-    }
-
-    fn on_continue(&mut self, call: &mut Call<'_>) -> CallResult {
-        self.join.on_continue(call)
     }
 }

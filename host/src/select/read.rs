@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 
-use crate::expression::{EPOCH, Type, Value};
+use crate::expression::{Decimal, EPOCH, Type, Value};
 use crate::format::{Field, Scanner};
 use crate::job::SelectInput;
 use crate::model::Limits;
@@ -64,19 +64,35 @@ fn typed(json: &str, ty: &Type, lenient: bool) -> Option<Value> {
 fn scalar(json: &str, ty: &Type) -> Option<Value> {
     match (json.as_bytes().first()?, ty) {
         (b'"', _) => Value::parse(&unquoted(json)?, ty),
-        (b'{' | b'[', Type::Text) => {
-            Some(Value::Text(serde_json::from_str::<serde_json::Value>(json).ok()?.to_string()))
-        }
-        (b'-' | b'0'..=b'9', Type::Integer { .. }) if json.contains(['.', 'e', 'E']) => {
-            Value::parse(&json.parse::<f64>().ok()?.trunc().to_string(), ty)
-        }
+        (b'{' | b'[', Type::Text) => Some(Value::Text(compact(json))),
         // Avro and Debezium write times as numbers.
         (b'-' | b'0'..=b'9', Type::Timestamp { .. } | Type::Time | Type::Date) => {
             let millis = json.parse::<i64>().ok()?.checked_mul(if *ty == Type::Date { DAY_MILLIS } else { 1 })?;
             Some(Value::after(EPOCH, millis)).filter(|moment| *moment != Value::Null)
         }
-        _ => Value::parse(json, ty),
+        _ => number_or_text(json, ty),
     }
+}
+
+/// Reads text as a type that has no parts. As in Flink, an integer drops a fraction.
+pub fn number_or_text(text: &str, ty: &Type) -> Option<Value> {
+    /// Leaves room for the 19 digits of a BIGINT.
+    const SCALE: u8 = Decimal::MOST_DIGITS - 19;
+    if matches!(ty, Type::Integer { .. }) && text.contains(['.', 'e', 'E']) {
+        return Value::parse(&Decimal::parse(text, Decimal::MOST_DIGITS, SCALE)??.truncated().to_string(), ty);
+    }
+    Value::parse(text, ty)
+}
+
+/// Drops the space between tokens. Parsing would round long numbers.
+fn compact(json: &str) -> String {
+    let (mut in_text, mut escaped) = (false, false);
+    let kept = |character: &char| {
+        in_text ^= *character == '"' && !escaped;
+        escaped = *character == '\\' && !escaped;
+        in_text || !character.is_whitespace()
+    };
+    json.chars().filter(kept).collect()
 }
 
 fn unquoted(json: &str) -> Option<Cow<'_, str>> {
@@ -84,5 +100,21 @@ fn unquoted(json: &str) -> Option<Cow<'_, str>> {
         serde_json::from_str(json).ok().map(Cow::Owned)
     } else {
         json.get(1..json.len() - 1).map(Cow::Borrowed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_digit_survives_a_change_of_type() {
+        let object = scalar(r#"{ "z": 100000000000000000001, "a \" b\\": [1, " "] }"#, &Type::Text);
+        assert_eq!(object, Some(Value::Text(r#"{"z":100000000000000000001,"a \" b\\":[1," "]}"#.into())));
+        let integer = |json| scalar(json, &Type::Integer { bits: 64 });
+        for (json, number) in [("9007199254740993.0", 9_007_199_254_740_993), ("-1.9", -1), ("1E+2", 100)] {
+            assert_eq!(integer(json), Some(Value::Exact(Decimal::whole(number))), "{json}");
+        }
+        assert_eq!(integer("1e19"), None);
     }
 }

@@ -46,7 +46,7 @@ impl Clock {
         };
         let named = candidates
             .find(|clock| table.columns[clock.column].name.value == name.value && clock.source != ClockSource::Reading);
-        let ways = "a TIMESTAMP(3) column, TO_TIMESTAMP_LTZ(column, 0 or 3), TO_TIMESTAMP(column), or the record's own timestamp as METADATA";
+        let ways = "a TIMESTAMP(3) column, TO_TIMESTAMP_LTZ(column, 0 or 3), TO_TIMESTAMP(column), or a Kafka record's or a change's own timestamp as METADATA";
         let clock =
             named.ok_or_else(|| fault_at(name, format!("a WATERMARK's column `{}` must be {ways}", name.value)))?;
         let is_column = |expr: &ast::Expr| matches!(expr, ast::Expr::Identifier(column) if column.value == name.value);
@@ -80,6 +80,7 @@ fn source(table: &Table, column: &Column) -> Option<(ClockSource, Type)> {
             let own = match table.options.get("format").map(|format| format.value.as_str()) {
                 Some("debezium-json" | "debezium-avro-confluent") => "source.timestamp",
                 Some("canal-json") => "event-timestamp",
+                _ if table.options.get("path").is_some() => return None,
                 _ => "timestamp",
             };
             (key.strip_prefix("value.").unwrap_or(key) == own).then(|| (ClockSource::Message, ty.clone()))
@@ -96,6 +97,11 @@ fn computed(table: &Table, expr: &ast::Expr) -> Option<(ClockSource, Type)> {
         }
         _ => None,
     };
+    if let ast::Expr::Cast { expr: text, data_type, .. } = expr {
+        let is_text =
+            table.fields().any(|(_, name, ty)| *ty == Type::Text && name == text.to_string().trim_matches('`'));
+        return Some((field(text, None)?, Type::MILLIS)).filter(|_| is_text && data_type.to_string() == "TIMESTAMP(3)");
+    }
     let (function, arguments) = call(expr)?;
     match (function.as_str(), &arguments[..]) {
         ("PROCTIME", []) => Some((ClockSource::Reading, ZONED)),
@@ -104,12 +110,22 @@ fn computed(table: &Table, expr: &ast::Expr) -> Option<(ClockSource, Type)> {
             let (_, unit) = [("0", "s"), ("3", "ms")].into_iter().find(|(known, _)| *known == digits.to_string())?;
             Some((field(number, Some(unit))?, ZONED))
         }
-        ("TO_TIMESTAMP", [text]) => match call(text) {
-            Some((inner, seconds)) if inner == "FROM_UNIXTIME" && seconds.len() == 1 => {
-                Some((field(seconds[0], Some("s"))?, Type::MILLIS))
+        ("TO_TIMESTAMP", _) => match call(sole_argument(&arguments)?) {
+            Some((inner, seconds)) if inner == "FROM_UNIXTIME" => {
+                Some((field(sole_argument(&seconds)?, Some("s"))?, Type::MILLIS))
             }
-            _ => Some((field(text, None)?, Type::MILLIS)),
+            _ => Some((field(arguments[0], None)?, Type::MILLIS)),
         },
+        _ => None,
+    }
+}
+
+/// The first argument, if no other follows but a pattern for the usual date-time text.
+fn sole_argument<'a>(arguments: &[&'a ast::Expr]) -> Option<&'a ast::Expr> {
+    const USUAL: [&str; 2] = ["'yyyy-MM-dd HH:mm:ss'", "'yyyy-MM-dd HH:mm:ss.SSS'"];
+    match arguments {
+        [only] => Some(only),
+        [first, pattern] if USUAL.contains(&pattern.to_string().as_str()) => Some(first),
         _ => None,
     }
 }

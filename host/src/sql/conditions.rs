@@ -49,15 +49,14 @@ fn across(condition: &Expr) -> Option<(&Expr, Comparison, &Expr)> {
 /// Two fields that must be equal.
 pub struct KeyPair {
     pub fields: [FieldPath; 2],
-    /// Equal values are equal as text, which is how keys are compared. `1.5` and `1.50` are not.
+    /// Equal values give equal keys. Those of floating-point numbers and times keep their spelling.
     pub is_exact: bool,
 }
 
 pub fn key_pair(condition: &Expr, scans: &[Scan<'_>; 2]) -> Option<KeyPair> {
     let (left, Comparison::EQUAL, right) = across(condition)? else { return None };
     let (left, right) = (uncast(left), uncast(right));
-    let is_exact =
-        |ty: &Type| matches!(ty, Type::Text | Type::Integer { .. } | Type::Decimal { scale: 0, .. } | Type::Boolean);
+    let is_exact = |ty: &Type| matches!(ty, Type::Text | Type::Integer { .. } | Type::Decimal { .. } | Type::Boolean);
     Some(KeyPair {
         fields: [field(left, &scans[0])?, field(right, &scans[1])?],
         is_exact: is_exact(&left.ty) && is_exact(&right.ty),

@@ -69,6 +69,8 @@ pub struct Source {
     /// Where the records are, and how to read them.
     pub input: Toml,
     pub is_change_stream: bool,
+    /// Each change has a Kafka key that names its row.
+    pub has_row_keys: bool,
     pub is_bounded: bool,
     pub ignores_parse_errors: bool,
 }
@@ -100,7 +102,13 @@ pub fn source(table: &Table, settings: &Settings) -> Checked<Source> {
     }
     options.choice(&format_option(options, "fail-on-missing-field"), &[("false", ())])?;
     let ignores_parse_errors = options.flag(&format_option(options, "ignore-parse-errors"))?;
-    Ok(Source { input, is_change_stream: !matches!(format, "csv" | "json" | "avro"), is_bounded, ignores_parse_errors })
+    Ok(Source {
+        input,
+        is_change_stream: !matches!(format, "csv" | "json" | "avro"),
+        has_row_keys: connector != Connector::Filesystem && format != "canal",
+        is_bounded,
+        ignores_parse_errors,
+    })
 }
 
 /// Refuses the options that neither a source nor a sink of this connector can honour.

@@ -53,8 +53,12 @@ impl Job<'_> {
         input.extend(source.input.clone());
         input["key"] = fields(&self.keys[side]);
         let id = primary_key(table);
-        if source.is_change_stream && !id.is_empty() && self.kind != JoinKind::Temporal {
-            input["id"] = fields(&id);
+        if source.is_change_stream && self.kind != JoinKind::Temporal {
+            if !id.is_empty() {
+                input["id"] = fields(&id);
+            } else if !source.has_row_keys {
+                input["id"] = value("@row");
+            }
         }
         // In SQL a null key is no fault: it just matches nothing.
         input["keep-keyless"] = value(true);
@@ -111,7 +115,8 @@ impl Job<'_> {
         let scan = &self.joined.scans[side];
         let read: BTreeSet<_> =
             self.reads(side).filter_map(|part| if let Part::Column(at) = part { Some(at) } else { None }).collect();
-        let types = scan.table.fields().filter(|(position, ..)| read.contains(position));
+        let is_key = |name: &str| self.keys[side].iter().any(|path| path[0] == name);
+        let types = scan.table.fields().filter(|(position, name, _)| read.contains(position) || is_key(name));
         let own_windows = scan.windows.filter(|_| !matches!(self.kind, JoinKind::Window { .. }));
         section([
             ("where", optional(speller.all(&scan.filters))),

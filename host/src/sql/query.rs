@@ -171,7 +171,14 @@ fn source(parser: &mut Parser<'_>, depth: usize) -> Checked<Source> {
         close(parser)?;
     }
     let as_of = parser.parse_keywords(&[FOR, SYSTEM_TIME, AS, OF]).then(|| syntax::expression(parser)).transpose()?;
-    Ok(Source { rows, as_of, alias: alias(parser)? })
+    let alias = alias(parser)?;
+    if let Some(alias) = alias.as_ref().filter(|_| parser.parse_keywords(&[FOR, SYSTEM_TIME])) {
+        return Err(fault_at(
+            alias,
+            format!("move the alias `{}` after FOR SYSTEM_TIME AS OF and its column", alias.value),
+        ));
+    }
+    Ok(Source { rows, as_of, alias })
 }
 
 fn plain(parser: &mut Parser<'_>, depth: usize) -> Checked<Rows> {

@@ -13,6 +13,9 @@ use super::table::{self, Table};
 use crate::expression::{Checked, Fault, syntax};
 use crate::job::suggest;
 
+/// Each starts a statement about Flink's session or catalog.
+const SESSION_VERBS: [&str; 9] = ["ADD", "BEGIN", "DESC", "DESCRIBE", "EXECUTE", "LOAD", "RESET", "SHOW", "USE"];
+
 pub struct Script {
     pub tables: Vec<Table>,
     pub views: Vec<View>,
@@ -50,6 +53,7 @@ pub fn read(parser: &mut Parser<'_>, warnings: &mut Vec<Fault>) -> Checked<Scrip
     let mut defined = Definitions::default();
     let (insert, query) = loop {
         skip_semicolons(parser);
+        let line = syntax::line(parser);
         if parser.parse_keyword(SET) {
             defined.settings.read(parser, warnings)?;
         } else if let Some(kind) = take_verb(parser, CREATE) {
@@ -59,6 +63,9 @@ pub fn read(parser: &mut Parser<'_>, warnings: &mut Vec<Fault>) -> Checked<Scrip
             let name = query::object_name(parser)?;
             defined.tables.retain(|table| table.name.value != name.value);
             defined.views.retain(|view| view.name.value != name.value);
+        } else if let Some(verb) = SESSION_VERBS.into_iter().find(|verb| query::take_word(parser, verb)) {
+            let problem = format!("{verb} is not supported: a script only defines tables and runs one query");
+            return Err(Fault::new(line, format!("{problem}; remove it")));
         } else if parser.peek_token_ref().token == Token::EOF {
             return Err(Fault::new(0, "the script has no query; end it with a SELECT or an INSERT INTO"));
         } else {

@@ -50,7 +50,7 @@ impl Settings {
         let line = syntax::line(parser);
         let key = text_until(parser, &Token::Eq);
         parser.expect_token(&Token::Eq)?;
-        let value = text_until(parser, &Token::SemiColon);
+        let value = syntax::take_text(parser).unwrap_or_else(|| text_until(parser, &Token::SemiColon));
         match key.as_str() {
             IDLE_TIMEOUT => self.idle_timeout = duration(&value, line)?,
             STATE_TTL => self.state_ttl = duration(&value, line)?,

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use super::compile;
-use crate::job::{Destination, Format, JoinKind, JoinType, OnEnd, Origin, Plan, Selector, Start, TimeSource};
+use crate::job::{Destination, Format, JoinKind, JoinType, OnEnd, Origin, Plan, Selector, Start, TimeSource, TimeUnit};
 use crate::model::{Millis, Timestamp};
 
 /// Two lines, so that what follows starts on line 3.
@@ -99,6 +99,31 @@ fn a_mistake_names_its_line_and_the_fix() {
 fn every_kind_of_line_end_closes_a_comment_and_counts_as_a_line() {
     for end in ["\n", "\r\n", "\r"] {
         refused(&format!("-- A comment.{end}SELECT a.k {JOIN}{end}LIMIT 3"), 5, "LIMIT");
+    }
+}
+
+#[test]
+fn a_slip_is_not_taken_for_a_missing_feature() {
+    for (script, words) in [
+        (format!("SET 'pipeline.name' = 'x'\nSELECT s {JOIN}"), "needs a `;`"),
+        (format!("\nUSE CATALOG c; SELECT s {JOIN}"), "USE is not supported: a script only"),
+        (format!("SELECT\na.\"s\" {JOIN}"), "write `s` for a name"),
+        ("SELECT s FROM a JOIN\nb x FOR SYSTEM_TIME AS OF a.t ON a.k = x.k".into(), "move the alias `x`"),
+    ] {
+        refused(&script, 4, words);
+    }
+}
+
+#[test]
+fn the_usual_ways_to_compute_a_time_name_its_field() {
+    for (time, unit) in [
+        ("CAST(`at` AS TIMESTAMP(3))", None),
+        ("TO_TIMESTAMP(`at`, 'yyyy-MM-dd HH:mm:ss')", None),
+        ("TO_TIMESTAMP(FROM_UNIXTIME(`at`, 'yyyy-MM-dd HH:mm:ss'))", Some(TimeUnit::S)),
+    ] {
+        let table = format!("CREATE TABLE c (k INT, `at` STRING, l INT ARRAY, t AS {time}, WATERMARK FOR t AS t)");
+        let input = plan(&format!("{table} WITH ({KAFKA}); SELECT l FROM c JOIN a USING (k)")).inputs.remove(0);
+        assert_eq!((input.time, input.timestamp_unit), (TimeSource::Field(vec!["at".into()]), unit), "{time}");
     }
 }
 

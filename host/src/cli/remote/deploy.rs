@@ -111,7 +111,10 @@ pub(super) fn conclude(target: &Target, job: &str, deployed: &Deployed) -> Resul
     let (version, config) = (&deployed.deployment.version, printable(&deployed.deployment.config));
     if deployed.changed {
         eprintln!("Job `{job}` now runs version {version}, with config {config}.");
-        eprintln!("To undo it: {}", target.next("rollback"));
+        // The only warning is that a plain rollback will not do, and it names what will.
+        if deployed.warnings.is_empty() {
+            eprintln!("To undo it: {}", target.next("rollback"));
+        }
     } else {
         eprintln!("Job `{job}` already runs version {version}.");
     }

@@ -108,6 +108,25 @@ fn a_regular_join_tells_rows_apart_by_the_kafka_key() {
 }
 
 #[test]
+fn a_whole_row_can_be_its_own_id() {
+    let mut decoder = decoder("format = 'debezium'\nkey = 'k'\nid = '@row'");
+    let created = decoder.one(change("c", Value::Null, json!({ "k": 1, "n": 1, "note": null })));
+    let updated = decoder.all(r#"{"op":"u","before":{"n": 1, "k": 1},"after":{"k":1,"n":2}}"#).unwrap();
+    let is_first = |seen: &Seen| (seen.id == created.id, seen.value.is_some());
+    assert_eq!(updated.iter().map(is_first).collect::<Vec<_>>(), [(true, false), (false, true)]);
+    for (op, after) in [("u", json!({ "k": 1 })), ("d", Value::Null)] {
+        decoder.refuses(change(op, Value::Null, after), "lacks the row as it was");
+    }
+}
+
+#[test]
+fn a_row_that_lacks_its_key_raises_a_warning() {
+    let mut decoder = decoder("format = 'debezium'\nkey = 'custmer'\nid = 'id'");
+    decoder.one(change("c", Value::Null, json!({ "id": 1, "customer": "a" })));
+    assert!(decoder.take_warning().unwrap().contains("`custmer` is missing"));
+}
+
+#[test]
 fn a_canal_message_is_read_whole_or_not_at_all() {
     let mut decoder = decoder("format = 'canal'\nkey = 'customer'\nid = 'id'");
     let data = json!([{ "id": "1", "customer": "b", "n": "5" }, { "id": "2", "customer": "c", "n": "6" }]);

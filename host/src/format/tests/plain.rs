@@ -103,6 +103,21 @@ fn a_spreadsheets_day_count_is_not_taken_silently() {
 }
 
 #[test]
+fn a_number_that_is_rounded_or_spells_a_date_is_not_taken_silently() {
+    for (number, words) in [(r#""1.71456E+12""#, "rounded"), ("20240501120000", "spells a date")] {
+        let mut decoder = decoder_of("file = 'f'\nkey = 'k'\ntimestamp = 'ts'");
+        decoder.one(format!(r#"{{"k":1,"ts":{number}}}"#));
+        assert!(decoder.take_warning().unwrap().contains(words), "{number}");
+    }
+}
+
+#[test]
+fn a_fraction_of_any_length_is_cut_to_milliseconds() {
+    let seen = decoder("key = 'k'\ntimestamp = 'ts'").one(r#"{"k":1,"ts":"2024-05-01T14:00:00.123999999999+02:00"}"#);
+    assert_eq!(seen.at, WRITTEN.0 + 123);
+}
+
+#[test]
 fn sizes_are_limited() {
     let mut decoder = decoder("key = 'k'\n[limits]\nrecord-size = 16\nkey-size = 3");
     assert_eq!(decoder.one(r#"{"k":123,"v":12}"#).key.unwrap(), "123");

@@ -82,6 +82,15 @@ fn a_stale_version_neither_moves_nor_revives_a_row() {
 }
 
 #[test]
+fn a_rule_gets_no_stale_version_either() {
+    let mut stage = Stage::new("kind = 'latest'", &["format = 'debezium';version = 'v'", ""]);
+    stage.0.join = None;
+    assert!(RowDirectory::is_needed(&stage.0, &stage.0.inputs[0]));
+    let mut route = |key, version| stage.route(key, Event { version: Some(version), ..event(0, 0, 0) });
+    assert_eq!([route("a", 5), route("a", 4), route("b", 4), route("a", 6)], ["+a", "", "+b", "+a"]);
+}
+
+#[test]
 fn a_listing_outlives_its_row_and_then_goes() {
     let mut stage = Stage::new("kind = 'regular';ttl = '100ms'", &[CHANGING, ""]);
     stage.route("a", row());

@@ -20,6 +20,23 @@ fn a_quiet_tables_snapshot_row_serves_for_ever() {
 }
 
 #[test]
+fn a_delete_on_another_clock_makes_no_row_late() {
+    let row = |order, seconds| json!({"order": order, "ts": at(seconds)});
+    let orders = [
+        debezium("c", NULL, row(1, 0), 3600),
+        debezium("d", row(1, 0), NULL, 3601),
+        debezium("c", NULL, row(2, 2), 3602),
+    ];
+    let payments = [row(9, 9000)];
+    let inputs = [
+        ("orders", "format = 'debezium';key = 'order';timestamp = 'ts'", &orders[..]),
+        ("payments", "key = 'order';timestamp = 'ts'", &payments),
+    ];
+    let rows = run(&job("kind = 'interval';type = 'left';lower = '0s';upper = '5s'", &inputs));
+    assert_eq!(rows.iter().filter_map(|row| row["orders"]["order"].as_u64()).sum::<u64>(), 1 + 2);
+}
+
+#[test]
 fn a_changed_primary_key_is_one_delete_and_one_insert() {
     let line = |id, count| json!({"order": 7, "id": id, "count": count});
     let lines = [

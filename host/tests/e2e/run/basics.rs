@@ -13,6 +13,16 @@ fn rows_go_to_the_terminal_and_the_summary_to_standard_error() {
 }
 
 #[test]
+fn a_mistyped_output_and_rows_that_would_be_dropped_raise_warnings() {
+    let workspace = orders("on-end = 'suspend'\noutput = [{ name = 'mian', file = 'main.jsonl' }]", 2, i64::MAX);
+    let warnings = |flags| {
+        let stderr = workspace.run(&format!("run {flags}")).succeeds().stderr;
+        ["routes `mian`", "will be dropped"].map(|words| stderr.contains(words))
+    };
+    assert_eq!([warnings(""), warnings("--state state")], [[true, true], [true, false]]);
+}
+
+#[test]
 fn a_second_run_without_state_replaces_the_outputs() {
     let workspace = orders("", 30, i64::MAX);
     workspace.write("out/late.jsonl", "{\"order_id\":\"99\"}\n");

@@ -43,16 +43,67 @@ fn values_are_spelled_as_flink_spells_them() {
 }
 
 #[test]
-fn a_record_of_the_wrong_type_is_a_dead_letter_and_spoils_no_match() {
+fn a_record_of_the_wrong_type_is_a_dead_letter_and_moves_no_watermark() {
     let workspace = with_samples();
-    let order = |total| json!({"id": 1, "total": total, "placed": "2024-05-01 12:00:00"});
-    workspace.write_lines("orders.jsonl", [order("a lot"), order("2.50")]);
+    let order = |total, hour| json!({"id": 1, "total": total, "placed": format!("2024-05-01 {hour}:00:00")});
+    workspace.write_lines("orders.jsonl", [order("a lot", 13), order("2.50", 12)]);
     workspace.write("job.sql", script("interval-between"));
     workspace.run("sql job.sql --out out").succeeds();
     let totals: Vec<_> = workspace.rows("out/main.jsonl").iter().map(|row| row["total"].clone()).collect();
     assert_eq!(totals, [2.5, 2.5]);
     let letters = sorted(workspace.rows("out/dead-letter.jsonl"));
     assert!(letters.len() == 1 && letters[0].contains("`total` is not a valid DECIMAL(10, 2)"), "{letters:?}");
+}
+
+/// The rows that stand after a query on the tables `a` and `b`, each given as its columns, format and lines.
+fn joined(tables: [(&str, &str, &[&str]); 2], query: &str) -> (Vec<String>, usize) {
+    let workspace = Workspace::new();
+    let mut script = String::new();
+    for (name, (columns, format, lines)) in ["a", "b"].into_iter().zip(tables) {
+        workspace.write_lines(name, lines);
+        script +=
+            &format!("CREATE TABLE {name} ({columns}) WITH ('connector' = 'filesystem', 'path' = '{name}', {format});");
+    }
+    workspace.write("job.sql", script + query);
+    workspace.run("sql job.sql --out out").succeeds();
+    (standing(&workspace, "out/main.jsonl"), workspace.rows("out/dead-letter.jsonl").len())
+}
+
+const JSON: &str = "'format' = 'json'";
+
+#[test]
+fn keys_match_by_value_and_one_of_the_wrong_type_matches_nothing() {
+    let left = [r#"{"k":7.0,"n":1}"#, r#"{"k":"07","n":2}"#, r#"{"k":10,"n":3}"#, r#"{"k":"","n":4}"#];
+    let right = [r#"{"k":"7.00","m":7}"#, r#"{"k":1E+1,"m":10}"#, r#"{"k":"","m":0}"#];
+    let matches = [json!({"n": 1, "m": 7}), json!({"n": 2, "m": 7}), json!({"n": 3, "m": 10})];
+    let run = |format| {
+        let tables = [("k INT, n INT", format, &left[..]), ("k DECIMAL(5, 2), m INT", format, &right)];
+        joined(tables, "SELECT n, m FROM a LEFT JOIN b USING (k)")
+    };
+    assert_eq!(run(JSON), (sorted(matches.clone()), 2));
+    let with_outer_row = sorted(matches.into_iter().chain([json!({"n": 4, "m": null})]));
+    assert_eq!(run("'format' = 'json', 'json.ignore-parse-errors' = 'true'"), (with_outer_row, 0));
+}
+
+#[test]
+fn a_change_stream_without_a_primary_key_retracts_the_row_that_changed() {
+    let debezium = [
+        r#"{"op":"c","after":{"id":1,"k":7}}"#,
+        r#"{"op":"c","after":{"id":2,"k":7}}"#,
+        r#"{"op":"c","after":{"id":3,"k":7}}"#,
+        r#"{"op":"d","before":{"id":1,"k":7}}"#,
+        r#"{"op":"u","before":{"id":3,"k":7},"after":{"id":4,"k":7}}"#,
+    ];
+    let canal = [
+        r#"{"type":"INSERT","data":[{"id":"1","k":"7"},{"id":"2","k":"7"},{"id": "3", "k": "7"}]}"#,
+        r#"{"type":"DELETE","data":[{"id":"1","k":"7"}]}"#,
+        r#"{"type":"UPDATE","data":[{"id":"4","k":"7"}],"old":[{"id":"3"}]}"#,
+    ];
+    for (format, changes) in [("'format' = 'debezium-json'", &debezium[..]), ("'format' = 'canal-json'", &canal)] {
+        let tables = [("id INT, k INT", format, changes), ("k INT", JSON, &[r#"{"k":7}"#])];
+        let expected = sorted([json!({"id": 2}), json!({"id": 4})]);
+        assert_eq!(joined(tables, "SELECT id FROM a JOIN b USING (k)"), (expected, 0), "{format}");
+    }
 }
 
 #[test]
