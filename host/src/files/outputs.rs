@@ -11,9 +11,12 @@ use super::output_line::push_line;
 use crate::commit::Routes;
 use crate::job::Destination;
 use crate::model::wire::{Cursor, Damaged};
-use crate::model::{Log, Outputs, ShardId, Transient};
+use crate::model::{Log, Outputs, Row, ShardId, Transient};
 use crate::state::layout::{self, Table};
 use crate::state::{Changes, Store};
+
+/// Rows are written in pieces of about this size, which stay in the processor's cache.
+const PIECE_BYTES: usize = 256 * 1024;
 
 pub struct FileOutputs {
     routes: Routes,
@@ -39,6 +42,8 @@ struct OutputFile {
     /// Absent for a pipe or a device, from which nothing can be taken back.
     length: Option<u64>,
     unwritten: Vec<u8>,
+    /// It has rows of the commit in progress.
+    touched: bool,
 }
 
 impl FileOutputs {
@@ -60,7 +65,7 @@ impl FileOutputs {
         let (mut shown, aligned) = (Vec::new(), io::stdout().is_terminal());
         for row in outputs.iter().flat_map(Outputs::iter) {
             match self.target(row.output)? {
-                Target::File(file) => push_line(&row, &mut file.unwritten),
+                Target::File(file) => file.push(&row).map_err(|error| explain(error, &file.path))?,
                 Target::Terminal => {
                     if aligned { write!(shown, "{:<11} ", row.output) } else { write!(shown, "{}\t", row.output) }?;
                     push_line(&row, &mut shown);
@@ -72,7 +77,7 @@ impl FileOutputs {
         let mut lengths = Changes::default();
         for (_, target) in &mut self.targets {
             if let Target::File(file) = target
-                && !file.unwritten.is_empty()
+                && std::mem::take(&mut file.touched)
             {
                 file.flush(self.durable).map_err(|error| explain(error, &file.path))?;
                 file.record_length(&mut lengths);
@@ -121,21 +126,25 @@ impl OutputFile {
         let file = File::options().create(true).append(true).open(&path)?;
         let length = Some(file.metadata()?).filter(fs::Metadata::is_file).map(|metadata| metadata.len());
         if length.is_none() {
-            return Ok(Self { path, file, length, unwritten: Vec::new() });
+            return Ok(Self { path, file, length, unwritten: Vec::new(), touched: false });
         }
         if durable {
             File::open(folder)?.sync_all()?;
         }
-        Ok(Self { path: path.canonicalize()?, file, length, unwritten: Vec::new() })
+        Ok(Self { path: path.canonicalize()?, file, length, unwritten: Vec::new(), touched: false })
+    }
+
+    #[inline]
+    fn push(&mut self, row: &Row<'_>) -> io::Result<()> {
+        self.touched = true;
+        push_line(row, &mut self.unwritten);
+        if self.unwritten.len() >= PIECE_BYTES { self.flush(false) } else { Ok(()) }
     }
 
     fn flush(&mut self, durable: bool) -> io::Result<()> {
-        let count = self.unwritten.len();
         self.file.write_all(&self.unwritten)?;
-        self.length = self.length.map(|length| length + count as u64);
-        // The next commit is likely to be of the same size, and fresh memory is slow to touch.
+        self.length = self.length.map(|length| length + self.unwritten.len() as u64);
         self.unwritten.clear();
-        self.unwritten.shrink_to(count * 2);
         if durable && self.length.is_some() { self.file.sync_data() } else { Ok(()) }
     }
 

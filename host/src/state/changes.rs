@@ -63,7 +63,15 @@ impl Changes {
         rows.sort_unstable_by(|(start_of_a, a), (start_of_b, b)| {
             start_of_a.cmp(start_of_b).then_with(|| a.key(bytes).cmp(b.key(bytes)).then(a.start.cmp(&b.start)))
         });
-        self.rows.extend(rows.into_iter().map(|(_, row)| row));
+        // The bytes are in the processor's cache now. Later, each jump among them would miss it.
+        let mut in_order = Vec::with_capacity(bytes.len());
+        self.rows.extend(rows.into_iter().map(|(_, row)| {
+            let start = in_order.len();
+            in_order
+                .extend_from_slice(&bytes[row.start..][..(row.key_length + row.value_length.unwrap_or(0)) as usize]);
+            Span { start, ..row }
+        }));
+        self.bytes = in_order;
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {

@@ -3,7 +3,7 @@
 //! Each commit writes its new wake-ups as sorted blocks, so the store sees one row for hundreds of
 //! timers. Nothing is ever taken out of a block: a wake-up that its key no longer expects is ignored.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::collections::{BTreeMap, BinaryHeap};
 
 use anyhow::Result;
@@ -46,7 +46,27 @@ impl SmallKey {
     }
 }
 
-type Wakeup = (Timestamp, SmallKey);
+#[derive(PartialEq, Eq)]
+struct Wakeup(Timestamp, SmallKey);
+
+impl Ord for Wakeup {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.0, &self.1).cmp(&(other.0, &other.1))
+    }
+}
+
+impl PartialOrd for Wakeup {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+
+    /// A heap asks this at every level. Spelled so, it has no branch that is hard to predict.
+    #[inline]
+    fn le(&self, other: &Self) -> bool {
+        if self.0 == other.0 { self.1 <= other.1 } else { self.0.0 < other.0.0 }
+    }
+}
+
 type Heap = BinaryHeap<Reverse<Wakeup>>;
 
 /// A block's first timestamp, and a number that tells it from others with the same.
@@ -85,7 +105,7 @@ impl Wakeups {
 
     pub fn add(&mut self, at: Timestamp, key: &[u8]) {
         self.floor = self.floor.min(at);
-        self.fresh.push(Reverse((at, SmallKey::new(key))));
+        self.fresh.push(Reverse(Wakeup(at, SmallKey::new(key))));
     }
 
     /// The time of the first wake-up, if it is at or before `limit`.
@@ -115,13 +135,13 @@ impl Wakeups {
     /// Every so often, roughly the keys that are to be woken next: those at the top of the heap.
     pub fn look_ahead(&self) -> impl Iterator<Item = &[u8]> {
         let count = if self.ready.len().is_multiple_of(LOOK_AHEAD / 2) { LOOK_AHEAD } else { 0 };
-        self.ready.as_slice().iter().take(count).map(|Reverse((_, key))| key.bytes())
+        self.ready.as_slice().iter().take(count).map(|Reverse(Wakeup(_, key))| key.bytes())
     }
 
     /// Takes the wake-up that [`Self::first_by`] has just found.
-    pub fn take_first(&mut self) -> Option<Wakeup> {
+    pub fn take_first(&mut self) -> Option<(Timestamp, SmallKey)> {
         let from_fresh = top(&self.fresh).is_some_and(|at| top(&self.ready).is_none_or(|other| at < other));
-        if from_fresh { self.fresh.pop() } else { self.ready.pop() }.map(|first| first.0)
+        if from_fresh { self.fresh.pop() } else { self.ready.pop() }.map(|Reverse(Wakeup(at, key))| (at, key))
     }
 
     fn open_first(&mut self) -> Result<(), Damaged> {
@@ -130,7 +150,7 @@ impl Wakeups {
         let (mut from, mut at) = (Cursor(&block), id.0);
         while !from.is_empty() {
             at = at + Millis(from.small()?);
-            self.ready.push(Reverse((at, SmallKey::new(from.bytes()?))));
+            self.ready.push(Reverse(Wakeup(at, SmallKey::new(from.bytes()?))));
         }
         self.opened.push((id, at));
         Ok(())
@@ -193,7 +213,7 @@ impl Wakeups {
 }
 
 fn top(heap: &Heap) -> Option<Timestamp> {
-    heap.peek().map(|Reverse((at, _))| *at)
+    heap.peek().map(|Reverse(Wakeup(at, _))| *at)
 }
 
 fn block_prefix(shard: ShardId, domain: TimeDomain) -> [u8; 4] {
@@ -212,10 +232,10 @@ fn parse_block_id(bytes: &[u8]) -> Result<BlockId, Damaged> {
 
 /// A block is a run of (milliseconds since the previous wake-up, key).
 fn into_blocks(mut wakeups: Vec<Wakeup>) -> Vec<(BlockId, Vec<u8>)> {
-    wakeups.sort_unstable_by_key(|(at, _)| *at);
+    wakeups.sort_unstable_by_key(|Wakeup(at, _)| *at);
     let mut blocks: Vec<(BlockId, Vec<u8>)> = Vec::new();
     let mut previous = Timestamp::MIN;
-    for (at, key) in wakeups {
+    for Wakeup(at, key) in wakeups {
         let has_room = |(id, block): &(BlockId, Vec<u8>)| block.len() < BLOCK_BYTES && at.since(id.0) <= BLOCK_SPAN;
         if !blocks.last().is_some_and(has_room) {
             blocks.push(((at, fastrand::u64(..)), Vec::new()));
@@ -237,7 +257,7 @@ pub fn index_restored_rows(restored: &Changes) -> Result<Changes, Damaged> {
         let Some(row) = row.filter(|_| key.is_in(Table::Head)) else { continue };
         for (domain, armed) in TimeDomain::BOTH.into_iter().zip(Header::decode(row)?.0.armed) {
             if let Some(at) = armed {
-                wakeups.entry(block_prefix(key.shard, domain)).or_default().push((at, SmallKey::new(key.rest)));
+                wakeups.entry(block_prefix(key.shard, domain)).or_default().push(Wakeup(at, SmallKey::new(key.rest)));
             }
         }
     }
