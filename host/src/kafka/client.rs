@@ -22,7 +22,7 @@ use crate::model::{Timestamp, Transient};
 pub const PATIENCE: Duration = Duration::from_secs(8);
 
 const CLOSING_TIME: Duration = Duration::from_secs(1);
-const EVENTS_PER_SERVE: usize = 64;
+const EVENTS_PER_SERVE: i32 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isolation {
@@ -216,7 +216,7 @@ impl Connection for Producer {
 
     fn serve(&self) {
         // Any longer timeout is waited out whole, so each call takes one event.
-        for _ in 0..self.in_flight_count().min(EVENTS_PER_SERVE as i32) {
+        for _ in 0..self.in_flight_count().min(EVENTS_PER_SERVE) {
             self.poll(Duration::ZERO);
         }
     }
@@ -254,7 +254,9 @@ impl Connection for Consumer {
     }
 
     fn serve(&self) {
-        for _ in 0..EVENTS_PER_SERVE {
+        // SAFETY: the client is alive, and the call only reads the length of its queue.
+        let waiting = unsafe { rdkafka::bindings::rd_kafka_outq_len(Connection::client(self).native_ptr()) };
+        for _ in 0..=waiting {
             self.poll(Duration::ZERO);
         }
     }

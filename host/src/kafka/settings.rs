@@ -55,9 +55,9 @@ impl Settings {
         for (name, value) in common.iter().chain(defaults).copied().chain(given) {
             config.set(name, value);
         }
-        if self.properties.contains_key("debug") {
-            config.set_log_level(RDKafkaLogLevel::Debug);
-        }
+        // Log lines go ahead of errors in the client's queue, and a flood of them would hide a refusal.
+        let is_debugged = self.properties.contains_key("debug");
+        config.set_log_level(if is_debugged { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Emerg });
         config.set("allow.auto.create.topics", "false");
         config
     }

@@ -44,7 +44,9 @@ fn tls_with_sasl_works_and_each_refusal_is_explained() {
 
     let refused = run("admin", "not-the-secret", &trust).fails_with(&["cannot log in", "Invalid username or password"]);
     assert!(!refused.stderr.contains("not-the-secret"));
-    run("admin", "secret", "").fails_with(&["cannot log in", "certificate"]);
+    for untrusting in ["", "debug = \"broker\""] {
+        run("admin", "secret", untrusting).fails_with(&["cannot log in", "certificate"]);
+    }
     run("guest", "secret", &trust).fails_with(&["mortise-control", "ACL"]);
     run("admin", "secret", &trust).succeeds();
     assert_eq!(counts(&job.rows("main")), ["a 1"]);
