@@ -25,7 +25,7 @@ def _failed(error: BaseException) -> Err[str]:
     if isinstance(error, ImportError | FileNotFoundError):
         text += ". A running plugin has no files: import and read at the top of the module"
     elif isinstance(error, LookupError) and str(error).startswith("unknown encoding"):
-        text += ". A running plugin has no files: import the codec at the top, as in `import encodings.cp1251`"
+        text += ". Import the codec at the top of the module, as in `import encodings.cp1251`"
     return Err(text)
 
 
