@@ -44,7 +44,7 @@ struct Session {
     writer: Writer,
     /// Under at-least-once, outputs go through this one, ahead of the transaction.
     eager: Option<Writer>,
-    group: ConsumerGroupMetadata,
+    group: Arc<ConsumerGroupMetadata>,
     /// What the group was last given.
     positions: Vec<(PartitionId, Position)>,
     generation: Generation,
@@ -169,7 +169,7 @@ impl TopicCommitter {
         }
         let offsets = self.group_offsets(&commit.positions)?;
         if offsets.count() > 0 && commit.positions != session.positions {
-            session.writer.send_offsets(&offsets, &session.group)?;
+            session.writer.send_offsets(offsets, session.group.clone())?;
             session.positions.clone_from(&commit.positions);
         }
         session.writer.commit()?;
@@ -232,7 +232,7 @@ impl Committer for TopicCommitter {
         let ends = changelog.ends(writer.connection(), Isolation::Uncommitted)?;
         let replicas = changelog.restore_all(&control, &ends, tombstones_last, restoring)?;
         writer.track(replicas.len());
-        let (group, control_end) = (control.group()?, control.position());
+        let (group, control_end) = (control.group()?.into(), control.position());
         self.session = Some(Session { writer, eager, group, positions: Vec::new(), generation, replicas, control_end });
         Ok(())
     }

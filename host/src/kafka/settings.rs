@@ -108,7 +108,8 @@ impl Settings {
         ]);
         config.set("message.max.bytes", LARGEST_RECORD_BYTES.to_string()).set("enable.idempotence", "true");
         if let Some(id) = transactional_id {
-            config.set("transactional.id", id);
+            // Going back to the bootstrap servers drops requests unanswered. A writer that fails is replaced anyway.
+            config.set("transactional.id", id).set("metadata.recovery.strategy", "none");
         }
         config
     }

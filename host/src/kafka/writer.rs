@@ -1,5 +1,6 @@
 //! Writing records, in transactions or outside them.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -25,31 +26,31 @@ pub type Outgoing<'a> = BaseRecord<'a, [u8], [u8], usize>;
 /// After any error a writer is dropped: a failed commit may still have succeeded, and only the
 /// changelog can tell.
 pub struct Writer {
-    producer: Producer,
+    producer: Arc<Producer>,
 }
 
 impl Writer {
     /// Writes outside any transaction, so its records are visible at once.
     pub fn plain(settings: &Settings) -> Result<Self> {
-        Ok(Self { producer: Closing::new(settings.create(&settings.producer(None))?, drop) })
+        Ok(Self { producer: Arc::new(Closing::new(settings.create(&settings.producer(None))?, drop)) })
     }
 
     /// For a single record that may repeat. An idempotent producer takes half a second to start.
     pub fn brief(settings: &Settings) -> Result<Self> {
-        Ok(Self { producer: Closing::new(settings.create(&settings.plain())?, drop) })
+        Ok(Self { producer: Arc::new(Closing::new(settings.create(&settings.plain())?, drop)) })
     }
 
     /// Fences every earlier writer of this id, and ends the transaction that it left open.
     pub fn transactional(settings: &Settings, id: &str) -> Result<Self> {
-        let writer = Self { producer: Closing::new(settings.create(&settings.producer(Some(id)))?, abort) };
+        let writer = Self { producer: Arc::new(Closing::new(settings.create(&settings.producer(Some(id)))?, abort)) };
         // Without a connection the client would look for its coordinator only half a second later.
-        queries::describe(&writer.producer, &settings.control_topic())?;
+        queries::describe(writer.connection(), &settings.control_topic())?;
         writer.call(&format!("start transactions as {id}"), |producer| producer.init_transactions(PATIENCE))?;
         Ok(writer)
     }
 
     pub fn connection(&self) -> &dyn Connection {
-        &self.producer
+        &*self.producer
     }
 
     /// Has [`Self::end_of`] follow the records whose delivery tags are below `tags`.
@@ -84,10 +85,17 @@ impl Writer {
         }
     }
 
-    pub fn send_offsets(&self, offsets: &TopicPartitionList, group: &ConsumerGroupMetadata) -> Result<()> {
-        self.call("commit the group's offsets", |producer| {
-            producer.send_offsets_to_transaction(offsets, group, PATIENCE)
-        })
+    /// librdkafka's call never returns if it drops the request together with its broker, whatever the timeout.
+    /// So it runs on a thread that can be left behind.
+    pub fn send_offsets(&self, offsets: TopicPartitionList, group: Arc<ConsumerGroupMetadata>) -> Result<()> {
+        let (producer, (answer, answered)) = (self.producer.clone(), crossbeam_channel::bounded(1));
+        thread::Builder::new().name("kafka-offsets".into()).spawn(move || {
+            let outcome = producer.send_offsets_to_transaction(&offsets, &group, PATIENCE);
+            drop(producer);
+            answer.send(outcome.map_err(|error| code_of(&error))).ok();
+        })?;
+        let outcome = answered.recv_timeout(PATIENCE + ABORT_TIME).unwrap_or(Err(Code::OperationTimedOut));
+        outcome.map_err(|code| self.failure("commit the group's offsets", code))
     }
 
     /// Waits until every queued record has been written.

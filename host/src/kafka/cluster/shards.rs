@@ -171,7 +171,7 @@ impl ShardLog {
         for (shard, offset) in offsets {
             list.add_partition(&shuffle, shard.0.into()).set_offset(Offset::Offset(*offset as i64))?;
         }
-        writer.send_offsets(&list, &*proof()?)?;
+        writer.send_offsets(list, proof()?)?;
         writer.commit()?;
 
         let (mut marks, now) = (Changes::default(), Timestamp::now());

@@ -135,6 +135,13 @@ fn a_million_records_survive_every_fault() {
     assert_eq!(Chaos::run(workload::job(&Broker::cluster(1)), 1_000_000, &faults), EXACT);
 }
 
+/// Some of them strike while a commit's offsets are on their way.
+#[test]
+#[ignore = "takes minutes: `make chaos` runs it"]
+fn no_restart_of_the_broker_leaves_a_commit_hanging() {
+    assert_eq!(Chaos::run(workload::job(&Broker::cluster(1)), 200_000, &[(Fault::BrokerRestart, 12)]), EXACT);
+}
+
 #[test]
 fn no_row_is_lost_or_duplicated() {
     use Fault::*;
