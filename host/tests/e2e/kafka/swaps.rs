@@ -12,33 +12,38 @@ use super::*;
 const KEYS: i64 = 50;
 /// The running version, and the one that stands by during its probation.
 const MOST_LOADED: usize = 2;
-const MOST_GROWTH_KIB: i64 = 16 * 1024;
+/// A new process's allocator and write buffers take about this many swaps to reach their sizes.
+const WARM_UP_SWAPS: usize = 80;
+/// Over 60 swaps, each of a component of over 200 KiB.
+const MOST_GROWTH_KIB: i64 = 10 * 1024;
 
 #[test]
 fn swaps_and_crashes_lose_and_duplicate_nothing() {
-    swap_under_load(12);
+    swap_under_load(6, 6);
 }
 
 #[test]
 #[ignore = "the long form: make chaos"]
 fn a_hundred_swaps() {
-    swap_under_load(100);
+    swap_under_load(100, WARM_UP_SWAPS + 60);
 }
 
-/// The process is killed during every third of the first half of the swaps. The second half shows
+/// The process is killed during every third of the `troubled` swaps. The `calm` ones that follow show
 /// whether old versions are freed.
-fn swap_under_load(swaps: usize) {
-    let job = Job::counting(Broker::shared(), 2);
+fn swap_under_load(troubled: usize, calm: usize) {
+    let swaps = troubled + calm;
+    // Each deploy stores its component, which fills the store's write buffer as far as the budget allows.
+    let job = Job::counting(Broker::shared(), 2).with("memory = \"16MiB\"");
     let (stop, mut random) = (AtomicBool::new(false), fastrand::Rng::with_seed(5));
     let (rounds, process) = std::thread::scope(|scope| {
         let load = scope.spawn(|| produce_until(&job, &stop));
         let _stop_load = SetOnDrop(&stop);
-        let (mut process, mut settled) = (job.start(), 0);
+        let (mut process, mut settled) = (job.start(), None);
         for swap in 0..swaps {
             eventually("the job's API", || (job.workspace.run("history job.toml").code == Some(0)).then_some(()));
             job.workspace.write("next.wasm", distinct_component(swap));
             let deploy = job.workspace.start(&format!("deploy job.toml --plugin next.wasm --set tag={swap}"));
-            if swap < swaps / 2 && swap % 3 == 1 {
+            if swap < troubled && swap % 3 == 1 {
                 std::thread::sleep(Duration::from_millis(random.u64(..600)));
                 drop(process);
                 process = job.start();
@@ -46,13 +51,14 @@ fn swap_under_load(swaps: usize) {
             } else {
                 deploy.finish().succeeds();
             }
-            if swap == swaps * 3 / 5 {
-                settled = anonymous_kib(&process);
+            if swap + 1 == troubled + WARM_UP_SWAPS {
+                settled = Some(anonymous_kib(&process));
             }
         }
-        let growth = anonymous_kib(&process) - settled;
-        println!("{swaps} swaps; memory grew by {growth} KiB over the last {}", swaps - swaps * 3 / 5 - 1);
-        assert!(growth < MOST_GROWTH_KIB, "memory grew by {growth} KiB");
+        if let Some(growth) = settled.map(|settled| anonymous_kib(&process) - settled) {
+            println!("{swaps} swaps; memory grew by {growth} KiB over the last {}", calm - WARM_UP_SWAPS);
+            assert!(growth < MOST_GROWTH_KIB, "memory grew by {growth} KiB");
+        }
         eventually("old versions to be freed", || (loaded_components(&process) <= MOST_LOADED).then_some(()));
         stop.store(true, Relaxed);
         (load.join().unwrap(), process)
