@@ -61,6 +61,7 @@ impl Serve {
         // Each job has files and sockets of its own, and the usual soft limit is enough for only a few.
         let most_files = getrlimit(Resource::Nofile).maximum;
         setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files }).ok();
+        use_small_pages();
         let fleet = Arc::new(Fleet::open(Options {
             connections: self.connections.unwrap_or_else(|| data.join("connections.toml")),
             workers: self.workers.map_or_else(local::cores, usize::from),
@@ -111,5 +112,14 @@ impl CompileUpload {
             self.cache,
             CompileLimits { time: Millis(self.millis), memory_bytes: self.memory_bytes },
         )
+    }
+}
+
+/// Many threads that each touch a little memory would leave huge pages half empty.
+fn use_small_pages() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: this option takes only numbers. If it fails, the server just uses more memory.
+    unsafe {
+        libc::prctl(libc::PR_SET_THP_DISABLE, 1_u64, 0_u64, 0_u64, 0_u64);
     }
 }

@@ -225,7 +225,8 @@ impl Committer for TopicCommitter {
 
         let changelog = self.changelog(generation);
         let tombstones_last = admin.check_compacted(writer.connection(), &changelog.topic())?;
-        drop(admin);
+        // Closing it takes 100 ms, a third of a restart.
+        std::thread::spawn(move || drop(admin));
         for topic in [changelog.topic(), self.settings.control_topic()] {
             queries::locate(writer.connection(), &topic);
         }

@@ -71,6 +71,8 @@ struct Attempt<'a> {
     /// The last commit holds a backlog, which another must clear.
     backlog: bool,
     input_ended: bool,
+    /// Readers of the outputs have waited through the recovery, so the first rows do not wait for the interval.
+    hurried: bool,
 }
 
 pub(super) fn run(
@@ -114,6 +116,7 @@ pub(super) fn run(
             throttled_until: None,
             backlog: true,
             input_ended: false,
+            hurried: plan.reads_topics(),
         };
         board.enter(Phase::Running, None);
         attempt.coordinate().inspect_err(|_| attempt.await_last_commit())
@@ -203,7 +206,10 @@ impl Attempt<'_> {
             return Ok(false);
         }
         let reader_is_filling = self.reader.pending_bytes() > self.budget.pending_bytes / 2;
-        if survey.wants_commit || reader_is_filling || self.input_ended && survey.resting {
+        if survey.wants_commit
+            || reader_is_filling
+            || survey.resting && (self.input_ended || self.hurried && survey.has_pending)
+        {
             return Ok(true);
         }
         if Instant::now() < self.next_commit {
@@ -214,6 +220,7 @@ impl Attempt<'_> {
     }
 
     fn begin_commit(&mut self) -> Result<()> {
+        self.hurried = false;
         let amendment = self.draft_amendment();
         let answers_draft = amendment.is_some();
         let Amendment { changes, program, retries } = amendment.unwrap_or_default();

@@ -138,8 +138,9 @@ impl Resharding {
         // Row versions must rise past those that the job gave after this savepoint was taken.
         let by_clock = Timestamp::now().0.unsigned_abs() * SEQUENCES_PER_MILLISECOND;
         let sequence = self.progress.iter().map(|progress| progress.sequence).fold(by_clock, u64::max);
-        // A shard whose time never moved has no row.
-        let watermark = watermarks().min().unwrap_or(Timestamp::MIN).min(reading.watermark);
+        // A shard whose time never moved has no row, though it may have a backlog.
+        let earliest = watermarks().min().filter(|_| self.progress.len() >= self.places.len());
+        let watermark = earliest.unwrap_or(Timestamp::MIN).min(reading.watermark);
         for ((shard, batch), totals) in (0..).map(ShardId).zip(new).zip(&self.totals) {
             Progress { watermark, sequence, totals: totals.clone() }.save(shard, &mut rows);
             let mut inbox = Inbox::default();

@@ -8,12 +8,11 @@ mod rule;
 mod scenario;
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 
 use machine::{Crash, simulate};
 use scenario::Scenario;
 
-fn agrees_with_the_model(seeds: Range<u64>) {
+fn agrees_with_the_model(seeds: impl Iterator<Item = u64>) {
     let mut crashes = BTreeSet::new();
     for seed in seeds {
         let scenario = Scenario::generate(seed);
@@ -26,7 +25,9 @@ fn agrees_with_the_model(seeds: Range<u64>) {
 
 #[test]
 fn crashes_change_no_output() {
-    agrees_with_the_model(0..150);
+    // It rescales while one shard has a backlog and has yet to do anything.
+    const UNSTARTED_SHARD: u64 = 3605;
+    agrees_with_the_model((0..150).chain([UNSTARTED_SHARD]));
 }
 
 #[test]

@@ -20,7 +20,8 @@ from ..workloads import OUTPUTS, SPARSE_ORDERS, Topics
 MISBEHAVING, PROBING = ROOT / "tests/guests/misbehaving", ROOT / "tests/guests/probing"
 ABUSES = ("loop", "exhaust-memory", "flood-state", "flood-timers", "flood-output", "flood-log")
 ABUSE_BACKLOG, PROBE_BACKLOG = 100_000, 1_500_000
-STEADY = replace(SPARSE_ORDERS, events=300_000)
+# Long enough that the time which slow calls have taken in advance does not decide the result.
+STEADY = SPARSE_ORDERS
 SMALL = replace(SPARSE_ORDERS, events=5_000)
 SMALL_JOBS, FEWEST_JOBS = 100, 3
 SMALL_SHARDS = 2
