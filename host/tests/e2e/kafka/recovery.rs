@@ -151,14 +151,17 @@ fn a_start_that_does_not_fit_leaves_the_running_process_alone() {
 #[test]
 fn sigterm_commits_what_has_been_read() {
     let job = Job::counting(Broker::shared(), 1).with("commit-interval = \"10m\"");
-    job.write("events", 0, [event("a", 1), json!({"key": "b", "ts": at(2), "do": "flood-log", "count": 1})]);
+    job.write("events", 0, [event("a", 1)]);
     let mut running = job.start();
+    // Only the first rows of a run are committed ahead of the interval.
+    job.await_rows("main", 1);
+    job.write("events", 0, [event("a", 2), json!({"key": "b", "ts": at(3), "do": "flood-log", "count": 1})]);
     running.says("line 0");
-    assert_eq!(counts(&job.rows("main")), NONE);
+    assert_eq!(counts(&job.rows("main")), ["a 1"]);
 
     running.terminate().succeeds();
-    assert_eq!(counts(&job.rows("main")), ["a 1"]);
-    assert_eq!(job.broker.group_offsets(&job.name, &job.topic("events")), [Some(2)]);
+    assert_eq!(counts(&job.rows("main")), ["a 1", "a 2"]);
+    assert_eq!(job.broker.group_offsets(&job.name, &job.topic("events")), [Some(3)]);
 }
 
 #[test]
