@@ -52,20 +52,36 @@ impl KeyedState {
     }
 
     pub fn set_named_timer(&mut self, name: &str, domain: TimeDomain, at: Timestamp, chained: bool) -> Result<()> {
-        self.cancel_named_timer(name)?;
         let head = layout::agenda_head(domain, at, due::NAMED_TIMER);
-        self.set_entry(&name_key(name.as_bytes()), Some(&head))?;
-        self.set_entry(&[&head, name.as_bytes()].concat(), Some(&[chained.into()]))
+        self.point_name(name, Some(&head))?;
+        self.with_key([&head, name.as_bytes()], |state, timer| state.set_entry(timer, Some(&[chained.into()])))
     }
 
     pub fn cancel_named_timer(&mut self, name: &str) -> Result<()> {
-        let pointer = name_key(name.as_bytes());
-        if let Some(head) = self.entry(&pointer)? {
-            let timer = [head, name.as_bytes()].concat();
-            self.set_entry(&timer, None)?;
-            self.set_entry(&pointer, None)?;
+        self.point_name(name, None)
+    }
+
+    /// Has a name point to the agenda entry of this `head`, and removes the one that it pointed to.
+    fn point_name(&mut self, name: &str, head: Option<&[u8]>) -> Result<()> {
+        let old = self.with_key([&[entry::TIMER_NAME], name.as_bytes()], |state, pointer| {
+            state.swap_entry(pointer, head, |old| old.map(<[u8; AGENDA_HEAD]>::try_from).transpose())
+        })?;
+        match old.map_err(|_| Damaged)? {
+            Some(old) if Some(&old[..]) != head => {
+                self.with_key([&old, name.as_bytes()], |state, timer| state.set_entry(timer, None))
+            }
+            _ => Ok(()),
         }
-        Ok(())
+    }
+
+    /// Joins the parts of an entry's key without allocating.
+    fn with_key<R>(&mut self, parts: [&[u8]; 2], then: impl FnOnce(&mut Self, &[u8]) -> R) -> R {
+        let mut key = std::mem::take(&mut self.scratch.0);
+        key.clear();
+        parts.iter().for_each(|part| key.extend_from_slice(part));
+        let outcome = then(self, &key);
+        self.scratch.0 = key;
+        outcome
     }
 
     /// Keeps a record until the watermark reaches its timestamp.

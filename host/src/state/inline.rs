@@ -66,6 +66,13 @@ impl Inline {
 
     /// Replaces what [`Self::find`] found.
     pub fn replace(&mut self, place: Range<usize>, key: &[u8], value: Option<&[u8]>) {
+        // An entry that keeps its length is overwritten where it lies.
+        let mut old = Cursor(&self.bytes[place.clone()]);
+        if let (Some(value), Ok(_), Ok(old)) = (value, old.bytes(), old.bytes())
+            && old.len() == value.len()
+        {
+            return self.bytes[place.end - value.len()..place.end].copy_from_slice(value);
+        }
         let end = self.bytes.len();
         // The tail is parked behind the new entry, and then both slide into place.
         if let Some(value) = value {

@@ -266,13 +266,24 @@ impl KeyedState {
     }
 
     pub(super) fn set_entry(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        self.swap_entry(key, value, |_| ())
+    }
+
+    /// Sets an entry, and gives what `read` makes of its old value, all in one search.
+    pub(super) fn swap_entry<R>(
+        &mut self,
+        key: &[u8],
+        value: Option<&[u8]>,
+        read: impl FnOnce(Option<&[u8]>) -> R,
+    ) -> Result<R> {
         let open = &mut self.open;
         let (place, old) = match &mut open.spill {
             Some(spill) => (0..0, spill.get(&*self.store, key)?),
             None => open.inline.find(key),
         };
+        let found = read(old);
         if old == value {
-            return Ok(());
+            return Ok(found);
         }
         wire::put_bytes(&mut open.undo, key);
         wire::put_optional(&mut open.undo, old);
@@ -296,7 +307,7 @@ impl KeyedState {
                 self.spill();
             }
         }
-        Ok(())
+        Ok(found)
     }
 
     pub(super) fn scan_entries(

@@ -177,14 +177,6 @@ impl KeyedState {
 
     /// Changes an entry, and with it the agenda entry that expires it.
     fn replace(&mut self, key: &[u8], value: Option<&[u8]>, expiry: Option<Expiry>) -> Result<()> {
-        let old_expiry = self.entry(key)?.map(unwrap_value).transpose()?.and_then(|(expiry, _)| expiry);
-        if old_expiry != expiry {
-            for (expiry, marker) in [(old_expiry, None), (expiry, Some(&[][..]))] {
-                if let Some(expiry) = expiry {
-                    self.set_entry(&[&expiry_head(expiry), key].concat(), marker)?;
-                }
-            }
-        }
         let mut stored = std::mem::take(&mut self.scratch.1);
         stored.clear();
         match expiry {
@@ -192,8 +184,16 @@ impl KeyedState {
             None => stored.push(NO_EXPIRY),
         }
         stored.extend_from_slice(value.unwrap_or_default());
-        self.set_entry(key, value.map(|_| stored.as_slice()))?;
+        let expiry_of = |old: Option<&[u8]>| old.map_or(Ok(None), |old| unwrap_value(old).map(|(expiry, _)| expiry));
+        let old_expiry = self.swap_entry(key, value.map(|_| stored.as_slice()), expiry_of)??;
         self.scratch.1 = stored;
+        if old_expiry != expiry {
+            for (expiry, marker) in [(old_expiry, None), (expiry, Some(&[][..]))] {
+                if let Some(expiry) = expiry {
+                    self.set_entry(&[&expiry_head(expiry), key].concat(), marker)?;
+                }
+            }
+        }
         Ok(())
     }
 }

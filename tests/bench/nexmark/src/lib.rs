@@ -1,7 +1,5 @@
 //! The merges of Nexmark's q8 and q20. The host does the joining.
 
-use std::borrow::Cow;
-
 use mortise_sdk::Row;
 use mortise_sdk::prelude::*;
 use serde::Deserialize;
@@ -11,19 +9,6 @@ use serde::Deserialize;
 enum Query {
     Q8,
     Q20 { category: u64 },
-}
-
-#[derive(Deserialize)]
-struct Person<'a> {
-    id: u64,
-    #[serde(borrow)]
-    name: Cow<'a, str>,
-}
-
-#[derive(Deserialize)]
-struct Auction {
-    reserve: u64,
-    category: u64,
 }
 
 struct Nexmark {
@@ -50,28 +35,28 @@ impl Merge for Nexmark {
             fail!("these queries need an inner join");
         };
         match self.query {
-            Query::Q8 => self.new_seller(matched, &left.parse()?, &auction.parse()?),
+            Query::Q8 => self.new_seller(matched, left, auction),
             Query::Q20 { category } => self.expand_bid(matched, left, auction, category),
         }
     }
 }
 
 impl Nexmark {
-    fn new_seller(&self, matched: &Match, person: &Person, auction: &Auction) -> Result {
+    fn new_seller(&self, matched: &Match, person: &Row, auction: &Row) -> Result {
         let Some(window) = matched.window() else {
             fail!("q8 needs a window join");
         };
         let row = row! {
-            "id": person.id,
-            "name": person.name,
-            "reserve": auction.reserve,
+            "id": person.field("id")?,
+            "name": person.field("name")?,
+            "reserve": auction.field("reserve")?,
             "starttime": window.start,
         };
         matched.emit(self.main, &row)
     }
 
     fn expand_bid(&self, matched: &Match, bid: &Row, auction: &Row, category: u64) -> Result {
-        if auction.parse::<Auction>()?.category == category {
+        if auction.get::<u64>("category")? == category {
             let parts = [b"{\"bid\":", bid.bytes(), b",\"auction\":", auction.bytes(), b"}"];
             matched.emit_bytes(self.main, &parts.concat());
         }
