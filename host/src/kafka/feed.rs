@@ -44,6 +44,8 @@ pub struct Feed {
     topic: CString,
     number: u32,
     next: u64,
+    /// Where the broker last had nothing more to give.
+    ran_dry_at: Option<u64>,
     /// Last, since it must outlive all the above.
     consumer: Consumer,
 }
@@ -80,7 +82,16 @@ impl Feed {
         };
         let mut listed = TopicPartitionList::new();
         listed.add_partition(topic, number as i32);
-        Ok(Self { batch: Vec::new(), queue, listed, topic: name, number, next, consumer: consumer.clone() })
+        Ok(Self {
+            batch: Vec::new(),
+            queue,
+            listed,
+            topic: name,
+            number,
+            next,
+            ran_dry_at: None,
+            consumer: consumer.clone(),
+        })
     }
 
     pub fn number(&self) -> u32 {
@@ -90,6 +101,11 @@ impl Feed {
     /// Just past the last record taken, and past the transaction markers known to follow it.
     pub fn position(&self) -> u64 {
         self.next
+    }
+
+    /// The partition has more records, which an open transaction keeps from being read.
+    pub fn is_held_up(&self) -> bool {
+        self.ran_dry_at == Some(self.next) && self.next < self.fetched_end()
     }
 
     /// The next record, if it has arrived. Never waits.
@@ -124,7 +140,7 @@ impl Feed {
     fn note(&mut self, code: Code, offset: u64) -> Result<()> {
         let (topic, partition) = (self.topic.to_string_lossy(), self.number);
         match code {
-            Code::PartitionEOF => self.next = self.next.max(offset),
+            Code::PartitionEOF => (self.next, self.ran_dry_at) = (self.next.max(offset), Some(offset)),
             Code::AutoOffsetReset | Code::LogTruncation | Code::OffsetOutOfRange => {
                 bail!(OutOfRange { topic: topic.into(), partition, offset: self.next })
             }

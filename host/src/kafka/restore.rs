@@ -1,7 +1,7 @@
 //! Bringing a store up to the changelog. A record there is a store's row: a whole value or a tombstone.
 
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{slice, thread};
 
 use anyhow::{Result, bail, ensure};
 use rdkafka::error::RDKafkaErrorCode as Code;
@@ -174,7 +174,7 @@ impl Changelog<'_> {
                 self.log.info(format!("restored {} of {total} changelog records", total - left));
                 mentioned = Instant::now();
             }
-            pace.reached(total - left)?;
+            pace.reached(total - left, &feeds)?;
         }
         Ok(())
     }
@@ -192,7 +192,7 @@ pub fn read_to(consumer: &Consumer, topic: &str, feed: &mut Feed, end: u64, appl
     let mut pace = Pace::new(consumer, topic);
     while feed.position() < end {
         take_rows(feed, apply)?;
-        pace.reached(feed.position())?;
+        pace.reached(feed.position(), slice::from_ref(feed))?;
     }
     Ok(())
 }
@@ -218,10 +218,19 @@ impl<'a> Pace<'a> {
         Self { consumer, topic, furthest: 0, since: Instant::now() }
     }
 
-    fn reached(&mut self, progress: u64) -> Result<()> {
+    fn reached(&mut self, progress: u64, feeds: &[Feed]) -> Result<()> {
         if progress > self.furthest {
             (self.furthest, self.since) = (progress, Instant::now());
         } else if self.since.elapsed() > PATIENCE {
+            if let Some(feed) = feeds.iter().find(|feed| feed.is_held_up()) {
+                bail!(Transient(format!(
+                    "a transaction is still open at offset {} in partition {} of the topic {}; if that outlasts \
+                     \"transaction.timeout.ms\", see \"Hanging transactions\" in docs/guarantees.md",
+                    feed.position(),
+                    feed.number(),
+                    self.topic
+                )));
+            }
             self.consumer.serve();
             let task = format!("read the topic {}", self.topic);
             return Err(self.consumer.context().explain(&task, Code::OperationTimedOut));

@@ -165,6 +165,22 @@ fn sigterm_commits_what_has_been_read() {
 }
 
 #[test]
+fn a_transaction_left_open_in_an_internal_topic_is_named_and_waited_for() {
+    for topic in ["mortise-control", "mortise-changelog-1"] {
+        let job = job_with_state();
+        let stray = job.broker.transaction();
+        stray.produce(&job.topic(topic), 0, [event("a", 0)]);
+        job.write("events", 0, [event("a", 4)]);
+        let mut waiting = job.start();
+        waiting.says(&format!("in partition 0 of the topic {}; if that outlasts", job.topic(topic)));
+
+        stray.abort();
+        waiting.finish().succeeds();
+        assert_eq!(counts(&job.rows("main")), ["a 1", "a 2", "a 3", "b 1"]);
+    }
+}
+
+#[test]
 fn a_savepoint_changes_the_number_of_shards() {
     let mut job = job_with_state();
     job.tables = "[savepoints]\nlocation = \"saved\"".into();
