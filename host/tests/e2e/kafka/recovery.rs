@@ -1,5 +1,7 @@
 //! State that lives in topics: rebuilding it, handing it over and deleting it.
 
+use rdkafka::producer::BaseRecord;
+
 use super::*;
 
 /// Has counted `a` twice and `b` once.
@@ -169,7 +171,10 @@ fn a_transaction_left_open_in_an_internal_topic_is_named_and_waited_for() {
     for topic in ["mortise-control", "mortise-changelog-1"] {
         let job = job_with_state();
         let stray = job.broker.transaction();
-        stray.produce(&job.topic(topic), 0, [event("a", 0)]);
+        for row in ["one", "two"].map(str::as_bytes) {
+            stray.send(BaseRecord::to(&job.topic(topic)).partition(0).key(row).payload(row));
+        }
+        stray.flush();
         job.write("events", 0, [event("a", 4)]);
         let mut waiting = job.start();
         waiting.says(&format!("in partition 0 of the topic {}; if that outlasts", job.topic(topic)));
