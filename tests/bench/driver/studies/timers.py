@@ -56,7 +56,7 @@ def row(label: str, results: Results) -> list[str]:
 
 STUDY = Study(
     "90,000,000 live timers",
-    [Experiment("timers", {label: partial(measure, *it) for label, it in SIZES.items()}, 25, 99, plugins=[ORDER_RULE])],
+    [Experiment("timers", {label: partial(measure, *it) for label, it in SIZES.items()}, 60, 99, plugins=[ORDER_RULE])],
     [
         Target(
             "90,000,000 timers: speed while they fire, against 900,000",
