@@ -26,6 +26,8 @@ mod shard;
 mod simulation;
 mod sql;
 mod state;
+#[cfg(test)]
+mod stored_formats;
 mod time;
 mod toolchain;
 mod trace;

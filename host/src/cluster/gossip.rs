@@ -112,3 +112,30 @@ pub(super) fn converse(member: &Member) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    use crate::model::wire::unhex;
+
+    /// Nodes of two releases talk to each other during a rolling upgrade.
+    #[test]
+    fn format_1_is_pinned() {
+        let kind = |note: &Note| match note {
+            Note::Report(json) => format!("report {json}"),
+            Note::Fronts(fronts) => format!("watermarks {:?}", Vec::from_iter(fronts.values().flatten())),
+            Note::Question(id, question) => format!("question {id} for shard {}", question.shard.0),
+            Note::Answer(id, _) => format!("answer {id}"),
+        };
+        for (bytes, expected) in [
+            ("00 027b7d", "report {}"),
+            ("01 01 0102 010a", "watermarks [Timestamp(5)]"),
+            ("02 07 03 0161 0162 01", "question 7 for shard 3"),
+            ("03 07 01 01610162 01", "answer 7"),
+        ] {
+            let note = postcard::from_bytes(&unhex(bytes)).unwrap();
+            assert_eq!((kind(&note), postcard::to_stdvec(&note).unwrap()), (expected.to_owned(), unhex(bytes)));
+        }
+    }
+}

@@ -147,4 +147,27 @@ mod tests {
         assert!(seen == [vec![3], large]);
         assert_eq!([assembly.first_needed(|_| true), assembly.first_needed(|_| false)], [Some(1), None]);
     }
+
+    #[test]
+    fn format_1_is_pinned() {
+        let (id, position) =
+            (PartitionId { input: InputId(1), number: 2 }, Position { offset: 5, bytes: 6, fingerprint: 7 });
+        let marks = vec![Mark { from: 3, to: PartitionReading { id, position, largest: Timestamp(9) }, idle: true }];
+        let label = Label { read_at: Timestamp(4), marks };
+        let (key, value) = (wire::unhex("01 07 2a 00 01"), wire::unhex("0a 08 01 03 0102 050607 12 01  01 00  ee"));
+        let mut seen = None;
+        let keep = |parcel: Parcel<'_>| {
+            seen = Some((parcel.label, parcel.items.to_vec()));
+            Ok(())
+        };
+        Assembly::default().add(7, (0, &key, &value), keep).unwrap();
+        assert_eq!(seen, Some((label.clone(), vec![0xee])));
+        let mut sent = Vec::new();
+        let mut keep = |_: &[u8], value: &[u8]| {
+            sent.push(value.to_vec());
+            Ok(())
+        };
+        Parcel { label, letters: Vec::new(), items: &[0xee] }.pack(7, &mut keep).unwrap();
+        assert_eq!(sent, [value]);
+    }
 }

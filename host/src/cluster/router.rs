@@ -59,6 +59,11 @@ fn progress_key(id: PartitionId) -> Vec<u8> {
     layout::row_key(ShardId::CONTROL, Table::Term, &rest)
 }
 
+fn save_progress(term: u64, partition: &PartitionReading, rows: &mut Changes) -> Result<()> {
+    rows.put(&progress_key(partition.id), &postcard::to_stdvec(&(term, partition))?);
+    Ok(())
+}
+
 /// Everything before these places is in the shuffle. That stays true, so any router may write them.
 fn load_progress(member: &Member) -> Result<Reading> {
     member.charter.lock().catch_up()?;
@@ -164,11 +169,29 @@ impl<'a> Router<'a> {
         let mut rows = Changes::default();
         for Mark { to, .. } in self.sent.values() {
             if self.recorded.insert(to.id, *to) != Some(*to) {
-                rows.put(&progress_key(to.id), &postcard::to_stdvec(&(self.member.term, to))?);
+                save_progress(self.member.term, to, &mut rows)?;
             }
         }
         self.outbound.record(&rows)?;
         self.inputs.committed(Default::default(), 0);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    use crate::model::wire::unhex;
+    use crate::model::{InputId, Position};
+
+    #[test]
+    fn format_1_is_pinned() {
+        let (id, position) =
+            (PartitionId { input: InputId(1), number: 2 }, Position { offset: 5, bytes: 6, fingerprint: 7 });
+        let mut rows = Changes::default();
+        save_progress(3, &PartitionReading { id, position, largest: Timestamp(9) }, &mut rows).unwrap();
+        let (key, row) = (unhex("ffff 08 0001 00000002"), unhex("03 0102 050607 12"));
+        assert_eq!(Vec::from_iter(rows.iter()), [(&key[..], Some(&row[..]))]);
     }
 }

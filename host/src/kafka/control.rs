@@ -122,3 +122,15 @@ impl Control {
         self.consumer.group_metadata().context("the Kafka client has no consumer group")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_is_pinned() {
+        let row = br#"{"format":1,"number":2,"shards":3,"topic_id":4,"id":5}"#;
+        let generation = Generation { id: 5, ..Generation::new(2, 3, 4) };
+        assert_eq!((generation.encode(), Generation::decode(row).unwrap()), (row.to_vec(), generation));
+    }
+}

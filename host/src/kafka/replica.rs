@@ -76,3 +76,15 @@ fn holds_state(store: &dyn Store) -> Result<bool> {
     })?;
     Ok(found)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_is_pinned() {
+        let mut changes = Changes::default();
+        Replica { generation: 300, offset: 4, followed_at: Timestamp(5) }.save(ShardId(2), &mut changes);
+        assert_eq!(Vec::from_iter(changes.iter()), [(&[0, 2, 0x81][..], Some(&[0xac, 2, 4, 10][..]))]);
+    }
+}

@@ -112,6 +112,12 @@ impl<'a> Cursor<'a> {
     }
 }
 
+/// Bytes as a test writes them: in hex, with spaces between fields.
+#[cfg(test)]
+pub fn unhex(text: &str) -> Vec<u8> {
+    hex::decode(text.replace(' ', "")).unwrap()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -182,4 +182,13 @@ mod tests {
         let places = [Some(Place { offset: 7, reading: reading(30, &[5]) }), None];
         assert_eq!(Handover::default().fold(reading(0, &[1]), &places).0, reading(0, &[1]));
     }
+
+    #[test]
+    fn format_1_is_pinned() {
+        let handover = Handover(vec![vec![Lead { watermark: Timestamp(5), offsets: [(partition(2), 7)].into() }]]);
+        let (row, mut changes) = (crate::model::wire::unhex("01 01 0a 01 0002 07"), Changes::default());
+        handover.save(&mut changes);
+        assert_eq!(Vec::from_iter(changes.iter()), [(&[0xff, 0xff, 10][..], Some(&row[..]))]);
+        assert_eq!(Handover::decode(&row), Ok(handover));
+    }
 }

@@ -151,3 +151,25 @@ impl Iterator for Blocks {
         self.next_block().inspect_err(|_| self.checksum = None).transpose()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    use crate::state::MemoryStore;
+
+    #[test]
+    fn format_1_is_pinned() {
+        let (store, mut rows, mut written) = (MemoryStore::default(), Changes::default(), Vec::new());
+        rows.put(&[0, 2, 1, b'k'], b"v");
+        rows.put(&[0, 2, 0x80], b"local");
+        store.write(&[&rows], false).unwrap();
+        let mut append = |bytes: &[u8]| {
+            written.extend_from_slice(bytes);
+            Ok(())
+        };
+        write(&store, || {}, &mut append).unwrap();
+        let body = [&b"mortise-savepoint 1\n"[..], &wire::unhex("00000007 040002016b 0176 00000000")].concat();
+        assert_eq!(written, [&body[..], &Sha256::digest(&body)].concat());
+    }
+}

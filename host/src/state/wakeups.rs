@@ -267,3 +267,17 @@ pub fn index_restored_rows(restored: &Changes) -> Result<Changes, Damaged> {
     }
     Ok(index)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_is_pinned() {
+        let wakeups = [(7, b"b"), (5, b"a")].map(|(at, key)| Wakeup(Timestamp(at), SmallKey::new(key)));
+        let [((first, _), block)] = &into_blocks(wakeups.into())[..] else { panic!("one block is expected") };
+        assert_eq!(*block, wire::unhex("00 0161 02 0162"));
+        let key = block_key(block_prefix(ShardId(2), TimeDomain::ProcessingTime), (*first, 9));
+        assert_eq!(key, wire::unhex("0002 80 01 8000000000000005 0000000000000009"));
+    }
+}

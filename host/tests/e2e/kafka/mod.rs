@@ -6,6 +6,7 @@ mod connections;
 mod inputs;
 mod outputs;
 mod recovery;
+mod released;
 mod swaps;
 mod time;
 mod workload;

@@ -7,6 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
@@ -88,6 +89,16 @@ impl Broker {
     /// A job file's `[kafka]` table.
     pub fn table(&self) -> String {
         format!("[kafka]\n\"bootstrap.servers\" = \"{}\"\n", self.address())
+    }
+
+    /// The low half of a topic's id, as the first node has it on disk.
+    pub fn topic_id(&self, topic: &str) -> u64 {
+        let file = self.nodes[0].folder.path().join(format!("data/{topic}-0/partition.metadata"));
+        let id = eventually("a topic's id", || {
+            let text = fs::read_to_string(&file).ok()?;
+            BASE64_URL_SAFE_NO_PAD.decode(text.split_once("topic_id: ")?.1.trim()).ok()
+        });
+        u64::from_be_bytes(id[8..].try_into().unwrap())
     }
 
     /// Ends a node, counted from 0, as `kill -9` does.
