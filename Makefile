@@ -4,9 +4,12 @@ export MORTISE := $(CURDIR)/target/release/mortise
 
 # One profile for everything, so that the dependencies compile once.
 CARGO_FLAGS := --release --locked
+# Only Mortise's own crate is rebuilt for `make unit`: lightly optimised, incrementally, and with its run-time checks on.
+UNIT_FLAGS := $(addprefix --config profile.release.package.mortise.,opt-level=1 incremental=true codegen-units=256 \
+	debug-assertions=true overflow-checks=true)
 SDK_CHECKS := $(wildcard guest-sdk/*/check)
 
-.PHONY: build demo test test-host test-sdks cluster-test lint chaos simulation kafka bench $(SDK_CHECKS)
+.PHONY: build demo unit test test-host test-sdks cluster-test lint chaos simulation kafka bench $(SDK_CHECKS)
 .NOTPARALLEL:
 
 build:
@@ -19,11 +22,16 @@ demo: build
 	@scripts/setup wasm
 	"$(MORTISE)" run plugins/order-timeout
 
-test: test-host test-sdks
+# For example: make unit ONLY=time::valve. The tests of shadows are left out, since they build plugins.
+unit:
+	@scripts/setup host
+	scripts/cargo test $(CARGO_FLAGS) $(UNIT_FLAGS) --lib -- --skip deploy::compare::tests $(ONLY)
+
+test: unit test-host test-sdks
 
 test-host: build
 	@scripts/setup wasm languages servers
-	scripts/cargo test $(CARGO_FLAGS) --no-fail-fast
+	scripts/cargo test $(CARGO_FLAGS) --no-fail-fast -- $(ONLY)
 
 test-sdks: $(SDK_CHECKS)
 

@@ -12,6 +12,8 @@ mod format;
 mod job;
 mod join;
 mod kafka;
+#[cfg(test)]
+mod layers;
 mod lookup;
 mod model;
 mod plugin;

@@ -11,8 +11,8 @@ use crate::model::{
     Batch, DeadLetter, Extras, InputId, Item, PartitionId, Position, Record, ShardId, Subject, TimeDomain, Timer,
     Timestamp,
 };
-use crate::runtime::{KeptLetter, Manifest, PartitionReading, Place, Reading};
-use crate::shard::{Inbox, Progress};
+use crate::runtime::{Manifest, PartitionProgress, ShuffleProgress, SourceProgress, StoredDeadLetter};
+use crate::shard::{Inbox, ShardProgress};
 use crate::state::{Changes, MemoryStore, Store, Totals};
 
 const TOTALS: &str = "03 04 ac02 02 0102 0201";
@@ -24,11 +24,11 @@ fn totals() -> Totals {
     Totals { keys: 3, timers: 4, bytes: 300, keys_by_state_version: [(1, 2), (2, 1)].into() }
 }
 
-fn reading() -> Reading {
+fn reading() -> SourceProgress {
     let (id, position) =
         (PartitionId { input: InputId(1), number: 2 }, Position { offset: 5, bytes: 6, fingerprint: 7 });
-    let partitions = vec![PartitionReading { id, position, largest: Timestamp(9) }];
-    Reading { watermark: Timestamp(8), partitions, directory: totals() }
+    let partitions = vec![PartitionProgress { id, position, largest: Timestamp(9) }];
+    SourceProgress { watermark: Timestamp(8), partitions, directory: totals() }
 }
 
 fn record() -> Record<'static> {
@@ -50,23 +50,24 @@ fn saved(save: impl FnOnce(&mut Changes)) -> (Vec<u8>, Vec<u8>) {
 
 #[test]
 fn a_shards_progress() {
-    let progress = Progress { watermark: Timestamp(1000), sequence: 7, totals: totals() };
+    let progress = ShardProgress { watermark: Timestamp(1000), sequence: 7, totals: totals() };
     let row = unhex(&format!("d00f 07 {TOTALS}"));
-    assert_eq!(Progress::decode(&row).as_ref(), Ok(&progress));
+    assert_eq!(ShardProgress::decode(&row).as_ref(), Ok(&progress));
     assert_eq!(saved(|changes| progress.save(ShardId(2), changes)), (unhex("0002 00"), row));
 }
 
 #[test]
 fn the_readers_progress() {
     let row = unhex(&format!("{READING} {TOTALS}"));
-    assert_eq!(Reading::decode(&row), Ok(reading()));
+    assert_eq!(SourceProgress::decode(&row), Ok(reading()));
     assert_eq!(saved(|changes| reading().save(changes)), (unhex("ffff 00"), row));
 }
 
 #[test]
 fn a_shards_progress_in_the_shuffle() {
-    let (progress, row) = (Place { offset: 11, reading: reading() }, unhex(&format!("0b {READING} {TOTALS}")));
-    assert_eq!(Place::decode(&row).as_ref(), Ok(&progress));
+    let (progress, row) =
+        (ShuffleProgress { offset: 11, reading: reading() }, unhex(&format!("0b {READING} {TOTALS}")));
+    assert_eq!(ShuffleProgress::decode(&row).as_ref(), Ok(&progress));
     assert_eq!(saved(|changes| progress.save(ShardId(2), changes)), (unhex("0002 09"), row));
 }
 
@@ -110,10 +111,10 @@ fn each_kind_of_dead_letter() {
         (Subject::Match { key: b"k".into(), rows: vec![Some(b"a".into()), None] }, "03 016b 02 010161 00".to_owned()),
     ] {
         let letter = DeadLetter::new("c", subject);
-        let kept = KeptLetter { number: 3, failed_at: Timestamp(5), version: "v".into(), letter };
+        let kept = StoredDeadLetter { number: 3, failed_at: Timestamp(5), version: "v".into(), letter };
         assert_eq!(postcard::to_stdvec(&kept).unwrap(), unhex(&format!("03 0a 0176 0163 {bytes}")));
     }
-    assert_eq!(KeptLetter::key(3), unhex("ffff 06 0000000000000003"));
+    assert_eq!(StoredDeadLetter::key(3), unhex("ffff 06 0000000000000003"));
 }
 
 #[test]

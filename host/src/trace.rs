@@ -6,8 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Payload, Row, ShardId, Timer, Timestamp};
-use crate::runtime::MakeObserver;
-use crate::shard::{CallReport, Effect, MOST_EFFECTS, Observer, Trigger};
+use crate::shard::{CallReport, Effect, MAX_EFFECTS, MakeObserver, Observer, Trigger};
 use crate::state::inspect::excerpt;
 
 /// One call. After a recovery, those that were not committed appear again.
@@ -79,14 +78,14 @@ impl Observer for Tracer {
             Trigger::Continuation => step(TraceAction::Continue, "the join", None, None),
             Trigger::Migration { stored } => step(TraceAction::Migrate, format!("from version {stored}"), None, None),
         };
-        let rows = report.rows.iter().take(MOST_EFFECTS).map(|row| row_step(row, report.key));
+        let rows = report.rows.iter().take(MAX_EFFECTS).map(|row| row_step(row, report.key));
         (self.sink)(TraceEntry {
             key: String::from_utf8_lossy(report.key).into(),
             cause,
             watermark: report.watermark,
             now: report.now,
             steps: report.effects.iter().map(effect_step).chain(rows).collect(),
-            truncated: report.effects.len() >= MOST_EFFECTS || report.rows.len() > MOST_EFFECTS,
+            truncated: report.effects.len() >= MAX_EFFECTS || report.rows.len() > MAX_EFFECTS,
             failure: report.failure.map(str::to_owned),
         });
     }

@@ -10,9 +10,9 @@ use tempfile::NamedTempFile;
 use super::endpoint::Endpoint;
 use super::local;
 use crate::deploy::LiveJob;
-use crate::server::{self, Hosted, Listener, LogBook, Solo};
+use crate::server::{self, HostedJob, Listener, LogBook, SingleJob};
 
-const SHORTEST_TOKEN: usize = 8;
+const MIN_TOKEN: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Exposure {
@@ -47,10 +47,7 @@ pub struct Exposed {
 impl Exposure {
     pub fn reserve(&self) -> Result<Reserved> {
         let token = local::token(self.token_file.as_deref())?.map_or_else(server::new_token, Ok)?;
-        ensure!(
-            token.len() >= SHORTEST_TOKEN,
-            "the token is too easy to guess; use {SHORTEST_TOKEN} characters or more"
-        );
+        ensure!(token.len() >= MIN_TOKEN, "the token is too easy to guess; use {MIN_TOKEN} characters or more");
         let socket = match &self.listen {
             Some(address) => Ok(Listener::bind(address)?),
             None => Listener::bind("127.0.0.1:0"),
@@ -69,9 +66,9 @@ impl Reserved {
     fn try_serve(self, live: &Arc<LiveJob>, logs: LogBook, paths: &Paths<'_>) -> Result<Exposed> {
         let (socket, log, name) = (self.socket?, &live.job.spec.log, live.plan().name.clone());
         let url = format!("http://{}", reachable(socket.local_addr()?));
-        let job = Hosted::new(name.clone(), None, logs, Some(live.clone()));
-        let site = Solo::new(job, paths.job_file.to_owned(), &self.token, local::user());
-        let _listener = Listener::serve(socket, None, Arc::new(site))?;
+        let job = HostedJob::new(name.clone(), None, logs, Some(live.clone()));
+        let backend = SingleJob::new(job, paths.job_file.to_owned(), &self.token, local::user());
+        let _listener = Listener::serve(socket, None, Arc::new(backend))?;
         if self.announced {
             log.info(format!("listening on {url}"));
         }

@@ -88,7 +88,7 @@ fn counts(status: &Status, seconds: f64) -> String {
 
 fn progress(status: &Status, elapsed: Duration) -> String {
     match (status.restored, &status.cause) {
-        (Some(share), _) => format!("restoring state from the changelog: {:.0}%", share * 100.0),
+        (Some(group), _) => format!("restoring state from the changelog: {:.0}%", group * 100.0),
         (None, Some(cause)) => cause.clone(),
         (None, None) if status.phase == Phase::Starting => "starting".to_owned(),
         (None, None) => {

@@ -16,11 +16,11 @@ use crate::job::Plan;
 use crate::plugin::Engine;
 use crate::rocks::{self, Rocks};
 use crate::runtime::{Budget, Manifest};
-use crate::savepoint::Shelf;
+use crate::savepoint::SavepointStore;
 use crate::state::Store;
 use crate::{kafka, toolchain};
 
-const LARGEST_COMPONENT: u64 = crate::server::Solo::LARGEST_COMPONENT_BYTES as u64;
+const MAX_COMPONENT: u64 = crate::server::SingleJob::MAX_COMPONENT_BYTES as u64;
 
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
@@ -71,13 +71,11 @@ pub fn component(path: &Path) -> Result<Arc<[u8]>> {
     let file = File::open(&path).with_context(|| {
         format!("cannot open the plugin {shown}; build it with `mortise build FOLDER -o {shown}`, or correct the path")
     })?;
-    file.take(LARGEST_COMPONENT + 1)
-        .read_to_end(&mut bytes)
-        .with_context(|| format!("cannot read the plugin {shown}"))?;
+    file.take(MAX_COMPONENT + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read the plugin {shown}"))?;
     ensure!(
-        bytes.len() as u64 <= LARGEST_COMPONENT,
+        bytes.len() as u64 <= MAX_COMPONENT,
         "the plugin {shown} is over the limit of {}",
-        HumanBytes(LARGEST_COMPONENT)
+        HumanBytes(MAX_COMPONENT)
     );
     Ok(bytes.into())
 }
@@ -115,9 +113,9 @@ impl StateFolder {
         }
     }
 
-    pub fn shelf(&self, plan: &Plan) -> Shelf {
+    pub fn savepoint_store(&self, plan: &Plan) -> SavepointStore {
         let inside = || self.path().join("savepoints").display().to_string();
-        Shelf {
+        SavepointStore {
             location: plan.savepoints.location.clone().unwrap_or_else(inside),
             job: plan.name.clone(),
             keep: plan.savepoints.keep,

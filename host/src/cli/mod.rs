@@ -42,7 +42,7 @@ enum Command {
     Run(run::Run),
     Diff(diff::Diff),
     Serve(serve::Serve),
-    #[command(name = crate::server::fleet::COMPILE_COMMAND, hide = true)]
+    #[command(name = crate::server::manager::COMPILE_COMMAND, hide = true)]
     CompileUpload(serve::CompileUpload),
     #[command(flatten)]
     Remote(remote::Command),

@@ -75,8 +75,8 @@ impl RunOptions {
         let folder = StateFolder::at(self.state.as_deref())?;
         let store = Arc::new(Rocks::new(Budget::of(&plan).store_bytes).open(folder.path())?);
         let workers = self.workers.map_or_else(local::cores, usize::from);
-        let (share, compile) = (Pool::new(workers).share(1), local::compiler()?);
-        let host = Host { share, workers, compile, gate: None, log: logs.beside(terminal.log()) };
+        let (group, compile) = (Pool::new(workers).group(1), local::compiler()?);
+        let host = Host { group, workers, compile, quota: None, log: logs.beside(terminal.log()) };
         let observers = Observers::default();
         let follow = |key: &String| {
             let show = terminal.printer();
@@ -97,7 +97,7 @@ impl RunOptions {
             durable: self.state.is_some(),
             candidate,
             by: local::user(),
-            shelf: folder.shelf(&plan),
+            savepoint_store: folder.savepoint_store(&plan),
             from_savepoint,
             observers,
             paused: false,

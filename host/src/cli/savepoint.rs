@@ -6,7 +6,8 @@ use indicatif::HumanBytes;
 use super::local::StateFolder;
 use super::remote::Target;
 use crate::job;
-use crate::savepoint::{Listed, Reason};
+use crate::runtime::Snapshot;
+use crate::savepoint::{Reason, SavepointInfo};
 use crate::server::Saving;
 
 /// Save a job's whole state to a folder or S3, or list its savepoints.
@@ -51,14 +52,16 @@ impl Savepoint {
             "say where savepoints are kept: with --to, or with `savepoints.location` in the job file"
         );
         let folder = StateFolder::at(self.state.as_deref())?;
-        let shelf = folder.shelf(&plan);
+        let savepoint_store = folder.savepoint_store(&plan);
         if self.list {
-            return self.print_list(shelf.list()?);
+            return self.print_list(savepoint_store.list()?);
         }
-        self.print_taken(&shelf.take(folder.last_commit(&plan)?.0, Reason::Manual)?.finish()?)
+        self.print_taken(
+            &savepoint_store.take(Snapshot::begin(folder.last_commit(&plan)?.0)?, Reason::Manual)?.finish()?,
+        )
     }
 
-    fn print_taken(&self, taken: &Listed) -> Result<()> {
+    fn print_taken(&self, taken: &SavepointInfo) -> Result<()> {
         self.target.server.print(taken, |taken| vec![taken.location.clone()])?;
         eprintln!(
             "Saved {}. To start a job from it: mortise run JOB --from-savepoint LOCATION",
@@ -67,9 +70,10 @@ impl Savepoint {
         Ok(())
     }
 
-    fn print_list(&self, listed: Vec<Listed>) -> Result<()> {
-        let line =
-            |one: &Listed| format!("{}  {:>11}  {}", one.taken_at, HumanBytes(one.bytes).to_string(), one.location);
+    fn print_list(&self, listed: Vec<SavepointInfo>) -> Result<()> {
+        let line = |one: &SavepointInfo| {
+            format!("{}  {:>11}  {}", one.taken_at, HumanBytes(one.bytes).to_string(), one.location)
+        };
         self.target.server.print(&listed, |listed| listed.iter().map(line).collect())
     }
 }

@@ -12,7 +12,7 @@ use super::{expose, foreground, local};
 use crate::job::{parse_duration, parse_size};
 use crate::model::Millis;
 use crate::server::Listener;
-use crate::server::fleet::{self, CompileLimits, Fleet, Options};
+use crate::server::manager::{self, CompileLimits, JobManager, Options};
 
 /// Host many tenants' jobs, with an API and a console.
 #[derive(clap::Args)]
@@ -62,11 +62,11 @@ impl Serve {
         let most_files = getrlimit(Resource::Nofile).maximum;
         setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files }).ok();
         use_small_pages();
-        let fleet = Arc::new(Fleet::open(Options {
+        let manager = Arc::new(JobManager::open(Options {
             connections: self.connections.unwrap_or_else(|| data.join("connections.toml")),
             workers: self.workers.map_or_else(local::cores, usize::from),
             store_bytes: self.store_memory,
-            largest_component_bytes: self.upload_limit,
+            max_component_bytes: self.upload_limit,
             compile: CompileLimits { time: self.compile_time, memory_bytes: self.compile_memory },
             new_admin_token: self.new_admin_token,
             log: log.clone(),
@@ -77,8 +77,8 @@ impl Serve {
             log.warn("tokens and records cross the network unencrypted; pass --tls-cert and --tls-key");
         }
         let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, expose::reachable(address));
-        let _listener = Listener::serve(socket, tls, fleet.clone())?;
-        fleet.start_jobs(&stop);
+        let _listener = Listener::serve(socket, tls, manager.clone())?;
+        manager.start_jobs(&stop);
         let token_file = self.data.join("admin-token");
         log.info(format!("listening on {url}"));
         eprintln!("Next: mortise deploy JOB --server {url} --token-file {}", token_file.display());
@@ -86,7 +86,7 @@ impl Serve {
             std::thread::sleep(Duration::from_millis(100));
         }
         log.info("stopping: every job commits first");
-        fleet.stop_jobs();
+        manager.stop_jobs();
         Ok(())
     }
 
@@ -108,7 +108,7 @@ pub struct CompileUpload {
 
 impl CompileUpload {
     pub fn run(self) -> Result<()> {
-        fleet::compile_confined(
+        manager::compile_confined(
             self.cache,
             CompileLimits { time: Millis(self.millis), memory_bytes: self.memory_bytes },
         )

@@ -7,8 +7,8 @@ use serde_json::json;
 use super::local::StateFolder;
 use super::remote::Target;
 use crate::job;
-use crate::model::{Timer, Timestamp};
-use crate::state::inspect::{self, KeyView, Overview};
+use crate::model::Timestamp;
+use crate::state::inspect::{self, KeyView, Overview, TimerView};
 
 /// Show one key's state and timers, or what a whole job holds.
 #[derive(clap::Args)]
@@ -46,7 +46,7 @@ impl State {
     }
 }
 
-fn describe(Timer { domain, at, name }: &Timer) -> String {
+fn describe(TimerView { domain, at, name }: &TimerView) -> String {
     format!("{at} {domain}{}", name.as_ref().map(|name| format!(" {name:?}")).unwrap_or_default())
 }
 

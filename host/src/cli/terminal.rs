@@ -21,13 +21,13 @@ pub struct Terminal {
 
 /// Keeps a record's or a plugin's text from driving the terminal, or from passing for a line of the host's.
 pub fn printable(text: &str) -> String {
-    let spell = |character: char| match character {
+    let encode = |character: char| match character {
         '\n' => "\n  ".to_owned(),
         '\t' => character.to_string(),
         _ if character.is_control() => character.escape_default().to_string(),
         _ => character.to_string(),
     };
-    text.trim_end().chars().map(spell).collect()
+    text.trim_end().chars().map(encode).collect()
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -7,15 +7,15 @@ use std::collections::VecDeque;
 use crate::model::Timestamp;
 
 pub struct Alignment {
-    most_bytes: usize,
+    max_bytes: usize,
     /// The highest watermark and the size of each round that the other routers have yet to reach.
     ahead: VecDeque<(Timestamp, usize)>,
     bytes: usize,
 }
 
 impl Alignment {
-    pub fn new(most_bytes: usize) -> Self {
-        Self { most_bytes, ahead: VecDeque::new(), bytes: 0 }
+    pub fn new(max_bytes: usize) -> Self {
+        Self { max_bytes, ahead: VecDeque::new(), bytes: 0 }
     }
 
     pub fn sent(&mut self, watermark: Timestamp, bytes: usize) {
@@ -31,7 +31,7 @@ impl Alignment {
         while let Some((_, bytes)) = self.ahead.pop_front_if(|(watermark, _)| *watermark <= others) {
             self.bytes -= bytes;
         }
-        if self.bytes > self.most_bytes { others } else { Timestamp::MAX }
+        if self.bytes > self.max_bytes { others } else { Timestamp::MAX }
     }
 }
 

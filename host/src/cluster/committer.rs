@@ -6,38 +6,39 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::holdings::shards_in;
 use super::member::{Member, Membership};
 use super::node::Context;
+use super::owned_shards::shards_in;
 use super::versions::give_way;
 use crate::commit::{Commit, Committer, Restoring};
 use crate::kafka::SourceOptions;
-use crate::kafka::cluster::{Founding, Seats, ShardWriter};
+use crate::kafka::cluster::{Assignment, ClusterJoiner, ShardWriter};
 use crate::model::{ShardId, Timestamp, Transient};
-use crate::runtime::{Manifest, PartitionReading, Reading, Reassigned, open_source};
+use crate::runtime::{Manifest, PartitionProgress, Reassigned, SourceProgress, open_source};
 use crate::state::Changes;
 
 const LOOK_EVERY: Duration = Duration::from_millis(25);
 
 pub(super) struct NodeCommitter {
     node: Arc<Context>,
-    founding: Founding,
+    joiner: ClusterJoiner,
     /// Lasts from a recovery to the next failure. A node with no shards has none.
     writer: Option<ShardWriter>,
-    seats: Seats,
+    assignment: Assignment,
     membership: Option<Membership>,
 }
 
 impl NodeCommitter {
     pub fn new(node: Arc<Context>) -> Result<Self> {
-        let founding = Founding::new(&node.plan, node.routes.clone(), node.store.clone(), node.log.clone())?;
-        Ok(Self { node, founding, writer: None, seats: Seats::new(), membership: None })
+        let joiner =
+            ClusterJoiner::new(&node.plan, node.routes.clone(), node.spec().store.clone(), node.spec().log.clone())?;
+        Ok(Self { node, joiner, writer: None, assignment: Assignment::new(), membership: None })
     }
 
     fn join(&mut self) -> Result<Arc<Member>> {
         if self.membership.is_none() {
-            let (charter, shard_log) = self.founding.join(&|| first_rows(&self.node)).inspect_err(yield_to_rivals)?;
-            let membership = self.membership.insert(Membership::begin(self.node.clone(), charter, shard_log)?);
+            let (control_log, shard_log) = self.joiner.join(&|| first_rows(&self.node)).inspect_err(yield_to_rivals)?;
+            let membership = self.membership.insert(Membership::begin(self.node.clone(), control_log, shard_log)?);
             *self.node.member.lock() = Arc::downgrade(&membership.member);
         }
         self.member()
@@ -55,18 +56,19 @@ fn yield_to_rivals(error: &anyhow::Error) {
     }
 }
 
-/// Fixes where every partition starts, so that `start = "latest"` means one place to all routers.
+/// Fixes where every partition starts, so that `start = "latest"` means one position to all routers.
 fn first_rows(node: &Context) -> Result<Changes> {
-    let (mut reading, mut rows) = (Reading::load(&*node.store)?, Changes::default());
-    match Manifest::load(&*node.store)? {
+    let (mut reading, mut rows) = (SourceProgress::load(&*node.spec().store)?, Changes::default());
+    match Manifest::load(&*node.spec().store)? {
         Some(manifest) => manifest.admit(&node.plan)?,
         None => Manifest::of(&node.plan).save(&mut rows),
     }
-    let mut source = open_source(&node.plan, &reading.positions().collect(), SourceOptions::default(), &node.log)?;
+    let mut source =
+        open_source(&node.plan, &reading.positions().collect(), SourceOptions::default(), &node.spec().log)?;
     for mut partition in source.discover()? {
         let (id, position) = (partition.id(), partition.position()?);
         if reading.partitions.iter().all(|known| known.id != id) {
-            reading.partitions.push(PartitionReading { id, position, largest: Timestamp::MIN });
+            reading.partitions.push(PartitionProgress { id, position, largest: Timestamp::MIN });
         }
     }
     reading.save(&mut rows);
@@ -74,17 +76,17 @@ fn first_rows(node: &Context) -> Result<Changes> {
 }
 
 /// Waits until some shards are ready, or the group has none for this node. They are then in use.
-fn await_shards(member: &Member, restoring: Restoring<'_>) -> Result<Seats> {
+fn await_shards(member: &Member, restoring: Restoring<'_>) -> Result<Assignment> {
     loop {
         member.check()?;
-        let mut holdings = member.holdings.lock();
-        let sorted = member.shards.seats()?.map(|seats| holdings.sort(seats));
+        let mut owned_shards = member.owned_shards.lock();
+        let sorted = member.shards.assignment()?.map(|assignment| owned_shards.sort(assignment));
         if let Some((ready, _)) = sorted.filter(|(ready, coming)| !ready.is_empty() || coming.is_empty()) {
-            holdings.in_use.clone_from(&ready);
+            owned_shards.in_use.clone_from(&ready);
             return Ok(ready);
         }
-        let (done, total) = holdings.progress;
-        drop(holdings);
+        let (done, total) = owned_shards.progress;
+        drop(owned_shards);
         ensure!(restoring(done, total), Transient("the restore was interrupted".into()));
         thread::sleep(LOOK_EVERY);
     }
@@ -92,20 +94,20 @@ fn await_shards(member: &Member, restoring: Restoring<'_>) -> Result<Seats> {
 
 impl Committer for NodeCommitter {
     fn peek(&mut self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        self.founding.whole().peek(key)
+        self.joiner.whole().peek(key)
     }
 
     fn recover(&mut self, restoring: Restoring<'_>) -> Result<()> {
         self.writer = None;
         let member = self.join()?;
-        member.holdings.lock().in_use.clear();
+        member.owned_shards.lock().in_use.clear();
         member.failure.lock().take();
-        self.seats = await_shards(&member, restoring)?;
-        let shards = shards_in(&self.seats);
+        self.assignment = await_shards(&member, restoring)?;
+        let shards = shards_in(&self.assignment);
         self.writer = (!shards.is_empty()).then(|| member.shard_log.open(&shards, restoring)).transpose()?;
         // After the writer, so that a process which claims the job later fences it; and after the
         // restore, so that the version is no older than the state.
-        member.settle(&mut |committed| self.node.programs.recover(committed)).map(drop)
+        member.settle().map(drop)
     }
 
     fn commit(&mut self, commit: Commit) -> Result<()> {
@@ -117,15 +119,15 @@ impl Committer for NodeCommitter {
         }
         let mut writer = self.writer.take().ok_or(Reassigned)?;
         let offsets: Vec<_> = commit.positions.iter().map(|(of, at)| (ShardId(of.number as u16), at.offset)).collect();
-        let proof = || Ok(member.shards.proof_of(&self.seats).ok_or(Reassigned)?);
+        let proof = || Ok(member.shards.proof_of(&self.assignment).ok_or(Reassigned)?);
         let outcome = proof().and_then(|_| member.shard_log.commit(&mut writer, &commit, &offsets, proof));
-        outcome.or_else(|error| member.check_holds(&self.seats).and(Err(error)))?;
+        outcome.or_else(|error| member.check_holds(&self.assignment).and(Err(error)))?;
         self.writer = Some(writer);
         Ok(())
     }
 
     fn idle(&mut self) -> Result<()> {
-        self.member()?.check_holds(&self.seats)
+        self.member()?.check_holds(&self.assignment)
     }
 
     /// Only for a first state, which another node may have loaded by now.
@@ -133,7 +135,7 @@ impl Committer for NodeCommitter {
         ensure!(self.membership.is_none(), "a cluster's state cannot be replaced while it runs");
         match self.peek(&Manifest::key())? {
             Some(_) => Ok(()),
-            None => self.founding.whole().replace(rows).inspect_err(yield_to_rivals),
+            None => self.joiner.whole().replace(rows).inspect_err(yield_to_rivals),
         }
     }
 }

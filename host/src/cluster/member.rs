@@ -9,13 +9,13 @@ use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
 
 use super::gossip::{self, Gossip};
-use super::holdings::{self, Holdings};
 use super::node::Context;
+use super::owned_shards::{self, OwnedShards};
 use super::report::Routing;
 use super::router;
 use super::ticker::Ticker;
 use super::versions::{self, HistoryRow};
-use crate::kafka::cluster::{Charter, Group, Seats, ShardLog};
+use crate::kafka::cluster::{Assignment, ControlLog, Group, ShardLog};
 use crate::model::{Fenced, Transient};
 use crate::runtime::Reassigned;
 
@@ -25,11 +25,11 @@ const REMINDER: Duration = Duration::from_secs(60);
 pub(super) struct Member {
     pub node: Arc<Context>,
     pub term: u64,
-    pub charter: Mutex<Charter>,
+    pub control_log: Mutex<ControlLog>,
     pub shard_log: ShardLog,
     pub shards: Group,
     pub routers: Group,
-    pub holdings: Mutex<Holdings>,
+    pub owned_shards: Mutex<OwnedShards>,
     pub routing: Mutex<Routing>,
     pub gossip: Gossip,
     /// The history whose version this node's shards were last told to run.
@@ -46,17 +46,17 @@ pub(super) struct Membership {
     threads: Vec<JoinHandle<()>>,
 }
 
-type Duty = fn(&Member) -> Result<()>;
+type BackgroundTask = fn(&Member) -> Result<()>;
 
 impl Membership {
-    pub fn begin(node: Arc<Context>, charter: Charter, shard_log: ShardLog) -> Result<Self> {
+    pub fn begin(node: Arc<Context>, control_log: ControlLog, shard_log: ShardLog) -> Result<Self> {
         let member = Arc::new(Member {
-            term: charter.term,
-            charter: Mutex::new(charter),
+            term: control_log.term,
+            control_log: Mutex::new(control_log),
             shard_log,
             shards: node.brokers.join_shards()?,
             routers: node.brokers.join_routers(node.topics.clone())?,
-            holdings: Mutex::default(),
+            owned_shards: Mutex::default(),
             routing: Mutex::default(),
             gossip: Gossip::default(),
             adopted: Mutex::default(),
@@ -65,17 +65,17 @@ impl Membership {
             leaving: AtomicBool::new(false),
             node,
         });
-        let duties: [(&str, Duty); 5] = [
+        let tasks: [(&str, BackgroundTask); 5] = [
             ("router", router::route),
-            ("restorer", holdings::restore),
-            ("trimmer", holdings::trim),
+            ("restorer", owned_shards::restore),
+            ("trimmer", owned_shards::trim),
             ("follower", versions::follow),
             ("gossip", gossip::converse),
         ];
         let mut membership = Self { member, threads: Vec::new() };
-        for (name, duty) in duties {
+        for (name, task) in tasks {
             let member = membership.member.clone();
-            membership.threads.push(thread::Builder::new().name(name.into()).spawn(move || member.keep_at(duty))?);
+            membership.threads.push(thread::Builder::new().name(name.into()).spawn(move || member.keep_at(task))?);
         }
         Ok(membership)
     }
@@ -93,10 +93,10 @@ impl Member {
         !self.leaving.load(Relaxed) && self.successor.get().is_none()
     }
 
-    fn keep_at(&self, duty: Duty) {
+    fn keep_at(&self, task: BackgroundTask) {
         let mut mention = Ticker::every(REMINDER);
         while self.goes_on() {
-            let attempt = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| duty(self)));
+            let attempt = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| task(self)));
             let Err(error) = attempt.unwrap_or_else(|_| bail!("a thread panicked, which is a fault in Mortise")) else {
                 continue;
             };
@@ -105,7 +105,7 @@ impl Member {
             } else if !Transient::explains(&error) {
                 *self.failure.lock() = Some(format!("{error:#}"));
             } else if mention.is_due() && self.goes_on() {
-                self.node.log.warn(format!("{error:#}; this node will try again"));
+                self.node.spec().log.warn(format!("{error:#}; this node will try again"));
             }
             thread::sleep(RETRY_AFTER);
             while self.goes_on() && self.failure.lock().is_some() && !Transient::explains(&error) {
@@ -123,13 +123,13 @@ impl Member {
     }
 
     /// The shards that are this node's, and restored.
-    pub fn ready(&self) -> Result<Seats> {
-        Ok(self.holdings.lock().sort(self.shards.seats()?.unwrap_or_default()).0)
+    pub fn ready(&self) -> Result<Assignment> {
+        Ok(self.owned_shards.lock().sort(self.shards.assignment()?.unwrap_or_default()).0)
     }
 
-    pub fn check_holds(&self, seats: &Seats) -> Result<()> {
+    pub fn check_holds(&self, assignment: &Assignment) -> Result<()> {
         self.check()?;
-        ensure!(self.ready()? == *seats, Reassigned);
+        ensure!(self.ready()? == *assignment, Reassigned);
         Ok(())
     }
 }

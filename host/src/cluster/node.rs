@@ -5,20 +5,21 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use parking_lot::Mutex;
 
 use super::committer::NodeCommitter;
-use super::holdings::shards_in;
-use super::intake::Shuffled;
+use super::export::export;
+use super::input::ShuffleInput;
 use super::member::Member;
+use super::owned_shards::shards_in;
 use crate::commit::{Committer, Routes};
 use crate::job::{Destination, Input, Origin, Plan};
 use crate::join::RowDirectory;
-use crate::kafka::cluster::{Brokers, Seats};
-use crate::model::{Log, PartitionId, ShardId};
-use crate::runtime::{Draft, Intake, JobSpec, Local, Peers, Phase, Programs, Share, Status};
-use crate::state::Store;
+use crate::kafka::cluster::{Assignment, Brokers};
+use crate::model::PartitionId;
+use crate::runtime::{Command, Exchange, JobSpec, LocalJob, LocalShards, Phase, Snapshot, Status};
+use crate::state::{Changes, Store};
 
 pub struct Node(pub(super) Arc<Context>);
 
@@ -27,15 +28,11 @@ pub(super) struct Context {
     pub name: String,
     pub plan: Arc<Plan>,
     pub routes: Routes,
-    pub store: Arc<dyn Store>,
-    pub programs: Arc<dyn Programs>,
-    pub share: Share,
-    pub log: Log,
     pub brokers: Brokers,
     /// The inputs' topics, each once.
     pub topics: Vec<String>,
     pub member: Mutex<Weak<Member>>,
-    local: OnceLock<Local>,
+    local: OnceLock<LocalJob>,
 }
 
 fn topic_of(input: &Input) -> Option<&String> {
@@ -67,7 +64,7 @@ impl Node {
         Ok(())
     }
 
-    pub fn new(JobSpec { plan, routes, store, programs, share, log, .. }: &JobSpec) -> Result<Self> {
+    pub fn new(plan: &Arc<Plan>, routes: &Routes) -> Result<Self> {
         Self::check(plan)?;
         ensure!(
             matches!(routes.of(""), Destination::Topic(_)),
@@ -79,10 +76,6 @@ impl Node {
             name: format!("{host}-{}-{:04x}", std::process::id(), fastrand::u16(..)),
             plan: plan.clone(),
             routes: routes.clone(),
-            store: store.clone(),
-            programs: programs.clone(),
-            share: share.clone(),
-            log: log.clone(),
             brokers: Brokers::of(plan)?,
             topics: topics.into_iter().collect(),
             member: Mutex::default(),
@@ -93,55 +86,102 @@ impl Node {
     pub(super) fn member(&self) -> Result<Arc<Member>> {
         self.0.member.lock().upgrade().context("this node is not in its cluster now; ask another")
     }
-}
 
-impl Context {
-    pub fn local(&self) -> &Local {
-        self.local.get().expect("the job attaches itself before it starts")
-    }
-
-    /// Every input that reads one of these seats' topics has that partition here.
-    pub fn partitions_in(&self, seats: &Seats) -> BTreeSet<PartitionId> {
-        let of_seat = |&(topic, number): &(usize, u32)| {
-            let readers = self.plan.inputs_by_id().filter(move |(_, input)| topic_of(input) == self.topics.get(topic));
-            readers.map(move |(input, _)| PartitionId { input, number })
-        };
-        seats.keys().flat_map(of_seat).collect()
-    }
-}
-
-impl Peers for Node {
-    fn attach(&self, local: Local) {
-        self.0.local.get_or_init(|| local);
-    }
-
-    fn open_committer(&self) -> Result<Box<dyn Committer>> {
-        Ok(Box::new(NodeCommitter::new(self.0.clone())?))
-    }
-
-    fn open_intake(&self) -> Result<(Vec<ShardId>, Box<dyn Intake>)> {
-        let member = self.member()?;
-        let seats = member.holdings.lock().in_use.clone();
-        Ok((shards_in(&seats), Box::new(Shuffled::open(member, seats)?)))
-    }
-
-    fn amend(&self, mut draft: Draft) -> Result<()> {
+    /// Runs `change` once this node has joined. Before and after it, its shards switch to the current version.
+    fn in_step<T>(&self, change: impl FnOnce(&Member) -> Result<T>) -> Result<T> {
         while self.member().is_err() && self.0.local().status().phase == Phase::Starting {
             thread::sleep(Duration::from_millis(50));
         }
         let member = self.member()?;
         member.adopt()?;
-        member.settle(&mut draft)?;
-        member.adopt()
+        member.control_log.lock().catch_up()?;
+        let outcome = change(&member)?;
+        member.adopt().map(|()| outcome)
+    }
+}
+
+impl Context {
+    pub fn local(&self) -> &LocalJob {
+        self.local.get().expect("the job attaches itself before it starts")
+    }
+
+    pub fn spec(&self) -> &JobSpec {
+        &self.local().spec
+    }
+
+    /// Every input that reads one of these partitions' topics has that partition here.
+    pub fn partitions_in(&self, assignment: &Assignment) -> BTreeSet<PartitionId> {
+        let of_partition = |&(topic, number): &(usize, u32)| {
+            let readers = self.plan.inputs_by_id().filter(move |(_, input)| topic_of(input) == self.topics.get(topic));
+            readers.map(move |(input, _)| PartitionId { input, number })
+        };
+        assignment.keys().flat_map(of_partition).collect()
+    }
+}
+
+impl Exchange for Node {
+    fn attach(&self, job: &LocalJob) {
+        self.0.local.get_or_init(|| job.clone());
+    }
+
+    fn open_committer(&self, _: &JobSpec) -> Result<Box<dyn Committer>> {
+        Ok(Box::new(NodeCommitter::new(self.0.clone())?))
+    }
+
+    /// The node that begins a term has fixed where reading starts.
+    fn take_over(&self, _: &JobSpec) -> Result<Changes> {
+        Ok(Changes::default())
+    }
+
+    fn open_input(&self, spec: &JobSpec) -> Result<LocalShards> {
+        let member = self.member()?;
+        let assignment = member.owned_shards.lock().in_use.clone();
+        let (ids, input) = (shards_in(&assignment), Box::new(ShuffleInput::open(member, assignment)?));
+        Ok(LocalShards { ids, input, dead_letter_stride: spec.plan.shards })
+    }
+
+    fn execute(&self, job: &LocalJob, command: Command) {
+        match command {
+            Command::Flush(reply) => drop(reply.send(self.in_step(|_| Ok(())))),
+            Command::Switch(switch, reply) => drop(reply.send(self.in_step(|member| member.commit_switch(&switch)))),
+            Command::Snapshot(reply) => drop(reply.send(Ok(None))),
+            Command::RetryDeadLetters(mut retry, reply) => {
+                let refuse_any = |_: &Member| {
+                    ensure!(
+                        retry.select(&*job.spec.store)?.retries.is_empty(),
+                        "dead letters cannot be fed back with `cluster = true`; write their records to the input \
+                         again, or restart the job without `cluster`"
+                    );
+                    Ok(retry.counts())
+                };
+                reply.send(self.in_step(refuse_any)).ok();
+            }
+            Command::ReplaceState(..) | Command::Pause(_) | Command::Resume(_) | Command::Stop => job.send(command),
+        }
+    }
+
+    fn export(&self, job: &LocalJob) -> Result<Snapshot> {
+        export(&job.spec.plan)
+    }
+
+    fn check_replaceable(&self) -> Result<()> {
+        Err(anyhow!(
+            "`--with-state` is not possible with `cluster = true`, where a deploy takes no savepoint; use a plain \
+             rollback, or reset the job and start it from a savepoint"
+        ))
+    }
+
+    fn job_file_may_lag(&self) -> bool {
+        true
     }
 
     fn complete(&self, status: &mut Status) {
         if let Ok(member) = self.member() {
-            member.gossip.roster.lock().complete(&self.0.name, status);
+            member.gossip.reports.lock().complete(&self.0.name, status);
         }
     }
 
-    fn store(&self) -> &dyn Store {
+    fn store(self: Arc<Self>, _: &JobSpec) -> Arc<dyn Store> {
         self
     }
 }

@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::holdings::shards_in;
 use super::member::Member;
-use crate::kafka::cluster::Seats;
-use crate::runtime::{HotKey, InputStatus, Inputs, Intake, NodeStatus, PartitionStatus, Phase, Status, TimeStatus};
-use crate::shard::Progress;
+use super::owned_shards::shards_in;
+use crate::kafka::cluster::Assignment;
+use crate::runtime::{
+    HotKey, InputStatus, NodeStatus, PartitionStatus, Phase, ShardInput, SourceReader, Status, TimeStatus,
+};
+use crate::shard::ShardProgress;
 use crate::state::Totals;
 
 /// A node that has said nothing for this long is no longer shown.
@@ -34,7 +36,7 @@ pub(super) struct Report {
 }
 
 #[derive(Default)]
-pub(super) struct Roster {
+pub(super) struct NodeReports {
     /// The latest of each node, in the order of their coming.
     reports: Vec<(Instant, Report)>,
     /// What each shard held when last heard of.
@@ -42,8 +44,8 @@ pub(super) struct Roster {
 }
 
 impl Routing {
-    pub fn of(inputs: &Inputs) -> Self {
-        Self { time: inputs.time_status(), hot_keys: inputs.hot_keys(), outage: inputs.outage() }
+    pub fn of(reader: &SourceReader) -> Self {
+        Self { time: reader.time_status(), hot_keys: reader.hot_keys(), outage: reader.outage() }
     }
 
     fn partitions(&self) -> impl Iterator<Item = &PartitionStatus> {
@@ -53,10 +55,10 @@ impl Routing {
 
 impl Report {
     pub fn of(member: &Member) -> Result<Self> {
-        let (ready, coming) = member.holdings.lock().sort(member.shards.seats()?.unwrap_or_default());
+        let (ready, coming) = member.owned_shards.lock().sort(member.shards.assignment()?.unwrap_or_default());
         let (mut status, routing) = (member.node.local().status(), member.routing.lock().clone());
         (status.time.inputs, status.hot_keys) = Default::default();
-        let numbers = |seats: &Seats| shards_in(seats).iter().map(|shard| shard.0).collect();
+        let numbers = |assignment: &Assignment| shards_in(assignment).iter().map(|shard| shard.0).collect();
         let node = NodeStatus {
             name: member.node.name.clone(),
             phase: status.phase,
@@ -66,13 +68,14 @@ impl Report {
             restoring: numbers(&coming),
             partitions: routing.partitions().count(),
         };
-        let totals =
-            shards_in(&ready).into_iter().map(|id| Ok((id.0, Progress::load(&*member.node.store, id)?.totals)));
+        let totals = shards_in(&ready)
+            .into_iter()
+            .map(|id| Ok((id.0, ShardProgress::load(&*member.node.spec().store, id)?.totals)));
         Ok(Self { node, status, routing, totals: totals.collect::<Result<_>>()? })
     }
 }
 
-impl Roster {
+impl NodeReports {
     pub fn add(&mut self, mut report: Report) {
         self.totals.append(&mut report.totals);
         self.reports.retain(|(at, old)| at.elapsed() < REPORT_LASTS && old.node.name != report.node.name);

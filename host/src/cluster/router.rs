@@ -7,15 +7,15 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::alignment::Alignment;
+use super::batch::{BatchHeader, OffsetRange, ShuffleBatch};
 use super::member::Member;
-use super::parcel::{Label, Mark, Parcel};
 use super::report::Routing;
 use super::ticker::Ticker;
 use crate::kafka::SourceOptions;
-use crate::kafka::cluster::{Outbound, Seats};
+use crate::kafka::cluster::{Assignment, Outbound};
 use crate::model::wire::Damaged;
 use crate::model::{Batch, PartitionId, ShardId, Timestamp};
-use crate::runtime::{CpuMeter, Inputs, Intake, PartitionReading, Reading, Supply};
+use crate::runtime::{CpuMeter, PartitionProgress, ReadStatus, ShardInput, SourceProgress, SourceReader, steps};
 use crate::state::layout::{self, Table};
 use crate::state::{Changes, Direction};
 use crate::time::{Activity, PartitionClock};
@@ -32,11 +32,11 @@ const SHARE_EVERY: Duration = Duration::from_millis(25);
 struct Router<'a> {
     member: &'a Member,
     outbound: &'a Outbound,
-    inputs: Inputs,
+    reader: SourceReader,
     alignment: Alignment,
     /// Where each partition stood when this router was given it, and then when it last recorded that.
-    recorded: BTreeMap<PartitionId, PartitionReading>,
-    sent: BTreeMap<PartitionId, Mark>,
+    recorded: BTreeMap<PartitionId, PartitionProgress>,
+    sent: BTreeMap<PartitionId, OffsetRange>,
     read_at: Timestamp,
     heartbeat: Ticker,
 }
@@ -46,8 +46,10 @@ pub(super) fn route(member: &Member) -> Result<()> {
     let outbound = member.node.brokers.outbound()?;
     while member.goes_on() {
         *member.routing.lock() = Routing::default();
-        match member.routers.seats()?.filter(|seats| !seats.is_empty()) {
-            Some(seats) => Router::open(member, &outbound, member.node.partitions_in(&seats))?.run(&seats)?,
+        match member.routers.assignment()?.filter(|assignment| !assignment.is_empty()) {
+            Some(assignment) => {
+                Router::open(member, &outbound, member.node.partitions_in(&assignment))?.run(&assignment)?
+            }
             None => thread::sleep(SHARE_EVERY),
         }
     }
@@ -59,25 +61,25 @@ fn progress_key(id: PartitionId) -> Vec<u8> {
     layout::row_key(ShardId::CONTROL, Table::Term, &rest)
 }
 
-fn save_progress(term: u64, partition: &PartitionReading, rows: &mut Changes) -> Result<()> {
+fn save_progress(term: u64, partition: &PartitionProgress, rows: &mut Changes) -> Result<()> {
     rows.put(&progress_key(partition.id), &postcard::to_stdvec(&(term, partition))?);
     Ok(())
 }
 
-/// Everything before these places is in the shuffle. That stays true, so any router may write them.
-fn load_progress(member: &Member) -> Result<Reading> {
-    member.charter.lock().catch_up()?;
-    let store = &*member.node.store;
-    let (start, mut rows) = (Reading::load(store)?, Vec::new());
+/// Everything before these positions is in the shuffle. That stays true, so any router may write them.
+fn load_progress(member: &Member) -> Result<SourceProgress> {
+    member.control_log.lock().catch_up()?;
+    let store = &*member.node.spec().store;
+    let (start, mut rows) = (SourceProgress::load(store)?, Vec::new());
     let (term, end) = layout::table_range(ShardId::CONTROL, Table::Term);
     store.scan(&[&term[..], &[0]].concat(), &end, Direction::Ascending, &mut |_, row| {
-        rows.push(postcard::from_bytes::<(u64, PartitionReading)>(row).map_err(|_| Damaged));
+        rows.push(postcard::from_bytes::<(u64, PartitionProgress)>(row).map_err(|_| Damaged));
         true
     })?;
     let routed = rows.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter();
     let routed = routed.filter(|(term, _)| *term == member.term).map(|(_, partition)| partition);
     let latest: BTreeMap<_, _> = start.partitions.iter().copied().chain(routed).map(|one| (one.id, one)).collect();
-    Ok(Reading { partitions: latest.into_values().collect(), ..start })
+    Ok(SourceProgress { partitions: latest.into_values().collect(), ..start })
 }
 
 impl<'a> Router<'a> {
@@ -88,7 +90,14 @@ impl<'a> Router<'a> {
             member,
             outbound,
             recorded: reading.partitions.iter().map(|partition| (partition.id, *partition)).collect(),
-            inputs: Inputs::open(&node.plan, reading, options, &node.store, &node.log)?,
+            reader: SourceReader::open(
+                &node.plan,
+                reading,
+                options,
+                steps::before_shuffle,
+                &node.spec().store,
+                &node.spec().log,
+            )?,
             alignment: Alignment::new(node.plan.memory_bytes / 16),
             sent: BTreeMap::new(),
             read_at: Timestamp::MIN,
@@ -96,33 +105,36 @@ impl<'a> Router<'a> {
         })
     }
 
-    fn run(&mut self, seats: &Seats) -> Result<()> {
+    fn run(&mut self, assignment: &Assignment) -> Result<()> {
         let [mut record, mut share, mut report] = [RECORD_EVERY, SHARE_EVERY, HEARTBEAT].map(Ticker::every);
-        let (member, own, mut meter) = (self.member, self.member.node.partitions_in(seats), CpuMeter::start());
-        while member.goes_on() && member.routers.seats()?.as_ref() == Some(seats) {
-            if !self.inputs.holds_round() {
+        let (member, own, mut meter) = (self.member, self.member.node.partitions_in(assignment), CpuMeter::start());
+        while member.goes_on() && member.routers.assignment()?.as_ref() == Some(assignment) {
+            if !self.reader.holds_round() {
                 self.read_at = Timestamp::now();
             }
-            self.inputs.reader.relay_up_to(self.alignment.ceiling(member.gossip.lowest_front_but(&own)));
-            let (batches, supply) = self.inputs.read_round(ROUND, self.read_at)?;
-            if !self.inputs.holds_round() {
+            self.reader.ceiling = self.alignment.ceiling(member.gossip.lowest_watermark_but(&own));
+            let (batches, status) = self.reader.read_round(ROUND, self.read_at)?;
+            if !self.reader.holds_round() {
                 self.send(batches)?;
             }
             if share.is_due() {
-                let front = |clock: &PartitionClock| (clock.activity == Activity::Flowing).then(|| clock.watermark());
-                member.gossip.share_fronts(self.inputs.reader.clocks().iter().map(|clock| (clock.id, front(clock))));
+                let unread_watermark =
+                    |clock: &PartitionClock| (clock.activity == Activity::Flowing).then(|| clock.watermark());
+                member
+                    .gossip
+                    .share_watermarks(self.reader.clocks().iter().map(|clock| (clock.id, unread_watermark(clock))));
             }
             if report.is_due() {
-                *member.routing.lock() = Routing::of(&self.inputs);
-                meter.charge(&member.node.share);
+                *member.routing.lock() = Routing::of(&self.reader);
+                meter.charge(&member.node.spec().group);
             }
             if record.is_due() {
                 self.record()?;
             }
-            match supply {
-                Supply::Plenty => {}
-                Supply::Awaited => thread::sleep(REST / 4),
-                Supply::Exhausted | Supply::Ended => thread::sleep(REST),
+            match status {
+                ReadStatus::MoreAvailable => {}
+                ReadStatus::Awaited => thread::sleep(REST / 4),
+                ReadStatus::NothingAvailable | ReadStatus::EndOfInput => thread::sleep(REST),
             }
         }
         self.record()?;
@@ -130,50 +142,50 @@ impl<'a> Router<'a> {
     }
 
     /// For the partitions that have changed, and now and then for the idle ones.
-    fn marks(&mut self) -> Result<Vec<Mark>> {
-        let positions: BTreeMap<_, _> = self.inputs.checkpoint()?.positions.into_iter().collect();
-        let (beat, mut marks) = (self.heartbeat.is_due(), Vec::new());
-        for clock in self.inputs.reader.clocks() {
-            let to = PartitionReading { id: clock.id, position: positions[&clock.id], largest: clock.largest };
+    fn ranges(&mut self) -> Result<Vec<OffsetRange>> {
+        let positions: BTreeMap<_, _> = self.reader.checkpoint()?.positions.into_iter().collect();
+        let (beat, mut ranges) = (self.heartbeat.is_due(), Vec::new());
+        for clock in self.reader.clocks() {
+            let to = PartitionProgress { id: clock.id, position: positions[&clock.id], largest: clock.largest };
             let (last, idle) = (self.sent.get(&clock.id), clock.activity == Activity::Idle);
             if idle && beat || last.is_none_or(|last| (last.to, last.idle) != (to, idle)) {
                 let from = last.map(|last| &last.to).or(self.recorded.get(&clock.id));
-                marks.push(Mark { from: from.map_or(0, |from| from.position.offset), to, idle });
+                ranges.push(OffsetRange { from: from.map_or(0, |from| from.position.offset), to, idle });
             }
         }
-        self.sent.extend(marks.iter().map(|mark| (mark.to.id, *mark)));
-        Ok(marks)
+        self.sent.extend(ranges.iter().map(|range| (range.to.id, *range)));
+        Ok(ranges)
     }
 
     fn send(&mut self, batches: Vec<Batch>) -> Result<()> {
-        let mut letters = self.inputs.reader.take_rejected();
-        let label = Label { marks: self.marks()?, read_at: self.read_at };
-        if label.marks.is_empty() {
+        let mut letters = self.reader.take_dead_letters();
+        let header = BatchHeader { ranges: self.ranges()?, read_at: self.read_at };
+        if header.ranges.is_empty() {
             return Ok(());
         }
         let was_read = |clock: &&PartitionClock| {
-            label.marks.iter().any(|mark| mark.to.id == clock.id && mark.from < mark.to.position.offset)
+            header.ranges.iter().any(|range| range.to.id == clock.id && range.from < range.to.position.offset)
         };
-        let highest = self.inputs.reader.clocks().iter().filter(was_read).map(PartitionClock::watermark).max();
+        let highest = self.reader.clocks().iter().filter(was_read).map(PartitionClock::watermark).max();
         self.alignment.sent(highest.unwrap_or(Timestamp::MIN), batches.iter().map(|batch| batch.items.len()).sum());
         for shard in (0..self.member.node.plan.shards).map(ShardId) {
             let letters = letters.extract_if(.., |(home, _)| *home == shard).map(|(_, letter)| letter).collect();
             let items = batches.get(shard.index()).map_or(&[][..], |batch| &batch.items);
-            let parcel = Parcel { label: label.clone(), letters, items };
-            parcel.pack(self.member.term, |key, value| self.outbound.send(shard, key, value))?;
+            let batch = ShuffleBatch { header: header.clone(), letters, items };
+            batch.pack(self.member.term, |key, value| self.outbound.send(shard, key, value))?;
         }
         Ok(())
     }
 
     fn record(&mut self) -> Result<()> {
         let mut rows = Changes::default();
-        for Mark { to, .. } in self.sent.values() {
+        for OffsetRange { to, .. } in self.sent.values() {
             if self.recorded.insert(to.id, *to) != Some(*to) {
                 save_progress(self.member.term, to, &mut rows)?;
             }
         }
         self.outbound.record(&rows)?;
-        self.inputs.committed(Default::default(), 0);
+        self.reader.committed(Default::default(), 0);
         Ok(())
     }
 }
@@ -190,7 +202,7 @@ mod tests {
         let (id, position) =
             (PartitionId { input: InputId(1), number: 2 }, Position { offset: 5, bytes: 6, fingerprint: 7 });
         let mut rows = Changes::default();
-        save_progress(3, &PartitionReading { id, position, largest: Timestamp(9) }, &mut rows).unwrap();
+        save_progress(3, &PartitionProgress { id, position, largest: Timestamp(9) }, &mut rows).unwrap();
         let (key, row) = (unhex("ffff 08 0001 00000002"), unhex("03 0102 050607 12"));
         assert_eq!(Vec::from_iter(rows.iter()), [(&key[..], Some(&row[..]))]);
     }

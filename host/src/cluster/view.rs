@@ -3,9 +3,9 @@
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::holdings::shards_in;
 use super::member::Member;
 use super::node::Node;
+use super::owned_shards::shards_in;
 use crate::model::ShardId;
 use crate::state::{Changes, Direction, Store, Visit};
 
@@ -13,7 +13,7 @@ const PAGE_BYTES: usize = 256 * 1024;
 
 /// Rows of one shard, with `lower` <= key < `upper`.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Question {
+pub(super) struct ScanRequest {
     pub shard: ShardId,
     lower: Vec<u8>,
     upper: Vec<u8>,
@@ -26,7 +26,7 @@ pub(super) struct Page {
     more: bool,
 }
 
-impl Question {
+impl ScanRequest {
     /// Nothing if the shard is not this node's.
     pub fn answer(&self, member: &Member) -> Result<Option<Page>> {
         if !shards_in(&member.ready()?).contains(&self.shard) {
@@ -34,7 +34,7 @@ impl Question {
         }
         let direction = if self.descending { Direction::Descending } else { Direction::Ascending };
         let (mut page, mut bytes) = (Page::default(), 0);
-        member.node.store.scan(&self.lower, &self.upper, direction, &mut |key, value| {
+        member.node.spec().store.scan(&self.lower, &self.upper, direction, &mut |key, value| {
             page.more = bytes >= PAGE_BYTES;
             page.rows.extend((!page.more).then(|| (key.to_vec(), value.to_vec())));
             bytes += key.len() + value.len();
@@ -84,13 +84,13 @@ impl Store for Node {
             let (lower, upper) = (lower.max(&first), next.as_ref().map_or(upper, |next| upper.min(next)));
             let mut goes_on = true;
             if shard == ShardId::CONTROL {
-                self.0.store.scan(lower, upper, direction, &mut |key, value| {
+                self.0.spec().store.scan(lower, upper, direction, &mut |key, value| {
                     goes_on = visit(key, value);
                     goes_on
                 })?;
             } else if lower < upper {
-                let question = Question { shard, lower: lower.to_vec(), upper: upper.to_vec(), descending };
-                goes_on = question.visit(&*self.member()?, visit)?;
+                let request = ScanRequest { shard, lower: lower.to_vec(), upper: upper.to_vec(), descending };
+                goes_on = request.visit(&*self.member()?, visit)?;
             }
             if !goes_on {
                 break;

@@ -9,10 +9,10 @@ use crate::model::{ShardId, Timestamp};
 use crate::state::layout::{self, Table};
 use crate::state::{Changes, Store};
 
-const MOST_DEPLOYMENTS: usize = 50;
+const MAX_DEPLOYMENTS: usize = 50;
 const KEPT_COMPONENTS: usize = 5;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct History {
     /// The last one runs.
     pub deployments: Vec<Deployment>,
@@ -20,7 +20,7 @@ pub struct History {
     pub from_job_file: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Deployment {
     /// Counts from 1.
     pub number: u32,
@@ -70,10 +70,14 @@ impl Deployment {
         Self { id, by, at, note: Some(note), probation_until: None, ..self.clone() }
     }
 
+    pub(super) fn readable(&self) -> std::ops::RangeInclusive<u32> {
+        self.oldest_state_version..=self.state_version
+    }
+
     /// Refuses the deployment if keys may be stored in a state version that it cannot read.
     pub(super) fn check_reads(&self, stored: impl IntoIterator<Item = u32>) -> Result<()> {
         let (version, oldest, newest) = (&self.version, self.oldest_state_version, self.state_version);
-        match stored.into_iter().find(|stored| !(oldest..=newest).contains(stored)) {
+        match stored.into_iter().find(|stored| !self.readable().contains(stored)) {
             None => Ok(()),
             Some(stored) if stored > newest => bail!(
                 "version {version} reads state up to version {newest}, but the job has state of version {stored}; \
@@ -93,11 +97,11 @@ impl History {
     }
 
     pub fn load(store: &dyn Store) -> Result<Self> {
-        Self::decode(store.get(&Self::key())?)
+        Self::decode(store.get(&Self::key())?.as_deref())
     }
 
-    pub(super) fn decode(row: Option<Vec<u8>>) -> Result<Self> {
-        Ok(row.map(|row| serde_json::from_slice(&row).map_err(|_| Damaged)).transpose()?.unwrap_or_default())
+    pub(super) fn decode(row: Option<&[u8]>) -> Result<Self> {
+        Ok(row.map(|row| serde_json::from_slice(row).map_err(|_| Damaged)).transpose()?.unwrap_or_default())
     }
 
     pub(super) fn save(&self, changes: &mut Changes) {
@@ -118,7 +122,7 @@ impl History {
     pub(super) fn push(&mut self, deployment: Deployment) -> Vec<String> {
         let mut dropped = self.kept_digests();
         self.deployments.push(Deployment { number: self.current().map_or(1, |last| last.number + 1), ..deployment });
-        self.deployments.drain(..self.deployments.len().saturating_sub(MOST_DEPLOYMENTS));
+        self.deployments.drain(..self.deployments.len().saturating_sub(MAX_DEPLOYMENTS));
         let kept = self.kept_digests();
         dropped.retain(|digest| !kept.contains(digest));
         dropped

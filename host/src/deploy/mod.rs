@@ -7,9 +7,12 @@ mod history;
 mod live;
 mod probation;
 mod rollback;
+mod savepoints;
 mod shadowing;
+mod switch;
 mod version;
 mod versions;
+mod views;
 
 pub use compare::{Comparison, Range, diff};
 pub use dead_letters::{DeadLetterView, Retried, list_dead_letters};
@@ -17,3 +20,4 @@ pub use history::{Deployment, History};
 pub use live::{Deployed, Host, LiveJob, Start};
 pub use rollback::Rewind;
 pub use version::{Candidate, Compile, Version, rule_around};
+pub use views::{DeploymentView, HistoryView};

@@ -9,7 +9,7 @@ use super::version::rule_around;
 use crate::job::Plan;
 use crate::model::{Record, Timer, Timestamp};
 use crate::plugin::Instance;
-use crate::runtime::Program;
+use crate::runtime::RuleFactory;
 use crate::shard::{Call, CallError, CallResult, Match, Merge, Merged, Rule};
 
 /// The new version failed where the old one does not. Nothing since the last commit may be kept.
@@ -29,17 +29,19 @@ pub struct Probation {
     pub old: Arc<Version>,
 }
 
-/// A program with `warm` instances made ahead, so that no record waits for one.
-pub fn program(
+/// A rule with `warm` instances made ahead, so that no record waits for one.
+pub fn rule(
     plan: &Arc<Plan>,
     version: &Arc<Version>,
     probation: Option<Probation>,
     warm: usize,
-) -> Result<Arc<Program>> {
+) -> Result<Arc<RuleFactory>> {
     let migrate_from = probation.as_ref().map_or(Timestamp::MIN, |probation| probation.until);
     let (plan, own_version) = (plan.clone(), version.clone());
     let around = move |new: Option<Instance>| match &probation {
-        Some(probation) => rule_around(&plan, new.map(|new| Watched { new, probation: probation.clone() })),
+        Some(probation) => {
+            rule_around(&plan, new.map(|new| OnProbation { new, old: None, probation: probation.clone() }))
+        }
         None => rule_around(&plan, new),
     };
     let ready = (0..warm).map(|_| {
@@ -48,11 +50,13 @@ pub fn program(
         Ok(around(instance))
     });
     let ready = ready.collect::<Result<_>>()?;
-    Ok(Program::new(version.label.clone(), migrate_from, ready, move || around(own_version.instance())))
+    Ok(RuleFactory::new(version.label.clone(), migrate_from, ready, move || around(own_version.instance())))
 }
 
-struct Watched {
+struct OnProbation {
     new: Instance,
+    /// Made at the first failure, and then kept.
+    old: Option<Instance>,
     probation: Probation,
 }
 
@@ -63,7 +67,7 @@ impl Probation {
 
     /// The old version cannot be asked about a key that has been migrated past it.
     fn covers(&self, call: &Call<'_>) -> bool {
-        Timestamp::now() < self.until && call.state_version() == *self.old.readable().end()
+        call.now() < self.until && call.state_version() == *self.old.readable().end()
     }
 
     fn judge<T>(&self, call: &Call<'_>, cause: String, under_old: CallResult) -> CallResult<T> {
@@ -75,12 +79,12 @@ impl Probation {
     }
 }
 
-impl Watched {
+impl OnProbation {
     fn watch(&mut self, call: &mut Call<'_>, make: impl Fn(&mut Instance, &mut Call<'_>) -> CallResult) -> CallResult {
         match (make(&mut self.new, call), &self.probation.old.plugin) {
             (Err(CallError::Failed(cause)), Some(old)) if self.probation.covers(call) => {
                 call.roll_back()?;
-                let under_old = make(&mut old.instance(), call);
+                let under_old = make(self.old.get_or_insert_with(|| old.instance()), call);
                 self.probation.judge(call, cause, under_old)
             }
             (outcome, _) => outcome,
@@ -88,7 +92,7 @@ impl Watched {
     }
 }
 
-impl Rule for Watched {
+impl Rule for OnProbation {
     fn on_record(&mut self, call: &mut Call<'_>, record: &Record<'_>) -> CallResult {
         self.watch(call, |rule, call| rule.on_record(call, record))
     }
@@ -110,12 +114,12 @@ impl Rule for Watched {
     }
 }
 
-impl Merge for Watched {
+impl Merge for OnProbation {
     fn merge(&mut self, call: &Call<'_>, matched: &Match<'_>) -> CallResult<Option<&Merged>> {
         match self.new.merge(call, matched) {
-            Err(CallError::Failed(cause)) if Timestamp::now() < self.probation.until => {
-                let under_old =
-                    self.probation.old.instance().map_or(Ok(()), |mut old| old.merge(call, matched).map(drop));
+            Err(CallError::Failed(cause)) if call.now() < self.probation.until => {
+                self.old = self.old.take().or_else(|| self.probation.old.instance());
+                let under_old = self.old.as_mut().map_or(Ok(()), |old| old.merge(call, matched).map(drop));
                 self.probation.judge(call, cause, under_old)
             }
             outcome => outcome,

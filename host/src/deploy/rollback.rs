@@ -3,18 +3,18 @@
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::live::Switch;
+use super::switch::Prepared;
 use super::{Deployment, History, LiveJob, probation};
 use crate::model::Timestamp;
-use crate::runtime::{Manifest, Reading};
-use crate::savepoint::{Listed, Savepoint};
+use crate::runtime::{Command, Manifest, SourceProgress};
+use crate::savepoint::{Savepoint, SavepointInfo};
 use crate::state::Changes;
 
 /// What a rollback with state does.
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Rewind {
     pub version: String,
-    pub savepoint: Listed,
+    pub savepoint: SavepointInfo,
     /// Says which records are read again, and so which outputs repeat.
     pub repeats: Vec<String>,
 }
@@ -29,27 +29,23 @@ impl LiveJob {
         let _turn = self.changing.lock();
         let (history, current) = self.settled_history()?;
         let deployment = previous(&history)?.repeated(by, format!("rolled back from {}", current.version));
-        let program =
-            probation::program(self.plan(), &self.versions.of(&deployment, self.store())?, None, self.workers)?;
-        self.switch(Switch { base: current.id, deployment, candidate: None, program, from_job_file: false })
+        let rule = probation::rule(self.plan(), &self.versions.of(&deployment, self.store())?, None, self.workers)?;
+        self.switch(Prepared { base: current.id, deployment, candidate: None, rule, from_job_file: false })
     }
 
     /// Also returns to the savepoint that the running version's deploy took. With `dry_run` it only
     /// says what that would do.
     pub fn roll_back_with_state(&self, by: &str, dry_run: bool) -> Result<Rewind> {
-        anyhow::ensure!(
-            !self.plan().cluster,
-            "`--with-state` is not possible with `cluster = true`, where a deploy takes no savepoint; use a plain \
-             rollback, or reset the job and start it from a savepoint"
-        );
+        self.job.exchange.check_replaceable()?;
         let _turn = self.changing.lock();
         let (mut history, current) = self.settled_history()?;
         let note = format!("rolled back from {}, with state", current.version);
         let deployment = previous(&history)?.repeated(by, note);
         self.finish_savepoints();
-        let listed = self.shelf.list()?.into_iter().find(|listed| Some(&listed.name) == current.savepoint.as_ref());
+        let listed =
+            self.savepoint_store.list()?.into_iter().find(|listed| Some(&listed.name) == current.savepoint.as_ref());
         let listed = listed.with_context(|| {
-            format!("{} has no savepoint from the deploy of version {}", self.shelf.location, current.version)
+            format!("{} has no savepoint from the deploy of version {}", self.savepoint_store.location, current.version)
         })?;
         let savepoint = Savepoint::open(&listed.location)?;
         let repeats = self.repeats(&savepoint.reading, listed.taken_at)?;
@@ -59,7 +55,8 @@ impl LiveJob {
             history.push(deployment);
             history.save(&mut overrides);
             let started_from = Manifest::load(self.store())?.and_then(|manifest| manifest.started_from);
-            self.job.replace_state(savepoint.replacement(self.plan(), started_from, overrides)?)?;
+            let state = savepoint.replacement(self.plan(), started_from, overrides, Timestamp::now())?;
+            self.job.ask(|reply| Command::ReplaceState(state, reply))?;
             self.settled_history()?;
             self.versions.log.warn(format!(
                 "returned to version {} and its state: {}",
@@ -70,11 +67,11 @@ impl LiveJob {
         Ok(rewind)
     }
 
-    fn repeats(&self, then: &Reading, taken_at: Timestamp) -> Result<Vec<String>> {
+    fn repeats(&self, then: &SourceProgress, taken_at: Timestamp) -> Result<Vec<String>> {
         let mut repeats = vec![format!(
             "every row committed to any output since {taken_at} will be emitted again, as the earlier version makes it"
         )];
-        for (id, now) in Reading::load(self.store())?.positions() {
+        for (id, now) in SourceProgress::load(self.store())?.positions() {
             let from = then.positions().find(|(known, _)| *known == id).map_or(0, |(_, position)| position.offset);
             let input = &self.plan().inputs[id.input.index()];
             anyhow::ensure!(

@@ -6,10 +6,10 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
 use super::probation::{self, Probation, Regression};
-use super::{Candidate, Compile, Deployment, History, Version, components};
+use super::{Candidate, Compile, Deployment, History, Host, Version, components};
 use crate::job::Plan;
 use crate::model::{Log, Timestamp};
-use crate::runtime::{Amendment, Committed, Peek, Programs};
+use crate::runtime::{Committed, Exchange, Peek, Recovered, RuleProvider};
 use crate::state::{Changes, Store};
 
 const HOST: &str = "mortise";
@@ -20,8 +20,9 @@ pub(super) struct Versions {
     pub log: Log,
     /// What the job was started with. It counts for as long as no commit is known to have seen it.
     given: Mutex<Option<Given>>,
+    job_file_may_lag: bool,
     outputs: Vec<String>,
-    /// A version lives as long as a program uses it.
+    /// A version lives as long as a rule uses it.
     loaded: Mutex<Vec<Weak<Version>>>,
     /// The last one loaded also outlives a recovery, which then need not open it again.
     last_loaded: Mutex<Arc<Version>>,
@@ -35,7 +36,14 @@ struct Given {
 }
 
 impl Versions {
-    pub fn new(plan: Arc<Plan>, candidate: Candidate, by: String, compile: Compile, log: Log) -> Result<Self> {
+    pub fn new(
+        plan: Arc<Plan>,
+        candidate: Candidate,
+        by: String,
+        host: &Host,
+        exchange: &dyn Exchange,
+    ) -> Result<Self> {
+        let (compile, log) = (host.compile.clone(), host.log.clone());
         let version = Version::load(&candidate, &plan, &compile, &log)?;
         Ok(Self {
             outputs: version.declarations().map(|declared| declared.outputs.clone()).unwrap_or_default(),
@@ -43,6 +51,7 @@ impl Versions {
             last_loaded: Mutex::new(version.clone()),
             given: Mutex::new(Some(Given { candidate, version, by })),
             regression: Mutex::default(),
+            job_file_may_lag: exchange.job_file_may_lag(),
             plan,
             compile,
             log,
@@ -77,13 +86,7 @@ impl Versions {
     /// Whether the job file's version is nothing new. One node's file may be older than another's.
     fn has_seen(&self, history: &History, version: &Version) -> bool {
         history.from_job_file.as_ref() == Some(&version.label)
-            || self.plan.cluster && history.deployments.iter().any(|known| known.version == version.label)
-    }
-
-    /// The state versions that keys may have. In a cluster, other nodes go on writing meanwhile.
-    fn stored_versions(&self, history: &History, committed: &Committed<'_>) -> Vec<u32> {
-        let being_written = history.current().filter(|_| self.plan.cluster).map(|current| current.state_version);
-        committed.totals.keys_by_state_version.keys().copied().chain(being_written).collect()
+            || self.job_file_may_lag && history.deployments.iter().any(|known| known.version == version.label)
     }
 
     /// Deploys the version that the job was started with, if the job file has changed since it last ran.
@@ -101,7 +104,8 @@ impl Versions {
         history.from_job_file = Some(version.label.clone());
         if running.as_ref().is_none_or(|(_, deployed)| *deployed != version.label) {
             let deployment = Deployment { replaces: running.map(|(number, _)| number), ..Deployment::new(version, by) };
-            deployment.check_reads(self.stored_versions(history, committed))?;
+            let writing = history.current().map_or(deployment.state_version, |current| current.state_version);
+            deployment.check_reads(committed.state_versions(writing))?;
             components::save(&**committed.store, &version.digest, candidate, changes)?;
             components::delete(&**committed.store, &history.push(deployment), changes)?;
         }
@@ -119,7 +123,7 @@ impl Versions {
         let (Some(current), Some(previous)) = (on_probation, history.previous()) else { return Ok(false) };
         let Some(regression) = self.regression_of(current.id) else { return Ok(false) };
         let (new, old) = (&current.version, &previous.version);
-        if let Err(unsafe_because) = previous.check_reads(self.stored_versions(history, committed)) {
+        if let Err(unsafe_because) = previous.check_reads(committed.state_versions(current.state_version)) {
             self.log
                 .error(format!("version {new} stays, although {regression}. Rolling back is unsafe: {unsafe_because}"));
             history.deployments.last_mut().into_iter().for_each(|current| current.probation_until = None);
@@ -132,13 +136,13 @@ impl Versions {
     }
 }
 
-impl Programs for Versions {
+impl RuleProvider for Versions {
     fn outputs(&self) -> Vec<String> {
         self.outputs.clone()
     }
 
     fn vet(&self, peek: Peek<'_>) -> Result<()> {
-        let history = History::decode(peek(&History::key())?)?;
+        let history = History::decode(peek(&History::key())?.as_deref())?;
         match (&*self.given.lock(), history.current()) {
             (Some(Given { version, by, .. }), Some(current)) if !self.has_seen(&history, version) => {
                 Deployment::new(version, by).check_reads([current.state_version])
@@ -147,7 +151,7 @@ impl Programs for Versions {
         }
     }
 
-    fn recover(&self, committed: &Committed<'_>) -> Result<Amendment> {
+    fn recover(&self, committed: &Committed<'_>) -> Result<Recovered> {
         let (store, mut changes) = (&**committed.store, Changes::default());
         let mut history = History::load(store)?;
         if self.adopt_given(&mut history, committed, &mut changes)?
@@ -160,8 +164,8 @@ impl Programs for Versions {
         let probation = until.zip(history.previous()).map(|(until, previous)| {
             self.of(previous, store).map(|old| Probation { deployment: current.id, until, old })
         });
-        let program = probation::program(&self.plan, &self.of(current, store)?, probation.transpose()?, 0)?;
-        Ok(Amendment { changes, program: Some(program), retries: Vec::new() })
+        let rule = probation::rule(&self.plan, &self.of(current, store)?, probation.transpose()?, 0)?;
+        Ok(Recovered { changes, rule })
     }
 
     fn state_versions(&self, store: &dyn Store) -> Result<Vec<u32>> {

@@ -2,10 +2,10 @@
 
 use sqlparser::ast::{self, BinaryOperator, Ident, Spanned, UnaryOperator};
 
-use super::{Checked, Comparison, Expr, Fault, MOST_NODES, Op, Type, Value, functions, literal};
+use super::{Checked, Comparison, Expr, Fault, MAX_NODES, Op, Type, Value, functions, literal};
 use crate::model::Millis;
 
-const DEEPEST: usize = 32;
+const MAX_DEPTH: usize = 32;
 
 /// What names mean where an expression stands.
 pub trait Scope {
@@ -20,7 +20,7 @@ pub trait Scope {
 
 pub fn bind(expr: &ast::Expr, scope: &dyn Scope) -> Checked<Expr> {
     let bounded = |bound: Expr| {
-        if bound.nodes().len() > MOST_NODES || depth(&bound) > DEEPEST {
+        if bound.nodes().len() > MAX_NODES || depth(&bound) > MAX_DEPTH {
             return Err(Fault::new(0, "the expression is too large; simplify it"));
         }
         Ok(bound)

@@ -51,12 +51,14 @@ fn call(function: &ast::Function, scope: &dyn Scope) -> Checked<Expr> {
             let (operands, ty) = bind::comparable(bind::bind_all(arguments, scope)?)?;
             Ok(Expr { op: Op::Coalesce, args: operands, ty })
         }
-        ("TIMESTAMPADD", [ast::Expr::Identifier(unit), count, time]) => match bind::bind(count, scope)?.op {
-            Op::Literal(Value::Exact(count)) => {
-                bind::shift(bind::bind(time, scope)?, literal::span(&count.to_string(), &unit.value, &unit.value)?)
-            }
-            _ => Err(Fault::unsupported(0, "TIMESTAMPADD with a count that varies")),
-        },
+        ("TIMESTAMPADD", [ast::Expr::Identifier(unit), count, time]) => {
+            let count = match bind::bind(count, scope)?.op {
+                Op::Literal(Value::Integer(count)) => count.to_string(),
+                Op::Literal(Value::Exact(count)) => count.to_string(),
+                _ => return Err(Fault::unsupported(0, "TIMESTAMPADD with a count that varies")),
+            };
+            bind::shift(bind::bind(time, scope)?, literal::span(&count, &unit.value, &unit.value)?)
+        }
         _ => scope.function(&name, &arguments).unwrap_or_else(|| Err(unsupported())),
     }
 }

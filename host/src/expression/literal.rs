@@ -2,11 +2,12 @@
 
 use sqlparser::ast;
 
-use super::{Checked, Decimal, Expr, Fault, Op, Type, Value};
+use super::{Checked, Expr, Fault, Op, Type, Value};
+use crate::model::Decimal;
 use crate::model::Millis;
 
 /// Bounds the work of a `LIKE` too.
-const LONGEST_TEXT: usize = 1024;
+const MAX_TEXT: usize = 1024;
 const UNITS: [(&str, i128); 6] = [
     ("WEEK", 604_800_000),
     ("DAY", 86_400_000),
@@ -23,8 +24,8 @@ pub(super) fn constant(value: &ast::Value, sign: &str) -> Checked<Expr> {
         _ if !sign.is_empty() => return Err(Fault::unsupported(0, "arithmetic")),
         ast::Value::Null => (Value::Null, Type::Null),
         ast::Value::Boolean(flag) => (Value::Boolean(*flag), Type::Boolean),
-        ast::Value::SingleQuotedString(text) if text.len() > LONGEST_TEXT => {
-            return Err(Fault::new(0, format!("a text constant may have at most {LONGEST_TEXT} bytes")));
+        ast::Value::SingleQuotedString(text) if text.len() > MAX_TEXT => {
+            return Err(Fault::new(0, format!("a text constant may have at most {MAX_TEXT} bytes")));
         }
         ast::Value::SingleQuotedString(text) => (Value::Text(text.clone()), Type::Text),
         other => {
@@ -44,7 +45,7 @@ fn number_type(digits: &str) -> Checked<Type> {
         (Ok(_), _) => Type::Integer { bits: 32 },
         (_, Ok(_)) => Type::Integer { bits: 64 },
         _ if digits.contains(['e', 'E']) => Type::Double,
-        _ if precision > Decimal::MOST_DIGITS.into() => {
+        _ if precision > Decimal::MAX_DIGITS.into() => {
             return Err(Fault::new(0, "a number may have at most 38 digits"));
         }
         _ => Type::Decimal { precision: precision.max(1) as u8, scale: fraction.len() as u8 },
@@ -81,8 +82,9 @@ pub(super) fn span(text: &str, first: &str, last: &str) -> Checked<Millis> {
     let units = UNITS.get(position(first)?..=position(last)?).unwrap_or_default();
     let text = text.trim();
     let numbers: Vec<_> = text.strip_prefix('-').unwrap_or(text).split([' ', ':']).collect();
-    let thousandths =
-        |(number, (_, unit)): (&&str, &(&str, i128))| Some(Decimal::parse(number, 18, 3)??.unscaled * unit);
+    let thousandths = |(number, (_, unit)): (&&str, &(&str, i128))| {
+        Some(i128::from(Decimal::parse(number)?.rounded(18, 3)?.floor(3)?) * unit)
+    };
     let total =
         numbers.iter().zip(units).map(thousandths).sum::<Option<i128>>().filter(|_| numbers.len() == units.len());
     // Within a few thousand years, so that sums of intervals cannot overflow.

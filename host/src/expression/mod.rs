@@ -1,7 +1,6 @@
 //! The typed SQL expressions that `[select]` and SQL scripts share. Nothing here does IO.
 
 mod bind;
-mod decimal;
 mod functions;
 mod literal;
 pub mod syntax;
@@ -12,7 +11,6 @@ use std::cmp::Ordering;
 use std::fmt::Display;
 
 pub use bind::{Scope, bind, bind_condition};
-pub use decimal::Decimal;
 pub use functions::arguments;
 pub use literal::interval;
 pub use types::Type;
@@ -21,9 +19,9 @@ pub use value::{EPOCH, Value};
 use crate::model::Millis;
 
 /// In a table, a `ROW` or a query.
-pub const MOST_COLUMNS: usize = 1000;
+pub const MAX_COLUMNS: usize = 1000;
 /// In all of a job's expressions. Views and `BETWEEN` repeat theirs, so the text's length is no bound.
-pub const MOST_NODES: usize = 20_000;
+pub const MAX_NODES: usize = 20_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Expr {

@@ -6,11 +6,11 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
-use super::{Checked, Fault, MOST_COLUMNS};
+use super::{Checked, Fault, MAX_COLUMNS};
 
-const DEEPEST: usize = 24;
+const MAX_DEPTH: usize = 24;
 /// A chain of operators makes a tree as deep as it is long, which the parser's limit does not see.
-const MOST_OPERATORS: usize = 400;
+const MAX_OPERATORS: usize = 400;
 
 #[derive(Debug)]
 struct Flink;
@@ -43,7 +43,7 @@ impl From<ParserError> for Fault {
 
 /// Reads all of `text` with `reader`.
 pub fn read_all<T>(text: &str, reader: impl FnOnce(&mut Parser<'_>) -> Checked<T>) -> Checked<T> {
-    let mut parser = Parser::new(&Flink).with_recursion_limit(DEEPEST).with_tokens_with_locations(tokens(text)?);
+    let mut parser = Parser::new(&Flink).with_recursion_limit(MAX_DEPTH).with_tokens_with_locations(tokens(text)?);
     let read = reader(&mut parser).and_then(|read| expect_end(&parser, &Token::EOF).map(|()| read));
     read.map_err(|fault| fault.or_at(line(&parser)).or_at(text.trim_end().lines().count().max(1) as u64))
 }
@@ -108,10 +108,10 @@ pub fn unexpected(parser: &Parser<'_>, expected: &str) -> Fault {
 
 pub fn expression(parser: &mut Parser<'_>) -> Checked<ast::Expr> {
     let start = line(parser);
-    if operators_ahead(parser) > MOST_OPERATORS {
+    if operators_ahead(parser) > MAX_OPERATORS {
         return Err(Fault::new(
             start,
-            format!("an expression may have at most {MOST_OPERATORS} operators; use IN for a list"),
+            format!("an expression may have at most {MAX_OPERATORS} operators; use IN for a list"),
         ));
     }
     parser.parse_expr().map_err(|error| Fault::from(error).or_at(start))
@@ -137,8 +137,8 @@ fn operators_ahead(parser: &Parser<'_>) -> usize {
 pub fn list<T>(parser: &mut Parser<'_>, mut item: impl FnMut(&mut Parser<'_>) -> Checked<T>) -> Checked<Vec<T>> {
     let mut items = vec![item(parser)?];
     while parser.consume_token(&Token::Comma) {
-        if items.len() == MOST_COLUMNS {
-            return Err(Fault::new(line(parser), format!("a list of columns may have at most {MOST_COLUMNS}")));
+        if items.len() == MAX_COLUMNS {
+            return Err(Fault::new(line(parser), format!("a list of columns may have at most {MAX_COLUMNS}")));
         }
         items.push(item(parser)?);
     }
@@ -152,7 +152,7 @@ pub fn take_text(parser: &mut Parser<'_>) -> Option<String> {
     Some(text)
 }
 
-/// A name as SQL spells it, in backticks unless it is a plain word.
+/// A name as SQL writes it, in backticks unless it is a plain word.
 pub fn quote(name: &str) -> String {
     let plain = name.starts_with(|first| Flink.is_identifier_start(first))
         && name.chars().all(|character| Flink.is_identifier_part(character))

@@ -7,9 +7,10 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
-use super::{Checked, Decimal, Fault, syntax};
+use super::{Checked, Fault, syntax};
+use crate::model::Decimal;
 
-const DEEPEST: usize = 16;
+const MAX_DEPTH: usize = 16;
 
 /// Cheap to clone, as each node of an expression has one.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,13 +76,13 @@ impl Type {
 }
 
 fn widest_decimal(scale: u8) -> Type {
-    Type::Decimal { precision: Decimal::MOST_DIGITS, scale }
+    Type::Decimal { precision: Decimal::MAX_DIGITS, scale }
 }
 
 fn nested(parser: &mut Parser<'_>, depth: usize) -> Checked<Type> {
     let line = syntax::line(parser);
-    if depth > DEEPEST {
-        return Err(Fault::new(line, format!("a type may nest at most {DEEPEST} deep")));
+    if depth > MAX_DEPTH {
+        return Err(Fault::new(line, format!("a type may nest at most {MAX_DEPTH} deep")));
     }
     let name = parser.parse_identifier()?.value.to_uppercase();
     let mut ty = match name.as_str() {
@@ -98,10 +99,10 @@ fn nested(parser: &mut Parser<'_>, depth: usize) -> Checked<Type> {
 
 fn simple(parser: &mut Parser<'_>, name: &str, line: u64) -> Checked<Type> {
     let (size, scale) = parser.parse_optional_precision_scale()?;
-    let within = |given: Option<u64>, default: u8, least: u8, most: u8| {
+    let within = |given: Option<u64>, default: u8, least: u8, max: u8| {
         let number = given.map_or(Some(default), |given| u8::try_from(given).ok());
-        let fault = || Fault::new(line, format!("a precision or scale of {name} must be from {least} to {most}"));
-        number.filter(|number| (least..=most).contains(number)).ok_or_else(fault)
+        let fault = || Fault::new(line, format!("a precision or scale of {name} must be from {least} to {max}"));
+        number.filter(|number| (least..=max).contains(number)).ok_or_else(fault)
     };
     Ok(match name {
         "BOOLEAN" => Type::Boolean,
@@ -110,7 +111,7 @@ fn simple(parser: &mut Parser<'_>, name: &str, line: u64) -> Checked<Type> {
         "INT" | "INTEGER" => Type::Integer { bits: 32 },
         "BIGINT" => Type::Integer { bits: 64 },
         "DECIMAL" | "DEC" | "NUMERIC" => {
-            let precision = within(size, 10, 1, Decimal::MOST_DIGITS)?;
+            let precision = within(size, 10, 1, Decimal::MAX_DIGITS)?;
             Type::Decimal { precision, scale: within(scale, 0, 0, precision)? }
         }
         "FLOAT" => Type::Float,

@@ -6,7 +6,8 @@ use jiff::SignedDuration;
 use jiff::civil::{self, DateTime};
 use jiff::fmt::temporal::Pieces;
 
-use super::{Decimal, Type};
+use super::Type;
+use crate::model::Decimal;
 
 pub const EPOCH: DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
 
@@ -15,6 +16,7 @@ pub enum Value {
     Null,
     Boolean(bool),
     /// An integer or a decimal.
+    Integer(i64),
     Exact(Decimal),
     Approximate(f64),
     Text(String),
@@ -33,10 +35,10 @@ impl Value {
             Type::Text => Self::Text(text.to_owned()),
             Type::Boolean => Self::Boolean(trimmed.eq_ignore_ascii_case("true")),
             Type::Integer { bits } => {
-                Self::Exact(Decimal::whole(trimmed.parse().ok().filter(|&number| wrap(number, bits) == number)?))
+                Self::Integer(trimmed.parse().ok().filter(|&number| wrap(number, bits) == number)?)
             }
             Type::Decimal { precision, scale } => {
-                Decimal::parse(trimmed, precision, scale)?.map_or(Self::Null, Self::Exact)
+                Decimal::parse(trimmed)?.rounded(precision, scale).map_or(Self::Null, Self::Exact)
             }
             Type::Float => Self::Approximate(trimmed.parse::<f32>().ok()?.into()),
             Type::Double => Self::Approximate(trimmed.parse().ok()?),
@@ -59,7 +61,10 @@ impl Value {
     pub fn compare(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
             (Self::Boolean(a), Self::Boolean(b)) => Some(a.cmp(b)),
-            (Self::Exact(a), Self::Exact(b)) => Some(a.compare(*b)),
+            (Self::Integer(a), Self::Integer(b)) => Some(a.cmp(b)),
+            (Self::Integer(a), Self::Exact(b)) => Some(Decimal::new(*a, 0).cmp(b)),
+            (Self::Exact(a), Self::Integer(b)) => Some(a.cmp(&Decimal::new(*b, 0))),
+            (Self::Exact(a), Self::Exact(b)) => Some(a.cmp(b)),
             (Self::Text(a), Self::Text(b)) => Some(a.cmp(b)),
             (Self::Moment(a), Self::Moment(b)) => Some(a.cmp(b)),
             _ => self.approximate()?.partial_cmp(&other.approximate()?),
@@ -70,14 +75,14 @@ impl Value {
     pub fn cast(&self, to: &Type) -> Self {
         let from_text = |text: String| Self::parse(&text, to).unwrap_or(Self::Null);
         match (self, to) {
+            (Self::Integer(number), Type::Integer { bits }) => Self::Integer(wrap(*number, *bits)),
+            (Self::Integer(number), _) => from_text(number.to_string()),
             (Self::Exact(number), Type::Integer { bits }) => {
-                Self::Exact(Decimal::whole(wrap(number.truncated() as i64, *bits)))
+                number.truncated().map_or(Self::Null, |whole| Self::Integer(wrap(whole as i64, *bits)))
             }
             (Self::Exact(number), _) => from_text(number.to_string()),
-            (Self::Approximate(number), Type::Integer { bits: 64 }) => Self::Exact(Decimal::whole(*number as i64)),
-            (Self::Approximate(number), Type::Integer { bits }) => {
-                Self::Exact(Decimal::whole(wrap((*number as i32).into(), *bits)))
-            }
+            (Self::Approximate(number), Type::Integer { bits: 64 }) => Self::Integer(*number as i64),
+            (Self::Approximate(number), Type::Integer { bits }) => Self::Integer(wrap((*number as i32).into(), *bits)),
             (Self::Approximate(number), _) => from_text(number.to_string()),
             (Self::Moment(moment), Type::Timestamp { precision, .. }) => Self::Moment(truncate(*moment, *precision)),
             (Self::Moment(moment), Type::Date) => Self::Moment(moment.start_of_day()),
@@ -88,6 +93,7 @@ impl Value {
     fn approximate(&self) -> Option<f64> {
         match self {
             Self::Approximate(number) => Some(*number),
+            Self::Integer(number) => Some(*number as f64),
             Self::Exact(number) => number.to_string().parse().ok(),
             _ => None,
         }

@@ -68,7 +68,7 @@ impl Search {
             if self.missing(&names).next().is_none() {
                 ensure!(str::from_utf8(row).is_ok(), "its header is not UTF-8 text; save the file as UTF-8");
                 let padded = cells.iter().skip(1).all(|cell| cell.starts_with(b" ")) && cells.len() > 1;
-                return Ok(Some(Header { separator, names: self.respell(names)?, padded }));
+                return Ok(Some(Header { separator, names: self.normalize(names)?, padded }));
             }
             self.rejected.push(names);
         }
@@ -93,7 +93,7 @@ impl Search {
 
     /// A header in another style than the job's, such as `Order ID`, is put in the job's style whole,
     /// since the rule reads the other columns by name too.
-    fn respell(&self, mut names: Vec<String>) -> Result<Vec<String>> {
+    fn normalize(&self, mut names: Vec<String>) -> Result<Vec<String>> {
         if !self.wanted.iter().all(|wanted| names.contains(wanted)) {
             let snake_case = self.wanted.iter().all(|wanted| *wanted == snake(wanted));
             for name in &mut names {

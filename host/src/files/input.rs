@@ -5,11 +5,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::csv_columns::CsvColumns;
 use super::header::{Header, Search};
 use super::mistakes;
 use super::pipe::Pipe;
-use super::rows::{FRAMING_BYTES, Fault, Feed, OPEN_QUOTE, Row, Rows};
-use super::table::Table;
+use super::rows::{ByteSource, FRAMING_BYTES, Fault, OPEN_QUOTE, Row, Rows};
 use crate::format::too_large;
 use crate::job::{Format, Input, Origin};
 use crate::model::{InputId, Limits, Message, Partition, PartitionId, Poll, Position};
@@ -25,19 +25,19 @@ pub fn open(id: InputId, input: &Input, limits: &Limits, position: Option<Positi
     let failure = format!("input `{}` cannot read {name}", input.name);
     let rows = rows_of(path, limits, position).context(failure.clone())?;
     let shape = match (input.format, &rows.feed) {
-        (Format::Csv { .. }, Feed::Pipe(pipe)) if rows.bytes_read() > 0 && pipe.header.get().is_some() => {
-            Shape::Table(Table::new(pipe.header.wait().clone()).into())
+        (Format::Csv { .. }, ByteSource::Pipe(pipe)) if rows.bytes_read() > 0 && pipe.header.get().is_some() => {
+            Shape::CsvColumns(CsvColumns::new(pipe.header.wait().clone()).into())
         }
         (Format::Csv { separator }, _) if !input.columns.is_empty() => {
             let header = Header { separator: separator.unwrap_or(b','), names: input.columns.clone(), padded: false };
-            Shape::Table(Table::new(header).into())
+            Shape::CsvColumns(CsvColumns::new(header).into())
         }
         (Format::Csv { separator }, _) => Shape::Headless(Search::new(input, separator)),
         _ => Shape::Lines,
     };
     let unchecked = (rows.bytes_read() == 0).then_some(input.format);
     let mut file = FileInput { id, rows, shape, unchecked, too_large: too_large(limits.record_bytes), failure };
-    if matches!(file.rows.feed, Feed::File(_)) {
+    if matches!(file.rows.feed, ByteSource::File(_)) {
         file.resume(position.unwrap_or_default()).context(file.failure.clone())?;
     }
     Ok(Box::new(file))
@@ -48,7 +48,7 @@ fn rows_of(path: Option<&Path>, limits: &Limits, position: Option<Position>) -> 
         ensure!(path.try_exists()?, "there is no such file; `file` is relative to the job file");
         ensure!(!path.is_dir(), "it is a folder; name one file for each input");
         if path.is_file() {
-            return Ok(Rows::new(Feed::File(File::open(path)?), Position::default(), limits.record_bytes));
+            return Ok(Rows::new(ByteSource::File(File::open(path)?), Position::default(), limits.record_bytes));
         }
     }
     let pipe = Pipe::open(path, limits.record_bytes + FRAMING_BYTES)?;
@@ -57,14 +57,14 @@ fn rows_of(path: Option<&Path>, limits: &Limits, position: Option<Position>) -> 
         // What an earlier process read is gone, so all of this pipe is new. Line numbers go on.
         earlier => Position { bytes: pipe.start(), ..earlier },
     };
-    Ok(Rows::new(Feed::Pipe(pipe), from, limits.record_bytes))
+    Ok(Rows::new(ByteSource::Pipe(pipe), from, limits.record_bytes))
 }
 
 enum Shape {
     Lines,
     /// CSV whose header is still to come.
     Headless(Search),
-    Table(Box<Table>),
+    CsvColumns(Box<CsvColumns>),
 }
 
 struct FileInput {
@@ -113,10 +113,10 @@ impl FileInput {
                 Err(quiet) => return Ok(Some(quiet)),
             };
             if let Some(header) = header {
-                if let Feed::Pipe(pipe) = &self.rows.feed {
+                if let ByteSource::Pipe(pipe) = &self.rows.feed {
                     pipe.header.get_or_init(|| header.clone());
                 }
-                self.shape = Shape::Table(Table::new(header).into());
+                self.shape = Shape::CsvColumns(CsvColumns::new(header).into());
             }
         }
         Ok(None)
@@ -130,7 +130,8 @@ impl FileInput {
             return Ok(quiet);
         }
         loop {
-            let separator = if let Shape::Table(table) = &self.shape { Some(table.header.separator) } else { None };
+            let separator =
+                if let Shape::CsvColumns(table) = &self.shape { Some(table.header.separator) } else { None };
             let Row { bytes, line, fault } = match self.rows.next(separator.as_slice())? {
                 Ok(row) => row,
                 Err(quiet) => return Ok(quiet),
@@ -141,7 +142,7 @@ impl FileInput {
                 (Some(Fault::TooLarge(size)), _) => deliver(faulty(&self.too_large, size)),
                 (Some(Fault::OpenQuote), _) => deliver(faulty(OPEN_QUOTE, bytes.len() as u64)),
                 _ if bytes.trim_ascii_start().is_empty() => continue,
-                (None, Shape::Table(table)) => match table.json_of(bytes) {
+                (None, Shape::CsvColumns(table)) => match table.json_of(bytes) {
                     Ok(None) => continue,
                     Ok(json) => deliver(Message { payload: json, original: Some(bytes), ..message }),
                     Err(cause) => deliver(faulty(&cause, bytes.len() as u64)),
@@ -169,7 +170,7 @@ impl Partition for FileInput {
     }
 
     fn committed(&mut self, position: Position) {
-        if let Feed::Pipe(pipe) = &self.rows.feed
+        if let ByteSource::Pipe(pipe) = &self.rows.feed
             && position.fingerprint == pipe.token
         {
             pipe.forget_before(position.bytes);
@@ -177,7 +178,7 @@ impl Partition for FileInput {
     }
 
     fn lag(&self) -> Option<u64> {
-        let Feed::File(file) = &self.rows.feed else { return None };
+        let ByteSource::File(file) = &self.rows.feed else { return None };
         Some(file.metadata().ok()?.len().saturating_sub(self.rows.bytes_read()))
     }
 }

@@ -1,6 +1,7 @@
 //! Files and pipes as inputs, and files as outputs.
 
 mod committer;
+mod csv_columns;
 mod fingerprint;
 mod header;
 mod input;
@@ -11,7 +12,6 @@ mod output_line;
 mod outputs;
 mod pipe;
 mod rows;
-mod table;
 
 pub use committer::FileCommitter;
 pub use input::open;

@@ -1,4 +1,4 @@
-//! How a row is spelled as one line.
+//! How a row is written as one line.
 
 use crate::model::{Payload, Row};
 use crate::state::inspect::readable;

@@ -16,7 +16,7 @@ pub const FRAMING_BYTES: usize = BOM.len() + 2;
 
 pub const OPEN_QUOTE: &str = "a quoted cell is never closed";
 
-pub enum Feed {
+pub enum ByteSource {
     File(File),
     Pipe(Arc<Pipe>),
 }
@@ -37,7 +37,7 @@ pub struct Row<'a> {
 }
 
 pub struct Rows {
-    pub feed: Feed,
+    pub feed: ByteSource,
     buffer: Vec<u8>,
     unread: Range<usize>,
     /// How many bytes came before the buffer's first.
@@ -55,7 +55,7 @@ pub struct Rows {
 
 impl Rows {
     /// `from` is where the feed stands.
-    pub fn new(feed: Feed, from: Position, record_bytes: usize) -> Self {
+    pub fn new(feed: ByteSource, from: Position, record_bytes: usize) -> Self {
         Self {
             feed,
             buffer: Vec::new(),
@@ -77,8 +77,8 @@ impl Rows {
     pub fn position(&mut self) -> Position {
         self.sum();
         let fingerprint = match &self.feed {
-            Feed::File(_) => self.fingerprint.value(),
-            Feed::Pipe(pipe) => pipe.token,
+            ByteSource::File(_) => self.fingerprint.value(),
+            ByteSource::Pipe(pipe) => pipe.token,
         };
         Position { offset: self.newlines + u64::from(self.mid_line), bytes: self.bytes_read(), fingerprint }
     }
@@ -96,10 +96,10 @@ impl Rows {
         let end = self.unread.end;
         self.buffer.resize(self.buffer.len().max(end + READ_BYTES), 0);
         let length = match &mut self.feed {
-            Feed::File(file) => {
+            ByteSource::File(file) => {
                 Some(file.read(&mut self.buffer[end..])?).filter(|length| *length > 0).ok_or(Poll::Ended)
             }
-            Feed::Pipe(pipe) => pipe.read(self.base + end as u64, &mut self.buffer[end..])?,
+            ByteSource::Pipe(pipe) => pipe.read(self.base + end as u64, &mut self.buffer[end..])?,
         };
         self.unread.end += length.unwrap_or(0);
         Ok(length.err())
@@ -136,9 +136,9 @@ impl Rows {
     /// The next row, or why there is none. With `separators`, it is CSV and a quoted cell may span lines.
     #[inline]
     pub fn next(&mut self, separators: &[u8]) -> io::Result<Result<Row<'_>, Poll>> {
-        let (most, mut ended) = (self.record_bytes + FRAMING_BYTES, false);
+        let (max, mut ended) = (self.record_bytes + FRAMING_BYTES, false);
         let (length, newlines, fault) = loop {
-            let bytes = &self.buffer[self.unread.start..self.unread.end.min(self.unread.start + most)];
+            let bytes = &self.buffer[self.unread.start..self.unread.end.min(self.unread.start + max)];
             let line = memchr::memchr(b'\n', bytes).map(|newline| newline + 1);
             let row = match line {
                 Some(line) if separators.is_empty() => break (line, 1, None),
@@ -151,9 +151,9 @@ impl Rows {
             match (row, line) {
                 _ if ended && bytes.is_empty() => return Ok(Err(Poll::Ended)),
                 (Some(row), _) => break (row, memchr::memchr_iter(b'\n', &bytes[..row]).count(), None),
-                (None, None) if bytes.len() == most => return self.discard_line().map(Ok),
+                (None, None) if bytes.len() == max => return self.discard_line().map(Ok),
                 // Only this line is at fault: the rows that the quote would swallow are read as rows.
-                (None, _) if ended || bytes.len() == most => {
+                (None, _) if ended || bytes.len() == max => {
                     break (line.unwrap_or(bytes.len()), line.iter().len(), Some(Fault::OpenQuote));
                 }
                 (None, _) => match self.refill()? {

@@ -14,12 +14,12 @@ enum Envelope {
     Canal(Canal),
 }
 
-pub struct Changes {
+pub struct ChangeDecoder {
     envelope: Envelope,
     rows: Rows,
 }
 
-impl Changes {
+impl ChangeDecoder {
     pub fn new(id: InputId, input: &Input, limits: &Limits) -> Self {
         let envelope = match input.format {
             Format::Debezium => Envelope::Debezium(Debezium::new(input, limits)),
@@ -57,7 +57,7 @@ impl Changes {
 
 /// Which row an image is, as far as it tells.
 #[derive(Clone, PartialEq)]
-struct Place {
+struct RowLocation {
     key: Result<Vec<u8>, String>,
     id: Result<Vec<u8>, String>,
 }
@@ -101,9 +101,9 @@ impl Rows {
             return Err(NO_WHOLE_ROW.into());
         }
         let message_key = from.key.map(key::without_schema);
-        let spelled_key = message_key.map(key::of_message_key);
+        let encoded_key = message_key.map(key::of_message_key);
         let row = self.scanner.scan(change.after.or(change.before.as_deref()).unwrap_or(b"{}"))?;
-        let mut place = place_of(&self.layout, row, spelled_key.as_deref());
+        let mut place = place_of(&self.layout, row, encoded_key.as_deref());
         let at = time_of(&self.layout, row, change, from, warnings)?;
         let version = version_of(&self.layout, row, change)?;
         let (headers, original) = (from.message.headers.to_vec(), original.map(<[u8]>::to_vec));
@@ -111,14 +111,14 @@ impl Rows {
         let mut extras = Extras { headers, original, before, version, ..Extras::default() };
 
         if change.after.is_none() {
-            self.complete(&mut place, message_key, spelled_key.as_deref());
+            self.complete(&mut place, message_key, encoded_key.as_deref());
         }
         // With an id, an image of the past need not tell the key, so one that lacks it says nothing.
         let past_is_whole = matches!(self.layout.id, None | Some(Identity::WholeRow));
         let keyless = |is_past: bool| self.layout.keyless.clone().filter(|_| !is_past || past_is_whole);
         place.key = place.key.or_else(|cause| keyless(change.after.is_none()).ok_or(cause));
         if let (Some(before), Some(_)) = (&change.before, change.after) {
-            let mut old = place_of(&self.layout, self.scanner.scan(before)?, spelled_key.as_deref());
+            let mut old = place_of(&self.layout, self.scanner.scan(before)?, encoded_key.as_deref());
             old.key = old.key.or_else(|cause| keyless(true).ok_or(cause));
             if let (Ok(key), Ok(id)) = (old.key, old.id.or_else(|_| place.id.clone()))
                 && (place.key.as_ref() != Ok(&key) || place.id.as_ref() != Ok(&id))
@@ -135,7 +135,7 @@ impl Rows {
             && self.layout.id.is_none()
             && warnings.is_open(Kind::TombstoneKey)
         {
-            self.check_tombstone_key(&place, message_key, spelled_key.as_deref(), warnings);
+            self.check_tombstone_key(&place, message_key, encoded_key.as_deref(), warnings);
         }
 
         let key = match place.key {
@@ -155,16 +155,16 @@ impl Rows {
     }
 
     /// Takes from the Kafka key what a delete's row does not tell.
-    fn complete(&mut self, place: &mut Place, message_key: Option<&[u8]>, spelled: Option<&[u8]>) {
+    fn complete(&mut self, place: &mut RowLocation, message_key: Option<&[u8]>, encoded: Option<&[u8]>) {
         if let Some(row) = message_key.filter(|key| key.starts_with(b"{")).and_then(|key| self.scanner.scan(key).ok()) {
-            let named = place_of(&self.layout, row, spelled);
+            let named = place_of(&self.layout, row, encoded);
             place.key = place.key.clone().or(named.key);
             place.id = place.id.clone().or(named.id);
         }
-        if let Some(spelled) = spelled {
+        if let Some(encoded) = encoded {
             match self.layout.id {
-                Some(_) if place.id.is_err() => place.id = Ok(spelled.to_vec()),
-                None if place.key.is_err() && self.deletes_by_tombstone => place.key = Ok(spelled.to_vec()),
+                Some(_) if place.id.is_err() => place.id = Ok(encoded.to_vec()),
+                None if place.key.is_err() && self.deletes_by_tombstone => place.key = Ok(encoded.to_vec()),
                 _ => {}
             }
         }
@@ -174,9 +174,15 @@ impl Rows {
     }
 
     /// Warns if this row's tombstone would delete under another key than the row's.
-    fn check_tombstone_key(&mut self, row: &Place, key: Option<&[u8]>, spelled: Option<&[u8]>, to: &mut Warnings) {
-        let mut tombstone = Place { key: Err(String::new()), id: Ok(Vec::new()) };
-        self.complete(&mut tombstone, key, spelled);
+    fn check_tombstone_key(
+        &mut self,
+        row: &RowLocation,
+        key: Option<&[u8]>,
+        encoded: Option<&[u8]>,
+        to: &mut Warnings,
+    ) {
+        let mut tombstone = RowLocation { key: Err(String::new()), id: Ok(Vec::new()) };
+        self.complete(&mut tombstone, key, encoded);
         if matches!((&row.key, &tombstone.key), (Ok(row), Ok(tombstone)) if row != tombstone) {
             let advice =
                 "`key` is not the Kafka key, so tombstones will miss their rows; set `id` to the field that is";
@@ -190,7 +196,7 @@ fn same_fields(key: &Identity, id: Option<&Identity>) -> bool {
     key.iter().map(|field| &field.name).eq(id.iter().map(|field| &field.name))
 }
 
-fn place_of(layout: &Layout, row: Found<'_>, message_key: Option<&[u8]>) -> Place {
+fn place_of(layout: &Layout, row: Found<'_>, message_key: Option<&[u8]>) -> RowLocation {
     let read = |identity: &Identity, role| {
         let mut text = Vec::new();
         identity.read(role, Some(row), message_key, &mut text).map(|()| text)
@@ -202,7 +208,7 @@ fn place_of(layout: &Layout, row: Found<'_>, message_key: Option<&[u8]>) -> Plac
         Some(Identity::MessageKey) if message_key.is_none() => key.clone(),
         Some(id) => read(id, "id"),
     };
-    Place { key, id }
+    RowLocation { key, id }
 }
 
 fn time_of(

@@ -1,4 +1,4 @@
-//! How keys and ids are spelled: one field's text, or a JSON array of several fields' texts.
+//! How keys and ids are written: one field's text, or a JSON array of several fields' texts.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -24,7 +24,7 @@ pub fn text(json: &[u8]) -> Option<Cow<'_, [u8]>> {
 
 /// Writes a key of these JSON values over `out`. Fails with the index of one that has no text.
 #[inline]
-fn spell<'a>(values: impl ExactSizeIterator<Item = Option<&'a [u8]>>, out: &mut Vec<u8>) -> Result<(), usize> {
+fn encode<'a>(values: impl ExactSizeIterator<Item = Option<&'a [u8]>>, out: &mut Vec<u8>) -> Result<(), usize> {
     out.clear();
     let several = values.len() > 1;
     for (index, value) in values.enumerate() {
@@ -45,7 +45,7 @@ fn spell<'a>(values: impl ExactSizeIterator<Item = Option<&'a [u8]>>, out: &mut 
 /// Writes the key that `fields` make over `out`, or gives the field that is no part of a key.
 #[inline]
 pub fn of_fields<'f>(fields: &'f [Field], row: Found<'_>, out: &mut Vec<u8>) -> Result<(), &'f Field> {
-    spell(fields.iter().map(|field| row.get(field)), out).map_err(|index| &fields[index])
+    encode(fields.iter().map(|field| row.get(field)), out).map_err(|index| &fields[index])
 }
 
 /// Says why `field` gave no key or id.
@@ -70,27 +70,27 @@ pub fn without_schema(json: &[u8]) -> &[u8] {
     serde_json::from_slice::<Wrapped>(json).map_or(json, |wrapped| wrapped.payload.get().as_bytes())
 }
 
-/// Spells a structured Kafka key as its values would be spelled in a row, so that `{"id":42}` is
+/// Writes a structured Kafka key as its values would be written in a row, so that `{"id":42}` is
 /// the key `42`. Any other Kafka key is its own bytes.
 pub fn of_message_key(key: &[u8]) -> Vec<u8> {
     let mut text = Vec::new();
     let out = &mut text;
-    let spelled = match key.first() {
+    let encoded = match key.first() {
         Some(b'{') => serde_json::from_slice(key).is_ok_and(|Members(members)| {
-            !members.is_empty() && spell(members.iter().map(|(_, value)| Some(value.get().as_bytes())), out).is_ok()
+            !members.is_empty() && encode(members.iter().map(|(_, value)| Some(value.get().as_bytes())), out).is_ok()
         }),
-        Some(b'"') => spell([Some(key)].into_iter(), out).is_ok(),
+        Some(b'"') => encode([Some(key)].into_iter(), out).is_ok(),
         _ => false,
     };
-    if spelled { text } else { key.to_vec() }
+    if encoded { text } else { key.to_vec() }
 }
 
 /// Writes a digest of a row's columns over `out`, whatever their order and spacing.
 pub fn of_whole_row(json: &[u8], out: &mut Vec<u8>) -> Option<()> {
     let Members(members) = serde_json::from_slice(json).ok()?;
     let columns: BTreeMap<_, _> = members.into_iter().filter(|(_, value)| value.get() != "null").collect();
-    let spelled = serde_json::to_vec(&columns).ok().filter(|_| !columns.is_empty())?;
-    *out = hex::encode(&Sha256::digest(spelled)[..16]).into_bytes();
+    let encoded = serde_json::to_vec(&columns).ok().filter(|_| !columns.is_empty())?;
+    *out = hex::encode(&Sha256::digest(encoded)[..16]).into_bytes();
     Some(())
 }
 

@@ -2,7 +2,6 @@
 
 mod avro;
 mod changes;
-mod decimal;
 mod envelope;
 mod key;
 mod layout;
@@ -16,7 +15,7 @@ mod warnings;
 use anyhow::Result;
 
 use self::avro::Avro;
-use self::changes::Changes;
+use self::changes::ChangeDecoder;
 pub use self::key::KeyReader;
 use self::plain::Plain;
 pub use self::scan::{Field, Scanner};
@@ -59,7 +58,7 @@ struct Unpacked<'a> {
 
 enum Reader {
     Plain(Box<Plain>),
-    Changes(Box<Changes>),
+    ChangeDecoder(Box<ChangeDecoder>),
 }
 
 impl Reader {
@@ -67,7 +66,7 @@ impl Reader {
     fn decode(&mut self, from: &Unpacked<'_>, warnings: &mut Warnings, emit: Emit<'_>) -> Result<(), String> {
         match self {
             Self::Plain(plain) => plain.decode(from, warnings, emit),
-            Self::Changes(changes) => changes.decode(from, warnings, emit),
+            Self::ChangeDecoder(changes) => changes.decode(from, warnings, emit),
         }
     }
 }
@@ -85,7 +84,7 @@ pub struct Decoder {
 impl Decoder {
     pub fn new(id: InputId, input: &Input, limits: &Limits) -> Result<Self> {
         let reader = if input.format.is_change_stream() {
-            Reader::Changes(Changes::new(id, input, limits).into())
+            Reader::ChangeDecoder(ChangeDecoder::new(id, input, limits).into())
         } else {
             Reader::Plain(Plain::new(id, input, limits).into())
         };

@@ -6,9 +6,9 @@ use std::ops::Range;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::TimeZone;
 
-use super::decimal::Decimal;
 use super::key;
 use crate::job::{Input, TimeUnit};
+use crate::model::Decimal;
 use crate::model::Timestamp;
 
 /// The years 2000 to 2100. A number that falls here in one unit does so in no other.
@@ -25,6 +25,11 @@ pub struct Times {
     zone: TimeZone,
 }
 
+/// As in JSON, a digit comes first.
+fn number(text: &[u8]) -> Option<Decimal> {
+    matches!(text, [b'-', b'0'..=b'9', ..] | [b'0'..=b'9', ..]).then(|| Decimal::parse(str::from_utf8(text).ok()?))?
+}
+
 impl Times {
     pub fn new(input: &Input) -> Self {
         Self { unit: input.timestamp_unit, zone: input.timezone.clone() }
@@ -35,7 +40,7 @@ impl Times {
         let unit = self.unit.unwrap_or(TimeUnit::Ms);
         let millis = match whole_number(json) {
             Some(number) => to_millis(number, unit),
-            None => self.spelled_millis(json, unit),
+            None => self.parsed_millis(json, unit),
         };
         millis.map(Timestamp).ok_or_else(|| {
             let shown = String::from_utf8_lossy(&json[..json.len().min(SHOWN_BYTES)]);
@@ -43,7 +48,7 @@ impl Times {
         })
     }
 
-    fn spelled_millis(&self, json: &[u8], unit: TimeUnit) -> Option<i64> {
+    fn parsed_millis(&self, json: &[u8], unit: TimeUnit) -> Option<i64> {
         let text = key::text(json)?;
         let text = text.trim_ascii();
         if let Some(number) = whole_number(text) {
@@ -55,7 +60,7 @@ impl Times {
             TimeUnit::Us => -3,
             TimeUnit::Ns => -6,
         };
-        match Decimal::parse(text) {
+        match number(text) {
             Some(number) => number.floor(shift),
             None => self.date_time_nanos(text)?.div_euclid(1_000_000).try_into().ok(),
         }
@@ -113,8 +118,8 @@ impl Times {
     /// Bytes that sort as versions do: numbers by value, quoted or not, then times, then other text.
     pub fn version(&self, json: &[u8]) -> Option<Vec<u8>> {
         let text = key::text(json)?;
-        if let Some(number) = Decimal::parse(&text) {
-            return Some(number.sortable());
+        if let Some(sortable) = number(&text).and_then(|number| number.sortable()) {
+            return Some(sortable);
         }
         Some(match self.date_time_nanos(&text) {
             Some(nanos) => [&[DATE_TIME_VERSION][..], &(nanos ^ i128::MIN).to_be_bytes()].concat(),
@@ -125,13 +130,13 @@ impl Times {
 
 /// Cuts a fraction of a second down to nanoseconds, which is all that jiff reads.
 fn without_excess_digits(text: &[u8]) -> Cow<'_, [u8]> {
-    const MOST_DIGITS: usize = 9;
+    const MAX_DIGITS: usize = 9;
     let Some(start) = memchr::memchr(b'.', text).map(|point| point + 1) else { return text.into() };
     let digits = text[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-    if digits <= MOST_DIGITS {
+    if digits <= MAX_DIGITS {
         return text.into();
     }
-    [&text[..start + MOST_DIGITS], &text[start + digits..]].concat().into()
+    [&text[..start + MAX_DIGITS], &text[start + digits..]].concat().into()
 }
 
 /// Digits alone, as nearly every timestamp is.

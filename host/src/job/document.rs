@@ -134,15 +134,15 @@ impl<'a> Section<'a> {
         }
     }
 
-    /// The `[[name]]` tables, of which there may be `most`.
-    pub fn list(self, name: &str, most: usize) -> Result<Vec<Self>> {
+    /// The `[[name]]` tables, of which there may be `max`.
+    pub fn list(self, name: &str, max: usize) -> Result<Vec<Self>> {
         let Some(setting) = self.get(name) else { return Ok(Vec::new()) };
         if !setting.value.is_array() {
             return Err(setting.error(format!("is a list of tables; write [[{name}]] above each")));
         }
         let items = setting.items();
-        if let Some(extra) = items.get(most) {
-            return Err(extra.error(format!("may be given at most {most} times")));
+        if let Some(extra) = items.get(max) {
+            return Err(extra.error(format!("may be given at most {max} times")));
         }
         items.into_iter().map(Setting::section).collect()
     }

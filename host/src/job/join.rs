@@ -13,7 +13,7 @@ const TTL: &[&str] = &["ttl"];
 const TYPES: &[(&str, JoinType)] =
     &[("inner", JoinType::Inner), ("left", JoinType::Left), ("right", JoinType::Right), ("full", JoinType::Full)];
 /// A record is matched once in each of its windows.
-const MOST_WINDOWS_PER_RECORD: i64 = 100_000;
+const MAX_WINDOWS_PER_RECORD: i64 = 100_000;
 
 type KindReader = fn(Section<'_>) -> Result<JoinKind>;
 
@@ -100,9 +100,9 @@ fn window(section: Section<'_>) -> Result<JoinKind> {
     } else {
         let size = length("size")?;
         let slide = if shape == "sliding" { length("slide")? } else { size };
-        if size.0 / slide.0 > MOST_WINDOWS_PER_RECORD {
+        if size.0 / slide.0 > MAX_WINDOWS_PER_RECORD {
             section
-                .refuse(&["slide"], format!("puts a record in over {MOST_WINDOWS_PER_RECORD} windows; lengthen it"))?;
+                .refuse(&["slide"], format!("puts a record in over {MAX_WINDOWS_PER_RECORD} windows; lengthen it"))?;
         }
         let offset = section.read("offset", Setting::signed_duration)?.unwrap_or_default();
         Window::Sliding { size, slide, offset: Millis(offset.0.rem_euclid(slide.0)) }

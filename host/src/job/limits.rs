@@ -26,11 +26,11 @@ const OPTIONS: &[&str] = &[
 /// What the host can honour.
 const HIGHEST: Ceilings = Ceilings {
     limits: Limits {
-        record_bytes: Limits::LARGEST_BYTES,
+        record_bytes: Limits::MAX_BYTES,
         json_depth: 1000,
         key_bytes: 256 << 10,
-        row_bytes: Limits::LARGEST_BYTES,
-        value_bytes: Limits::LARGEST_BYTES,
+        row_bytes: Limits::MAX_BYTES,
+        value_bytes: Limits::MAX_BYTES,
         guest_memory_bytes: 4 << 30,
         call_time: Duration::from_secs(60),
         call_output_bytes: 1 << 30,
@@ -53,25 +53,25 @@ pub(super) fn ceilings(document: &Document<'_>) -> Ceilings {
 }
 
 pub(super) fn read(root: Section<'_>) -> Result<Limits> {
-    let most = ceilings(root.document).limits;
-    let mut limits = lower_of(Limits::default(), most);
+    let max = ceilings(root.document).limits;
+    let mut limits = lower_of(Limits::default(), max);
     let Some(section) = root.read("limits", |limits| limits.section()?.allow(OPTIONS))? else { return Ok(limits) };
     for setting in section.settings() {
         match setting.name {
-            "record-size" => limits.record_bytes = setting.size(1..=most.record_bytes)?,
-            "json-depth" => limits.json_depth = setting.number(1..=most.json_depth)?,
-            "key-size" => limits.key_bytes = setting.size(1..=most.key_bytes)?,
-            "row-size" => limits.row_bytes = setting.size(1..=most.row_bytes)?,
-            "value-size" => limits.value_bytes = setting.size(1..=most.value_bytes)?,
-            "guest-memory" => limits.guest_memory_bytes = setting.size(1 << 20..=most.guest_memory_bytes)?,
+            "record-size" => limits.record_bytes = setting.size(1..=max.record_bytes)?,
+            "json-depth" => limits.json_depth = setting.number(1..=max.json_depth)?,
+            "key-size" => limits.key_bytes = setting.size(1..=max.key_bytes)?,
+            "row-size" => limits.row_bytes = setting.size(1..=max.row_bytes)?,
+            "value-size" => limits.value_bytes = setting.size(1..=max.value_bytes)?,
+            "guest-memory" => limits.guest_memory_bytes = setting.size(1 << 20..=max.guest_memory_bytes)?,
             "call-time" => {
-                limits.call_time = setting.duration_up_to(Millis(most.call_time.as_millis() as i64))?.to_duration()
+                limits.call_time = setting.duration_up_to(Millis(max.call_time.as_millis() as i64))?.to_duration()
             }
-            "call-output" => limits.call_output_bytes = setting.size(1..=most.call_output_bytes)?,
-            "call-state" => limits.call_state_bytes = setting.size(1..=most.call_state_bytes)?,
-            "timer-chain" => limits.timer_chain = setting.number(1..=most.timer_chain)?,
+            "call-output" => limits.call_output_bytes = setting.size(1..=max.call_output_bytes)?,
+            "call-state" => limits.call_state_bytes = setting.size(1..=max.call_state_bytes)?,
+            "timer-chain" => limits.timer_chain = setting.number(1..=max.timer_chain)?,
             "failed-percent" => limits.failed_percent = setting.number(0..=100)?,
-            _ => limits.log_lines_per_second = setting.number(0..=most.log_lines_per_second)?,
+            _ => limits.log_lines_per_second = setting.number(0..=max.log_lines_per_second)?,
         }
     }
     Ok(limits)

@@ -15,11 +15,11 @@ const FETCHING: &[&str] = &["cache-ttl", "cache-size", "timeout", "retries", "co
 const PARTICULAR: &[&str] = &["query", "prefix", "type", "headers"];
 const POLICIES: &[(&str, OnFailure)] =
     &[("wait", OnFailure::Wait), ("dead-letter", OnFailure::DeadLetter), ("continue", OnFailure::Continue)];
-const MOST_LOOKUPS: usize = 16;
+const MAX_LOOKUPS: usize = 16;
 const DEFAULT_CACHE_BYTES: usize = 32 << 20;
 
 pub(super) fn read_all(root: Section<'_>, inputs: &[Input], tables: &[Input]) -> Result<Vec<Lookup>> {
-    let sections = root.list("lookup", MOST_LOOKUPS)?;
+    let sections = root.list("lookup", MAX_LOOKUPS)?;
     for section in &sections {
         section.allow(&[COMMON, SOURCES, FETCHING, PARTICULAR].concat())?;
     }

@@ -38,7 +38,7 @@ pub use trust::{Ceilings, LookupConnection, TenantAccess, Trust};
 pub use units::{parse_duration, parse_size, parse_time};
 
 /// The largest job file or SQL script.
-pub const LARGEST_FILE_BYTES: usize = 1 << 20;
+pub const MAX_FILE_BYTES: usize = 1 << 20;
 
 /// Where a job file's text comes from.
 #[derive(Clone, Debug)]
@@ -80,7 +80,7 @@ pub fn locate(path: &Path) -> Result<PathBuf> {
 pub fn read_text(file: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(file)
-        .and_then(|opened| opened.take(LARGEST_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .and_then(|opened| opened.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {}", file.display()))?;
     check_length(bytes.len(), file)?;
     let text = str::from_utf8(&bytes).with_context(|| format!("{} must be text saved as UTF-8", file.display()))?;
@@ -88,10 +88,6 @@ pub fn read_text(file: &Path) -> Result<String> {
 }
 
 fn check_length(bytes: usize, file: &Path) -> Result<()> {
-    ensure!(
-        bytes <= LARGEST_FILE_BYTES,
-        "{} is over the limit of 1MiB for a job; is it the right file?",
-        file.display()
-    );
+    ensure!(bytes <= MAX_FILE_BYTES, "{} is over the limit of 1MiB for a job; is it the right file?", file.display());
     Ok(())
 }

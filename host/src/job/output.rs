@@ -9,14 +9,14 @@ use super::document::Section;
 use super::setting::Setting;
 use super::{Destination, Input, Origin, names};
 
-const MOST_OUTPUTS: usize = 256;
+const MAX_OUTPUTS: usize = 256;
 
 pub(super) fn read_all(
     root: Section<'_>,
     read: &[&Input],
     plugin: Option<&Path>,
 ) -> Result<BTreeMap<String, Destination>> {
-    let sections = root.list("output", MOST_OUTPUTS)?;
+    let sections = root.list("output", MAX_OUTPUTS)?;
     for section in &sections {
         section.allow(&["name", "topic", "file"])?;
     }

@@ -31,12 +31,12 @@ const ON_ERRORS: &[(&str, OnError)] = &[("dead-letter", OnError::DeadLetter), ("
 const ON_ENDS: &[(&str, OnEnd)] = &[("flush", OnEnd::Flush), ("suspend", OnEnd::Suspend)];
 const GUARANTEES: &[(&str, Guarantee)] =
     &[("exactly-once", Guarantee::ExactlyOnce), ("at-least-once", Guarantee::AtLeastOnce)];
-const MOST_INPUTS: usize = 64;
+const MAX_INPUTS: usize = 64;
 
 pub(super) fn read(root: Section<'_>) -> Result<Plan> {
     root.allow(&[OPTIONS, TABLES].concat())?;
-    let input_sections = root.list("input", MOST_INPUTS)?;
-    let table_sections = root.list("table", MOST_INPUTS)?;
+    let input_sections = root.list("input", MAX_INPUTS)?;
+    let table_sections = root.list("table", MAX_INPUTS)?;
     let inputs = inputs(&input_sections, &[input::TABLE_OPTIONS, input::STREAM_OPTIONS].concat(), input::stream)?;
     let tables = self::inputs(&table_sections, input::TABLE_OPTIONS, input::table)?;
     if inputs.is_empty() {
@@ -54,7 +54,7 @@ pub(super) fn read(root: Section<'_>) -> Result<Plan> {
     let is_live = uses_kafka || inputs.iter().any(|input| input.origin == Origin::Stdin);
     let default_on_end = if inputs.iter().any(is_topic) { OnEnd::Suspend } else { OnEnd::Flush };
     let join = root.read("join", |join| join::read(join, &inputs, &input_sections))?;
-    let most = limits::ceilings(root.document);
+    let max = limits::ceilings(root.document);
     let mut plan = Plan {
         name: name(root, uses_kafka)?,
         delivery: root.read("delivery", |delivery| delivery.choice(DELIVERIES))?.unwrap_or_default(),
@@ -63,14 +63,14 @@ pub(super) fn read(root: Section<'_>) -> Result<Plan> {
         guarantee: root.read("guarantee", |guarantee| guarantee.choice(GUARANTEES))?.unwrap_or_default(),
         advance_when_idle: root.flag("advance-when-idle")?,
         emit_from: root.read("emit-from", Setting::time)?,
-        shards: root.read("shards", |shards| shards.number(1..=most.shards))?.unwrap_or(most.shards.min(16)),
+        shards: root.read("shards", |shards| shards.number(1..=max.shards))?.unwrap_or(max.shards.min(16)),
         cluster: root.flag("cluster")?,
         commit_interval: root
             .read("commit-interval", |interval| interval.duration_up_to(Millis(600_000)))?
             .unwrap_or(Millis(if is_live { 100 } else { 1000 })),
         memory_bytes: root
-            .read("memory", |memory| memory.size(1 << 20..=most.memory_bytes))?
-            .unwrap_or(most.memory_bytes.min(512 << 20)),
+            .read("memory", |memory| memory.size(1 << 20..=max.memory_bytes))?
+            .unwrap_or(max.memory_bytes.min(512 << 20)),
         probation: root.read("probation", Setting::duration)?.unwrap_or(Millis(300_000)),
         limits: limits::read(root)?,
         kafka: uses_kafka.then(|| connections::kafka(root)).transpose()?,

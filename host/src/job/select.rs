@@ -10,7 +10,7 @@ use super::document::Section;
 use super::names::suggest;
 use super::setting::Setting;
 use super::{Format, Input, Join, JoinKind, Select, SelectInput};
-use crate::expression::{self, Checked, Expr, Fault, MOST_COLUMNS, MOST_NODES, Op, Part, Scope, Type, syntax};
+use crate::expression::{self, Checked, Expr, Fault, MAX_COLUMNS, MAX_NODES, Op, Part, Scope, Type, syntax};
 
 const OPTIONS: &[&str] = &["columns", "from", "on", "where", "key", "timestamp-format", "plain-decimals"];
 const FROM_OPTIONS: &[&str] = &["types", "where", "tumble", "tumble-offset", "ignore-parse-errors"];
@@ -87,8 +87,8 @@ fn columns(section: Section<'_>, scope: &Declared<'_>) -> Result<Vec<(String, Ex
 
 fn members(setting: Setting<'_>) -> Result<Vec<Setting<'_>>> {
     let members = setting.section()?.settings();
-    if members.len() > MOST_COLUMNS {
-        return Err(setting.error(format!("may have at most {MOST_COLUMNS} members")));
+    if members.len() > MAX_COLUMNS {
+        return Err(setting.error(format!("may have at most {MAX_COLUMNS} members")));
     }
     Ok(members)
 }
@@ -110,8 +110,8 @@ impl Declared<'_> {
     fn expression(&self, setting: Setting<'_>, bind: fn(&ast::Expr, &dyn Scope) -> Checked<Expr>) -> Result<Expr> {
         let bound = sql(setting, |parser| bind(&syntax::expression(parser)?, self))?;
         self.nodes.set(self.nodes.get() + bound.nodes().len());
-        if self.nodes.get() > MOST_NODES {
-            return Err(setting.error(format!("takes [select] past {MOST_NODES} values and operators; simplify it")));
+        if self.nodes.get() > MAX_NODES {
+            return Err(setting.error(format!("takes [select] past {MAX_NODES} values and operators; simplify it")));
         }
         Ok(bound)
     }

@@ -91,8 +91,8 @@ impl<'a> Setting<'a> {
             DeValue::Integer(_) => self.number(range.clone())?,
             _ => self.blame(units::parse_size(self.text_like("a size such as \"64MiB\"")?))?,
         };
-        let (least, most) = (units::spell_size(*range.start()), units::spell_size(*range.end()));
-        if range.contains(&bytes) { Ok(bytes) } else { Err(self.error(format!("must be from {least} to {most}"))) }
+        let (least, max) = (units::format_size(*range.start()), units::format_size(*range.end()));
+        if range.contains(&bytes) { Ok(bytes) } else { Err(self.error(format!("must be from {least} to {max}"))) }
     }
 
     pub fn time(self) -> Result<Timestamp> {

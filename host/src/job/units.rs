@@ -1,4 +1,4 @@
-//! Durations, sizes and times, as job files and flags spell them.
+//! Durations, sizes and times, as job files and flags write them.
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::tz::TimeZone;
@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use crate::model::{Millis, Timestamp};
 
 const DURATION_UNITS: [(&str, i128); 5] = [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000)];
-const LONGEST: Millis = Millis(365_000 * 86_400_000);
+const MAX_LENGTH: Millis = Millis(365_000 * 86_400_000);
 const BINARY_UNITS: [(&str, i128); 5] =
     [("TiB", 1 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10), ("B", 1)];
 const DECIMAL_UNITS: [(&str, i128); 5] =
@@ -19,8 +19,8 @@ pub fn parse_duration(text: &str) -> Result<Millis> {
         bail!("{text:?} is not a duration; write a number and one of ms, s, m, h and d, as in \"30s\"");
     };
     let (millis, exact) = scaled(number, *scale)
-        .filter(|(millis, _)| millis.unsigned_abs() <= LONGEST.0.unsigned_abs())
-        .with_context(|| format!("{text:?} is too long; the longest duration is {LONGEST}"))?;
+        .filter(|(millis, _)| millis.unsigned_abs() <= MAX_LENGTH.0.unsigned_abs())
+        .with_context(|| format!("{text:?} is too long; the longest duration is {MAX_LENGTH}"))?;
     ensure!(exact, "{text:?} is not a whole number of milliseconds");
     Ok(Millis(millis))
 }
@@ -48,8 +48,8 @@ pub fn parse_time(text: &str) -> Result<Timestamp> {
     }
 }
 
-/// Spells a size in the largest unit that divides it.
-pub(super) fn spell_size(bytes: usize) -> String {
+/// Writes a size in the largest unit that divides it.
+pub(super) fn format_size(bytes: usize) -> String {
     let bytes = bytes as i128;
     let (unit, scale) =
         BINARY_UNITS.iter().find(|(_, scale)| bytes >= *scale && bytes % scale == 0).unwrap_or(&("B", 1));

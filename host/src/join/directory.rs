@@ -3,17 +3,33 @@
 
 use anyhow::Result;
 
-use super::layout::{self, Lease, Listing, name};
+use super::layout::{self, DirectoryEntry, Retention, name};
 use super::recency::Recency;
 use crate::job::{Format, Input, JoinKind, Plan, Selector};
 use crate::model::{Millis, Record, TimeDomain, Timestamp};
 use crate::state::{Clocks, KeyedState};
 
 const STATE_VERSION: u32 = 1;
-/// How many leases one round reviews: several for each record that it can bring.
+/// How many retentions one round reviews: several for each record that it can bring.
 const REVIEWS: usize = 32 * 1024;
 
-/// The stage between reading and routing. Its state is keyed by input and row id.
+/// Nothing for a stale record.
+#[derive(Default)]
+pub struct Routed {
+    /// The join key that the row has left.
+    old_key: Option<Vec<u8>>,
+    passes: bool,
+}
+
+impl Routed {
+    /// A delete under the row's old key if it has left that, and then the record itself.
+    pub fn records<'a>(&'a self, record: &Record<'a>) -> impl Iterator<Item = Record<'a>> {
+        let delete = self.old_key.as_deref().map(|key| Record { key, value: None, ..*record });
+        delete.into_iter().chain(self.passes.then_some(*record))
+    }
+}
+
+/// The step between reading and routing. Its state is keyed by input and row id.
 pub struct RowDirectory;
 
 impl RowDirectory {
@@ -23,48 +39,38 @@ impl RowDirectory {
         lists_rows(plan, input) || renews_keys(plan) && plan.inputs.iter().any(|other| lists_rows(plan, other))
     }
 
-    /// Emits what the record means for each join key: nothing if it is stale, a delete under the row's
-    /// old key if it has left that, and the row under its new one. If not `keyed`, it has no new key.
-    pub fn route(
-        state: &mut KeyedState,
-        plan: &Plan,
-        record: &Record<'_>,
-        keyed: bool,
-        emit: &mut dyn FnMut(&Record<'_>),
-    ) -> Result<()> {
+    /// What the record means for each join key. If it is not `keyed`, it has no new key.
+    pub fn route(state: &mut KeyedState, plan: &Plan, record: &Record<'_>, keyed: bool) -> Result<Routed> {
         let mut stored = Vec::new();
         let mut old_key = None;
         let mut passes = keyed;
         let input = &plan.inputs[record.input.index()];
         if lists_rows(plan, input) {
             let id = if input.id.is_some() { record.id } else { record.key };
-            let known = open(state, &layout::listing_key(Some(record.input), id), &mut stored)?;
+            let known = open(state, &layout::directory_key(Some(record.input), id), &mut stored)?;
             let key = Some(record.key).filter(|_| keyed && record.value.is_some());
             if !relist(state, plan, record, known, key)? {
-                return state.close();
+                return state.close().map(|()| Routed::default());
             }
             state.close()?;
             old_key = known.key.filter(|old| key != Some(old));
             // A delete's own key may be a placeholder for a column that the source left out.
             passes = key.is_some() || keyed && old_key.is_none();
         }
-        let left = old_key.map(|key| Record { key, value: None, ..*record });
-        for routed in left.iter().chain(passes.then_some(record)) {
-            if let Some(ttl) = ttl(plan).filter(|_| renews_keys(plan)) {
-                renew_key(state, routed, ttl)?;
-            }
-            emit(routed);
+        let routed = Routed { old_key: old_key.map(Vec::from), passes };
+        if let Some(ttl) = ttl(plan).filter(|_| renews_keys(plan)) {
+            routed.records(record).try_for_each(|record| renew_key(state, &record, ttl))?;
         }
-        Ok(())
+        Ok(routed)
     }
 
     /// Forgets some of the rows that the join has forgotten, and says whether more are due.
-    pub fn tend(state: &mut KeyedState, watermark: Timestamp, now: Timestamp) -> Result<bool> {
+    pub fn maintain(state: &mut KeyedState, watermark: Timestamp, now: Timestamp) -> Result<bool> {
         for _ in 0..REVIEWS {
-            if state.first_wakeup(TimeDomain::EventTime, watermark)?.is_none() {
+            if state.first_indexed(TimeDomain::EventTime, watermark)?.is_none() {
                 return Ok(false);
             }
-            state.open_woken(TimeDomain::EventTime, STATE_VERSION)?;
+            state.open_first_indexed(TimeDomain::EventTime, STATE_VERSION)?;
             let due = state.take_due(TimeDomain::EventTime, watermark)?.map(|_| state.key().to_vec());
             state.close()?;
             if let Some(key) = due {
@@ -104,18 +110,18 @@ fn renews_keys(plan: &Plan) -> bool {
     plan.join.as_ref().is_some_and(|join| matches!(join.kind, JoinKind::Latest { ttl: Some(_) }))
 }
 
-/// Opens a key and gives its listing, which borrows from `stored`.
-fn open<'a>(state: &mut KeyedState, key: &[u8], stored: &'a mut Vec<u8>) -> Result<Listing<'a>> {
+/// Opens a key and gives its entry, which borrows from `stored`.
+fn open<'a>(state: &mut KeyedState, key: &[u8], stored: &'a mut Vec<u8>) -> Result<DirectoryEntry<'a>> {
     state.open(key, STATE_VERSION)?;
-    let Some(found) = state.get(name::LISTING, Clocks::TIMELESS)? else { return Ok(Listing::default()) };
+    let Some(found) = state.get(name::DIRECTORY_ENTRY, Clocks::TIMELESS)? else { return Ok(DirectoryEntry::default()) };
     found.clone_into(stored);
     Ok(layout::decode(stored)?)
 }
 
-fn save(state: &mut KeyedState, listing: &Listing<'_>) -> Result<()> {
+fn save(state: &mut KeyedState, entry: &DirectoryEntry<'_>) -> Result<()> {
     let mut encoded = Vec::new();
-    layout::encode(listing, &mut encoded);
-    state.put(name::LISTING, &encoded, None)
+    layout::encode(entry, &mut encoded);
+    state.put(name::DIRECTORY_ENTRY, &encoded, None)
 }
 
 /// Lists the open row under `key`, unless the record is stale.
@@ -123,7 +129,7 @@ fn relist(
     state: &mut KeyedState,
     plan: &Plan,
     record: &Record<'_>,
-    known: Listing<'_>,
+    known: DirectoryEntry<'_>,
     key: Option<&[u8]>,
 ) -> Result<bool> {
     let mut rank = Vec::new();
@@ -133,49 +139,52 @@ fn relist(
             return Ok(false);
         }
     }
-    if key.is_none() && rank.is_empty() && known.lease.is_none() {
-        state.remove(name::LISTING)?;
+    if key.is_none() && rank.is_empty() && known.retention.is_none() {
+        state.remove(name::DIRECTORY_ENTRY)?;
     } else {
-        let lease = ttl(plan).map(|ttl| renew(state, known.lease, record, ttl)).transpose()?;
-        save(state, &Listing { key, rank: &rank, lease })?;
+        let retention = ttl(plan).map(|ttl| renew(state, known.retention, record, ttl)).transpose()?;
+        save(state, &DirectoryEntry { key, rank: &rank, retention })?;
     }
     Ok(true)
 }
 
 fn renew_key(state: &mut KeyedState, record: &Record<'_>, ttl: Millis) -> Result<()> {
-    let known = open(state, &layout::listing_key(None, record.key), &mut Vec::new())?.lease;
-    let lease = Some(renew(state, known, record, ttl)?);
-    save(state, &Listing { lease, ..Listing::default() })?;
+    let known = open(state, &layout::directory_key(None, record.key), &mut Vec::new())?.retention;
+    let retention = Some(renew(state, known, record, ttl)?);
+    save(state, &DirectoryEntry { retention, ..DirectoryEntry::default() })?;
     state.close()
 }
 
-fn renew(state: &mut KeyedState, lease: Option<Lease>, record: &Record<'_>, ttl: Millis) -> Result<Lease> {
-    if lease.is_none() {
+fn renew(state: &mut KeyedState, retention: Option<Retention>, record: &Record<'_>, ttl: Millis) -> Result<Retention> {
+    if retention.is_none() {
         state.set_timer(TimeDomain::EventTime, record.at + ttl, false)?;
     }
-    let renewed = lease.and_then(|lease| lease.renewed).max(Some(record.at));
-    Ok(Lease { ttl, renewed, snapshot: record.snapshot || lease.is_some_and(|lease| lease.snapshot) })
+    let renewed = retention.and_then(|retention| retention.renewed).max(Some(record.at));
+    Ok(Retention { ttl, renewed, snapshot: record.snapshot || retention.is_some_and(|retention| retention.snapshot) })
 }
 
-/// A lease that was renewed gets a whole new term, counted from no earlier than the join counts
-/// it. So a listing outlives its row, by a few terms at most.
+/// A retention that was renewed gets a whole new term, counted from no earlier than the join counts
+/// it. So an entry outlives its row, by a few terms at most.
 fn review(state: &mut KeyedState, key: &[u8], watermark: Timestamp, now: Timestamp) -> Result<()> {
     let mut stored = Vec::new();
-    let listing = open(state, key, &mut stored)?;
+    let entry = open(state, key, &mut stored)?;
     let mut key_lives = false;
-    if let Some(join_key) = listing.key {
+    if let Some(join_key) = entry.key {
         state.close()?;
-        key_lives = open(state, &layout::listing_key(None, join_key), &mut Vec::new())?.lease.is_some();
+        key_lives = open(state, &layout::directory_key(None, join_key), &mut Vec::new())?.retention.is_some();
         state.close()?;
         state.open(key, STATE_VERSION)?;
     }
-    match listing.lease.filter(|lease| (lease.renewed.is_some() || key_lives) && watermark < Timestamp::MAX) {
-        Some(Lease { ttl, renewed, snapshot }) => {
+    match entry.retention.filter(|retention| (retention.renewed.is_some() || key_lives) && watermark < Timestamp::MAX) {
+        Some(Retention { ttl, renewed, snapshot }) => {
             let start = renewed.max(snapshot.then_some(now)).map_or(watermark, |start| start.max(watermark));
             state.set_timer(TimeDomain::EventTime, start + ttl.max(Millis::ONE), false)?;
-            save(state, &Listing { lease: Some(Lease { ttl, renewed: None, snapshot: false }), ..listing })?;
+            save(
+                state,
+                &DirectoryEntry { retention: Some(Retention { ttl, renewed: None, snapshot: false }), ..entry },
+            )?;
         }
-        None => state.remove(name::LISTING)?,
+        None => state.remove(name::DIRECTORY_ENTRY)?,
     }
     state.close()
 }

@@ -1,6 +1,6 @@
 //! Every byte that a join stores. [`crate::state::layout::FORMAT_VERSION`] covers them all.
 //!
-//! Rows and notes are written for most records, so they are packed by hand. The rest is postcard,
+//! Rows and entries are written for most records, so they are packed by hand. The rest is postcard,
 //! where the order of fields and variants is the layout.
 
 use std::collections::VecDeque;
@@ -17,13 +17,13 @@ pub mod name {
     pub const TASK: &str = "t";
     /// A value: when the whole key expires.
     pub const EXPIRY: &str = "x";
-    /// A value of the row directory: a [`super::Listing`].
-    pub const LISTING: &str = "y";
+    /// A value of the row directory: a [`super::DirectoryEntry`].
+    pub const DIRECTORY_ENTRY: &str = "y";
     /// A map from a session's last timestamp to the [`super::Session`].
     pub const SESSIONS: &str = "s";
-    /// A map from the ids of a combination to its [`super::Note`].
-    pub const NOTES: &str = "n";
-    /// A map from a `[select]` key to the key of the note whose row stands under it.
+    /// A map from the ids of a combination to its [`super::EmittedRow`].
+    pub const EMITTED: &str = "n";
+    /// A map from a `[select]` key to the key of the entry whose row stands under it.
     pub const OWNERS: &str = "o";
 
     /// A map from an id to its [`super::StoredRow`]. If rows expire singly, their expiry precedes the id.
@@ -130,9 +130,9 @@ pub fn serial(bytes: &[u8]) -> u64 {
     bytes.iter().skip(1).fold(0, |number, digit| number << 8 | u64::from(*digit))
 }
 
-/// A map of a timed join, from a [`Place`] to its [`StoredRow`].
+/// A map of a timed join, from a [`RowPosition`] to its [`StoredRow`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Shelf {
+pub enum BufferKind {
     Left,
     Right,
     /// Rows of sessions that have fired, and wait for late records.
@@ -140,7 +140,7 @@ pub enum Shelf {
     FiredRight,
 }
 
-impl Shelf {
+impl BufferKind {
     pub const FRESH: [Self; 2] = [Self::Left, Self::Right];
     pub const FIRED: [Self; 2] = [Self::FiredLeft, Self::FiredRight];
 
@@ -156,12 +156,12 @@ impl Shelf {
 
 /// A buffered row's timestamp, and a number that keeps equal ones in order of arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Place {
+pub struct RowPosition {
     pub at: Timestamp,
     pub number: u64,
 }
 
-impl Place {
+impl RowPosition {
     #[inline]
     pub fn encode(self, out: &mut Vec<u8>) {
         out.clear();
@@ -176,12 +176,12 @@ impl Place {
     }
 }
 
-/// The rows of a shelf from `first` to `last`, both included.
+/// The rows of a buffer from `first` to `last`, both included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span {
-    pub shelf: Shelf,
-    pub first: Place,
-    pub last: Place,
+    pub kind: BufferKind,
+    pub first: RowPosition,
+    pub last: RowPosition,
 }
 
 /// What a record or a timer gives a timed join to do.
@@ -206,25 +206,25 @@ pub struct Pairing {
     pub left: Span,
     pub right: Span,
     /// Where the first row of `left` has got to.
-    pub next_right: Place,
+    pub next_right: RowPosition,
     /// For each side, whether its matched rows are marked as such.
     pub marks: [bool; 2],
 }
 
-/// Offers each unmarked row as an outer row if `outer` is set, then gives each row its fate.
+/// Offers each unmarked row as an outer row if `outer` is set, then gives each row its disposition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Release {
     pub rows: Span,
     pub outer: bool,
-    pub fate: Fate,
+    pub disposition: Disposition,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Fate {
+pub enum Disposition {
     Drop,
     /// It stays for its next window, unmarked.
     Keep,
-    /// It moves to its side's shelf of fired rows.
+    /// It moves to its side's buffer of fired rows.
     Retire,
 }
 
@@ -268,17 +268,17 @@ pub struct Change {
 
 /// What became of a combination: a byte of flags, then the output's name unless that is `main`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Note<'a> {
+pub struct EmittedRow<'a> {
     /// It is a match that was not rejected, as against an outer row.
     pub is_match: bool,
     /// Where its row stands. A match whose merge failed may have none.
     pub output: Option<&'a str>,
-    pub mark: Option<Mark<'a>>,
+    pub mark: Option<RowIdentity<'a>>,
 }
 
 /// What a row of a `[select]` is known by downstream, and so must be retracted by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mark<'a> {
+pub enum RowIdentity<'a> {
     Key(&'a [u8]),
     Value(&'a [u8]),
 }
@@ -288,12 +288,12 @@ const STANDS: u8 = 2;
 const BY_KEY: u8 = 4;
 const BY_VALUE: u8 = 8;
 
-impl<'a> Note<'a> {
+impl<'a> EmittedRow<'a> {
     pub fn encode(&self, out: &mut Vec<u8>) {
         out.clear();
         out.push(flag(self.is_match, IS_MATCH) | flag(self.output.is_some(), STANDS));
-        if let Some(mark @ (Mark::Key(bytes) | Mark::Value(bytes))) = self.mark {
-            out[0] |= if matches!(mark, Mark::Key(_)) { BY_KEY } else { BY_VALUE };
+        if let Some(mark @ (RowIdentity::Key(bytes) | RowIdentity::Value(bytes))) = self.mark {
+            out[0] |= if matches!(mark, RowIdentity::Key(_)) { BY_KEY } else { BY_VALUE };
             wire::put_bytes(out, bytes);
         }
         out.extend_from_slice(self.output.filter(|output| *output != MAIN).unwrap_or_default().as_bytes());
@@ -304,8 +304,8 @@ impl<'a> Note<'a> {
         let flags = cursor.byte()?;
         let mark = match flags & (BY_KEY | BY_VALUE) {
             0 => None,
-            BY_KEY => Some(Mark::Key(cursor.bytes()?)),
-            _ => Some(Mark::Value(cursor.bytes()?)),
+            BY_KEY => Some(RowIdentity::Key(cursor.bytes()?)),
+            _ => Some(RowIdentity::Value(cursor.bytes()?)),
         };
         let output = cursor.0;
         let output = if output.is_empty() { MAIN } else { std::str::from_utf8(output).map_err(|_| Damaged)? };
@@ -313,31 +313,31 @@ impl<'a> Note<'a> {
     }
 }
 
-/// The key of a combination's note: each of its ids that the output key has too.
-pub fn note_key<'a>(ids: impl Iterator<Item = Option<&'a [u8]>>, out: &mut Vec<u8>) {
+/// The key of a combination's entry: each of its ids that the output key has too.
+pub fn emitted_key<'a>(ids: impl Iterator<Item = Option<&'a [u8]>>, out: &mut Vec<u8>) {
     out.clear();
     ids.for_each(|id| wire::put_optional(out, id));
 }
 
 /// The row directory's key for a row of an input or, with no input, for a join key.
-pub fn listing_key(input: Option<InputId>, name: &[u8]) -> Vec<u8> {
+pub fn directory_key(input: Option<InputId>, name: &[u8]) -> Vec<u8> {
     let mut key = Vec::with_capacity(name.len() + 1);
     wire::put_number(&mut key, input.map_or(0, |input| u64::from(input.0) + 1));
     key.extend_from_slice(name);
     key
 }
 
-/// What the row directory knows of a row. A join key's listing is only its lease.
+/// What the row directory knows of a row. A join key's entry is only its retention.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Listing<'a> {
+pub struct DirectoryEntry<'a> {
     /// The join key that the row is under; none once it is deleted.
     pub key: Option<&'a [u8]>,
     pub rank: &'a [u8],
-    pub lease: Option<Lease>,
+    pub retention: Option<Retention>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Lease {
+pub struct Retention {
     pub ttl: Millis,
     /// The latest timestamp since its timer was set, if a record has come.
     pub renewed: Option<Timestamp>,

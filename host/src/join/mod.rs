@@ -4,10 +4,10 @@
 //! keep rows by identity, and retract what a change makes untrue.
 
 mod directory;
+mod function;
 mod layout;
 mod page;
 mod recency;
-mod shaper;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -18,7 +18,7 @@ pub use directory::RowDirectory;
 use crate::job::{Delivery, JoinKind, JoinType, Plan, Window};
 use crate::model::Millis;
 use crate::shard::{Merge, Rule};
-use shaper::Shaper;
+use function::JoinFunction;
 use table::TableJoin;
 use timed::{Interval, Sessions, Sliding, Temporal};
 
@@ -31,22 +31,22 @@ pub fn rule(plan: &Plan, merge: Option<Box<dyn Merge>>) -> Box<dyn Rule> {
         JoinType::Right => [false, true],
         JoinType::Full => [true, true],
     };
-    let shaper = Shaper::new(plan, merge);
+    let function = JoinFunction::new(plan, merge);
     match join.kind {
-        JoinKind::Interval { lower, upper } => timed::rule(Interval { lower, upper, outer }, plan, shaper),
+        JoinKind::Interval { lower, upper } => timed::rule(Interval { lower, upper, outer }, plan, function),
         JoinKind::Window { window, allowed_lateness } => {
             // Sorted delivery has turned late records away, so no window needs to wait for them.
             let sorted = plan.delivery == Delivery::EventTime;
             let lateness = if sorted { Millis::ZERO } else { allowed_lateness };
             match window {
                 Window::Sliding { size, slide, offset } => {
-                    timed::rule(Sliding::new(size, slide, offset, lateness, outer), plan, shaper)
+                    timed::rule(Sliding::new(size, slide, offset, lateness, outer), plan, function)
                 }
-                Window::Session { gap } => timed::rule(Sessions { gap, lateness, sorted, outer }, plan, shaper),
+                Window::Session { gap } => timed::rule(Sessions { gap, lateness, sorted, outer }, plan, function),
             }
         }
-        JoinKind::Temporal => timed::rule(Temporal { outer: outer[0] }, plan, shaper),
-        JoinKind::Regular { ttl } => Box::new(TableJoin::regular(plan, ttl, outer, shaper)),
-        JoinKind::Latest { ttl } => Box::new(TableJoin::latest(plan, ttl, outer[0], shaper)),
+        JoinKind::Temporal => timed::rule(Temporal { outer: outer[0] }, plan, function),
+        JoinKind::Regular { ttl } => Box::new(TableJoin::regular(plan, ttl, outer, function)),
+        JoinKind::Latest { ttl } => Box::new(TableJoin::latest(plan, ttl, outer[0], function)),
     }
 }

@@ -21,13 +21,13 @@ pub struct Page {
 }
 
 impl Page {
-    pub fn load(&mut self, call: &mut Call<'_>, map: &str, range: (&[u8], Option<&[u8]>), most: usize) -> Result<()> {
+    pub fn load(&mut self, call: &mut Call<'_>, map: &str, range: (&[u8], Option<&[u8]>), max: usize) -> Result<()> {
         self.bytes.clear();
         self.entries.clear();
         self.more = false;
         call.map_scan(map, range, Direction::Ascending, &mut |key, value| {
             let start = self.bytes.len();
-            self.more = self.entries.len() == most || start >= PAGE_BYTES;
+            self.more = self.entries.len() == max || start >= PAGE_BYTES;
             if !self.more {
                 self.bytes.extend_from_slice(key);
                 self.bytes.extend_from_slice(value);

@@ -24,7 +24,7 @@ impl Recency {
         }
     }
 
-    /// Spells the record's rank. It is empty if the record has none, and so is never stale.
+    /// Writes the record's rank. It is empty if the record has none, and so is never stale.
     pub fn rank(self, record: &Record<'_>, out: &mut Vec<u8>) -> Result<(), Damaged> {
         out.clear();
         match self {

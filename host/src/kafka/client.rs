@@ -222,7 +222,7 @@ impl Connection for Producer {
     }
 }
 
-/// Shared by the feeds of its partitions. Its own queue never holds records.
+/// Shared by the queues of its partitions. Its own queue never holds records.
 #[derive(Clone)]
 pub struct Consumer(Arc<Closing<BaseConsumer<Context>>>);
 

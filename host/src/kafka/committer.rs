@@ -105,10 +105,10 @@ impl TopicCommitter {
 
     /// Fences any other process, and reads `control` on to the last commit that any of them made.
     fn take_over(&mut self, control: &mut Control, admin: &Admin) -> Result<Writer> {
-        let blueprint = control::blueprint(&self.settings);
+        let spec = control::spec(&self.settings);
         if !self.ownership.is_claimed() {
-            admin.ensure(control.connection(), &blueprint)?;
-            admin.check_compacted(control.connection(), &blueprint.name)?;
+            admin.ensure(control.connection(), &spec)?;
+            admin.check_compacted(control.connection(), &spec.name)?;
         }
         let writer = self.ownership.take(&self.settings)?;
         control.open()?;

@@ -9,11 +9,11 @@ use rdkafka::consumer::{Consumer as _, ConsumerGroupMetadata};
 use serde::{Deserialize, Serialize};
 
 use super::client::{Consumer, Isolation};
-use super::feed::Feed;
+use super::partition_queue::PartitionQueue;
 use super::queries::{self, Bound};
 use super::restore::read_to;
 use super::settings::Settings;
-use super::topics::Blueprint;
+use super::topics::TopicSpec;
 use crate::model::Millis;
 use crate::model::wire::Damaged;
 
@@ -28,8 +28,8 @@ const FORMAT: u32 = 1;
 /// The topic gets a record with every commit, and each start reads all that is not yet compacted.
 const SEGMENT: Millis = Millis(600_000);
 
-pub fn blueprint(settings: &Settings) -> Blueprint {
-    Blueprint::compacted(settings.control_topic(), 1, SEGMENT)
+pub fn spec(settings: &Settings) -> TopicSpec {
+    TopicSpec::compacted(settings.control_topic(), 1, SEGMENT)
 }
 
 /// One changelog topic that holds a whole state.
@@ -67,7 +67,7 @@ pub struct Control {
     pub generation: Option<Generation>,
     pub rows: BTreeMap<Vec<u8>, Vec<u8>>,
     topic: String,
-    feed: Option<Feed>,
+    queue: Option<PartitionQueue>,
     consumer: Consumer,
 }
 
@@ -75,7 +75,7 @@ impl Control {
     /// Reads all that there is at this isolation level. A missing topic counts as empty.
     pub fn read(settings: &Settings, isolation: Isolation) -> Result<Self> {
         let (topic, consumer) = (settings.control_topic(), settings.consumer(1, isolation)?);
-        let mut control = Self { owner: None, generation: None, rows: BTreeMap::new(), topic, feed: None, consumer };
+        let mut control = Self { owner: None, generation: None, rows: BTreeMap::new(), topic, queue: None, consumer };
         control.catch_up(isolation)?;
         Ok(control)
     }
@@ -83,10 +83,10 @@ impl Control {
     /// Reads on to the topic's present end. With [`Isolation::Uncommitted`] that includes waiting for
     /// open transactions to end.
     pub fn catch_up(&mut self, end: Isolation) -> Result<()> {
-        if self.feed.is_none() && queries::describe(&self.consumer, &self.topic)?.is_some() {
+        if self.queue.is_none() && queries::describe(&self.consumer, &self.topic)?.is_some() {
             self.open()?;
         }
-        let Some(feed) = &mut self.feed else { return Ok(()) };
+        let Some(queue) = &mut self.queue else { return Ok(()) };
         let ends = queries::offsets(&self.consumer, &[(&self.topic, 0)], Bound::End(end))?;
         let mut apply = |key: &[u8], value: Option<&[u8]>| {
             match (key, value) {
@@ -97,20 +97,20 @@ impl Control {
             }
             Ok(())
         };
-        read_to(&self.consumer, &self.topic, feed, ends[0], &mut apply)
+        read_to(&self.consumer, &self.topic, queue, ends[0], &mut apply)
     }
 
     /// For a topic that is known to exist, though a broker may not have heard of it yet.
     pub fn open(&mut self) -> Result<()> {
-        if self.feed.is_none() {
-            self.feed = Feed::start(&self.consumer, &self.topic, &[(0, 0)])?.pop();
+        if self.queue.is_none() {
+            self.queue = PartitionQueue::start(&self.consumer, &self.topic, &[(0, 0)])?.pop();
         }
         Ok(())
     }
 
     /// Just past what has been read.
     pub fn position(&self) -> u64 {
-        self.feed.as_ref().map_or(0, Feed::position)
+        self.queue.as_ref().map_or(0, PartitionQueue::position)
     }
 
     pub fn connection(&self) -> &Consumer {

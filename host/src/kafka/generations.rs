@@ -7,7 +7,7 @@ use super::client::{Connection, Isolation};
 use super::control::{Control, GENERATION_KEY, Generation};
 use super::queries::{self, Bound};
 use super::settings::Settings;
-use super::topics::{self, Admin, Blueprint};
+use super::topics::{self, Admin, TopicSpec};
 use super::writer::{Outgoing, UNTRACKED, Writer};
 use crate::model::{Millis, ShardId};
 use crate::state::Changes;
@@ -66,7 +66,7 @@ impl Generations<'_> {
             number += 1;
         }
         let name = self.settings.changelog_topic(number);
-        let found = self.admin.ensure(connection, &Blueprint::compacted(name.clone(), shards.into(), SEGMENT))?;
+        let found = self.admin.ensure(connection, &TopicSpec::compacted(name.clone(), shards.into(), SEGMENT))?;
         ensure!(
             found.partitions >= shards.into(),
             "the topic {name} has {} partitions, but needs one for each of the job's {shards} shards; add some",

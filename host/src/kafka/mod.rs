@@ -1,6 +1,6 @@
 //! Topics as inputs and outputs, and as the home of a job's state.
 //!
-//! From the bottom up: `settings`, `client`, `queries` and `feed` wrap librdkafka. `topics` and
+//! From the bottom up: `settings`, `client`, `queries` and `partition_queue` wrap librdkafka. `topics` and
 //! `writer` administer and write. `control`, `replica` and `restore` define what the internal topics
 //! and the store hold. `source`, `committer` and `offline` are what the rest of the host sees.
 
@@ -8,11 +8,11 @@ mod client;
 pub mod cluster;
 mod committer;
 mod control;
-mod feed;
 mod generations;
 mod offline;
 mod outputs;
 mod ownership;
+mod partition_queue;
 mod queries;
 mod replica;
 mod restore;

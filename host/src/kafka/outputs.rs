@@ -6,7 +6,7 @@ use rdkafka::producer::BaseRecord;
 
 use super::queries;
 use super::settings::Settings;
-use super::topics::{Admin, Blueprint};
+use super::topics::{Admin, TopicSpec};
 use super::writer::{UNTRACKED, Writer};
 use crate::commit::Routes;
 use crate::job::{Destination, Plan};
@@ -74,15 +74,15 @@ impl OutputTopics {
     fn ensure(&self, name: String, writer: &Writer, admin: Option<&Admin>) -> Result<String> {
         let large = self.row_bytes > Limits::default().row_bytes;
         let size = large.then(|| ("max.message.bytes", (self.row_bytes + FRAMING_BYTES).to_string()));
-        let blueprint = Blueprint { name, partitions: None, settings: size.into_iter().collect() };
-        if queries::describe(writer.connection(), &blueprint.name)?.is_none() {
+        let spec = TopicSpec { name, partitions: None, settings: size.into_iter().collect() };
+        if queries::describe(writer.connection(), &spec.name)?.is_none() {
             match admin {
-                Some(admin) => admin.ensure(writer.connection(), &blueprint)?,
-                None => Admin::connect(&self.settings)?.ensure(writer.connection(), &blueprint)?,
+                Some(admin) => admin.ensure(writer.connection(), &spec)?,
+                None => Admin::connect(&self.settings)?.ensure(writer.connection(), &spec)?,
             };
         }
-        queries::locate(writer.connection(), &blueprint.name);
-        Ok(blueprint.name)
+        queries::locate(writer.connection(), &spec.name);
+        Ok(spec.name)
     }
 }
 

@@ -8,7 +8,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::client::{Connection, Consumer, Isolation, PATIENCE};
 use super::control::{Control, Generation};
-use super::feed::{Feed, OutOfRange};
+use super::partition_queue::{OutOfRange, PartitionQueue};
 use super::queries::{self, Bound};
 use super::replica::Replica;
 use super::settings::Settings;
@@ -35,7 +35,7 @@ pub struct Changelog<'a> {
 }
 
 /// One shard's way from where the store stands to `end`.
-pub struct Stretch {
+pub struct RestoreRange {
     pub shard: ShardId,
     pub replica: Replica,
     pub end: u64,
@@ -75,38 +75,38 @@ impl Changelog<'_> {
     ) -> Result<Vec<Replica>> {
         let began = Timestamp::now();
         let mut whole = self.own_replica(ShardId::CONTROL)?;
-        let mut stretches = self.stretches(ends)?;
-        let behind = stretches.iter().any(|stretch| stretch.replica.is_behind(stretch.end));
+        let mut ranges = self.ranges(ends)?;
+        let behind = ranges.iter().any(|range| range.replica.is_behind(range.end));
         if whole.is_none_or(|whole| behind && whole.is_stale(tombstones_last)) {
             if behind {
                 self.log.info(format!("rebuilding the state from the topic {}", self.topic()));
             }
             self.store.clear()?;
-            stretches = self.stretches(ends)?;
+            ranges = self.ranges(ends)?;
             let mut mark = Changes::default();
             whole.insert(Replica::empty(&self.generation)).save(ShardId::CONTROL, &mut mark);
             self.store.write(&[&mark], false)?;
         }
-        self.restore(&mut stretches, restoring)?;
+        self.restore(&mut ranges, restoring)?;
         let mut changes = self.control_changes(control)?;
         if behind || !changes.is_empty() {
             self.forget_output_lengths(&mut changes)?;
         }
         Replica { followed_at: began, ..Replica::empty(&self.generation) }.save(ShardId::CONTROL, &mut changes);
         self.store.write(&[&changes], false)?;
-        Ok(stretches.iter().map(|stretch| stretch.replica).collect())
+        Ok(ranges.iter().map(|range| range.replica).collect())
     }
 
     pub fn own_replica(&self, shard: ShardId) -> Result<Option<Replica>> {
         Ok(Replica::load(self.store, shard)?.filter(|replica| replica.generation == self.generation.id))
     }
 
-    fn stretches(&self, ends: &[u64]) -> Result<Vec<Stretch>> {
-        let stretch = |(shard, end): (ShardId, &u64)| {
+    fn ranges(&self, ends: &[u64]) -> Result<Vec<RestoreRange>> {
+        let range = |(shard, end): (ShardId, &u64)| {
             let replica = self.own_replica(shard)?.unwrap_or_else(|| Replica::empty(&self.generation));
-            Ok(Stretch { shard, replica, end: *end })
+            Ok(RestoreRange { shard, replica, end: *end })
         };
-        (0..).map(ShardId).zip(ends).map(stretch).collect()
+        (0..).map(ShardId).zip(ends).map(range).collect()
     }
 
     /// What would make the store's control shard equal to the topic's.
@@ -114,7 +114,7 @@ impl Changelog<'_> {
         let (mut changes, mut missing) =
             (Changes::default(), control.rows.iter().collect::<hashbrown::HashMap<_, _>>());
         let [lower, upper] =
-            [Table::Progress, Table::Wakeups].map(|table| layout::table_prefix(ShardId::CONTROL, table));
+            [Table::Progress, Table::TimerIndex].map(|table| layout::table_prefix(ShardId::CONTROL, table));
         self.store.scan(&lower, &upper, Direction::Ascending, &mut |key, stored| {
             match control.rows.get_key_value(key) {
                 Some((key, wanted)) if wanted == stored => drop(missing.remove(key)),
@@ -136,36 +136,35 @@ impl Changelog<'_> {
         })
     }
 
-    /// Reads each stretch into the store. Progress is stored with the rows, so none is read twice.
-    pub fn restore(&self, stretches: &mut [Stretch], restoring: Restoring<'_>) -> Result<()> {
+    /// Reads each range into the store. Progress is stored with the rows, so none is read twice.
+    pub fn restore(&self, ranges: &mut [RestoreRange], restoring: Restoring<'_>) -> Result<()> {
         let topic = self.topic();
-        if let Some(Stretch { shard, .. }) = stretches.iter().find(|stretch| stretch.replica.offset > stretch.end) {
+        if let Some(RestoreRange { shard, .. }) = ranges.iter().find(|range| range.replica.offset > range.end) {
             bail!(
                 "partition {} of the topic {topic} has lost records that the state folder holds; start from a \
                  savepoint, or start afresh with `mortise reset`",
                 shard.0
             );
         }
-        let mut behind: Vec<_> =
-            stretches.iter_mut().filter(|stretch| stretch.replica.is_behind(stretch.end)).collect();
+        let mut behind: Vec<_> = ranges.iter_mut().filter(|range| range.replica.is_behind(range.end)).collect();
         if behind.is_empty() {
             return Ok(());
         }
         let consumer = self.settings.consumer(behind.len(), Isolation::Committed)?;
-        let starts: Vec<_> = behind.iter().map(|stretch| (stretch.shard.0.into(), stretch.replica.offset)).collect();
-        let mut feeds = Feed::start(&consumer, &topic, &starts)?;
-        let total = behind.iter().map(|stretch| stretch.end - stretch.replica.offset).sum();
-        let (mut rows, mut pace, mut left) = (Changes::default(), Pace::new(&consumer, &topic), total);
+        let starts: Vec<_> = behind.iter().map(|range| (range.shard.0.into(), range.replica.offset)).collect();
+        let mut queues = PartitionQueue::start(&consumer, &topic, &starts)?;
+        let total = behind.iter().map(|range| range.end - range.replica.offset).sum();
+        let (mut rows, mut guard, mut left) = (Changes::default(), StallGuard::new(&consumer, &topic), total);
         let mut mentioned = Instant::now();
         while left > 0 {
-            for (feed, stretch) in feeds.iter_mut().zip(&mut behind) {
-                take_rows(feed, &mut |key, value| {
+            for (queue, range) in queues.iter_mut().zip(&mut behind) {
+                take_rows(queue, &mut |key, value| {
                     rows.set(&[key], value);
                     Ok(())
                 })?;
-                stretch.replica.offset = feed.position();
+                range.replica.offset = queue.position();
             }
-            left = behind.iter().map(|stretch| stretch.end.saturating_sub(stretch.replica.offset)).sum();
+            left = behind.iter().map(|range| range.end.saturating_sub(range.replica.offset)).sum();
             if left == 0 || rows.size() >= BATCH_BYTES {
                 self.write(std::mem::take(&mut rows), &behind)?;
             }
@@ -174,60 +173,60 @@ impl Changelog<'_> {
                 self.log.info(format!("restored {} of {total} changelog records", total - left));
                 mentioned = Instant::now();
             }
-            pace.reached(total - left, &feeds)?;
+            guard.reached(total - left, &queues)?;
         }
         Ok(())
     }
 
-    pub fn write(&self, mut rows: Changes, stretches: &[&mut Stretch]) -> Result<()> {
+    pub fn write(&self, mut rows: Changes, ranges: &[&mut RestoreRange]) -> Result<()> {
         rows.sort();
         let mut local = state::index_restored_rows(&rows)?;
-        stretches.iter().for_each(|stretch| stretch.replica.save(stretch.shard, &mut local));
+        ranges.iter().for_each(|range| range.replica.save(range.shard, &mut local));
         self.store.write(&[&rows, &local], false)
     }
 }
 
 /// Applies one partition's rows until `end` has been reached.
-pub fn read_to(consumer: &Consumer, topic: &str, feed: &mut Feed, end: u64, apply: Apply<'_>) -> Result<()> {
-    let mut pace = Pace::new(consumer, topic);
-    while feed.position() < end {
-        take_rows(feed, apply)?;
-        pace.reached(feed.position(), slice::from_ref(feed))?;
+pub fn read_to(consumer: &Consumer, topic: &str, queue: &mut PartitionQueue, end: u64, apply: Apply<'_>) -> Result<()> {
+    let mut guard = StallGuard::new(consumer, topic);
+    while queue.position() < end {
+        take_rows(queue, apply)?;
+        guard.reached(queue.position(), slice::from_ref(queue))?;
     }
     Ok(())
 }
 
-pub fn take_rows(feed: &mut Feed, apply: Apply<'_>) -> Result<()> {
+pub fn take_rows(queue: &mut PartitionQueue, apply: Apply<'_>) -> Result<()> {
     for _ in 0..ROWS_PER_TURN {
-        let Some(record) = feed.take().map_err(|error| OutOfRange::explain(error, AFTER_LOSS))? else { break };
+        let Some(record) = queue.take().map_err(|error| OutOfRange::explain(error, AFTER_LOSS))? else { break };
         apply(record.key().ok_or(Damaged)?, record.value())?;
     }
     Ok(())
 }
 
 /// Waits a moment when reading has got no further, and gives up when it has not for long.
-struct Pace<'a> {
+struct StallGuard<'a> {
     consumer: &'a Consumer,
     topic: &'a str,
     furthest: u64,
     since: Instant,
 }
 
-impl<'a> Pace<'a> {
+impl<'a> StallGuard<'a> {
     fn new(consumer: &'a Consumer, topic: &'a str) -> Self {
         Self { consumer, topic, furthest: 0, since: Instant::now() }
     }
 
-    fn reached(&mut self, progress: u64, feeds: &[Feed]) -> Result<()> {
+    fn reached(&mut self, progress: u64, queues: &[PartitionQueue]) -> Result<()> {
         if progress > self.furthest {
             (self.furthest, self.since) = (progress, Instant::now());
         } else if self.since.elapsed() > PATIENCE {
-            if let Some(feed) = feeds.iter().find(|feed| feed.is_held_up()) {
+            if let Some(queue) = queues.iter().find(|queue| queue.is_held_up()) {
                 bail!(Transient(format!(
                     "a transaction is still open at offset {} in partition {} of the topic {}; if that outlasts \
                      \"transaction.timeout.ms\", see \"Hanging transactions\" in docs/guarantees.md",
-                    feed.position(),
-                    feed.number(),
+                    queue.position(),
+                    queue.number(),
                     self.topic
                 )));
             }

@@ -15,7 +15,7 @@ const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 
 /// The largest record of an internal topic.
-pub const LARGEST_RECORD_BYTES: usize = 16 * MIB;
+pub const MAX_RECORD_BYTES: usize = 16 * MIB;
 
 /// What a small prefetched record costs, with librdkafka's bookkeeping.
 const QUEUED_RECORD_BYTES: usize = 512;
@@ -80,7 +80,7 @@ impl Settings {
             ("queued.max.messages.kbytes", &(share / 2 / KIB).to_string()),
             ("queued.min.messages", &(share / QUEUED_RECORD_BYTES).to_string()),
             ("max.partition.fetch.bytes", &(share / 8).clamp(32 * KIB, MIB).to_string()),
-            ("fetch.max.bytes", &LARGEST_RECORD_BYTES.to_string()),
+            ("fetch.max.bytes", &MAX_RECORD_BYTES.to_string()),
             ("fetch.queue.backoff.ms", "10"),
             ("fetch.error.backoff.ms", "100"),
             // One fetch is in flight per broker, so a wait on quiet partitions delays busy ones.
@@ -104,9 +104,9 @@ impl Settings {
         let mut config = self.config(&[
             ("partitioner", "murmur2_random"),
             ("transaction.timeout.ms", "30000"),
-            ("queue.buffering.max.kbytes", &(2 * LARGEST_RECORD_BYTES / KIB).to_string()),
+            ("queue.buffering.max.kbytes", &(2 * MAX_RECORD_BYTES / KIB).to_string()),
         ]);
-        config.set("message.max.bytes", LARGEST_RECORD_BYTES.to_string()).set("enable.idempotence", "true");
+        config.set("message.max.bytes", MAX_RECORD_BYTES.to_string()).set("enable.idempotence", "true");
         if let Some(id) = transactional_id {
             // Going back to the bootstrap servers drops requests unanswered. A writer that fails is replaced anyway.
             config.set("transactional.id", id).set("metadata.recovery.strategy", "none");

@@ -8,7 +8,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::client::{Closing, Connection, Context, PATIENCE, code_of, fix_for};
 use super::queries::{self, Description};
-use super::settings::{LARGEST_RECORD_BYTES, Settings};
+use super::settings::{MAX_RECORD_BYTES, Settings};
 use crate::model::Millis;
 
 /// Kafka's default for `delete.retention.ms`.
@@ -34,20 +34,20 @@ impl Settings {
 }
 
 /// A topic as it should be. Replication is left to the broker's default.
-pub struct Blueprint {
+pub struct TopicSpec {
     pub name: String,
     /// The broker's default, if absent.
     pub partitions: Option<u32>,
     pub settings: Vec<(&'static str, String)>,
 }
 
-impl Blueprint {
+impl TopicSpec {
     /// A topic of rows. Only closed segments are compacted, so they must close soon enough.
     pub fn compacted(name: String, partitions: u32, segment: Millis) -> Self {
         let settings = vec![
             ("cleanup.policy", "compact".into()),
-            ("max.message.bytes", LARGEST_RECORD_BYTES.to_string()),
-            ("segment.bytes", (4 * LARGEST_RECORD_BYTES).to_string()),
+            ("max.message.bytes", MAX_RECORD_BYTES.to_string()),
+            ("segment.bytes", (4 * MAX_RECORD_BYTES).to_string()),
             ("segment.ms", segment.0.to_string()),
         ];
         Self { name, partitions: Some(partitions), settings }
@@ -69,18 +69,18 @@ impl Admin {
     }
 
     /// Creates the topic if it is missing, and waits until `connection` sees it.
-    pub fn ensure(&self, connection: &dyn Connection, blueprint: &Blueprint) -> Result<Description> {
-        let name = blueprint.name.as_str();
+    pub fn ensure(&self, connection: &dyn Connection, spec: &TopicSpec) -> Result<Description> {
+        let name = spec.name.as_str();
         if let Some(found) = queries::describe(connection, name)? {
             return Ok(found);
         }
-        let partitions = blueprint.partitions.map_or(-1, |count| count as i32);
+        let partitions = spec.partitions.map_or(-1, |count| count as i32);
         let mut topic = NewTopic::new(name, partitions, TopicReplication::Fixed(-1));
-        topic.config = blueprint.settings.iter().map(|(name, value)| (*name, value.as_str())).collect();
+        topic.config = spec.settings.iter().map(|(name, value)| (*name, value.as_str())).collect();
         match outcome(wait(self.0.create_topics([&topic], &options()))?) {
             Ok(()) | Err(Code::TopicAlreadyExists) => {}
             Err(code) if fix_for(code).is_some() => {
-                bail!("cannot create the topic {name}: {code}; have it created with `{}`", blueprint.command())
+                bail!("cannot create the topic {name}: {code}; have it created with `{}`", spec.command())
             }
             Err(code) => return Err(connection.context().explain(&format!("create the topic {name}"), code)),
         }
@@ -101,8 +101,8 @@ impl Admin {
             bail!("the topic {name} would lose state with cleanup.policy={policy}; {}", fix("cleanup.policy=compact"));
         }
         if let Some(bytes) = setting("max.message.bytes").and_then(|bytes| bytes.parse::<usize>().ok()) {
-            let fix = fix(&format!("max.message.bytes={LARGEST_RECORD_BYTES}"));
-            ensure!(bytes >= LARGEST_RECORD_BYTES, "the topic {name} takes records of only {bytes} bytes; {fix}");
+            let fix = fix(&format!("max.message.bytes={MAX_RECORD_BYTES}"));
+            ensure!(bytes >= MAX_RECORD_BYTES, "the topic {name} takes records of only {bytes} bytes; {fix}");
         }
         Ok(setting("delete.retention.ms").and_then(|time| time.parse().ok()).map_or(TOMBSTONES_LAST, Millis))
     }

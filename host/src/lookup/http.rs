@@ -14,7 +14,7 @@ use super::{ANSWER_BYTES, too_large};
 
 const PLACE: &str = "{key}";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
-const MOST_REDIRECTS: usize = 5;
+const MAX_REDIRECTS: usize = 5;
 
 pub struct Http {
     client: Client,
@@ -33,7 +33,7 @@ impl Http {
         }
         let same_server = Policy::custom(|next| {
             let stays = next.previous().iter().all(|previous| previous.origin() == next.url().origin());
-            if stays && next.previous().len() <= MOST_REDIRECTS { next.follow() } else { next.stop() }
+            if stays && next.previous().len() <= MAX_REDIRECTS { next.follow() } else { next.stop() }
         });
         let client = Client::builder().default_headers(sent).redirect(same_server).referer(false).build()?;
         let key_is_in_path = url.split('?').next().is_some_and(|path| path.contains(PLACE));
@@ -59,7 +59,7 @@ impl Http {
                 Err(error) => Err(Failure::Key(format!("the answer is not JSON: {error}"))),
             },
             300..=399 => {
-                Err(Failure::Key(format!("{cause}, and only {MOST_REDIRECTS} redirects within it are followed")))
+                Err(Failure::Key(format!("{cause}, and only {MAX_REDIRECTS} redirects within it are followed")))
             }
             401 | 403 | 405 | 407 => Err(Failure::Setup(format!("{cause}; check `http` and `headers`"))),
             408 | 425 | 429 | 500.. => Err(Failure::Outage(cause)),

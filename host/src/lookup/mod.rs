@@ -9,6 +9,7 @@ mod redis;
 mod remote;
 mod table;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,8 +20,7 @@ use self::remote::{Fetch, Remote};
 use self::table::Tables;
 use crate::format::KeyReader;
 use crate::job::{Lookup, LookupSource, OnFailure, Plan};
-use crate::model::wire::Cursor;
-use crate::model::{Batch, DeadLetter, Extras, Item, Log, LookupResult, Record, ShardId, Source, Subject, Timestamp};
+use crate::model::{DeadLetter, Extras, Log, LookupResult, Record, Source, Subject, Timestamp};
 
 /// A result is copied into every record that asks for it, and stays with it in a join's state.
 const ANSWER_BYTES: usize = 64 * 1024;
@@ -28,7 +28,7 @@ const ANSWER_BYTES: usize = 64 * 1024;
 const PATIENCE: Duration = Duration::from_millis(20);
 /// A round's slowest request holds up the next round, so each round fills every slot several times.
 const TURNS_PER_ROUND: usize = 8;
-const LARGEST_ROUND: usize = 4096;
+const MAX_ROUND: usize = 4096;
 
 type Answers = HashMap<String, LookupResult>;
 
@@ -42,8 +42,8 @@ struct Dimension {
     lookup: Lookup,
     by: KeyReader,
     backend: Backend,
-    /// What each of the input's rows asks for, last first.
-    asked: Vec<Option<String>>,
+    /// What each of the input's rows asks for, in order.
+    asked: VecDeque<Option<String>>,
     answers: Answers,
     fetch: Option<Fetch>,
 }
@@ -51,14 +51,8 @@ struct Dimension {
 pub struct Lookups {
     dimensions: Vec<Dimension>,
     tables: Tables,
-    round: Vec<Batch>,
-}
-
-/// A round whose records hold their results.
-pub struct Enriched {
-    pub batches: Vec<Batch>,
-    /// Each with the shard of its record.
-    pub dead_letters: Vec<(ShardId, DeadLetter)>,
+    /// The requests for the current round have been sent.
+    fetching: bool,
 }
 
 impl Lookups {
@@ -70,16 +64,16 @@ impl Lookups {
                 _ => Backend::Remote(Remote::new(lookup, log).with_context(|| format!("lookup `{}`", lookup.name))?),
             };
             let (by, lookup) = (KeyReader::new(std::slice::from_ref(&lookup.by), &plan.limits), lookup.clone());
-            Ok(Dimension { lookup, by, backend, asked: Vec::new(), answers: Answers::default(), fetch: None })
+            Ok(Dimension { lookup, by, backend, asked: VecDeque::new(), answers: Answers::default(), fetch: None })
         };
         let dimensions = plan.lookups.iter().map(dimension).collect::<Result<_>>()?;
-        Ok(Self { dimensions, tables: Tables::new(plan, tables, log.clone()), round: Vec::new() })
+        Ok(Self { dimensions, tables: Tables::new(plan, tables, log.clone()), fetching: false })
     }
 
     /// The most records that a round should have.
     pub fn round_size(&self) -> usize {
         let sizes = self.dimensions.iter().map(|dimension| dimension.lookup.concurrency * TURNS_PER_ROUND);
-        sizes.fold(LARGEST_ROUND, usize::min)
+        sizes.fold(MAX_ROUND, usize::min)
     }
 
     /// Reads on in the tables, and says whether they have been loaded.
@@ -92,54 +86,34 @@ impl Lookups {
         self.dimensions.iter().find_map(|dimension| dimension.fetch.as_ref()?.outage())
     }
 
-    /// Starts to fetch. The previous round must have been taken.
-    pub fn begin(&mut self, batches: Vec<Batch>) -> Result<()> {
-        for batch in &batches {
-            let mut items = Cursor(&batch.items);
-            while !items.is_empty() {
-                let (_, Item::Record(record)) = Item::decode(&mut items)? else { continue };
-                for dimension in self.dimensions.iter_mut().filter(|dimension| dimension.applies_to(&record)) {
-                    dimension.asked.push(record.value.and_then(|row| dimension.by.read(row)));
-                }
-            }
+    /// Adds the record's keys to the current round.
+    pub fn ask(&mut self, record: &Record<'_>) {
+        for dimension in self.dimensions.iter_mut().filter(|dimension| dimension.applies_to(record)) {
+            dimension.asked.push_back(record.value.and_then(|row| dimension.by.read(row)));
         }
-        self.dimensions.iter_mut().for_each(|dimension| dimension.ask(&self.tables));
-        self.round = batches;
-        Ok(())
     }
 
-    /// Waits a moment for the round, and gives it once every result is in.
-    pub fn take(&mut self) -> Result<Option<Enriched>> {
+    /// Sends the round's requests, waits a moment, and says whether every result is in.
+    pub fn fetch(&mut self) -> Result<bool> {
+        if !std::mem::replace(&mut self.fetching, true) {
+            self.dimensions.iter_mut().for_each(|dimension| dimension.request(&self.tables));
+        }
         let deadline = Instant::now() + PATIENCE;
         for dimension in &mut self.dimensions {
             let Some(fetch) = &dimension.fetch else { continue };
-            let Some(answers) = fetch.wait_until(deadline)? else { return Ok(None) };
+            let Some(answers) = fetch.wait_until(deadline)? else { return Ok(false) };
             dimension.answers.extend(answers);
             dimension.fetch = None;
         }
-        let (mut batches, mut dead_letters) = (std::mem::take(&mut self.round), Vec::new());
-        for (shard, batch) in (0..).map(ShardId).zip(&mut batches) {
-            let (mut items, mut enriched) = (Cursor(&batch.items), Vec::with_capacity(batch.items.len() * 2));
-            while !items.is_empty() {
-                match Item::decode(&mut items)? {
-                    (watermark, Item::Record(record)) => match self.extras_of(&record)? {
-                        Ok(extras) => {
-                            Item::Record(Record { extras: &extras, ..record }).encode(watermark, &mut enriched)
-                        }
-                        Err(letter) => dead_letters.push((shard, letter)),
-                    },
-                    (watermark, other) => other.encode(watermark, &mut enriched),
-                }
-            }
-            batch.items = enriched;
-        }
-        Ok(Some(Enriched { batches, dead_letters }))
+        self.fetching = false;
+        Ok(true)
     }
 
-    fn extras_of(&mut self, record: &Record<'_>) -> Result<Result<Vec<u8>, DeadLetter>> {
+    /// The record's extras with its results, once they are fetched. Records must come in the order of [`Self::ask`].
+    pub fn extras_of(&mut self, record: &Record<'_>) -> Result<Result<Vec<u8>, DeadLetter>> {
         let (mut extras, mut failure) = (Extras::decode(record.extras)?, None);
         for (index, dimension) in (0..).zip(&mut self.dimensions).filter(|(_, own)| own.applies_to(record)) {
-            match dimension.asked.pop().flatten().map(|key| &dimension.answers[&key]) {
+            match dimension.asked.pop_front().flatten().map(|key| &dimension.answers[&key]) {
                 None | Some(Ok(None)) => {}
                 Some(Err(cause)) if dimension.lookup.on_failure != OnFailure::Continue => failure = Some(cause.clone()),
                 Some(result) => extras.lookups.push((index, result.clone())),
@@ -158,11 +132,10 @@ impl Dimension {
         record.input == self.lookup.input && record.value.is_some()
     }
 
-    fn ask(&mut self, tables: &Tables) {
-        self.asked.reverse();
+    fn request(&mut self, tables: &Tables) {
         self.answers.clear();
         let mut unknown = Vec::new();
-        for key in self.asked.iter().rev().flatten() {
+        for key in self.asked.iter().flatten() {
             if self.answers.contains_key(key) {
                 continue;
             }

@@ -14,7 +14,7 @@ use super::pool::Pool;
 use super::remote::{Failure, Found, Task, describe};
 
 /// A server allows 100 by default.
-const MOST_CONNECTIONS: usize = 16;
+const MAX_CONNECTIONS: usize = 16;
 
 pub struct Postgres {
     config: Config,
@@ -31,9 +31,9 @@ impl Postgres {
         // Whoever accepts no TLS at all has no use for a certificate, and many servers sign their own.
         let optional = config.get_ssl_mode() == SslMode::Prefer;
         let tls = native_tls::TlsConnector::builder().danger_accept_invalid_certs(optional).build()?;
-        let (query, most) = (query.trim_end().trim_end_matches(';'), ANSWER_BYTES + 1);
-        let query = format!("SELECT left(row_to_json(found.*)::text, {most}) FROM (\n{query}\n) found LIMIT 1");
-        Ok(Self { config, tls: MakeTlsConnector::new(tls), query, pool: Pool::new(concurrency.min(MOST_CONNECTIONS)) })
+        let (query, max) = (query.trim_end().trim_end_matches(';'), ANSWER_BYTES + 1);
+        let query = format!("SELECT left(row_to_json(found.*)::text, {max}) FROM (\n{query}\n) found LIMIT 1");
+        Ok(Self { config, tls: MakeTlsConnector::new(tls), query, pool: Pool::new(concurrency.min(MAX_CONNECTIONS)) })
     }
 
     async fn connect(&self) -> Result<(Client, Task), Failure> {

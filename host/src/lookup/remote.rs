@@ -19,12 +19,12 @@ use crate::job::{Lookup, LookupSource, OnFailure};
 use crate::model::{Log, LookupResult, Millis};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const MAX_PAUSE: Duration = Duration::from_secs(2);
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 /// What the cache spends on an entry, besides its key and value.
 const ENTRY_BYTES: usize = 256;
 /// The cache refuses a time to live of more than 1,000 years.
-const LONGEST_TTL: Millis = Millis(100 * 365 * 86_400_000);
+const MAX_TTL: Millis = Millis(100 * 365 * 86_400_000);
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
@@ -108,7 +108,7 @@ impl Remote {
             |key: &String, found: &Found| (ENTRY_BYTES + key.len() + found.as_ref().map_or(0, Vec::len)) as u32;
         let cache = (lookup.cache_ttl > Millis::ZERO).then(|| {
             let bounded = Cache::builder().max_capacity(lookup.cache_bytes as u64).weigher(weight);
-            bounded.time_to_live(lookup.cache_ttl.min(LONGEST_TTL).to_duration()).build()
+            bounded.time_to_live(lookup.cache_ttl.min(MAX_TTL).to_duration()).build()
         });
         Ok(Arc::new(Self { lookup: lookup.clone(), server, cache, log: log.clone(), warned: Mutex::default() }))
     }
@@ -151,7 +151,7 @@ impl Remote {
             }
             // Spread out, so that a server that comes back is not asked everything at once.
             tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64())).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            pause = (pause * 2).min(MAX_PAUSE);
         }
     }
 

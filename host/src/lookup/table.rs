@@ -32,7 +32,7 @@ impl Row {
 }
 
 #[derive(Default)]
-struct Table {
+struct LookupTable {
     rows: HashMap<Box<[u8]>, Row>,
     /// The key of each row whose id is not its key.
     keys: HashMap<Box<[u8]>, Box<[u8]>>,
@@ -40,7 +40,7 @@ struct Table {
     warned: bool,
 }
 
-impl Table {
+impl LookupTable {
     fn apply(&mut self, Decoded { record, keyed }: Decoded<'_>, is_change: bool) {
         // A compacted topic's tombstone names its row only by the Kafka key.
         let by_message_key = record.message_key.filter(|_| is_change);
@@ -72,7 +72,7 @@ impl Table {
     }
 }
 
-struct Lane {
+struct TableSplit {
     partition: Box<dyn Partition>,
     decoder: Decoder,
     /// The offset at which it ended when that was first known. A busy topic may never be caught up with.
@@ -82,12 +82,12 @@ struct Lane {
 
 pub struct Tables {
     /// Declared before their source, to be dropped before it.
-    lanes: Vec<Lane>,
+    splits: Vec<TableSplit>,
     source: Box<dyn Source>,
     inputs: Vec<Input>,
-    tables: Vec<Table>,
+    tables: Vec<LookupTable>,
     limits: Limits,
-    most_bytes: usize,
+    max_bytes: usize,
     log: Log,
     /// Until all are loaded: when to say next that they are not.
     next_notice: Option<Instant>,
@@ -96,12 +96,12 @@ pub struct Tables {
 impl Tables {
     pub fn new(plan: &Plan, source: Box<dyn Source>, log: Log) -> Self {
         Self {
-            lanes: Vec::new(),
+            splits: Vec::new(),
             source,
             inputs: plan.tables.clone(),
-            tables: plan.tables.iter().map(|_| Table::default()).collect(),
+            tables: plan.tables.iter().map(|_| LookupTable::default()).collect(),
             limits: plan.limits,
-            most_bytes: plan.memory_bytes / 2,
+            max_bytes: plan.memory_bytes / 2,
             log,
             next_notice: Some(Instant::now() + NOTICE_INTERVAL),
         }
@@ -121,13 +121,13 @@ impl Tables {
         for partition in self.source.discover()? {
             let id = partition.id().input;
             let decoder = Decoder::new(id, &self.inputs[id.index()], &self.limits)?;
-            self.lanes.push(Lane { partition, decoder, end: None, loaded: false });
+            self.splits.push(TableSplit { partition, decoder, end: None, loaded: false });
         }
-        for lane in 0..self.lanes.len() {
-            self.read(lane, now)?;
+        for split in 0..self.splits.len() {
+            self.read(split, now)?;
         }
         let Some(next_notice) = self.next_notice else { return Ok(true) };
-        match self.lanes.iter().find(|lane| !lane.loaded).map(|lane| lane.partition.id()) {
+        match self.splits.iter().find(|split| !split.loaded).map(|split| split.partition.id()) {
             None => self.next_notice = None,
             Some(id) if next_notice < Instant::now() => {
                 let (name, number) = (&self.inputs[id.input.index()].name, id.number);
@@ -139,11 +139,11 @@ impl Tables {
         Ok(self.next_notice.is_none())
     }
 
-    fn read(&mut self, lane: usize, now: Timestamp) -> Result<()> {
-        let Lane { partition, decoder, end, loaded } = &mut self.lanes[lane];
+    fn read(&mut self, split: usize, now: Timestamp) -> Result<()> {
+        let TableSplit { partition, decoder, end, loaded } = &mut self.splits[split];
         let index = partition.id().input.index();
         let room =
-            self.most_bytes + self.tables[index].bytes - self.tables.iter().map(|table| table.bytes).sum::<usize>();
+            self.max_bytes + self.tables[index].bytes - self.tables.iter().map(|table| table.bytes).sum::<usize>();
         let (Input { name, format, .. }, table) = (&self.inputs[index], &mut self.tables[index]);
         for _ in 0..MESSAGES_AT_A_TIME {
             let mut outcome = (0, Ok(()));
@@ -162,7 +162,7 @@ impl Tables {
                 table.bytes <= room,
                 "table `{name}` does not fit: tables may take half of the job's `memory`, {} bytes; raise `memory`, \
                  or look its rows up in PostgreSQL or Redis",
-                self.most_bytes
+                self.max_bytes
             );
             *loaded |= matches!(poll, Poll::CaughtUp | Poll::Ended);
             if poll != Poll::Delivered {

@@ -144,15 +144,15 @@ impl DeadLetter {
 }
 
 /// Sets `name` to the bytes as text or, if they are not UTF-8, `name_base64`.
-fn show(row: &mut Value, name: &str, bytes: &[u8], most: usize) {
+fn show(row: &mut Value, name: &str, bytes: &[u8], max: usize) {
     match std::str::from_utf8(bytes) {
-        Ok(text) => row[name] = text[..text.floor_char_boundary(most)].into(),
+        Ok(text) => row[name] = text[..text.floor_char_boundary(max)].into(),
         Err(_) => {
-            let shown = &bytes[..bytes.len().min(most)];
+            let shown = &bytes[..bytes.len().min(max)];
             row[format!("{name}_base64")] = BASE64_STANDARD.encode(shown).into();
         }
     }
-    if bytes.len() > most {
+    if bytes.len() > max {
         row["truncated"] = true.into();
     }
 }

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use serde_json::value::RawValue;
 
 /// Anything nested deeper is compared as text.
-const DEEPEST: usize = 32;
+const MAX_DEPTH: usize = 32;
 
 /// JSON is the same whatever its spacing, escapes and order of members, since languages differ in
 /// those. A number must keep its digits. Other bytes must be equal.
 pub fn same_content(a: &[u8], b: &[u8]) -> bool {
-    a == b || matches!((serde_json::from_slice(a), serde_json::from_slice(b)), (Ok(a), Ok(b)) if same(a, b, DEEPEST))
+    a == b || matches!((serde_json::from_slice(a), serde_json::from_slice(b)), (Ok(a), Ok(b)) if same(a, b, MAX_DEPTH))
 }
 
 fn same(a: &RawValue, b: &RawValue, depth: usize) -> bool {

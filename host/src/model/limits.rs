@@ -30,7 +30,7 @@ pub struct Limits {
 
 impl Limits {
     /// No job may raise a record, row or value past this: each must fit one changelog record.
-    pub const LARGEST_BYTES: usize = 8 * MIB;
+    pub const MAX_BYTES: usize = 8 * MIB;
 }
 
 impl Default for Limits {

@@ -2,6 +2,7 @@
 
 mod batch;
 mod dead_letter;
+mod decimal;
 mod faults;
 mod json;
 mod limits;
@@ -15,6 +16,7 @@ pub mod wire;
 
 pub use batch::{Batch, Item};
 pub use dead_letter::{DeadLetter, Subject};
+pub use decimal::Decimal;
 pub use faults::{Fenced, Transient};
 pub use json::same_content;
 pub use limits::Limits;

@@ -30,7 +30,7 @@ pub struct Record<'a> {
     pub offset: u64,
     pub at: Timestamp,
     pub key: &'a [u8],
-    /// The row's identity within its input, spelled like a key; empty if the input has no `id`.
+    /// The row's identity within its input, written like a key; empty if the input has no `id`.
     pub id: &'a [u8],
     /// JSON, unless the input is raw. Absent for a tombstone or a deleted row.
     pub value: Option<&'a [u8]>,
@@ -49,7 +49,7 @@ pub struct Extras {
     pub original: Option<Vec<u8>>,
     /// The row that this one updates or deletes.
     pub before: Option<Vec<u8>>,
-    /// The input's `version` field, spelled so that byte order is version order.
+    /// The input's `version` field, written so that byte order is version order.
     pub version: Option<Vec<u8>>,
     /// Results by the lookup's index in the job file.
     pub lookups: Vec<(u16, LookupResult)>,

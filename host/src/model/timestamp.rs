@@ -51,7 +51,7 @@ impl Millis {
     }
 }
 
-/// Spells the span as a job file would, in the largest unit that divides it.
+/// Writes the span as a job file would, in the largest unit that divides it.
 impl fmt::Display for Millis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s")];
@@ -100,7 +100,7 @@ impl fmt::Display for TimeDomain {
 }
 
 /// One of a key's timers.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Timer {
     pub domain: TimeDomain,
     pub at: Timestamp,

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use wasmtime::component::Component;
 
 const SUFFIX: &str = ".cwasm";
-const MOST_BYTES: u64 = 2 << 30;
+const MAX_BYTES: u64 = 2 << 30;
 
 pub(super) struct Cache {
     folder: PathBuf,
@@ -49,7 +49,7 @@ impl Cache {
     }
 
     pub fn store(&self, digest: &str, code: &[u8]) -> io::Result<()> {
-        self.shrink_to(MOST_BYTES.saturating_sub(code.len() as u64))?;
+        self.shrink_to(MAX_BYTES.saturating_sub(code.len() as u64))?;
         // With the suffix, what a crash leaves half written is evicted like any other file.
         let mut file = tempfile::Builder::new().suffix(SUFFIX).tempfile_in(&self.folder)?;
         file.write_all(code)?;
@@ -59,7 +59,7 @@ impl Cache {
     }
 
     /// Removes the files that have gone unused for longest. Another process may be doing the same.
-    fn shrink_to(&self, most_bytes: u64) -> io::Result<()> {
+    fn shrink_to(&self, max_bytes: u64) -> io::Result<()> {
         let mut files: Vec<_> = fs::read_dir(&self.folder)?
             .flatten()
             .filter(|entry| entry.file_name().to_string_lossy().ends_with(SUFFIX))
@@ -69,7 +69,7 @@ impl Cache {
         let mut kept = 0;
         for (_, bytes, path) in files.iter().rev() {
             kept += bytes;
-            if kept > most_bytes {
+            if kept > max_bytes {
                 fs::remove_file(path).ok();
             }
         }

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use wasmparser::Parser;
 use wasmtime::component::{ComponentExportIndex, InstancePre, Linker};
 
-use super::Allowance;
+use super::MemoryQuota;
 use super::host::Host;
 
 const PACKAGE: &str = "mortise:plugin/";
@@ -15,7 +15,7 @@ const VERSION: &str = "1.0.0";
 
 /// Clones share the code, which is freed with the last of them.
 #[derive(Clone)]
-pub struct Component(pub(super) Arc<Linked>, pub(super) Option<Arc<Allowance>>);
+pub struct Component(pub(super) Arc<Linked>, pub(super) Option<Arc<MemoryQuota>>);
 
 pub(super) struct Linked {
     code: InstancePre<Host>,
@@ -41,9 +41,9 @@ pub(super) fn interface(name: &str) -> String {
 }
 
 impl Component {
-    /// The same code, whose instances' memory also counts against an allowance.
-    pub fn drawing_on(self, allowance: Option<Arc<Allowance>>) -> Self {
-        Self(self.0, allowance)
+    /// The same code, whose instances' memory also counts against a quota.
+    pub fn drawing_on(self, memory_quota: Option<Arc<MemoryQuota>>) -> Self {
+        Self(self.0, memory_quota)
     }
 
     pub(super) fn code(&self) -> &InstancePre<Host> {

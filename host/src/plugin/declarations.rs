@@ -5,8 +5,8 @@ use crate::job::check_output_name;
 use crate::model::DEAD_LETTER;
 use crate::shard::{CallResult, Ttl};
 
-const LONGEST_NAME: usize = 64;
-const MOST_NAMES: usize = 256;
+const MAX_NAME: usize = 64;
+const MAX_NAMES: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Declarations {
@@ -132,12 +132,12 @@ impl Handles {
 
 fn next_handle(name: &str, declared: usize, what: &str) -> CallResult<u32> {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
-    if !(1..=LONGEST_NAME).contains(&name.len()) || !name.bytes().all(allowed) {
-        let shown = &name[..name.floor_char_boundary(2 * LONGEST_NAME)];
-        refuse!("{shown:?} cannot be declared: a name is 1 to {LONGEST_NAME} ASCII letters, digits, `-` or `_`");
+    if !(1..=MAX_NAME).contains(&name.len()) || !name.bytes().all(allowed) {
+        let shown = &name[..name.floor_char_boundary(2 * MAX_NAME)];
+        refuse!("{shown:?} cannot be declared: a name is 1 to {MAX_NAME} ASCII letters, digits, `-` or `_`");
     }
-    if declared == MOST_NAMES {
-        refuse!("a plugin may declare at most {MOST_NAMES} {what}");
+    if declared == MAX_NAMES {
+        refuse!("a plugin may declare at most {MAX_NAMES} {what}");
     }
     Ok(declared as u32)
 }
@@ -163,6 +163,6 @@ mod tests {
             assert!(handles.declare_output(name.into()).is_err(), "{name}");
         }
         let accepted = (0..1000).filter(|number| handles.declare_output(format!("out-{number}")).is_ok());
-        assert_eq!(accepted.count(), MOST_NAMES);
+        assert_eq!(accepted.count(), MAX_NAMES);
     }
 }

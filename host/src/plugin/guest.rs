@@ -10,20 +10,20 @@ use wasmtime::component::{ComponentExportIndex, ComponentNamedList, ComponentTyp
 
 use super::declarations::Handles;
 use super::engine::TICK;
+use super::guest_log::{PluginLog, shorten};
 use super::host::Host;
 use super::imports::Domain;
-use super::loan::Loan;
 use super::scope::Scope;
+use super::scope_ref::ScopeRef;
 use super::stop::Stop;
-use super::voice::{PluginLog, shorten};
-use super::wasi::MOST_RESOURCES;
+use super::wasi::MAX_RESOURCES;
 use super::{Component, Setup};
 use crate::model::{Limits, Millis};
 
 /// An interpreter has to start within `open`, so it gets this long even if calls get less.
-const LEAST_OPEN_TIME: Duration = Duration::from_secs(10);
+const MIN_OPEN_TIME: Duration = Duration::from_secs(10);
 /// Bounds what a guest can make the host allocate for the arguments of one import.
-const MOST_ARGUMENT_BYTES: usize = 8 * Limits::LARGEST_BYTES;
+const MAX_ARGUMENT_BYTES: usize = 8 * Limits::MAX_BYTES;
 
 /// What a guest returns: success, or its reason for rejecting the call.
 pub(super) type Verdict = Result<(), String>;
@@ -58,9 +58,9 @@ impl Guest {
         let host = Host::new(setup.clone(), log.clone(), component.1.clone());
         let mut store = Store::new(component.code().engine(), host);
         store.limiter(|host| &mut host.memory);
-        store.set_hostcall_fuel(MOST_ARGUMENT_BYTES);
-        store.set_max_component_handles(MOST_RESOURCES);
-        let open_time = setup.limits.call_time.max(LEAST_OPEN_TIME);
+        store.set_hostcall_fuel(MAX_ARGUMENT_BYTES);
+        store.set_max_component_handles(MAX_RESOURCES);
+        let open_time = setup.limits.call_time.max(MIN_OPEN_TIME);
         store.set_epoch_deadline(ticks(open_time));
         let opened = open(&mut store, component, setup);
         let last_words = store.data_mut().end_call(None);
@@ -86,7 +86,7 @@ impl Guest {
         P: ComponentNamedList + Lower,
     {
         self.store.set_epoch_deadline(self.call_ticks);
-        let outcome = Loan::during(&mut self.store, scope, |store| export.call(store, params));
+        let outcome = ScopeRef::during(&mut self.store, scope, |store| export.call(store, params));
         let host = self.store.data_mut();
         let last_words = host.end_call(Some(scope.borrow().call().key()));
         match outcome {

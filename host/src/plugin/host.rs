@@ -5,18 +5,18 @@ use std::sync::Arc;
 use wasmtime::ResourceLimiter;
 
 use super::declarations::Handles;
-use super::loan::Loan;
+use super::guest_log::{GuestLog, PluginLog};
+use super::scope_ref::ScopeRef;
 use super::stop::Stop;
-use super::voice::{PluginLog, Voice};
 use super::wasi::Wasi;
-use super::{Allowance, Setup};
+use super::{MemoryQuota, Setup};
 
 pub(super) struct Host {
     pub setup: Arc<Setup>,
     pub handles: Handles,
     /// The call in progress. There is none during `open`.
-    pub loan: Loan,
-    pub voice: Voice,
+    pub scope_ref: ScopeRef,
+    pub guest_log: GuestLog,
     /// The last error that this call logged, which is how the SDKs report a panic.
     pub last_error: Option<String>,
     pub wasi: Wasi,
@@ -24,15 +24,15 @@ pub(super) struct Host {
 }
 
 impl Host {
-    pub fn new(setup: Arc<Setup>, log: Arc<PluginLog>, allowance: Option<Arc<Allowance>>) -> Self {
-        let voice = Voice::new(log);
+    pub fn new(setup: Arc<Setup>, log: Arc<PluginLog>, memory_quota: Option<Arc<MemoryQuota>>) -> Self {
+        let guest_log = GuestLog::new(log);
         Self {
-            memory: MemoryLimit { used: 0, most: setup.limits.guest_memory_bytes, allowance },
+            memory: MemoryLimit { used: 0, max: setup.limits.guest_memory_bytes, memory_quota },
             setup,
             handles: Handles::default(),
-            loan: Loan::default(),
-            wasi: Wasi::new(&voice),
-            voice,
+            scope_ref: ScopeRef::default(),
+            wasi: Wasi::new(&guest_log),
+            guest_log,
             last_error: None,
         }
     }
@@ -40,7 +40,7 @@ impl Host {
     /// Logs what the call printed, and gives what it had to say if it failed.
     #[inline]
     pub fn end_call(&mut self, key: Option<&[u8]>) -> Option<String> {
-        let stderr = if self.voice.has_printed() { self.voice.collect(key) } else { None };
+        let stderr = if self.guest_log.has_printed() { self.guest_log.collect(key) } else { None };
         self.last_error.take().or(stderr)
     }
 }
@@ -48,25 +48,25 @@ impl Host {
 /// One budget, in bytes, for all of a component's memories and tables.
 pub(super) struct MemoryLimit {
     used: usize,
-    most: usize,
-    allowance: Option<Arc<Allowance>>,
+    max: usize,
+    memory_quota: Option<Arc<MemoryQuota>>,
 }
 
 impl Drop for MemoryLimit {
     fn drop(&mut self) {
-        self.allowance.iter().for_each(|allowance| allowance.give_back(self.used));
+        self.memory_quota.iter().for_each(|memory_quota| memory_quota.give_back(self.used));
     }
 }
 
 impl MemoryLimit {
     /// Stops the guest rather than let its allocator fail, which each language reports in its own way.
     fn grow(&mut self, bytes: usize, possible: bool) -> wasmtime::Result<bool> {
-        if bytes > self.most - self.used {
-            return Err(Stop::OutOfMemory(self.most).into());
+        if bytes > self.max - self.used {
+            return Err(Stop::OutOfMemory(self.max).into());
         }
         if possible {
-            if let Some(allowance) = &self.allowance {
-                allowance.take(bytes).map_err(|shortage| Stop::Host(shortage.into()))?;
+            if let Some(memory_quota) = &self.memory_quota {
+                memory_quota.take(bytes).map_err(|shortage| Stop::Host(shortage.into()))?;
             }
             self.used += bytes;
         }
@@ -105,7 +105,7 @@ mod tests {
 
     #[test]
     fn memories_and_tables_share_one_budget() {
-        let mut limit = MemoryLimit { used: 0, most: 1000, allowance: None };
+        let mut limit = MemoryLimit { used: 0, max: 1000, memory_quota: None };
         assert!(limit.memory_growing(0, 400, None).unwrap());
         assert!(!limit.memory_growing(0, 400, Some(100)).unwrap());
         assert!(limit.memory_growing(0, 200, None).unwrap());

@@ -3,36 +3,36 @@
 //! An [`Engine`] compiles bytes to a [`Component`]. Opened for one job, that is a [`Plugin`], of
 //! which each worker has an [`Instance`]. All of it blocks, so none of it belongs in an async task.
 
-mod allowance;
 mod cache;
 mod component;
 mod declarations;
 mod engine;
 mod guest;
+mod guest_log;
 mod host;
 mod imports;
 mod instance;
-mod loan;
+mod memory_quota;
 mod scope;
+mod scope_ref;
 mod stop;
-mod voice;
 mod wasi;
 
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-pub use allowance::Allowance;
 pub use component::{Component, digest};
 pub use declarations::Declarations;
 pub use engine::Engine;
 pub use instance::Instance;
+pub use memory_quota::MemoryQuota;
 
 use crate::job::Plan;
 use crate::model::{InputId, Limits, Log};
 use declarations::Handles;
 use guest::Guest;
-use voice::PluginLog;
+use guest_log::PluginLog;
 
 /// What a plugin is told of its job, and what it is held to.
 #[derive(Clone)]

@@ -56,8 +56,8 @@ impl<'a, 'c> Scope<'a, 'c> {
     pub fn change(&mut self, bytes: usize, limits: &Limits) -> CallResult<&mut Call<'c>> {
         self.state_bytes += bytes + OVERHEAD_BYTES;
         if self.state_bytes > limits.call_state_bytes {
-            let most = limits.call_state_bytes;
-            refuse!("the call wrote more than {most} bytes of state and timers (`limits.call-state`)");
+            let max = limits.call_state_bytes;
+            refuse!("the call wrote more than {max} bytes of state and timers (`limits.call-state`)");
         }
         self.state()
     }

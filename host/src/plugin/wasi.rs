@@ -9,13 +9,13 @@ use wasmtime_wasi::p2::bindings::clocks::monotonic_clock;
 use wasmtime_wasi::p2::{DynPollable, OutputStream, Pollable, StreamResult};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
+use super::guest_log::{GuestLog, Pipe};
 use super::host::Host;
 use super::stop::Stop;
-use super::voice::{Pipe, Voice};
 
-const MOST_RANDOM_BYTES: u64 = 1 << 20;
-const MOST_BYTES_A_WRITE: usize = 64 * 1024;
-pub(super) const MOST_RESOURCES: usize = 1024;
+const MAX_RANDOM_BYTES: u64 = 1 << 20;
+const MAX_BYTES_A_WRITE: usize = 64 * 1024;
+pub(super) const MAX_RESOURCES: usize = 1024;
 
 pub(super) struct Wasi {
     context: WasiCtx,
@@ -24,17 +24,17 @@ pub(super) struct Wasi {
 
 impl Wasi {
     /// Files, arguments, the environment and standard input are empty unless added, and none is.
-    pub fn new(voice: &Voice) -> Self {
+    pub fn new(guest_log: &GuestLog) -> Self {
         let context = WasiCtx::builder()
-            .stdout(voice.stdout.clone())
-            .stderr(voice.stderr.clone())
+            .stdout(guest_log.stdout.clone())
+            .stderr(guest_log.stderr.clone())
             .allow_tcp(false)
             .allow_udp(false)
             .allow_ip_name_lookup(false)
-            .max_random_size(MOST_RANDOM_BYTES)
+            .max_random_size(MAX_RANDOM_BYTES)
             .build();
         let mut resources = ResourceTable::new();
-        resources.set_max_capacity(MOST_RESOURCES);
+        resources.set_max_capacity(MAX_RESOURCES);
         Self { context, resources }
     }
 }
@@ -104,7 +104,7 @@ impl OutputStream for Pipe {
     }
 
     fn check_write(&mut self) -> StreamResult<usize> {
-        Ok(MOST_BYTES_A_WRITE)
+        Ok(MAX_BYTES_A_WRITE)
     }
 }
 

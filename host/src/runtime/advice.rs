@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::router::Flow;
+use super::exchange::InputSample;
 use super::status::{Status, TimeStatus};
 use crate::job::{Delivery, Input, JoinKind, Plan};
 use crate::model::{Log, Millis, Timestamp};
@@ -15,9 +15,9 @@ const REPEAT_AFTER: Millis = Millis(600_000);
 const FLOWING_RECORDS: u64 = 10;
 
 /// Gives nothing while the partition that holds the watermark is being read.
-pub fn why_time_stands(plan: &Plan, valve: &Valve) -> Option<String> {
+pub fn why_time_stands(plan: &Plan, valve: &Valve, watermark: Timestamp) -> Option<String> {
     let Some(holder) = valve.holder() else {
-        let stands = !plan.advance_when_idle && valve.watermark() != Timestamp::MAX;
+        let stands = !plan.advance_when_idle && watermark != Timestamp::MAX;
         return stands.then(|| "every input is idle; `advance-when-idle = true` lets time follow the clock".to_owned());
     };
     let name = &plan.inputs[holder.id.input.index()].name;
@@ -62,7 +62,12 @@ impl StuckTime {
 }
 
 /// Says so if a join has had records from two inputs for `lasted`, or to their end, and no match.
-pub fn nothing_matches(plan: &Plan, flows: &[Flow], done: &Counters, lasted: Option<Millis>) -> Option<String> {
+pub fn nothing_matches(
+    plan: &Plan,
+    samples: &[InputSample],
+    done: &Counters,
+    lasted: Option<Millis>,
+) -> Option<String> {
     let join = plan.join.as_ref().filter(|_| done.matches == 0)?;
     let matches_wait = matches!(join.kind, JoinKind::Window { .. } | JoinKind::Temporal);
     let had_its_chance = (done.timers > 0 || !matches_wait) && (done.records > 0 || plan.delivery == Delivery::Arrival);
@@ -71,12 +76,12 @@ pub fn nothing_matches(plan: &Plan, flows: &[Flow], done: &Counters, lasted: Opt
         Some(span) if span >= PATIENCE && had_its_chance => FLOWING_RECORDS,
         Some(_) => return None,
     };
-    let flowing = plan.inputs.iter().zip(flows).filter(|(_, flow)| flow.records >= enough);
-    let sample = |(input, flow): (&Input, &Flow)| match input.keyless_key() {
-        Some(keyless) if keyless == flow.sample_key => {
+    let flowing = plan.inputs.iter().zip(samples).filter(|(_, sample)| sample.records >= enough);
+    let sample = |(input, sample): (&Input, &InputSample)| match input.keyless_key() {
+        Some(keyless) if keyless == sample.sample_key => {
             format!("`{}` has records whose key is missing or null", input.name)
         }
-        _ => format!("`{}` has keys like {:?}", input.name, String::from_utf8_lossy(&flow.sample_key)),
+        _ => format!("`{}` has keys like {:?}", input.name, String::from_utf8_lossy(&sample.sample_key)),
     };
     let samples: Vec<_> = flowing.map(sample).collect();
     (samples.len() > 1).then(|| {

@@ -2,9 +2,9 @@
 
 use crate::job::Plan;
 
-const LEAST_PENDING_BYTES: usize = 256 * 1024;
+const MIN_PENDING_BYTES: usize = 256 * 1024;
 /// A transaction must stay well within its timeout, however much memory there is.
-const MOST_PENDING_BYTES: usize = 128 * 1024 * 1024;
+const MAX_PENDING_BYTES: usize = 128 * 1024 * 1024;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
@@ -21,7 +21,7 @@ impl Budget {
         let (all, shards) = (plan.memory_bytes, usize::from(plan.shards));
         Self {
             cache_bytes: all / 2 / shards,
-            pending_bytes: ((all / 8).min(MOST_PENDING_BYTES) / shards).max(LEAST_PENDING_BYTES),
+            pending_bytes: ((all / 8).min(MAX_PENDING_BYTES) / shards).max(MIN_PENDING_BYTES),
             store_bytes: all / 4,
         }
     }

@@ -30,7 +30,7 @@ pub struct InputManifest {
     raw: bool,
 }
 
-fn spell(selector: &Selector) -> String {
+fn encode(selector: &Selector) -> String {
     match selector {
         Selector::Fields(fields) => fields.iter().map(|path| path.join(".")).collect::<Vec<_>>().join(", "),
         Selector::MessageKey => "@key".to_owned(),
@@ -41,7 +41,7 @@ fn spell(selector: &Selector) -> String {
 impl InputManifest {
     fn of(input: &Input) -> Self {
         let topic = if let Origin::Topic(topic) = &input.origin { Some(topic.topic.clone()) } else { None };
-        let (key, id) = (spell(&input.key), input.id.as_ref().map(spell));
+        let (key, id) = (encode(&input.key), input.id.as_ref().map(encode));
         Self { name: input.name.clone(), topic, key, id, raw: input.format == Format::Raw }
     }
 
@@ -112,27 +112,27 @@ impl Manifest {
 
 /// How far the reader has come.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reading {
+pub struct SourceProgress {
     pub watermark: Timestamp,
-    pub partitions: Vec<PartitionReading>,
+    pub partitions: Vec<PartitionProgress>,
     /// Of the rows that remember each change-stream row's join key.
     pub directory: Totals,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PartitionReading {
+pub struct PartitionProgress {
     pub id: PartitionId,
     pub position: Position,
     pub largest: Timestamp,
 }
 
-impl Default for Reading {
+impl Default for SourceProgress {
     fn default() -> Self {
         Self { watermark: Timestamp::MIN, partitions: Vec::new(), directory: Totals::default() }
     }
 }
 
-impl Reading {
+impl SourceProgress {
     pub fn key() -> [u8; 3] {
         layout::table_prefix(ShardId::CONTROL, Table::Progress)
     }

@@ -13,12 +13,12 @@ use crate::kafka::{SourceOptions, TopicCommitter, TopicSource};
 use crate::model::{DEAD_LETTER, LATE, Log, MAIN, Partition, PartitionId, Position, Source};
 use crate::state::{Changes, Store};
 
-struct Inputs {
+struct AllInputs {
     unannounced_files: Vec<Box<dyn Partition>>,
     topics: Option<TopicSource>,
 }
 
-impl Source for Inputs {
+impl Source for AllInputs {
     fn discover(&mut self) -> Result<Vec<Box<dyn Partition>>> {
         let mut found = std::mem::take(&mut self.unannounced_files);
         if let Some(topics) = &mut self.topics {
@@ -42,15 +42,12 @@ pub fn open_source(
     };
     let unannounced_files = files.into_iter().map(open_file).collect::<Result<_>>()?;
     let topics = (!topics.is_empty()).then(|| TopicSource::open(plan, &topics, positions, options, log.clone()));
-    Ok(Box::new(Inputs { unannounced_files, topics: topics.transpose()? }))
+    Ok(Box::new(AllInputs { unannounced_files, topics: topics.transpose()? }))
 }
 
 pub(super) fn open_committer(spec: &JobSpec) -> Result<Box<dyn Committer>> {
     let JobSpec { plan, routes, store, durable, log, .. } = spec;
-    if let Some(peers) = &spec.peers {
-        return peers.open_committer();
-    }
-    let mut expected = spec.programs.outputs();
+    let mut expected = spec.rules.outputs();
     expected.extend([MAIN, LATE, DEAD_LETTER].map(str::to_owned).into_iter().chain(plan.outputs.keys().cloned()));
     expected.sort();
     expected.dedup();

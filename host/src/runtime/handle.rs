@@ -1,6 +1,7 @@
 //! Starting a job, and reaching it from other threads.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -8,11 +9,12 @@ use anyhow::{Result, anyhow};
 use crossbeam_channel::{Sender, bounded, unbounded};
 use parking_lot::{Condvar, Mutex};
 
+use super::commands::{Command, CommandQueue, Replacement, Reply};
+use super::exchange::Exchange;
 use super::observers::Observers;
-use super::orders::{Order, Orders, Replacement, Reply};
-use super::peers::Peers;
-use super::pool::{Share, spawn};
-use super::program::{Draft, Programs};
+use super::pool::{SchedulingGroup, spawn};
+use super::rules::RuleProvider;
+use super::snapshot::Snapshot;
 use super::status::{Phase, ShardLoad, Status};
 use super::supervisor::supervise;
 use crate::commit::Routes;
@@ -26,16 +28,15 @@ pub struct JobSpec {
     pub store: Arc<dyn Store>,
     /// The store outlives the process, so commits are synced.
     pub durable: bool,
-    pub share: Share,
-    pub programs: Arc<dyn Programs>,
+    pub group: SchedulingGroup,
+    pub rules: Arc<dyn RuleProvider>,
     pub observers: Observers,
-    pub gate: Option<Arc<dyn Gate>>,
+    pub quota: Option<Arc<dyn Quota>>,
     pub log: Log,
-    pub peers: Option<Arc<dyn Peers>>,
 }
 
-/// Holds a job to a quota.
-pub trait Gate: Send + Sync {
+/// Holds a job to its tenant's limits.
+pub trait Quota: Send + Sync {
     /// Asked when the job starts, after every commit and after a throttle.
     fn judge(&self, usage: &Usage<'_>) -> Verdict;
 }
@@ -55,13 +56,18 @@ pub enum Verdict {
 }
 
 /// A job's status, and a signal for changes of its phase.
-#[derive(Default)]
-pub(super) struct Board {
+pub struct JobStatus {
     pub status: Mutex<Status>,
     phase_changed: Condvar,
+    ended: AtomicBool,
 }
 
-impl Board {
+impl JobStatus {
+    pub fn new(plan: &Plan) -> Self {
+        let status = Status { shards: vec![ShardLoad::default(); plan.shards.into()], ..Status::default() };
+        Self { status: Mutex::new(status), phase_changed: Condvar::new(), ended: AtomicBool::new(false) }
+    }
+
     pub fn enter(&self, phase: Phase, cause: Option<String>) {
         let mut status = self.status.lock();
         (status.phase, status.cause, status.restored) = (phase, cause, None);
@@ -71,93 +77,95 @@ impl Board {
 
 /// The part of a job that runs in this process.
 #[derive(Clone)]
-pub struct Local {
-    board: Arc<Board>,
-    orders: Sender<Order>,
+pub struct LocalJob {
+    pub spec: Arc<JobSpec>,
+    shared: Arc<JobStatus>,
+    commands: Sender<Command>,
 }
 
-impl Local {
+impl LocalJob {
     pub fn status(&self) -> Status {
-        self.board.status.lock().clone()
+        self.shared.status.lock().clone()
     }
 
-    pub fn amend(&self, draft: Draft) -> Result<()> {
-        self.ask(|reply| Order::Amend(draft, reply))
+    pub fn has_ended(&self) -> bool {
+        self.shared.ended.load(Ordering::Acquire)
     }
 
-    fn ask(&self, order: impl FnOnce(Reply) -> Order) -> Result<()> {
-        let (reply, answer) = bounded(1);
-        self.orders.send(order(reply)).ok();
-        answer.recv().unwrap_or_else(|_| Err(anyhow!("the job has ended")))
+    pub fn send(&self, command: Command) {
+        self.commands.send(command).ok();
     }
+
+    /// As [`Job::ask`], but for this process's shards alone.
+    pub fn ask<T>(&self, command: impl FnOnce(Reply<T>) -> Command) -> Result<T> {
+        await_answer(|reply| self.send(command(reply)))
+    }
+}
+
+fn await_answer<T>(send: impl FnOnce(Reply<T>)) -> Result<T> {
+    let (reply, answer) = bounded(1);
+    send(reply);
+    answer.recv().unwrap_or_else(|_| Err(anyhow!("the job has ended")))
 }
 
 /// A job that runs until it ends, is stopped, or this is dropped.
 pub struct Job {
     pub spec: Arc<JobSpec>,
-    local: Local,
+    pub exchange: Arc<dyn Exchange>,
+    /// The last commit of every shard, wherever it runs. It is incomplete while the job restores it.
+    pub store: Arc<dyn Store>,
+    local: LocalJob,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Job {
     /// A `first_state` is loaded unless the job already started from it. A job that is `paused`
     /// recovers its state and then waits.
-    pub fn start(spec: JobSpec, first_state: Option<Replacement>, paused: bool) -> Self {
-        let (spec, board, (orders, received)) = (Arc::new(spec), Arc::new(Board::default()), unbounded());
-        board.status.lock().shards = vec![ShardLoad::default(); spec.plan.shards.into()];
-        let (own_spec, own_board) = (spec.clone(), board.clone());
-        let local = Local { board, orders };
-        spec.peers.iter().for_each(|peers| peers.attach(local.clone()));
-        let thread =
-            spawn("reader", move || supervise(&own_spec, &own_board, Orders::new(received, paused), first_state));
-        Self { spec, local, thread: Mutex::new(Some(thread)) }
+    pub fn start(spec: JobSpec, exchange: Arc<dyn Exchange>, first_state: Option<Replacement>, paused: bool) -> Self {
+        let (shared, (commands, received)) = (Arc::new(JobStatus::new(&spec.plan)), unbounded());
+        let local = LocalJob { spec: Arc::new(spec), shared, commands };
+        exchange.attach(&local);
+        let (LocalJob { spec, shared, .. }, own_exchange) = (local.clone(), exchange.clone());
+        let thread = spawn("reader", move || {
+            supervise(&spec, &*own_exchange, &shared, CommandQueue::new(received, paused), first_state);
+            shared.ended.store(true, Ordering::Release);
+        });
+        let (spec, store) = (local.spec.clone(), exchange.clone().store(&local.spec));
+        Self { spec, exchange, store, local, thread: Mutex::new(Some(thread)) }
     }
 
     pub fn status(&self) -> Status {
         let mut status = self.local.status();
-        self.spec.peers.iter().for_each(|peers| peers.complete(&mut status));
+        self.exchange.complete(&mut status);
         status
     }
 
     /// The status once the job has left `phase`, or after `timeout`.
     pub fn status_after(&self, phase: Phase, timeout: Duration) -> Status {
-        let Board { status, phase_changed } = &*self.local.board;
+        let JobStatus { status, phase_changed, .. } = &*self.local.shared;
         phase_changed.wait_while_for(&mut status.lock(), |status| status.phase == phase, timeout);
         self.status()
     }
 
     /// Whether it has finished, was stopped or was taken over by another process. It then takes no
-    /// orders, and only a new job can go on from its state.
+    /// commands, and only a new job can go on from its state.
     pub fn has_ended(&self) -> bool {
-        self.thread.lock().as_ref().is_none_or(JoinHandle::is_finished)
+        self.local.has_ended()
     }
 
-    /// Returns once the amendment is committed. One with a program resumes a job that has failed
-    /// or that `on-error` has paused.
-    pub fn amend(&self, draft: Draft) -> Result<()> {
-        match &self.spec.peers {
-            Some(peers) => peers.amend(draft),
-            None => self.local.amend(draft),
-        }
+    /// Sends a command, such as `Command::Flush`, and waits until it is done.
+    pub fn ask<T>(&self, command: impl FnOnce(Reply<T>) -> Command) -> Result<T> {
+        await_answer(|reply| self.exchange.execute(&self.local, command(reply)))
     }
 
-    /// Drops the job's state for another, and goes on from there.
-    pub fn replace_state(&self, replacement: Replacement) -> Result<()> {
-        self.local.ask(|reply| Order::Replace(replacement, reply))
-    }
-
-    /// Commits, then waits for [`Self::resume`].
-    pub fn pause(&self) -> Result<()> {
-        self.local.ask(Order::Pause)
-    }
-
-    pub fn resume(&self) -> Result<()> {
-        self.local.ask(Order::Resume)
+    /// All that the job has done so far.
+    pub fn export(&self) -> Result<Snapshot> {
+        self.exchange.export(&self.local)
     }
 
     /// Asks the job to commit and end.
     pub fn begin_stop(&self) {
-        self.local.orders.send(Order::Stop).ok();
+        self.local.send(Command::Stop);
     }
 
     /// Commits and ends. Time stays where it is.

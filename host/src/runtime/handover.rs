@@ -8,23 +8,23 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::control::{PartitionReading, Reading};
+use super::control::{PartitionProgress, SourceProgress};
 use crate::model::wire::Damaged;
 use crate::model::{PartitionId, ShardId, Timestamp};
 use crate::state::layout::{self, Table};
 use crate::state::{Changes, Direction, Store};
 
-/// How far one shard of a cluster has come. One with no such row stands at the job's [`Reading`].
+/// How far one shard of a cluster has come. One with no such row stands at the job's [`SourceProgress`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Place {
+pub struct ShuffleProgress {
     /// Where reading goes on in the shard's partition of the shuffle.
     pub offset: u64,
-    pub reading: Reading,
+    pub reading: SourceProgress,
 }
 
-impl Place {
+impl ShuffleProgress {
     pub fn key(shard: ShardId) -> [u8; 3] {
-        layout::table_prefix(shard, Table::Place)
+        layout::table_prefix(shard, Table::ShuffleProgress)
     }
 
     pub fn load(store: &dyn Store, shard: ShardId) -> Result<Option<Self>> {
@@ -40,7 +40,7 @@ impl Place {
     }
 }
 
-/// What a shard has had beyond the job's [`Reading`].
+/// What a shard has had beyond the job's [`SourceProgress`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Lead {
     watermark: Timestamp,
@@ -80,18 +80,19 @@ impl Handover {
         if changes.is_empty() {
             return Ok(changes);
         }
-        let places = (0..shards).map(|shard| Place::load(store, ShardId(shard))).collect::<Result<Vec<_>>>()?;
-        (0..shards).for_each(|shard| changes.delete(&Place::key(ShardId(shard))));
-        let (reading, handover) = Self::load(store)?.fold(Reading::load(store)?, &places);
+        let places =
+            (0..shards).map(|shard| ShuffleProgress::load(store, ShardId(shard))).collect::<Result<Vec<_>>>()?;
+        (0..shards).for_each(|shard| changes.delete(&ShuffleProgress::key(ShardId(shard))));
+        let (reading, handover) = Self::load(store)?.fold(SourceProgress::load(store)?, &places);
         reading.save(&mut changes);
         handover.save(&mut changes);
         Ok(changes)
     }
 
     /// Gives the earliest of the places, which are by shard, and what each has had beyond it.
-    pub fn fold(mut self, start: Reading, places: &[Option<Place>]) -> (Reading, Self) {
+    pub fn fold(mut self, start: SourceProgress, places: &[Option<ShuffleProgress>]) -> (SourceProgress, Self) {
         let all = || places.iter().map(|place| place.as_ref().map_or(&start, |place| &place.reading));
-        let mut earliest: BTreeMap<PartitionId, (PartitionReading, usize)> = BTreeMap::new();
+        let mut earliest: BTreeMap<PartitionId, (PartitionProgress, usize)> = BTreeMap::new();
         for partition in all().flat_map(|reading| &reading.partitions) {
             let (lowest, shards) = earliest.entry(partition.id).or_insert((*partition, 0));
             *shards += 1;
@@ -104,20 +105,20 @@ impl Handover {
         let is_ahead = |(id, offset): &(PartitionId, u64)| {
             earliest.get(id).is_none_or(|(lowest, _)| *offset > lowest.position.offset)
         };
-        let lead = |reading: &Reading| Lead {
+        let lead = |reading: &SourceProgress| Lead {
             watermark: reading.watermark,
             offsets: reading.positions().map(|(id, position)| (id, position.offset)).filter(is_ahead).collect(),
         };
         self.0.push(all().map(lead).collect());
         let watermark = all().map(|reading| reading.watermark).min().unwrap_or(start.watermark);
         let reading =
-            Reading { watermark, partitions: earliest.values().map(|(lowest, _)| *lowest).collect(), ..start };
+            SourceProgress { watermark, partitions: earliest.values().map(|(lowest, _)| *lowest).collect(), ..start };
         let handover = self.ahead_of(&reading);
         (reading, handover)
     }
 
     /// Forgets the leads that `reading` has caught up with.
-    pub(super) fn ahead_of(mut self, reading: &Reading) -> Self {
+    pub(super) fn ahead_of(mut self, reading: &SourceProgress) -> Self {
         if self.0.is_empty() {
             return self;
         }
@@ -150,13 +151,17 @@ mod tests {
     }
 
     /// Each partition's largest timestamp is ten times its offset.
-    fn reading(watermark: i64, offsets: &[u64]) -> Reading {
-        let partitions = (0..).zip(offsets).map(|(number, offset)| PartitionReading {
+    fn reading(watermark: i64, offsets: &[u64]) -> SourceProgress {
+        let partitions = (0..).zip(offsets).map(|(number, offset)| PartitionProgress {
             id: partition(number),
             position: Position { offset: *offset, ..Position::default() },
             largest: Timestamp(*offset as i64 * 10),
         });
-        Reading { watermark: Timestamp(watermark), partitions: partitions.collect(), ..Reading::default() }
+        SourceProgress {
+            watermark: Timestamp(watermark),
+            partitions: partitions.collect(),
+            ..SourceProgress::default()
+        }
     }
 
     fn key_of(shard: u16) -> [u8; 1] {
@@ -165,7 +170,8 @@ mod tests {
 
     #[test]
     fn each_shard_gets_exactly_what_it_has_not_had() {
-        let places = [reading(30, &[5, 9, 2]), reading(40, &[8, 4])].map(|reading| Some(Place { offset: 0, reading }));
+        let places =
+            [reading(30, &[5, 9, 2]), reading(40, &[8, 4])].map(|reading| Some(ShuffleProgress { offset: 0, reading }));
         let (start, handover) = Handover::default().fold(reading(0, &[1, 1]), &places);
         assert_eq!(start, reading(30, &[5, 4]));
         let first = |shard, number, from| {
@@ -179,7 +185,7 @@ mod tests {
 
     #[test]
     fn a_shard_that_never_committed_stands_at_the_start() {
-        let places = [Some(Place { offset: 7, reading: reading(30, &[5]) }), None];
+        let places = [Some(ShuffleProgress { offset: 7, reading: reading(30, &[5]) }), None];
         assert_eq!(Handover::default().fold(reading(0, &[1]), &places).0, reading(0, &[1]));
     }
 

@@ -2,45 +2,54 @@
 //! jobs share one pool of workers.
 
 mod advice;
-mod attempt;
 mod budget;
+mod checkpoint;
+mod commands;
 mod control;
-mod crew;
+mod coordinator;
+mod dead_letters;
 mod edges;
-mod enricher;
+mod environment;
+mod exchange;
 mod handle;
 mod handover;
-mod hot_keys;
-mod intake;
-mod ledger;
-mod letters;
+mod in_process;
 mod observers;
-mod orders;
-mod pace;
-mod peers;
+mod pacing;
 mod pool;
-mod program;
 mod reader;
 mod reporter;
-mod router;
+mod rules;
+mod shard_tasks;
+mod snapshot;
 mod status;
+pub mod steps;
 mod supervisor;
 mod writer;
 
 pub use budget::Budget;
-pub use control::{Manifest, PartitionReading, Reading};
+pub use commands::{Command, Replacement, Retry, RetryCounts, Rows};
+pub use control::{Manifest, PartitionProgress, SourceProgress};
+pub use dead_letters::StoredDeadLetter;
 pub use edges::open_source;
-pub use handle::{Gate, Job, JobSpec, Local, Usage, Verdict};
-pub use handover::{Handover, Place};
-pub use intake::{Inputs, Intake};
-pub use letters::KeptLetter;
-pub use observers::{Attachment, MakeObserver, Observers};
-pub use orders::{Replacement, Rows};
-pub use peers::{Peers, Reassigned};
-pub use pool::{CpuMeter, Pool, Share, lower_own_priority};
-pub use program::{Amendment, Committed, Draft, Peek, Program, Programs};
-pub use reader::{ReaderCheckpoint, Supply};
-pub use router::{Flow, Router};
+pub use exchange::{
+    Exchange, InputGate, InputSample, LocalShards, ReadStatus, ReaderCheckpoint, Reassigned, ShardInput,
+};
+pub use handle::{Job, JobSpec, LocalJob, Quota, Usage, Verdict};
+pub use handover::{Handover, ShuffleProgress};
+pub use in_process::InProcess;
+pub use observers::{Attachment, Observers};
+pub use pool::{CpuMeter, Pool, SchedulingGroup, lower_own_priority};
+pub use reader::SourceReader;
+pub use rules::{Committed, Peek, Recovered, RuleFactory, RuleProvider, Switch, SwitchOutcome};
+pub use snapshot::Snapshot;
 pub use status::{HotKey, InputStatus, NodeStatus, PartitionStatus, Phase, ShardLoad, Status, TimeStatus};
 #[cfg(test)]
-pub use {ledger::Cut, ledger::Ledger, reader::Reader};
+pub use {
+    checkpoint::{Checkpoint, CommitAssembler, CommitResult},
+    commands::CommandQueue,
+    coordinator::{Coordinator, Turn},
+    environment::{Clock, Environment},
+    handle::JobStatus,
+    pool::{Scheduler, Task},
+};

@@ -5,10 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::model::ShardId;
-use crate::shard::{Observer, Shard};
-
-/// Asked once per shard, and again after each recovery, when uncommitted calls are made anew.
-pub type MakeObserver = Arc<dyn Fn(ShardId) -> Box<dyn Observer> + Send + Sync>;
+use crate::shard::{MakeObserver, Shard};
 
 #[derive(Clone, Default)]
 pub struct Observers(Arc<Mutex<Vec<MakeObserver>>>);

@@ -1,7 +1,7 @@
-//! The process's workers. They run every job's shards in short slices, fairly among shares.
+//! The process's workers. They run every job's shards in short slices, fairly among scheduling groups.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -11,19 +11,24 @@ use rustix::time::{ClockId, Timespec, clock_gettime};
 
 /// How long a task may keep a worker, unless one call takes longer.
 const SLICE: Duration = Duration::from_millis(10);
-/// A share that had no work may then run this far ahead of the others.
+/// A group that had no work may then run this far ahead of the others.
 const REST_CREDIT: Duration = Duration::from_millis(200);
 /// A slice this long is stuck in a call. Its worker is replaced, and finishes at a low priority.
 const STUCK_AFTER: Duration = Duration::from_millis(100);
 const LOW_PRIORITY: i32 = 10;
 
 pub trait Task: Send + Sync {
-    /// Works until a [`SliceTimer`] runs out, and says whether it has more to do.
-    fn run_slice(&self) -> bool;
+    /// Works until it is `preempted`, and says whether it has more to do.
+    fn run_slice(&self, preempted: &mut dyn FnMut() -> bool) -> bool;
+}
+
+pub trait Scheduler: Send + Sync {
+    /// Runs the task, a slice at a time, until it has no more to do.
+    fn submit(&self, task: Arc<dyn Task>);
 }
 
 /// It is read after every call, so it uses the clock that costs least.
-pub struct SliceTimer(Timespec);
+struct SliceTimer(Timespec);
 
 impl SliceTimer {
     #[cfg(target_os = "linux")]
@@ -31,12 +36,12 @@ impl SliceTimer {
     #[cfg(not(target_os = "linux"))]
     const CLOCK: ClockId = ClockId::Monotonic;
 
-    pub fn start() -> Self {
+    fn start() -> Self {
         Self(clock_gettime(Self::CLOCK) + Timespec { tv_sec: 0, tv_nsec: SLICE.subsec_nanos().into() })
     }
 
     #[inline]
-    pub fn has_run_out(&self) -> bool {
+    fn has_run_out(&self) -> bool {
         clock_gettime(Self::CLOCK) >= self.0
     }
 }
@@ -52,9 +57,9 @@ struct Inner {
 
 #[derive(Default)]
 struct State {
-    shares: BTreeMap<u64, Account>,
-    next_share: u64,
-    /// The weighted time of the share that was picked last.
+    groups: BTreeMap<u64, Account>,
+    next_group: u64,
+    /// The weighted time of the group that was picked last.
     clock: Duration,
     /// The slices in progress, by their worker's number.
     slices: BTreeMap<u64, (Instant, Option<Pid>)>,
@@ -77,8 +82,8 @@ impl Pool {
         pool
     }
 
-    /// A pool in which one share's endless calls cannot keep the workers from the others.
-    pub fn among_strangers(workers: usize) -> Self {
+    /// A pool in which one group's endless calls cannot keep the workers from the others.
+    pub fn with_isolation(workers: usize) -> Self {
         let pool = Self::new(workers);
         let inner = pool.0.clone();
         spawn("pool-watch", move || {
@@ -90,13 +95,13 @@ impl Pool {
         pool
     }
 
-    /// When shares compete, each gets time in proportion to its weight.
-    pub fn share(&self, weight: u32) -> Share {
+    /// When groups compete, each gets time in proportion to its weight.
+    pub fn group(&self, weight: u32) -> SchedulingGroup {
         let mut state = self.0.state.lock();
-        state.next_share += 1;
-        let (id, used) = (state.next_share, state.clock);
-        state.shares.insert(id, Account { weight: weight.max(1), used, running: 0, waiting: VecDeque::new() });
-        Share(Arc::new(Membership { pool: self.clone(), id }))
+        state.next_group += 1;
+        let (id, used) = (state.next_group, state.clock);
+        state.groups.insert(id, Account { weight: weight.max(1), used, running: 0, waiting: VecDeque::new() });
+        SchedulingGroup(Arc::new(Membership { pool: self.clone(), id }))
     }
 }
 
@@ -115,16 +120,17 @@ impl Inner {
         let thread = own_thread_id();
         let mut state = self.state.lock();
         loop {
-            let Some((share, task)) = state.pick(self.workers) else {
+            let Some((group, task)) = state.pick(self.workers) else {
                 self.work_arrived.wait(&mut state);
                 continue;
             };
             let started = Instant::now();
             state.slices.insert(number, (started, thread));
             drop(state);
-            let unfinished = task.run_slice().then_some(task);
+            let timer = SliceTimer::start();
+            let unfinished = task.run_slice(&mut || timer.has_run_out()).then_some(task);
             state = self.state.lock();
-            if let Some(account) = state.shares.get_mut(&share) {
+            if let Some(account) = state.groups.get_mut(&group) {
                 account.running -= 1;
                 account.used += started.elapsed() / account.weight;
                 account.waiting.extend(unfinished);
@@ -166,7 +172,7 @@ fn own_thread_id() -> Option<Pid> {
 impl State {
     fn pick(&mut self, workers: usize) -> Option<(u64, Arc<dyn Task>)> {
         let ready =
-            self.shares.iter_mut().filter(|(_, account)| !account.waiting.is_empty() && account.running < workers);
+            self.groups.iter_mut().filter(|(_, account)| !account.waiting.is_empty() && account.running < workers);
         let (id, account) = ready.min_by_key(|(_, account)| account.used)?;
         account.running += 1;
         self.clock = self.clock.max(account.used);
@@ -176,34 +182,35 @@ impl State {
 
 /// One tenant's claim on the workers. Its jobs each hold a clone.
 #[derive(Clone)]
-pub struct Share(Arc<Membership>);
+pub struct SchedulingGroup(Arc<Membership>);
 
 struct Membership {
     pool: Pool,
     id: u64,
 }
 
-impl Share {
+impl SchedulingGroup {
     pub fn set_weight(&self, weight: u32) {
         self.with_account(|account| account.weight = weight.max(1));
-    }
-
-    pub(super) fn submit(&self, task: &Weak<impl Task + 'static>) {
-        let Some(task) = task.upgrade() else { return };
-        self.with_account(|account| account.waiting.push_back(task));
-        self.0.pool.0.work_arrived.notify_one();
     }
 
     fn with_account(&self, change: impl FnOnce(&mut Account)) {
         let mut state = self.0.pool.0.state.lock();
         let earliest = state.clock.saturating_sub(REST_CREDIT);
-        let account = state.shares.get_mut(&self.0.id).expect("an account lives as long as its share");
+        let account = state.groups.get_mut(&self.0.id).expect("an account lives as long as its group");
         account.used = account.used.max(earliest);
         change(account);
     }
 }
 
-/// Counts against a share what a thread outside the pool spends for it.
+impl Scheduler for SchedulingGroup {
+    fn submit(&self, task: Arc<dyn Task>) {
+        self.with_account(|account| account.waiting.push_back(task));
+        self.0.pool.0.work_arrived.notify_one();
+    }
+}
+
+/// Counts against a group what a thread outside the pool spends for it.
 pub struct CpuMeter(Duration);
 
 impl CpuMeter {
@@ -211,15 +218,15 @@ impl CpuMeter {
         Self(clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default())
     }
 
-    pub fn charge(&mut self, share: &Share) {
+    pub fn charge(&mut self, group: &SchedulingGroup) {
         let Self(before) = std::mem::replace(self, Self::start());
-        share.with_account(|account| account.used += self.0.saturating_sub(before) / account.weight);
+        group.with_account(|account| account.used += self.0.saturating_sub(before) / account.weight);
     }
 }
 
 impl Drop for Membership {
     fn drop(&mut self) {
-        let account = self.pool.0.state.lock().shares.remove(&self.id);
+        let account = self.pool.0.state.lock().groups.remove(&self.id);
         drop(account);
     }
 }

@@ -1,9 +1,9 @@
 //! Keeps a running job's status up to date, and logs what its owner should know.
 
 use super::advice::{self, StuckTime};
-use super::handle::{Board, JobSpec};
-use super::intake::Intake;
-use super::ledger::Receipt;
+use super::checkpoint::CommitResult;
+use super::exchange::ShardInput;
+use super::handle::{JobSpec, JobStatus};
 use crate::model::{Millis, Timestamp};
 use crate::shard::Counters;
 
@@ -12,7 +12,7 @@ const DEAD_LETTER_REMINDER: Millis = Millis(60_000);
 
 pub(super) struct Reporter<'a> {
     spec: &'a JobSpec,
-    board: &'a Board,
+    job_status: &'a JobStatus,
     started: Timestamp,
     refreshed: Timestamp,
     dead_letter_mentioned: Timestamp,
@@ -21,10 +21,10 @@ pub(super) struct Reporter<'a> {
 }
 
 impl<'a> Reporter<'a> {
-    pub fn new(spec: &'a JobSpec, board: &'a Board, now: Timestamp) -> Self {
+    pub fn new(spec: &'a JobSpec, job_status: &'a JobStatus, now: Timestamp) -> Self {
         Self {
             spec,
-            board,
+            job_status,
             started: now,
             refreshed: Timestamp::MIN,
             dead_letter_mentioned: Timestamp::MIN,
@@ -33,10 +33,10 @@ impl<'a> Reporter<'a> {
         }
     }
 
-    pub fn committed(&mut self, receipt: &Receipt, now: Timestamp) {
-        self.done.add(&receipt.counters);
-        self.board.status.lock().add(receipt, now);
-        if let Some(failure) = &receipt.first_failure
+    pub fn committed(&mut self, result: &CommitResult, now: Timestamp) {
+        self.done.add(&result.counters);
+        self.job_status.status.lock().add(result, now);
+        if let Some(failure) = &result.first_failure
             && now.since(self.dead_letter_mentioned) > DEAD_LETTER_REMINDER
         {
             self.spec.log.warn(format!("sent to dead-letter: {failure}"));
@@ -44,19 +44,19 @@ impl<'a> Reporter<'a> {
         }
     }
 
-    pub fn tick(&mut self, reader: &dyn Intake, now: Timestamp) {
+    pub fn tick(&mut self, reader: &dyn ShardInput, now: Timestamp) {
         if now.since(self.refreshed).0.abs() >= REFRESH.0 || self.refreshed == Timestamp::MIN {
             self.refresh(reader, Some(now.since(self.started)));
-            self.stuck_time.check(&self.board.status.lock(), now, &self.spec.log);
+            self.stuck_time.check(&self.job_status.status.lock(), now, &self.spec.log);
             self.refreshed = now;
         }
     }
 
     /// `lasted` is absent once every input has ended.
-    pub fn refresh(&self, reader: &dyn Intake, lasted: Option<Millis>) {
+    pub fn refresh(&self, reader: &dyn ShardInput, lasted: Option<Millis>) {
         let (time, hot_keys) = (reader.time_status(), reader.hot_keys());
-        let warning = advice::nothing_matches(&self.spec.plan, reader.flows(), &self.done, lasted);
-        let mut status = self.board.status.lock();
+        let warning = advice::nothing_matches(&self.spec.plan, reader.samples(), &self.done, lasted);
+        let mut status = self.job_status.status.lock();
         if let (None, Some(warning)) = (&status.warning, &warning) {
             self.spec.log.warn(warning);
         }

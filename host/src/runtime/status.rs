@@ -50,7 +50,7 @@ pub struct Status {
     pub state_bytes: u64,
     pub keys_by_state_version: BTreeMap<u32, u64>,
     pub hot_keys: Vec<HotKey>,
-    /// Says that records flow on two inputs of a join and none match.
+    /// Says that records sample on two inputs of a join and none match.
     pub warning: Option<String>,
     /// Calls of the rule, for records and timers.
     pub calls: u64,

@@ -5,29 +5,29 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
-use super::ledger::{Cut, Ledger, Receipt};
-use super::pool::{CpuMeter, Share};
+use super::checkpoint::{Checkpoint, CommitAssembler, CommitResult};
+use super::pool::{CpuMeter, SchedulingGroup};
 use crate::commit::Committer;
 use crate::model::Timestamp;
 
 const IDLE_CHECK: Duration = Duration::from_secs(1);
 
-/// Commits each cut, until there are no more or one fails.
+/// Commits each checkpoint, until there are no more or one fails.
 pub(super) fn write(
     committer: &mut dyn Committer,
-    mut ledger: Ledger,
-    share: &Share,
-    cuts: &Receiver<Cut>,
-    receipts: &Sender<Result<Receipt>>,
+    mut assembler: CommitAssembler,
+    group: &SchedulingGroup,
+    checkpoints: &Receiver<Checkpoint>,
+    results: &Sender<Result<CommitResult>>,
 ) {
     let mut meter = CpuMeter::start();
-    let mut next = || match cuts.recv_timeout(IDLE_CHECK) {
-        Ok(cut) => {
+    let mut next = || match checkpoints.recv_timeout(IDLE_CHECK) {
+        Ok(checkpoint) => {
             let started = Instant::now();
-            let (commit, receipt) = ledger.assemble(cut, Timestamp::now())?;
+            let (commit, result) = assembler.assemble(checkpoint, Timestamp::now())?;
             committer.commit(commit)?;
-            meter.charge(share);
-            Ok(receipts.send(Ok(Receipt { took: started.elapsed(), ..receipt })).is_ok())
+            meter.charge(group);
+            Ok(results.send(Ok(CommitResult { took: started.elapsed(), ..result })).is_ok())
         }
         Err(RecvTimeoutError::Timeout) => committer.idle().map(|()| true),
         Err(RecvTimeoutError::Disconnected) => Ok(false),
@@ -36,7 +36,7 @@ pub(super) fn write(
         match next() {
             Ok(true) => {}
             Ok(false) => return,
-            Err(error) => return drop(receipts.send(Err(error))),
+            Err(error) => return drop(results.send(Err(error))),
         }
     }
 }

@@ -12,44 +12,26 @@ use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 
 use crate::model::wire::{self, Cursor};
-use crate::runtime::{Manifest, Reading};
-use crate::state::layout::{RowKey, STORE_END};
-use crate::state::{Changes, Direction, Store};
+use crate::runtime::{Manifest, Snapshot, SourceProgress};
+use crate::state::Changes;
 
 const MAGIC: &str = "mortise-savepoint ";
 const FORMAT_VERSION: u32 = 1;
-const BLOCK_BYTES: usize = 1024 * 1024;
-/// A block ends with the row that fills it, and no row is near this size.
-const LARGEST_BLOCK: usize = 64 * BLOCK_BYTES;
+/// A block ends with the row that takes it past 1 MiB, and no row is near this size.
+const MAX_BLOCK: usize = 64 * 1024 * 1024;
 
-/// Writes the store as it stands when `begun` is called.
-pub(super) fn write(store: &dyn Store, begun: impl FnOnce(), out: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
-    let (mut checksum, mut block, mut begun, mut outcome) = (Sha256::new(), Vec::new(), Some(begun), Ok(()));
-    let mut first_line = format!("{MAGIC}{FORMAT_VERSION}\n");
-    let mut flush = |block: &mut Vec<u8>| {
-        let framed = [std::mem::take(&mut first_line).as_bytes(), &(block.len() as u32).to_be_bytes(), block].concat();
-        block.clear();
-        checksum.update(&framed);
-        out(&framed)
-    };
-    store.scan(&[], STORE_END, Direction::Ascending, &mut |key, value| {
-        if let Some(begun) = begun.take() {
-            begun();
-        }
-        if !RowKey::parse(key).is_ok_and(|key| key.is_local()) {
+pub(super) fn write(snapshot: Snapshot, out: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    let (mut checksum, mut first_line) = (Sha256::new(), format!("{MAGIC}{FORMAT_VERSION}\n"));
+    for rows in snapshot.chain([Ok(Changes::default())]) {
+        let mut block = Vec::new();
+        for (key, value) in rows?.iter() {
             wire::put_bytes(&mut block, key);
-            wire::put_bytes(&mut block, value);
+            wire::put_bytes(&mut block, value.unwrap_or_default());
         }
-        if block.len() >= BLOCK_BYTES {
-            outcome = flush(&mut block);
-        }
-        outcome.is_ok()
-    })?;
-    outcome?;
-    if !block.is_empty() {
-        flush(&mut block)?;
+        let framed = [std::mem::take(&mut first_line).as_bytes(), &(block.len() as u32).to_be_bytes(), &block].concat();
+        checksum.update(&framed);
+        out(&framed)?;
     }
-    flush(&mut block)?;
     out(&checksum.finalize())
 }
 
@@ -59,19 +41,19 @@ pub struct Savepoint {
     pub(super) name: String,
     file: Arc<File>,
     pub manifest: Manifest,
-    pub reading: Reading,
+    pub reading: SourceProgress,
 }
 
 impl Savepoint {
     pub(super) fn check(name: String, file: File) -> Result<Self> {
-        let (file, mut manifest, mut reading) = (Arc::new(file), None, Reading::default());
+        let (file, mut manifest, mut reading) = (Arc::new(file), None, SourceProgress::default());
         let mut read_through = || {
             for rows in Blocks::open(file.clone())? {
                 for (key, row) in rows?.iter().filter_map(|(key, row)| Some((key, row?))) {
                     if key == Manifest::key() {
                         manifest = Some(Manifest::decode(row)?);
-                    } else if key == Reading::key() {
-                        reading = Reading::decode(row)?;
+                    } else if key == SourceProgress::key() {
+                        reading = SourceProgress::decode(row)?;
                     }
                 }
             }
@@ -119,7 +101,7 @@ impl Blocks {
     }
 
     fn take_bytes(&mut self, length: usize) -> Result<Vec<u8>> {
-        ensure!(length <= LARGEST_BLOCK, INCOMPLETE);
+        ensure!(length <= MAX_BLOCK, INCOMPLETE);
         let mut bytes = vec![0; length];
         self.from.read_exact(&mut bytes).context(INCOMPLETE)?;
         self.checksum.iter_mut().for_each(|checksum| checksum.update(&bytes));
@@ -156,7 +138,7 @@ impl Iterator for Blocks {
 mod tests {
     use super::*;
 
-    use crate::state::MemoryStore;
+    use crate::state::{MemoryStore, Store};
 
     #[test]
     fn format_1_is_pinned() {
@@ -168,7 +150,7 @@ mod tests {
             written.extend_from_slice(bytes);
             Ok(())
         };
-        write(&store, || {}, &mut append).unwrap();
+        write(Snapshot::begin(Arc::new(store)).unwrap(), &mut append).unwrap();
         let body = [&b"mortise-savepoint 1\n"[..], &wire::unhex("00000007 040002016b 0176 00000000")].concat();
         assert_eq!(written, [&body[..], &Sha256::digest(&body)].concat());
     }

@@ -2,7 +2,7 @@
 
 mod file;
 mod restore;
-mod shelf;
+mod store;
 
 pub use file::Savepoint;
-pub use shelf::{Listed, Reason, Shelf, Taking};
+pub use store::{PendingSavepoint, Reason, SavepointInfo, SavepointStore};

@@ -10,8 +10,8 @@ use super::file::Blocks;
 use crate::job::Plan;
 use crate::model::wire::{Cursor, Damaged};
 use crate::model::{Batch, Item, ShardId, Timestamp};
-use crate::runtime::{Handover, Place, Reading, Replacement, Rows};
-use crate::shard::{Inbox, Progress};
+use crate::runtime::{Handover, Replacement, Rows, ShuffleProgress, SourceProgress};
+use crate::shard::{Inbox, ShardProgress};
 use crate::state::layout::{RowKey, Table};
 use crate::state::{Changes, Totals};
 
@@ -21,7 +21,13 @@ const SEQUENCES_PER_MILLISECOND: u64 = 4000;
 impl Savepoint {
     /// The state for `plan`. `started_from` goes into its manifest, and `overrides` take the place of
     /// the savepoint's own control rows.
-    pub fn replacement(self, plan: &Plan, started_from: Option<String>, overrides: Changes) -> Result<Replacement> {
+    pub fn replacement(
+        self,
+        plan: &Plan,
+        started_from: Option<String>,
+        overrides: Changes,
+        now: Timestamp,
+    ) -> Result<Replacement> {
         let mut manifest = self.manifest.clone();
         (manifest.shards, manifest.started_from) = (plan.shards, started_from);
         manifest.admit(plan).with_context(|| format!("cannot use the savepoint {}", self.name))?;
@@ -40,6 +46,7 @@ impl Savepoint {
                 places,
                 reading,
                 handover,
+                now,
                 last_rows: Some(last_rows),
             }) as Rows)
         };
@@ -56,12 +63,13 @@ struct Resharding {
     /// By new shard.
     totals: Vec<Totals>,
     /// By old shard, as are the backlogs.
-    progress: Vec<Progress>,
+    progress: Vec<ShardProgress>,
     backlogs: BTreeMap<ShardId, Vec<u8>>,
     /// All absent, unless a cluster ran the job.
-    places: Vec<Option<Place>>,
-    reading: Reading,
+    places: Vec<Option<ShuffleProgress>>,
+    reading: SourceProgress,
     handover: Handover,
+    now: Timestamp,
     last_rows: Option<Changes>,
 }
 
@@ -95,12 +103,12 @@ impl Resharding {
                 let shard = self.shard_of(owner);
                 self.totals[shard.index()].count_row(&key, row)?;
                 moved.put(&key.moved_to(shard), row);
-            } else if key.is_in(Table::Place) {
-                *self.places.get_mut(key.shard.index()).ok_or(Damaged)? = Some(Place::decode(row)?);
+            } else if key.is_in(Table::ShuffleProgress) {
+                *self.places.get_mut(key.shard.index()).ok_or(Damaged)? = Some(ShuffleProgress::decode(row)?);
             } else if key.is_in(Table::Backlog) {
                 self.backlogs.entry(key.shard).or_default().extend_from_slice(row);
             } else {
-                self.progress.push(Progress::decode(row)?);
+                self.progress.push(ShardProgress::decode(row)?);
             }
         }
         Ok(moved)
@@ -136,13 +144,13 @@ impl Resharding {
         }
 
         // Row versions must rise past those that the job gave after this savepoint was taken.
-        let by_clock = Timestamp::now().0.unsigned_abs() * SEQUENCES_PER_MILLISECOND;
+        let by_clock = self.now.0.unsigned_abs() * SEQUENCES_PER_MILLISECOND;
         let sequence = self.progress.iter().map(|progress| progress.sequence).fold(by_clock, u64::max);
         // A shard whose time never moved has no row, though it may have a backlog.
         let earliest = watermarks().min().filter(|_| self.progress.len() >= self.places.len());
         let watermark = earliest.unwrap_or(Timestamp::MIN).min(reading.watermark);
         for ((shard, batch), totals) in (0..).map(ShardId).zip(new).zip(&self.totals) {
-            Progress { watermark, sequence, totals: totals.clone() }.save(shard, &mut rows);
+            ShardProgress { watermark, sequence, totals: totals.clone() }.save(shard, &mut rows);
             let mut inbox = Inbox::default();
             inbox.batches.extend((!old.is_empty()).then_some(batch));
             inbox.save(shard, &mut rows);

@@ -13,7 +13,7 @@ use crate::job::{self, Context, Document, Plan, Section, Setting, Trust};
 use crate::model::{Header, InputId, LookupResult, Millis, TimeDomain, Timer, Timestamp};
 use crate::state::inspect::readable;
 
-const MOST_STEPS: usize = 10_000;
+const MAX_STEPS: usize = 10_000;
 const ACTIONS: [&str; 7] = ["record", "records", "tombstone", "watermark", "clock", "wait", "end"];
 const DETAILS: [&str; 6] = ["input", "key", "at", "headers", "lookups", "lookup-errors"];
 pub(super) const EXPECTATIONS: [&str; 4] = ["out", "fails", "state", "timers"];
@@ -59,7 +59,7 @@ impl Scenario {
         let mut plan = Plan { shards: 1, ..job::load(&job_file(root, file)?)? };
         root.read("config", |config| amend_config(&mut plan, config))?;
         let (mut steps, mut ended, mut counted) = (Vec::new(), false, (0, 1));
-        for section in root.list("step", MOST_STEPS)? {
+        for section in root.list("step", MAX_STEPS)? {
             if ended {
                 return Err(section.error("no step can follow `end`"));
             }

@@ -1,9 +1,9 @@
 //! Scenario files: records and steps of time, with what a rule should make of them.
 
 mod file;
+mod harness;
 mod outcome;
 mod recording;
-mod rig;
 mod values;
 
 use std::sync::Arc;
@@ -16,8 +16,8 @@ use crate::deploy::{Candidate, Compile, Version, rule_around};
 use crate::model::{Log, Record, Timer};
 use crate::plugin::{Instance, Plugin};
 use crate::shard::{Call, CallResult, Match, Merge, Merged, Rule};
+use harness::Harness;
 use outcome::Outcome;
-use rig::Rig;
 
 const KEEPS_MEMORY: &str = "The rule depends on a global variable, on chance or on the system's clock. \
     The host may replace an instance between any two calls, so keep what must last in declared state.";
@@ -59,11 +59,11 @@ impl Scenario {
 
     /// The last step's outcome always has the state and timers, so that two runs can be compared.
     fn play(&self, rule: Box<dyn Rule>) -> Result<Vec<Outcome>> {
-        let mut rig = Rig::new(&self.plan, rule, self.full_rows)?;
+        let mut harness = Harness::new(&self.plan, rule, self.full_rows)?;
         let play = |(index, step): (usize, &file::Step)| {
             let inspect =
                 step.expected.state.is_some() || step.expected.timers.is_some() || index + 1 == self.steps.len();
-            rig.take(&step.action, inspect).with_context(|| self.place(index))
+            harness.take(&step.action, inspect).with_context(|| self.place(index))
         };
         self.steps.iter().enumerate().map(play).collect()
     }

@@ -56,7 +56,7 @@ impl Outcome {
         for (key, timers) in self.timers.iter().filter(|_| other.timers.is_some()).flatten() {
             let mut timers = Vec::from_iter(timers);
             timers.sort();
-            facts.extend(timers.into_iter().map(|timer| Fact::new(&["timers", key], &spell(timer))));
+            facts.extend(timers.into_iter().map(|timer| Fact::new(&["timers", key], &encode(timer))));
         }
         facts
     }
@@ -89,7 +89,7 @@ impl Outcome {
 }
 
 /// As a file has it.
-fn spell(Timer { domain, at, name }: &Timer) -> String {
+fn encode(Timer { domain, at, name }: &Timer) -> String {
     let date = at.to_string().parse().ok().filter(|_| *at >= FIRST_DATE);
     let mut table = InlineTable::new();
     table.insert("at", date.map_or(Value::from(at.0), |date: toml_edit::Datetime| date.into()));

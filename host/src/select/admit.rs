@@ -10,7 +10,7 @@ use crate::model::InputId;
 
 pub struct Admission {
     reader: RowReader,
-    /// For each field of the key, its type if it can spell one value in several ways.
+    /// For each field of the key, its type if it can write one value in several ways.
     key_types: Vec<Option<Type>>,
     keyless: Option<Vec<u8>>,
 }
@@ -20,15 +20,15 @@ impl Admission {
     pub fn of(plan: &Plan, id: InputId) -> Option<Self> {
         let (input, select) = (&plan.inputs[id.index()], &plan.select.as_ref()?.from[id.index()]);
         let fields = if let Selector::Fields(fields) = &input.key { fields.as_slice() } else { &[] };
-        let has_spellings = |ty: &&Type| matches!(ty, Type::Integer { .. } | Type::Decimal { .. } | Type::Boolean);
+        let has_equal_forms = |ty: &&Type| matches!(ty, Type::Integer { .. } | Type::Decimal { .. } | Type::Boolean);
         Some(Self {
             reader: RowReader::new(select, &plan.limits),
-            key_types: fields.iter().map(|path| type_at(select, path).filter(has_spellings).cloned()).collect(),
+            key_types: fields.iter().map(|path| type_at(select, path).filter(has_equal_forms).cloned()).collect(),
             keyless: input.keyless_key(),
         })
     }
 
-    /// The record's key, spelled alike for equal values, or the cause for a dead letter. A wrong type that was
+    /// The record's key, written alike for equal values, or the cause for a dead letter. A wrong type that was
     /// found only at a match would spoil every match of its key.
     pub fn key_of<'a>(&mut self, Decoded { record, keyed }: &Decoded<'a>) -> Result<Cow<'a, [u8]>, String> {
         if let Some(value) = record.value {
@@ -38,17 +38,18 @@ impl Admission {
         if has_none || self.key_types.iter().all(Option::is_none) {
             return Ok(record.key.into());
         }
-        match self.respell(record.key) {
+        match self.normalize(record.key) {
             Some(key) => Ok(key.into()),
             None if record.value.is_none() && self.keyless.is_none() => Ok(record.key.into()),
             None => self.keyless.clone().map(Cow::from).ok_or_else(|| "no key: it is null as its type".to_owned()),
         }
     }
 
-    fn respell(&self, key: &[u8]) -> Option<Vec<u8>> {
+    fn normalize(&self, key: &[u8]) -> Option<Vec<u8>> {
         let part = |text: &str, ty: &Option<Type>| match ty {
             None => Some(text.to_owned()),
             Some(ty) => match number_or_text(text, ty)? {
+                Value::Integer(number) => Some(number.to_string()),
                 Value::Exact(number) => Some(number.trimmed().to_string()),
                 Value::Boolean(truth) => Some(truth.to_string()),
                 _ => None,

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 
-use crate::expression::{Decimal, EPOCH, Type, Value};
+use crate::expression::{EPOCH, Type, Value};
 use crate::format::{Field, Scanner};
 use crate::job::SelectInput;
+use crate::model::Decimal;
 use crate::model::Limits;
 
 const DAY_MILLIS: i64 = 86_400_000;
@@ -77,9 +78,9 @@ fn scalar(json: &str, ty: &Type) -> Option<Value> {
 /// Reads text as a type that has no parts. As in Flink, an integer drops a fraction.
 pub fn number_or_text(text: &str, ty: &Type) -> Option<Value> {
     /// Leaves room for the 19 digits of a BIGINT.
-    const SCALE: u8 = Decimal::MOST_DIGITS - 19;
+    const SCALE: u8 = Decimal::MAX_DIGITS - 19;
     if matches!(ty, Type::Integer { .. }) && text.contains(['.', 'e', 'E']) {
-        return Value::parse(&Decimal::parse(text, Decimal::MOST_DIGITS, SCALE)??.truncated().to_string(), ty);
+        return Value::parse(&Decimal::parse(text)?.rounded(Decimal::MAX_DIGITS, SCALE)?.truncated()?.to_string(), ty);
     }
     Value::parse(text, ty)
 }
@@ -113,7 +114,7 @@ mod tests {
         assert_eq!(object, Some(Value::Text(r#"{"z":100000000000000000001,"a \" b\\":[1," "]}"#.into())));
         let integer = |json| scalar(json, &Type::Integer { bits: 64 });
         for (json, number) in [("9007199254740993.0", 9_007_199_254_740_993), ("-1.9", -1), ("1E+2", 100)] {
-            assert_eq!(integer(json), Some(Value::Exact(Decimal::whole(number))), "{json}");
+            assert_eq!(integer(json), Some(Value::Integer(number)), "{json}");
         }
         assert_eq!(integer("1e19"), None);
     }

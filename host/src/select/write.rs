@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::evaluate::Rows;
 use crate::expression::{Type, Value};
 use crate::job::Select;
+use crate::model::Decimal;
 
 pub struct Writer {
     /// What stands between a timestamp's date and time.
@@ -53,7 +54,10 @@ impl Writer {
         match (value, ty) {
             (Value::Boolean(flag), _) => json(flag, out),
             (Value::Text(text), _) => json(text, out),
-            (Value::Exact(number), Type::Integer { .. }) => json(number.unscaled, out),
+            (Value::Integer(number), Type::Decimal { .. }) => {
+                self.value(&Value::Exact(Decimal::new(*number, 0)), ty, out)
+            }
+            (Value::Integer(number), _) => json(number, out),
             (Value::Exact(number), _) if self.plain_decimals => put(number, out),
             (Value::Exact(number), _) => put(number.to_json(), out),
             (Value::Approximate(number), _) if number.is_nan() => json("NaN", out),

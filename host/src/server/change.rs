@@ -15,9 +15,9 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::fault::blocking;
-use super::{Hosted, Problem, Site};
+use super::{ApiBackend, HostedJob, Problem};
 use crate::deploy::Candidate;
-use crate::job::{LARGEST_FILE_BYTES, Plan};
+use crate::job::{MAX_FILE_BYTES, Plan};
 
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -52,26 +52,26 @@ pub struct Change {
 /// Small values take many times their length in memory, so the text is measured first.
 fn bounded<'de, D: Deserializer<'de>>(from: D) -> Result<Map<String, Value>, D::Error> {
     let text = <&RawValue>::deserialize(from)?.get();
-    if text.len() > LARGEST_FILE_BYTES {
+    if text.len() > MAX_FILE_BYTES {
         return Err(D::Error::custom("`set` is over the limit of 1MiB"));
     }
     serde_json::from_str(text).map_err(D::Error::custom)
 }
 
-fn too_large(most_bytes: usize) -> Problem {
-    let most = HumanBytes(most_bytes as u64);
-    let message = format!("the upload is over this server's limit of {most} for a component; send a smaller one");
+fn too_large(max_bytes: usize) -> Problem {
+    let max = HumanBytes(max_bytes as u64);
+    let message = format!("the upload is over this server's limit of {max} for a component; send a smaller one");
     Problem::new(StatusCode::PAYLOAD_TOO_LARGE, message)
 }
 
 /// The only body that may be large.
-impl FromRequest<Arc<dyn Site>> for Change {
+impl FromRequest<Arc<dyn ApiBackend>> for Change {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, site: &Arc<dyn Site>) -> Result<Self, Problem> {
-        let most = site.largest_component_bytes();
-        let body = to_bytes(request.into_body(), most.div_ceil(3) * 4 + 4 * LARGEST_FILE_BYTES).await;
-        let body = body.map_err(|_| too_large(most))?;
+    async fn from_request(request: Request, backend: &Arc<dyn ApiBackend>) -> Result<Self, Problem> {
+        let max = backend.max_component_bytes();
+        let body = to_bytes(request.into_body(), max.div_ceil(3) * 4 + 4 * MAX_FILE_BYTES).await;
+        let body = body.map_err(|_| too_large(max))?;
         let read =
             move || serde_json::from_slice(&body).context("the body is not as /api/v1/openapi.json describes it");
         Ok(blocking(read).await?.0)
@@ -84,11 +84,11 @@ impl Change {
     }
 
     /// The version to switch a running job to, and the job file's plan if there is one.
-    pub(super) fn resolve(self, site: &dyn Site, job: &Hosted) -> Result<(Candidate, Option<Plan>)> {
+    pub(super) fn resolve(self, backend: &dyn ApiBackend, job: &HostedJob) -> Result<(Candidate, Option<Plan>)> {
         let live = job.live()?;
-        let plan = self.job_file.as_ref().map(|file| site.plan(job, file)).transpose()?;
+        let plan = self.job_file.as_ref().map(|file| backend.plan(job, file)).transpose()?;
         if let Some(Err(refusal)) = plan.as_ref().map(|plan| plan.live_change_from(live.plan())) {
-            bail!("{refusal}{}", site.fleet().map_or("", |_| ", as `mortise deploy --restart` does"));
+            bail!("{refusal}{}", backend.manager().map_or("", |_| ", as `mortise deploy --restart` does"));
         }
         let base = match &plan {
             Some(plan) if plan.plugin.is_none() && plan.join.is_some() => Candidate::of(plan, None),
@@ -96,28 +96,28 @@ impl Change {
             Some(plan) => Candidate::of(plan, live.running()?.component),
             None => live.running()?,
         };
-        Ok((self.apply_to(base, site)?, plan))
+        Ok((self.apply_to(base, backend)?, plan))
     }
 
-    pub(super) fn apply_to(self, base: Candidate, site: &dyn Site) -> Result<Candidate> {
-        let uploaded = self.component.map(|text| decode(&text, site.largest_component_bytes())).transpose()?;
+    pub(super) fn apply_to(self, base: Candidate, backend: &dyn ApiBackend) -> Result<Candidate> {
+        let uploaded = self.component.map(|text| decode(&text, backend.max_component_bytes())).transpose()?;
         let config = if self.set.is_empty() { base.config } else { amend(&base.config, self.set)? };
         Ok(Candidate { component: uploaded.or(base.component), config })
     }
 }
 
-fn decode(text: &str, most_bytes: usize) -> Result<Arc<[u8]>> {
+fn decode(text: &str, max_bytes: usize) -> Result<Arc<[u8]>> {
     let bytes = BASE64_STANDARD.decode(text).context("`component` must be in Base64, with no line breaks")?;
-    ensure!(bytes.len() <= most_bytes, too_large(most_bytes));
+    ensure!(bytes.len() <= max_bytes, too_large(max_bytes));
     Ok(bytes.into())
 }
 
 fn amend(config: &str, set: Map<String, Value>) -> Result<String> {
-    const DEEPEST: usize = 32;
+    const MAX_DEPTH: usize = 32;
     let mut config: Map<String, Value> = serde_json::from_str(config)?;
     for (path, value) in set {
         let mut names: Vec<_> = path.split('.').collect();
-        ensure!(names.len() <= DEEPEST && !names.contains(&""), "cannot set {path:?}; write a name or a dotted path");
+        ensure!(names.len() <= MAX_DEPTH && !names.contains(&""), "cannot set {path:?}; write a name or a dotted path");
         let (last, mut table) = (names.pop().unwrap_or_default(), &mut config);
         for name in names {
             let member = table.entry(name).or_insert_with(|| Map::new().into());
@@ -130,7 +130,7 @@ fn amend(config: &str, set: Map<String, Value>) -> Result<String> {
         }
     }
     let config = Value::from(config).to_string();
-    ensure!(config.len() <= LARGEST_FILE_BYTES, "the config is over the limit of 1MiB");
+    ensure!(config.len() <= MAX_FILE_BYTES, "the config is over the limit of 1MiB");
     Ok(config)
 }
 

@@ -13,17 +13,17 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::spawn_blocking;
 
 use super::fault::Answer;
-use super::fleet::AuditEntry;
-use super::{Caller, Hosted, Problem, Role, Site};
+use super::manager::AuditEntry;
+use super::{ApiBackend, Caller, HostedJob, Problem, Role};
 use crate::model::Timestamp;
 
 /// Lets a request through if its token allows it. No route that changes anything is a GET.
 pub(super) async fn admit(
-    State(site): State<Arc<dyn Site>>,
+    State(backend): State<Arc<dyn ApiBackend>>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    let caller = bearer(&request).and_then(|token| site.authenticate(token)).ok_or_else(|| {
+    let caller = bearer(&request).and_then(|token| backend.authenticate(token)).ok_or_else(|| {
         let message =
             "the token is missing, unknown or revoked; set MORTISE_TOKEN, or send `Authorization: Bearer TOKEN`";
         Problem::new(StatusCode::UNAUTHORIZED, message)
@@ -42,7 +42,7 @@ pub(super) async fn admit(
             let (by, tenant, status) = (caller.name, caller.tenant, response.status().as_u16());
             let detail = response.extensions().get().map(|Detail(detail)| detail.clone());
             let entry = AuditEntry { at: Timestamp::now(), by, tenant, request: asked, status, detail };
-            spawn_blocking(move || site.fleet().map(|fleet| fleet.audit.record(&entry))).await.ok();
+            spawn_blocking(move || backend.manager().map(|manager| manager.audit.record(entry))).await.ok();
         }
         drop(turn);
         response
@@ -87,37 +87,38 @@ pub(super) async fn finish(mut response: Response) -> Response {
     response
 }
 
-impl FromRequestParts<Arc<dyn Site>> for Caller {
+impl FromRequestParts<Arc<dyn ApiBackend>> for Caller {
     type Rejection = StatusCode;
 
-    async fn from_request_parts(parts: &mut Parts, _: &Arc<dyn Site>) -> Result<Self, StatusCode> {
+    async fn from_request_parts(parts: &mut Parts, _: &Arc<dyn ApiBackend>) -> Result<Self, StatusCode> {
         parts.extensions.get().cloned().ok_or(StatusCode::UNAUTHORIZED)
     }
 }
 
 /// The job that the path names, if the caller may see it.
-pub(super) struct Own(pub Arc<Hosted>);
+pub(super) struct Own(pub Arc<HostedJob>);
 
-impl FromRequestParts<Arc<dyn Site>> for Own {
+impl FromRequestParts<Arc<dyn ApiBackend>> for Own {
     type Rejection = Response;
 
-    async fn from_request_parts(parts: &mut Parts, site: &Arc<dyn Site>) -> Result<Self, Response> {
-        let caller = Caller::from_request_parts(parts, site).await.map_err(IntoResponse::into_response)?;
-        let Path(name) = Path::<String>::from_request_parts(parts, site).await.map_err(IntoResponse::into_response)?;
-        let job = site.jobs_of(&caller).into_iter().find(|job| job.name == name);
+    async fn from_request_parts(parts: &mut Parts, backend: &Arc<dyn ApiBackend>) -> Result<Self, Response> {
+        let caller = Caller::from_request_parts(parts, backend).await.map_err(IntoResponse::into_response)?;
+        let Path(name) =
+            Path::<String>::from_request_parts(parts, backend).await.map_err(IntoResponse::into_response)?;
+        let job = backend.jobs_of(&caller).into_iter().find(|job| job.name == name);
         job.map(Self).ok_or_else(|| Problem::no_job(&name).into_response())
     }
 }
 
-/// The site, for a caller with an admin token.
-pub(super) struct Admin(pub Arc<dyn Site>);
+/// The backend, for a caller with an admin token.
+pub(super) struct Admin(pub Arc<dyn ApiBackend>);
 
-impl FromRequestParts<Arc<dyn Site>> for Admin {
+impl FromRequestParts<Arc<dyn ApiBackend>> for Admin {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, site: &Arc<dyn Site>) -> Result<Self, Problem> {
+    async fn from_request_parts(parts: &mut Parts, backend: &Arc<dyn ApiBackend>) -> Result<Self, Problem> {
         let is_admin = parts.extensions.get::<Caller>().is_some_and(|caller| caller.role == Role::Admin);
         let forbidden = || Problem::new(StatusCode::FORBIDDEN, "only the operator may do that; use an admin token");
-        is_admin.then(|| Self(site.clone())).ok_or_else(forbidden)
+        is_admin.then(|| Self(backend.clone())).ok_or_else(forbidden)
     }
 }

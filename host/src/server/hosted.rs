@@ -11,9 +11,9 @@ use super::timeline::Timeline;
 use super::traces::Traces;
 use crate::deploy::LiveJob;
 use crate::model::Transient;
-use crate::runtime::{Phase, Status};
+use crate::runtime::{Command, Phase, Status};
 
-pub struct Hosted {
+pub struct HostedJob {
     pub name: String,
     /// Absent for the operator's own jobs.
     pub tenant: Option<String>,
@@ -31,7 +31,7 @@ pub struct JobView {
     pub status: Status,
 }
 
-impl Hosted {
+impl HostedJob {
     pub fn new(name: String, tenant: Option<String>, logs: LogBook, live: Option<Arc<LiveJob>>) -> Self {
         Self {
             name,
@@ -85,6 +85,6 @@ impl Hosted {
 
     pub(super) fn set_paused(&self, paused: bool) -> Result<()> {
         let job = &self.live()?.job;
-        if paused { job.pause() } else { job.resume() }
+        job.ask(if paused { Command::Pause } else { Command::Resume })
     }
 }

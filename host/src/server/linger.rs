@@ -11,7 +11,7 @@ use axum::response::Response;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-const LONGEST: Duration = Duration::from_secs(5);
+const MAX_LENGTH: Duration = Duration::from_secs(5);
 
 /// Reads and drops what is left of a refused request's body, for a while.
 pub(super) async fn hear_out(request: Request, next: Next) -> Response {
@@ -23,7 +23,7 @@ pub(super) async fn hear_out(request: Request, next: Next) -> Response {
     };
     let response = next.run(Request::from_parts(head, Body::from_stream(unread()))).await;
     if !response.status().is_success() {
-        tokio::time::timeout(LONGEST, unread().try_for_each(|_| ready(Ok(())))).await.ok();
+        tokio::time::timeout(MAX_LENGTH, unread().try_for_each(|_| ready(Ok(())))).await.ok();
     }
     response
 }

@@ -1,4 +1,4 @@
-//! The thread that serves a site over HTTP.
+//! The thread that serves a backend over HTTP.
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use axum_server::Handle;
 use axum_server::tls_openssl::{OpenSSLAcceptor, OpenSSLConfig};
 
-use super::{Site, routes, timeline};
+use super::{ApiBackend, routes, timeline};
 
 const FIRST_REQUEST: Duration = Duration::from_secs(30);
 /// For the answers that are on their way when the process ends.
@@ -27,16 +27,16 @@ impl Listener {
             .with_context(|| format!("cannot listen on {address}; give --listen a free HOST:PORT"))
     }
 
-    pub fn serve(socket: TcpListener, tls: Option<OpenSSLConfig>, site: Arc<dyn Site>) -> Result<Self> {
+    pub fn serve(socket: TcpListener, tls: Option<OpenSSLConfig>, backend: Arc<dyn ApiBackend>) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().thread_name("request").build()?;
         let handle = Handle::new();
         let server = {
             let _context = runtime.enter();
             axum_server::from_tcp(socket)?.handle(handle.clone()).first_request_timeout(FIRST_REQUEST)
         };
-        runtime.spawn(timeline::keep(site.clone()));
+        runtime.spawn(timeline::keep(backend.clone()));
         let serve = async move {
-            let service = routes::router(site).into_make_service();
+            let service = routes::router(backend).into_make_service();
             match tls {
                 Some(tls) => server.acceptor(OpenSSLAcceptor::new(tls)).serve(service).await,
                 None => server.serve(service).await,

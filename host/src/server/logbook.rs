@@ -29,9 +29,9 @@ impl LogBook {
         })
     }
 
-    /// Up to `most` lines: from that number on, or else the latest.
-    pub fn page(&self, from: Option<u64>, most: usize) -> LogPage {
-        let (lines, next) = self.0.lock().page(from, most);
+    /// Up to `max` lines: from that number on, or else the latest.
+    pub fn page(&self, from: Option<u64>, max: usize) -> LogPage {
+        let (lines, next) = self.0.lock().page(from, max);
         LogPage { lines, next }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use crate::model::Timestamp;
 
-const MOST_BYTES: usize = 1 << 20;
+const MAX_BYTES: usize = 1 << 20;
 
 pub(super) struct Ring<T> {
     /// Each with its size.
@@ -24,7 +24,7 @@ impl<T: Clone> Ring<T> {
     /// The newest entry stays, however large it is.
     pub fn push(&mut self, entry: T, text_bytes: usize) {
         let size = size_of::<T>() + text_bytes;
-        while self.bytes + size > MOST_BYTES
+        while self.bytes + size > MAX_BYTES
             && let Some((_, oldest)) = self.kept.pop_front()
         {
             self.bytes -= oldest;
@@ -34,11 +34,11 @@ impl<T: Clone> Ring<T> {
         self.next += 1;
     }
 
-    /// Up to `most` entries, from that number on or else the latest, and the number that follows them.
-    pub fn page(&self, from: Option<u64>, most: usize) -> (Vec<T>, u64) {
+    /// Up to `max` entries, from that number on or else the latest, and the number that follows them.
+    pub fn page(&self, from: Option<u64>, max: usize) -> (Vec<T>, u64) {
         let first = self.next - self.kept.len() as u64;
-        let from = from.unwrap_or(self.next.saturating_sub(most as u64)).clamp(first, self.next);
-        let entries = self.kept.iter().skip((from - first) as usize).take(most);
+        let from = from.unwrap_or(self.next.saturating_sub(max as u64)).clamp(first, self.next);
+        let entries = self.kept.iter().skip((from - first) as usize).take(max);
         let entries: Vec<_> = entries.map(|(entry, _)| entry.clone()).collect();
         let next = from + entries.len() as u64;
         (entries, next)
@@ -57,7 +57,7 @@ mod tests {
         assert_eq!(ring.page(None, 2), (vec!['b', 'c'], start + 3));
         assert_eq!(ring.page(Some(start), 2), (vec!['a', 'b'], start + 2));
         assert_eq!(ring.page(Some(start + 2), 2), (vec!['c'], start + 3));
-        "def".chars().for_each(|entry| ring.push(entry, MOST_BYTES / 3));
+        "def".chars().for_each(|entry| ring.push(entry, MAX_BYTES / 3));
         assert_eq!(ring.page(Some(start), 10), (vec!['e', 'f'], start + 6));
     }
 }

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::Site;
+use super::ApiBackend;
 use crate::model::Timestamp;
 use crate::runtime::Status;
 
 const INTERVAL: Duration = Duration::from_secs(5);
-const MOST_SAMPLES: usize = 720;
+const MAX_SAMPLES: usize = 720;
 
 #[derive(Clone, Copy, Debug, Serialize, utoipa::ToSchema)]
 pub(super) struct Sample {
@@ -44,7 +44,7 @@ impl Timeline {
         // A restarted job counts from zero again.
         let rate = |count: u64, before| count.checked_sub(before).unwrap_or(count) as f64 / (now - then).as_secs_f64();
         let lags = status.time.inputs.iter().flat_map(|input| &input.partitions).filter_map(|partition| partition.lag);
-        if kept.samples.len() == MOST_SAMPLES {
+        if kept.samples.len() == MAX_SAMPLES {
             kept.samples.pop_front();
         }
         kept.samples.push_back(Sample {
@@ -61,10 +61,10 @@ impl Timeline {
     }
 }
 
-/// Samples every job, for as long as the site is served.
-pub(super) async fn keep(site: Arc<dyn Site>) {
+/// Samples every job, for as long as the backend is served.
+pub(super) async fn keep(backend: Arc<dyn ApiBackend>) {
     loop {
-        site.all_jobs().iter().for_each(|job| job.timeline.note(&job.status(), Instant::now()));
+        backend.all_jobs().iter().for_each(|job| job.timeline.note(&job.status(), Instant::now()));
         tokio::time::sleep(INTERVAL).await;
     }
 }
@@ -89,6 +89,6 @@ mod tests {
     #[test]
     fn the_oldest_samples_go() {
         let kept = rates((0..=1000).map(|step| 5 * step * step));
-        assert_eq!((kept.len(), kept.last()), (MOST_SAMPLES, Some(&1999.0)));
+        assert_eq!((kept.len(), kept.last()), (MAX_SAMPLES, Some(&1999.0)));
     }
 }

@@ -14,7 +14,7 @@ use crate::runtime::Attachment;
 use crate::trace::{self, TraceEntry, TraceStep};
 
 const LEASE: Duration = Duration::from_secs(15);
-const MOST_KEYS: usize = 8;
+const MAX_KEYS: usize = 8;
 
 #[derive(Clone, Default)]
 pub(super) struct Traces(Arc<Mutex<HashMap<String, Trace>>>);
@@ -45,8 +45,8 @@ impl Traces {
     /// Begins the trace if there is none.
     pub fn page(&self, live: &LiveJob, key: &str, from: Option<u64>) -> Result<TracePage> {
         let mut traces = self.0.lock();
-        let has_room = traces.len() < MOST_KEYS || traces.contains_key(key);
-        ensure!(has_room, "{MOST_KEYS} keys of this job are being traced; end one, and try again in {LEASE:?}");
+        let has_room = traces.len() < MAX_KEYS || traces.contains_key(key);
+        ensure!(has_room, "{MAX_KEYS} keys of this job are being traced; end one, and try again in {LEASE:?}");
         let trace = traces.entry(key.to_owned()).or_insert_with(|| self.begin(live, key));
         trace.asked = Instant::now();
         let (calls, next) = trace.calls.lock().page(from, usize::MAX);

@@ -8,7 +8,7 @@ use crate::model::{DeadLetter, Extras, Millis, Payload, Record, Row, Subject, Ti
 use crate::state::{Clocks, Direction, Expiry, KeyedState, Visit};
 
 /// Reading is not limited, so a watched call could otherwise fill the memory with what it read.
-pub const MOST_EFFECTS: usize = 200;
+pub const MAX_EFFECTS: usize = 200;
 
 /// How long an entry outlives the call that wrote it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -232,7 +232,7 @@ pub fn unchanged<'a>(output: &'a str, record: &Record<'a>, extras: &'a Extras) -
 
 #[inline]
 fn note(effects: &mut Option<Vec<Effect>>, effect: impl FnOnce() -> Effect) {
-    if let Some(effects) = effects.as_mut().filter(|effects| effects.len() < MOST_EFFECTS) {
+    if let Some(effects) = effects.as_mut().filter(|effects| effects.len() < MAX_EFFECTS) {
         effects.push(effect());
     }
 }

@@ -78,11 +78,9 @@ impl Caller<'_> {
                 if !chained {
                     self.state.end_chain();
                 }
-                let most = self.settings.timer_chain;
-                let runaway = (chained && self.state.lengthen_chain() > most).then(|| {
-                    format!(
-                        "the key fired {most} timers in a row that were already due when set (`limits.timer-chain`)"
-                    )
+                let max = self.settings.timer_chain;
+                let runaway = (chained && self.state.lengthen_chain() > max).then(|| {
+                    format!("the key fired {max} timers in a row that were already due when set (`limits.timer-chain`)")
                 });
                 self.fire(&timer, unmigrated.or(runaway))?;
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::caller::{Caller, due_clocks};
-use super::{Counters, Inbox, Observer, Pending, Progress, Rule, Settings};
+use super::{Counters, Inbox, Observer, Pending, Rule, Settings, ShardProgress};
 use crate::model::wire::Cursor;
 use crate::model::{Batch, DeadLetter, Item, Outputs, ShardId, TimeDomain, Timestamp};
 use crate::state::{Changes, Epoch, KeyedState, Store, inspect};
@@ -22,7 +22,7 @@ pub struct Shard {
     inbox: Inbox,
     watermark: Timestamp,
     pending: Pending,
-    saved: Progress,
+    saved: ShardProgress,
     /// The key at which background migration goes on.
     migration: Option<Vec<u8>>,
     pub observers: Vec<Box<dyn Observer>>,
@@ -37,14 +37,14 @@ pub enum Slice {
 }
 
 /// A shard's part in one commit.
-pub struct Checkpoint {
+pub struct ShardCheckpoint {
     pub shard: ShardId,
     pub epoch: Epoch,
     pub changes: Changes,
     pub outputs: Outputs,
     pub dead_letters: Vec<DeadLetter>,
     pub counters: Counters,
-    pub progress: Progress,
+    pub progress: ShardProgress,
 }
 
 /// Takes the size of what awaits a commit, and says whether to stop for now.
@@ -53,7 +53,7 @@ pub type Interrupt<'a> = &'a mut dyn FnMut(usize) -> bool;
 impl Shard {
     /// The shard as the store's last commit left it.
     pub fn recover(id: ShardId, store: Arc<dyn Store>, settings: Settings) -> Result<Self> {
-        let saved = Progress::load(&*store, id)?;
+        let saved = ShardProgress::load(&*store, id)?;
         Ok(Self {
             id,
             settings,
@@ -86,8 +86,8 @@ impl Shard {
     }
 
     /// When the clock next gives this shard work.
-    pub fn next_wakeup(&mut self) -> Result<Option<Timestamp>> {
-        self.state.first_wakeup(TimeDomain::ProcessingTime, Timestamp::MAX)
+    pub fn next_timer(&mut self) -> Result<Option<Timestamp>> {
+        self.state.first_indexed(TimeDomain::ProcessingTime, Timestamp::MAX)
     }
 
     /// Works until nothing is left or `interrupt`, which is asked after every call, says to stop.
@@ -159,7 +159,7 @@ impl Shard {
     ) -> Result<Slice> {
         let target = target.max(self.watermark);
         loop {
-            let domain = if let Some(at) = self.state.first_wakeup(TimeDomain::EventTime, target)? {
+            let domain = if let Some(at) = self.state.first_indexed(TimeDomain::EventTime, target)? {
                 if at > self.watermark {
                     let step = steps.get(steps.partition_point(|step| *step < at));
                     self.watermark = step.map_or(target, |step| target.min(*step));
@@ -168,7 +168,7 @@ impl Shard {
             } else {
                 self.watermark = target;
                 let limit = due_clocks(target, now).processing;
-                if self.state.first_wakeup(TimeDomain::ProcessingTime, limit)?.is_none() {
+                if self.state.first_indexed(TimeDomain::ProcessingTime, limit)?.is_none() {
                     return Ok(Slice::Finished);
                 }
                 TimeDomain::ProcessingTime
@@ -187,7 +187,7 @@ impl Shard {
         now: Timestamp,
         interrupt: Interrupt<'_>,
     ) -> Result<Slice> {
-        self.state.open_woken(domain, rule.state_version())?;
+        self.state.open_first_indexed(domain, rule.state_version())?;
         let mut caller = self.caller(rule, now)?;
         let slice = loop {
             let more = caller.take_due(domain)?;
@@ -236,10 +236,10 @@ impl Shard {
     }
 
     /// Ends the epoch. Once the store has the changes, say so with [`KeyedState::written`].
-    pub fn checkpoint(&mut self) -> Checkpoint {
+    pub fn checkpoint(&mut self) -> ShardCheckpoint {
         let (epoch, mut changes) = self.state.end_epoch();
         let sequence = self.pending.sequence;
-        let progress = Progress { watermark: self.watermark, sequence, totals: self.state.totals().clone() };
+        let progress = ShardProgress { watermark: self.watermark, sequence, totals: self.state.totals().clone() };
         if progress != self.saved {
             progress.save(self.id, &mut changes);
             self.saved = progress.clone();
@@ -248,6 +248,6 @@ impl Shard {
         let Pending { outputs, dead_letters, mut counters, .. } =
             std::mem::replace(&mut self.pending, Pending { sequence, ..Pending::default() });
         counters.cache_misses = self.state.take_cache_misses();
-        Checkpoint { shard: self.id, epoch, changes, outputs, dead_letters, counters, progress }
+        ShardCheckpoint { shard: self.id, epoch, changes, outputs, dead_letters, counters, progress }
     }
 }

@@ -9,15 +9,15 @@ mod observer;
 mod progress;
 mod rule;
 
-pub use call::{Call, MOST_EFFECTS, Ttl, unchanged};
+pub use call::{Call, MAX_EFFECTS, Ttl, unchanged};
 pub use inbox::Inbox;
-pub use machine::{Checkpoint, Shard, Slice};
-pub use observer::{CallReport, Effect, Observer, Trigger};
-pub use progress::Progress;
+pub use machine::{Shard, ShardCheckpoint, Slice};
+pub use observer::{CallReport, Effect, MakeObserver, Observer, Trigger};
+pub use progress::ShardProgress;
 pub use rule::{CallError, CallResult, Match, MatchRow, Merge, Merged, Rule};
 
 use crate::job::{Delivery, OnError, Plan};
-use crate::model::{DeadLetter, Limits, Outputs, Record, Timestamp};
+use crate::model::{DeadLetter, Limits, Outputs, Timestamp};
 
 /// The part of a job that its shards need.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,12 +39,6 @@ impl Settings {
             // A join's chains end by themselves, when the key's rows run out.
             timer_chain: if plan.join.is_some() { u32::MAX } else { plan.limits.timer_chain },
         }
-    }
-
-    /// `passed` is the higher of the job's watermark and that of the record's partition.
-    #[inline]
-    pub fn is_late(&self, record: &Record<'_>, passed: Timestamp) -> bool {
-        self.delivery == Delivery::EventTime && record.at <= passed && !record.snapshot
     }
 
     pub fn emits_at(&self, event_time: Timestamp) -> bool {

@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::model::{Item, Record, Row, TimeDomain, Timer, Timestamp};
+use crate::model::{Item, Record, Row, ShardId, TimeDomain, Timer, Timestamp};
 use crate::state::KeyedState;
+
+/// Asked once per shard, and again after each recovery, when uncommitted calls are made anew.
+pub type MakeObserver = Arc<dyn Fn(ShardId) -> Box<dyn Observer> + Send + Sync>;
 
 /// Runs on the shard's thread, so it must be quick and must never wait.
 pub trait Observer: Send {
@@ -47,7 +50,7 @@ pub struct CallReport<'a> {
     pub trigger: Trigger<'a>,
     pub watermark: Timestamp,
     pub now: Timestamp,
-    /// Only the first [`super::MOST_EFFECTS`].
+    /// Only the first [`super::MAX_EFFECTS`].
     pub effects: &'a [Effect],
     pub rows: &'a [Row<'a>],
     pub failure: Option<&'a str>,

@@ -9,20 +9,20 @@ use crate::state::layout::{self, Table};
 use crate::state::{Changes, Store, Totals};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Progress {
+pub struct ShardProgress {
     pub watermark: Timestamp,
     /// The last number given by [`super::Call::next_sequence`].
     pub sequence: u64,
     pub totals: Totals,
 }
 
-impl Default for Progress {
+impl Default for ShardProgress {
     fn default() -> Self {
         Self { watermark: Timestamp::MIN, sequence: 0, totals: Totals::default() }
     }
 }
 
-impl Progress {
+impl ShardProgress {
     pub fn load(store: &dyn Store, shard: ShardId) -> Result<Self> {
         let row = store.get(&layout::table_prefix(shard, Table::Progress))?;
         Ok(row.map(|row| Self::decode(&row)).transpose()?.unwrap_or_default())

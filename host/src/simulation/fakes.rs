@@ -1,12 +1,16 @@
-//! A source that stalls at random, and a store whose next write can be made to fail.
+//! A source that stalls at random, a store whose next write can be made to fail, and a clock and a
+//! scheduler that move only when told to.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
+use parking_lot::Mutex;
 
 use super::scenario::Scenario;
-use crate::model::{Message, Partition, PartitionId, Poll, Position, Source};
-use crate::runtime::Reading;
+use crate::model::{Message, Partition, PartitionId, Poll, Position, Source, Timestamp};
+use crate::runtime::{Clock, Committed, Peek, Recovered, RuleProvider, Scheduler, SourceProgress, Task};
 use crate::state::{Changes, Direction, MemoryStore, Store, Visit};
 
 pub struct FakeSource(Vec<Box<dyn Partition>>);
@@ -20,7 +24,7 @@ struct FakePartition {
 }
 
 impl FakeSource {
-    pub fn new(scenario: &Scenario, reading: &Reading, random: &mut fastrand::Rng) -> Self {
+    pub fn new(scenario: &Scenario, reading: &SourceProgress, random: &mut fastrand::Rng) -> Self {
         // Only under event-time delivery may partitions overtake each other without changing the result.
         let stalls: &[Poll] =
             if scenario.event_time_delivery { &[Poll::Behind, Poll::Blocked, Poll::CaughtUp] } else { &[Poll::Behind] };
@@ -86,5 +90,75 @@ impl Store for FlakyStore {
 
     fn clear(&self) -> Result<()> {
         self.rows.clear()
+    }
+}
+
+pub struct FakeClock {
+    start: Instant,
+    millis: AtomicU64,
+}
+
+impl Default for FakeClock {
+    fn default() -> Self {
+        Self { start: Instant::now(), millis: AtomicU64::new(0) }
+    }
+}
+
+impl FakeClock {
+    pub fn advance(&self, millis: u64) {
+        self.millis.fetch_add(millis, Relaxed);
+    }
+}
+
+impl Clock for FakeClock {
+    fn now(&self) -> Timestamp {
+        Timestamp(self.millis.load(Relaxed) as i64)
+    }
+
+    fn instant(&self) -> Instant {
+        self.start + Duration::from_millis(self.millis.load(Relaxed))
+    }
+}
+
+#[derive(Default)]
+pub struct FakeScheduler {
+    pub waiting: Mutex<Vec<Arc<dyn Task>>>,
+}
+
+impl FakeScheduler {
+    pub fn take_any(&self, random: &mut fastrand::Rng) -> Option<Arc<dyn Task>> {
+        let mut waiting = self.waiting.lock();
+        random.choice(0..waiting.len()).map(|index| waiting.swap_remove(index))
+    }
+}
+
+impl Scheduler for FakeScheduler {
+    fn submit(&self, task: Arc<dyn Task>) {
+        self.waiting.lock().push(task);
+    }
+}
+
+/// The simulation hands the coordinator its rule, so nothing asks for one.
+pub struct NoVersions;
+
+impl RuleProvider for NoVersions {
+    fn outputs(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn vet(&self, _: Peek<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    fn recover(&self, _: &Committed<'_>) -> Result<Recovered> {
+        bail!("a simulation has no history")
+    }
+
+    fn state_versions(&self, _: &dyn Store) -> Result<Vec<u32>> {
+        Ok(Vec::new())
+    }
+
+    fn mends(&self, _: &anyhow::Error) -> bool {
+        false
     }
 }

@@ -1,5 +1,5 @@
-//! A seeded simulation. The real reader, shards, state and commit code run on a fake source, store
-//! and clock, crash at every step of a commit, and must end with the rows that a naive model gives.
+//! A seeded simulation. The real reader, coordinator, shard tasks, state and commit code run on a fake
+//! source, store, scheduler and clock, crash at every step of a commit, and must end with the rows that a naive model gives.
 
 mod fakes;
 mod machine;
@@ -28,6 +28,13 @@ fn crashes_change_no_output() {
     // It rescales while one shard has a backlog and has yet to do anything.
     const UNSTARTED_SHARD: u64 = 3605;
     agrees_with_the_model((0..150).chain([UNSTARTED_SHARD]));
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for scenario in (0..20).map(Scenario::generate) {
+        assert_eq!(simulate(&scenario).unwrap(), simulate(&scenario).unwrap(), "seed {}", scenario.seed);
+    }
 }
 
 #[test]

@@ -115,12 +115,12 @@ impl Key for NaiveKey {
         self.entries.extend(value.map(|value| (key, value)));
     }
 
-    fn entries(&mut self, lower: u16, direction: Direction, most: usize) -> Vec<(u16, u8)> {
+    fn entries(&mut self, lower: u16, direction: Direction, max: usize) -> Vec<(u16, u8)> {
         let mut found: Vec<_> = self.entries.range(lower..).map(|(key, value)| (*key, *value)).collect();
         if direction == Direction::Descending {
             found.reverse();
         }
-        found.truncate(most);
+        found.truncate(max);
         found
     }
 

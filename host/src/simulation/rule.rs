@@ -13,8 +13,8 @@ pub trait Key {
     fn set_count(&mut self, count: u8, ttl: i64);
     /// Sets or removes an entry of the map.
     fn set_entry(&mut self, key: u16, value: Option<u8>);
-    /// The first `most` entries from `lower` upwards, or downwards to it.
-    fn entries(&mut self, lower: u16, direction: Direction, most: usize) -> Vec<(u16, u8)>;
+    /// The first `max` entries from `lower` upwards, or downwards to it.
+    fn entries(&mut self, lower: u16, direction: Direction, max: usize) -> Vec<(u16, u8)>;
     fn clear_entries(&mut self);
     fn set_timer(&mut self, name: Option<&str>, at: i64);
     fn cancel_timer(&mut self, name: Option<&str>, at: i64);
@@ -97,11 +97,11 @@ impl Key for Call<'_> {
         }
     }
 
-    fn entries(&mut self, lower: u16, direction: Direction, most: usize) -> Vec<(u16, u8)> {
+    fn entries(&mut self, lower: u16, direction: Direction, max: usize) -> Vec<(u16, u8)> {
         let mut found = Vec::new();
         let mut visit = |key: &[u8], value: &[u8]| {
             found.push((u16::from_be_bytes([key[0], key[1]]), value[0]));
-            found.len() < most
+            found.len() < max
         };
         self.map_scan("map", (&lower.to_be_bytes(), None), direction, &mut visit).unwrap();
         found

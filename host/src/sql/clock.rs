@@ -3,7 +3,7 @@
 use sqlparser::ast;
 
 use super::script::fault_at;
-use super::table::{Column, ColumnSource, Table};
+use super::table::{Column, ColumnSource, TableDefinition};
 use crate::expression::{self, Checked, Expr, Op, Part, Type};
 use crate::model::Millis;
 
@@ -33,7 +33,7 @@ pub enum ClockSource {
 
 impl Clock {
     /// The `WATERMARK`'s column or, without one, a `PROCTIME()` or the Kafka timestamp.
-    pub fn of(table: &Table, input: usize) -> Checked<Option<Self>> {
+    pub fn of(table: &TableDefinition, input: usize) -> Checked<Option<Self>> {
         let mut candidates = table.columns.iter().enumerate().filter_map(|(position, column)| {
             let (source, ty) = source(table, column)?;
             let part =
@@ -71,7 +71,7 @@ impl Clock {
     }
 }
 
-fn source(table: &Table, column: &Column) -> Option<(ClockSource, Type)> {
+fn source(table: &TableDefinition, column: &Column) -> Option<(ClockSource, Type)> {
     match &column.source {
         ColumnSource::Physical(ty @ Type::Timestamp { precision: 0..=3, .. }) => {
             Some((ClockSource::Field { name: column.name.value.clone(), unit: None }, ty.clone()))
@@ -90,7 +90,7 @@ fn source(table: &Table, column: &Column) -> Option<(ClockSource, Type)> {
     }
 }
 
-fn computed(table: &Table, expr: &ast::Expr) -> Option<(ClockSource, Type)> {
+fn computed(table: &TableDefinition, expr: &ast::Expr) -> Option<(ClockSource, Type)> {
     let field = |expr: &ast::Expr, unit| match expr {
         ast::Expr::Identifier(column) if table.fields().any(|(_, name, _)| name == column.value) => {
             Some(ClockSource::Field { name: column.value.clone(), unit })

@@ -5,7 +5,7 @@ use toml_edit::{Array, Table as Toml, value};
 use super::options::{Entry, Options};
 use super::script::fault_at;
 use super::settings::{self, Settings};
-use super::table::Table;
+use super::table::TableDefinition;
 use crate::expression::Checked;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,7 +75,7 @@ pub struct Source {
     pub ignores_parse_errors: bool,
 }
 
-pub fn source(table: &Table, settings: &Settings) -> Checked<Source> {
+pub fn source(table: &TableDefinition, settings: &Settings) -> Checked<Source> {
     let options = &table.options;
     let connector = options.require("connector")?.choice(&CONNECTORS[..3])?;
     let named = options.require("format")?;
@@ -112,7 +112,7 @@ pub fn source(table: &Table, settings: &Settings) -> Checked<Source> {
 }
 
 /// Refuses the options that neither a source nor a sink of this connector can honour.
-pub fn check(table: &Table, connector: Connector) -> Checked<()> {
+pub fn check(table: &TableDefinition, connector: Connector) -> Checked<()> {
     let options = &table.options;
     let of_format: Vec<_> = FORMAT_OPTIONS.iter().map(|name| format_option(options, name)).collect();
     let of_format: Vec<_> = of_format.iter().map(String::as_str).collect();

@@ -5,7 +5,7 @@ use super::connector::{self, Source};
 use super::relation::{self, Body, Joined, Relation, Scan};
 use super::script::{Script, fault_at};
 use super::sink::{self, Sink};
-use super::table::Table;
+use super::table::TableDefinition;
 use super::{conditions, join};
 use crate::expression::{Checked, Expr, Fault, Part, Type};
 use crate::job::{FieldPath, JoinKind, JoinType, check_output_name};
@@ -111,7 +111,7 @@ fn retracts(joined: &Joined<'_>, kind: JoinKind, sources: &[Source; 2]) -> Check
     }
 }
 
-pub fn primary_key(table: &Table) -> Vec<FieldPath> {
+pub fn primary_key(table: &TableDefinition) -> Vec<FieldPath> {
     table.primary_key.iter().map(|name| vec![name.clone()]).collect()
 }
 

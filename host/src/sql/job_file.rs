@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table as Toml, value};
 
 use super::clock::{Clock, ClockSource};
+use super::expr_writer::ExprWriter;
 use super::job::{Job, primary_key};
 use super::kafka;
 use super::script::Script;
-use super::spell::Speller;
 use crate::expression::{Checked, Fault, Part};
 use crate::job::{FieldPath, JoinKind, Window};
 use crate::model::Millis;
@@ -98,20 +98,20 @@ impl Job<'_> {
     }
 
     fn select(&self) -> Item {
-        let (speller, sink) = (Speller { inputs: &self.names, scans: &self.joined.scans }, &self.sink);
+        let (writer, sink) = (ExprWriter { inputs: &self.names, scans: &self.joined.scans }, &self.sink);
         let key = (!sink.key.is_empty()).then(|| Array::from_iter(&sink.key));
         section([
-            ("on", optional(speller.all(&self.joined.on))),
-            ("where", optional(speller.all(&self.joined.filters))),
+            ("on", optional(writer.all(&self.joined.on))),
+            ("where", optional(writer.all(&self.joined.filters))),
             ("key", optional(key)),
             ("timestamp-format", optional(sink.iso_timestamps.then_some("iso-8601"))),
             ("plain-decimals", optional(sink.plain_decimals.then_some(true))),
-            ("columns", section(sink.columns.iter().map(|(name, expr)| (name.as_str(), value(speller.spell(expr)))))),
-            ("from", section((0..2).map(|side| (self.names[side].as_str(), self.select_from(side, &speller))))),
+            ("columns", section(sink.columns.iter().map(|(name, expr)| (name.as_str(), value(writer.encode(expr)))))),
+            ("from", section((0..2).map(|side| (self.names[side].as_str(), self.select_from(side, &writer))))),
         ])
     }
 
-    fn select_from(&self, side: usize, speller: &Speller<'_>) -> Item {
+    fn select_from(&self, side: usize, writer: &ExprWriter<'_>) -> Item {
         let scan = &self.joined.scans[side];
         let read: BTreeSet<_> =
             self.reads(side).filter_map(|part| if let Part::Column(at) = part { Some(at) } else { None }).collect();
@@ -119,7 +119,7 @@ impl Job<'_> {
         let types = scan.table.fields().filter(|(position, name, _)| read.contains(position) || is_key(name));
         let own_windows = scan.windows.filter(|_| !matches!(self.kind, JoinKind::Window { .. }));
         section([
-            ("where", optional(speller.all(&scan.filters))),
+            ("where", optional(writer.all(&scan.filters))),
             ("tumble", optional(own_windows.map(|windows| windows.size.to_string()))),
             ("tumble-offset", optional(own_windows.map(|windows| windows.offset.to_string()))),
             ("ignore-parse-errors", optional(self.sources[side].ignores_parse_errors.then_some(true))),
@@ -130,8 +130,8 @@ impl Job<'_> {
 
 fn fields(paths: &[FieldPath]) -> Item {
     let escape = |name: &String| name.replace('\\', "\\\\").replace('.', "\\.").replace('@', "\\@");
-    let spell = |path: &FieldPath| path.iter().map(escape).collect::<Vec<_>>().join(".");
-    if let [only] = paths { value(spell(only)) } else { value(Array::from_iter(paths.iter().map(spell))) }
+    let encode = |path: &FieldPath| path.iter().map(escape).collect::<Vec<_>>().join(".");
+    if let [only] = paths { value(encode(only)) } else { value(Array::from_iter(paths.iter().map(encode))) }
 }
 
 fn optional(given: Option<impl Into<toml_edit::Value>>) -> Item {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::options::Entry;
-use super::table::Table;
+use super::table::TableDefinition;
 use crate::expression::{Checked, Fault};
 use crate::job;
 
@@ -19,7 +19,7 @@ const DROPPED: &[&str] = &[
 ];
 const RENAMED: &[(&str, &str)] = &[("fetch.max.wait.ms", "fetch.wait.max.ms")];
 
-pub fn properties(tables: &[&Table], warnings: &mut Vec<Fault>) -> Checked<BTreeMap<String, String>> {
+pub fn properties(tables: &[&TableDefinition], warnings: &mut Vec<Fault>) -> Checked<BTreeMap<String, String>> {
     let mut properties = BTreeMap::new();
     for table in tables.iter().filter(|table| table.options.get("topic").is_some()) {
         table.options.require("properties.bootstrap.servers")?;
@@ -59,7 +59,7 @@ fn translate<'a>(entry: &'a Entry, warnings: &mut Vec<Fault>) -> Checked<Vec<(&'
 }
 
 /// The job's name, which is also its consumer group: `pipeline.name`, a source's group, or the script's.
-pub fn job_name(sources: &[&Table], set: Option<&str>, script: &str, warnings: &mut Vec<Fault>) -> String {
+pub fn job_name(sources: &[&TableDefinition], set: Option<&str>, script: &str, warnings: &mut Vec<Fault>) -> String {
     let groups = || sources.iter().filter_map(|table| table.options.get("properties.group.id"));
     let wanted = set.or(groups().next().map(|group| group.value.as_str())).unwrap_or(script);
     let safe =

@@ -6,6 +6,7 @@
 mod clock;
 mod conditions;
 mod connector;
+mod expr_writer;
 mod job;
 mod job_file;
 mod join;
@@ -17,7 +18,6 @@ mod scope;
 mod script;
 mod settings;
 mod sink;
-mod spell;
 mod table;
 #[cfg(test)]
 mod tests;

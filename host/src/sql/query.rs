@@ -14,7 +14,7 @@ use crate::expression::{self, Checked, Fault, syntax};
 use crate::job::JoinType;
 use crate::model::Millis;
 
-pub const DEEPEST: usize = 32;
+pub const MAX_DEPTH: usize = 32;
 
 pub struct Query {
     pub line: u64,
@@ -65,7 +65,7 @@ pub struct JoinClause {
 }
 
 pub fn read(parser: &mut Parser<'_>, depth: usize) -> Checked<Query> {
-    if depth > DEEPEST {
+    if depth > MAX_DEPTH {
         return Err(too_deep(syntax::line(parser)));
     }
     if parser.consume_token(&Token::LParen) {
@@ -93,7 +93,7 @@ pub fn read(parser: &mut Parser<'_>, depth: usize) -> Checked<Query> {
 }
 
 pub fn too_deep(line: u64) -> Fault {
-    Fault::new(line, format!("queries and views may nest at most {DEEPEST} deep"))
+    Fault::new(line, format!("queries and views may nest at most {MAX_DEPTH} deep"))
 }
 
 pub fn three_tables(line: u64) -> Fault {

@@ -7,8 +7,8 @@ use super::conditions::{conjuncts, is_null_without};
 use super::query::{self, Item, JoinClause, Query, Rows, Source, View, Windows};
 use super::scope::{Columns, Named};
 use super::script::{Script, fault_at};
-use super::table::{ColumnSource, Table};
-use crate::expression::{self, Checked, Comparison, Expr, Fault, MOST_COLUMNS, Op, Part, Type};
+use super::table::{ColumnSource, TableDefinition};
+use crate::expression::{self, Checked, Comparison, Expr, Fault, MAX_COLUMNS, Op, Part, Type};
 use crate::job::JoinType;
 use crate::model::Millis;
 
@@ -24,7 +24,7 @@ pub enum Body<'a> {
 
 /// One use of a table.
 pub struct Scan<'a> {
-    pub table: &'a Table,
+    pub table: &'a TableDefinition,
     pub clock: Option<Clock>,
     pub windows: Option<Windows>,
     /// The `WHERE`s below the join.
@@ -43,7 +43,7 @@ pub struct Joined<'a> {
 
 /// Where in the script a query stands.
 #[derive(Clone, Copy)]
-struct Place<'a, 'v> {
+struct QueryScope<'a, 'v> {
     script: &'a Script,
     views: &'v [&'a View],
     /// The job's input that a table here becomes.
@@ -52,16 +52,16 @@ struct Place<'a, 'v> {
 }
 
 pub fn of(script: &Script) -> Checked<Relation<'_>> {
-    Place { script, views: &script.views.iter().collect::<Vec<_>>(), input: 0, depth: 0 }.query(&script.query)
+    QueryScope { script, views: &script.views.iter().collect::<Vec<_>>(), input: 0, depth: 0 }.query(&script.query)
 }
 
-impl<'a> Place<'a, '_> {
+impl<'a> QueryScope<'a, '_> {
     fn query(self, query: &'a Query) -> Checked<Relation<'a>> {
-        if self.depth > query::DEEPEST {
+        if self.depth > query::MAX_DEPTH {
             return Err(query::too_deep(query.line));
         }
         let views: Vec<_> = self.views.iter().copied().chain(&query.with).collect();
-        let place = Place { views: &views, depth: self.depth + 1, ..self };
+        let place = QueryScope { views: &views, depth: self.depth + 1, ..self };
         if query.from.as_of.is_some() {
             return Err(Fault::new(query.line, "FOR SYSTEM_TIME AS OF belongs on the table after JOIN"));
         }
@@ -132,7 +132,7 @@ impl<'a> Place<'a, '_> {
         match rows {
             Rows::Subquery(query) => self.query(query),
             Rows::Named(name) => match self.views.iter().rposition(|view| view.name.value == name.value) {
-                Some(index) => Place { views: &self.views[..index], ..self }.query(&self.views[index].query),
+                Some(index) => QueryScope { views: &self.views[..index], ..self }.query(&self.views[index].query),
                 None => scan(self.script.table(name)?, self.input),
             },
             Rows::Windowed { rows, time, windows } => windowed(self.rows(rows)?, time, *windows, self.input),
@@ -140,7 +140,7 @@ impl<'a> Place<'a, '_> {
     }
 }
 
-fn scan(table: &Table, input: usize) -> Checked<Relation<'_>> {
+fn scan(table: &TableDefinition, input: usize) -> Checked<Relation<'_>> {
     let clock = Clock::of(table, input)?;
     let field = |position, ty: &Type| Expr::leaf(Op::Read(input, Part::Column(position)), ty.clone());
     let fields =
@@ -214,8 +214,8 @@ fn project(query: &Query, from: &Columns) -> Checked<Columns> {
                 columns.add(&name, Ok(expression::bind(expr, from).map_err(|fault| fault.or_at(query.line))?));
             }
         }
-        if columns.0.len() > MOST_COLUMNS {
-            return Err(Fault::new(query.line, format!("a query may have at most {MOST_COLUMNS} columns")));
+        if columns.0.len() > MAX_COLUMNS {
+            return Err(Fault::new(query.line, format!("a query may have at most {MAX_COLUMNS} columns")));
         }
     }
     Ok(columns)

@@ -9,7 +9,7 @@ use sqlparser::tokenizer::Token;
 
 use super::query::{self, Query, View};
 use super::settings::Settings;
-use super::table::{self, Table};
+use super::table::{self, TableDefinition};
 use crate::expression::{Checked, Fault, syntax};
 use crate::job::suggest;
 
@@ -17,7 +17,7 @@ use crate::job::suggest;
 const SESSION_VERBS: [&str; 9] = ["ADD", "BEGIN", "DESC", "DESCRIBE", "EXECUTE", "LOAD", "RESET", "SHOW", "USE"];
 
 pub struct Script {
-    pub tables: Vec<Table>,
+    pub tables: Vec<TableDefinition>,
     pub views: Vec<View>,
     pub settings: Settings,
     pub query: Query,
@@ -30,7 +30,7 @@ pub struct Insert {
 }
 
 impl Script {
-    pub fn table(&self, name: &Ident) -> Checked<&Table> {
+    pub fn table(&self, name: &Ident) -> Checked<&TableDefinition> {
         self.tables.iter().find(|table| table.name.value == name.value).ok_or_else(|| {
             let names: Vec<_> = self.tables.iter().map(|table| table.name.value.as_str()).collect();
             fault_at(name, format!("there is no table `{}`; {}", name.value, suggest(&name.value, &names)))
@@ -44,7 +44,7 @@ pub fn fault_at(name: &Ident, message: impl std::fmt::Display) -> Fault {
 
 #[derive(Default)]
 struct Definitions {
-    tables: Vec<Table>,
+    tables: Vec<TableDefinition>,
     views: Vec<View>,
     settings: Settings,
 }

@@ -6,7 +6,7 @@ use toml_edit::{Table as Toml, value};
 
 use super::connector::{self, CONNECTORS, Connector};
 use super::script::{Insert, fault_at};
-use super::table::{ColumnSource, Table};
+use super::table::{ColumnSource, TableDefinition};
 use crate::expression::{Checked, Expr, Fault, Op, Type, Value};
 use crate::model::MAIN;
 
@@ -21,7 +21,7 @@ pub struct Sink {
 }
 
 /// `retracts` says whether the query may withdraw rows.
-pub fn of(table: &Table, insert: &Insert, selected: Vec<(String, Expr)>, retracts: bool) -> Checked<Sink> {
+pub fn of(table: &TableDefinition, insert: &Insert, selected: Vec<(String, Expr)>, retracts: bool) -> Checked<Sink> {
     let options = &table.options;
     let connector = options.require("connector")?.choice(CONNECTORS)?;
     connector::check(table, connector)?;
@@ -43,7 +43,7 @@ pub fn of(table: &Table, insert: &Insert, selected: Vec<(String, Expr)>, retract
     })
 }
 
-fn key(table: &Table, connector: Connector) -> Checked<Vec<String>> {
+fn key(table: &TableDefinition, connector: Connector) -> Checked<Vec<String>> {
     table.options.choice("key.format", &[("json", ())])?;
     if connector == Connector::UpsertKafka {
         return Ok(table.primary_key.clone());
@@ -56,7 +56,7 @@ fn key(table: &Table, connector: Connector) -> Checked<Vec<String>> {
     listed.value.split(';').map(known).collect()
 }
 
-fn output(table: &Table, connector: Connector) -> Checked<Option<Toml>> {
+fn output(table: &TableDefinition, connector: Connector) -> Checked<Option<Toml>> {
     let mut output = Toml::new();
     output["name"] = value(MAIN);
     match connector {
@@ -76,7 +76,7 @@ fn output(table: &Table, connector: Connector) -> Checked<Option<Toml>> {
 }
 
 /// Values go to columns by position. A column that is not listed is null.
-fn columns(table: &Table, insert: &Insert, selected: Vec<(String, Expr)>) -> Checked<Vec<(String, Expr)>> {
+fn columns(table: &TableDefinition, insert: &Insert, selected: Vec<(String, Expr)>) -> Checked<Vec<(String, Expr)>> {
     if let Some(column) =
         table.columns.iter().find(|column| matches!(column.source, ColumnSource::Metadata { is_virtual: false, .. }))
     {

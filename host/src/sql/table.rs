@@ -10,7 +10,7 @@ use super::query;
 use super::script::fault_at;
 use crate::expression::{Checked, Type, syntax};
 
-pub struct Table {
+pub struct TableDefinition {
     pub name: Ident,
     pub columns: Vec<Column>,
     pub watermark: Option<(Ident, ast::Expr)>,
@@ -34,7 +34,7 @@ pub enum ColumnSource {
     Computed(Box<ast::Expr>),
 }
 
-impl Table {
+impl TableDefinition {
     pub fn column(&self, name: &str) -> Option<&Column> {
         self.columns.iter().find(|column| column.name.value == name)
     }
@@ -49,9 +49,9 @@ impl Table {
 }
 
 /// Reads what follows the table's name.
-pub fn read(parser: &mut Parser<'_>, name: Ident) -> Checked<Table> {
+pub fn read(parser: &mut Parser<'_>, name: Ident) -> Checked<TableDefinition> {
     let options = Options::none(name.span.start.line);
-    let mut table = Table { name, columns: Vec::new(), watermark: None, primary_key: Vec::new(), options };
+    let mut table = TableDefinition { name, columns: Vec::new(), watermark: None, primary_key: Vec::new(), options };
     if !parser.consume_token(&Token::LParen) {
         return Err(fault_at(
             &table.name,
@@ -73,7 +73,7 @@ pub fn read(parser: &mut Parser<'_>, name: Ident) -> Checked<Table> {
     Ok(table)
 }
 
-fn element(parser: &mut Parser<'_>, table: &mut Table) -> Checked<()> {
+fn element(parser: &mut Parser<'_>, table: &mut TableDefinition) -> Checked<()> {
     if take_constraint(parser)? {
         table.primary_key = query::names(parser)?.into_iter().map(|name| name.value).collect();
         let _ = parser.parse_keywords(&[NOT, ENFORCED]);

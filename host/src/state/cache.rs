@@ -7,6 +7,13 @@ use hashbrown::HashTable;
 
 use super::{Changes, Epoch};
 
+/// Seeded at random, so that no input can aim its keys at one bucket. Eviction follows the table's
+/// order, so tests fix the seed, and a simulation then replays exactly.
+#[cfg(not(test))]
+type Hasher = foldhash::fast::RandomState;
+#[cfg(test)]
+type Hasher = foldhash::fast::FixedState;
+
 /// What the table and the allocator spend on a row besides its bytes.
 const ROW_OVERHEAD: usize = 56;
 
@@ -44,7 +51,7 @@ impl Slot {
 #[derive(Default)]
 pub(super) struct Cache {
     slots: HashTable<Slot>,
-    hasher: foldhash::fast::RandomState,
+    hasher: Hasher,
     /// Slots that hold a row, as against a deletion.
     rows: u64,
     bytes: usize,

@@ -7,8 +7,8 @@ use super::{Direction, Visit};
 use crate::model::wire::{self, Cursor, Damaged};
 
 /// Past either size a key spills, which bounds the cost of the linear searches here.
-const MOST_BYTES: usize = 4096;
-const MOST_ENTRIES: usize = 48;
+const MAX_BYTES: usize = 4096;
+const MAX_ENTRIES: usize = 48;
 
 #[derive(Default)]
 pub(super) struct Inline {
@@ -41,9 +41,9 @@ impl Inline {
     }
 
     pub fn is_too_large(&self) -> bool {
-        const SMALLEST_ENTRY: usize = 4;
-        self.bytes.len() > MOST_BYTES
-            || self.bytes.len() > MOST_ENTRIES * SMALLEST_ENTRY && entries(&self.bytes).nth(MOST_ENTRIES).is_some()
+        const MIN_ENTRY: usize = 4;
+        self.bytes.len() > MAX_BYTES
+            || self.bytes.len() > MAX_ENTRIES * MIN_ENTRY && entries(&self.bytes).nth(MAX_ENTRIES).is_some()
     }
 
     /// Where the entry lies or would be inserted, and its value if it exists.

@@ -9,11 +9,11 @@ use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
 use utoipa::ToSchema;
 
-use super::layout::{self, AGENDA_HEAD, Header, RowKey, Table, due, entry};
+use super::layout::{self, Header, RowKey, TIMER_HEAD, Table, due, entry};
 use super::values::unwrap_value;
-use super::{Direction, KeyExport, Store, Totals, agenda, inline};
+use super::{Direction, KeyExport, Store, Totals, inline, key_timers};
 use crate::model::wire::{Cursor, Damaged};
-use crate::model::{Record, ShardId, Timer, Timestamp};
+use crate::model::{Record, ShardId, TimeDomain, Timer, Timestamp};
 
 /// One key's state and timers.
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -21,11 +21,49 @@ pub struct KeyView {
     pub state_version: u32,
     pub values: BTreeMap<String, ValueView>,
     pub maps: BTreeMap<String, Vec<MapEntryView>>,
-    pub timers: Vec<Timer>,
+    pub timers: Vec<TimerView>,
     /// Records that wait for the watermark.
     pub held: Vec<HeldView>,
     /// The key has more entries than are shown.
     pub truncated: bool,
+}
+
+/// One of a key's timers.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[schema(as = Timer)]
+pub struct TimerView {
+    pub domain: TimeDomain,
+    pub at: Timestamp,
+    pub name: Option<String>,
+}
+
+impl From<Timer> for TimerView {
+    fn from(Timer { domain, at, name }: Timer) -> Self {
+        Self { domain, at, name }
+    }
+}
+
+impl From<TimerView> for Timer {
+    fn from(TimerView { domain, at, name }: TimerView) -> Self {
+        Self { domain, at, name }
+    }
+}
+
+/// How much state there is.
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = Totals)]
+pub struct TotalsView {
+    pub keys: u64,
+    pub timers: u64,
+    /// Of keys and entries, before compression.
+    pub bytes: u64,
+    pub keys_by_state_version: BTreeMap<u32, u64>,
+}
+
+impl From<Totals> for TotalsView {
+    fn from(Totals { keys, timers, bytes, keys_by_state_version }: Totals) -> Self {
+        Self { keys, timers, bytes, keys_by_state_version }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -67,11 +105,11 @@ pub fn readable(bytes: &[u8]) -> Box<RawValue> {
 
 /// [`readable`] as one short text, for a person to look at.
 pub fn excerpt(bytes: &[u8]) -> String {
-    const LONGEST: usize = 2000;
+    const MAX_LENGTH: usize = 2000;
     let whole = readable(bytes);
     match whole.get() {
-        text if text.len() <= LONGEST => text.to_owned(),
-        text => format!("{}… ({} bytes)", &text[..text.floor_char_boundary(LONGEST)], bytes.len()),
+        text if text.len() <= MAX_LENGTH => text.to_owned(),
+        text => format!("{}… ({} bytes)", &text[..text.floor_char_boundary(MAX_LENGTH)], bytes.len()),
     }
 }
 
@@ -87,7 +125,7 @@ fn classify(key: &[u8]) -> Result<Named<'_>, Damaged> {
     Ok(match from.byte()? {
         entry::VALUE => Named::Value(layout::text(from.0)?),
         entry::MAP => Named::Map { name: layout::text(from.bytes()?)?, generation: from.number()?, key: from.0 },
-        entry::EVENT_AGENDA if key.get(AGENDA_HEAD - 1) == Some(&due::HELD_RECORD) => Named::Held,
+        entry::EVENT_TIMERS if key.get(TIMER_HEAD - 1) == Some(&due::HELD_RECORD) => Named::Held,
         _ => Named::Internal,
     })
 }
@@ -117,22 +155,24 @@ impl KeyExport {
                         value: record.value.map(readable),
                     });
                 }
-                Named::Map { .. } | Named::Internal => view.timers.extend(agenda::parse_timer(key)?),
+                Named::Map { .. } | Named::Internal => {
+                    view.timers.extend(key_timers::parse_timer(key)?.map(TimerView::from))
+                }
             }
         }
         Ok(view)
     }
 }
 
-/// A key's committed state, with up to `most` entries of each kind.
-pub fn key(store: &dyn Store, shards: u16, key: &[u8], most: usize) -> Result<Option<KeyView>> {
+/// A key's committed state, with up to `max` entries of each kind.
+pub fn key(store: &dyn Store, shards: u16, key: &[u8], max: usize) -> Result<Option<KeyView>> {
     let shard = ShardId::of(key, shards);
     let Some(row) = store.get(&layout::row_key(shard, Table::Head, key))? else { return Ok(None) };
     let (header, body) = Header::decode(&row)?;
     let mut entries: Vec<_> = inline::entries(body).map(|(key, value)| (key.to_vec(), value.to_vec())).collect();
     let prefix = layout::spilled_prefix(shard, key);
-    for tag in (entry::VALUE..=entry::PROCESSING_AGENDA).filter(|_| header.spilled.is_some()) {
-        let (lower, full) = ([&prefix[..], &[tag]].concat(), entries.len().saturating_add(most));
+    for tag in (entry::VALUE..=entry::PROCESSING_TIMERS).filter(|_| header.spilled.is_some()) {
+        let (lower, full) = ([&prefix[..], &[tag]].concat(), entries.len().saturating_add(max));
         store.scan(&lower, &layout::past_prefix(&lower), Direction::Ascending, &mut |key, value| {
             entries.push((key[prefix.len()..].to_vec(), value.to_vec()));
             entries.len() < full
@@ -144,7 +184,7 @@ pub fn key(store: &dyn Store, shards: u16, key: &[u8], most: usize) -> Result<Op
 /// What a whole job holds.
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Overview {
-    pub totals: Totals,
+    pub totals: TotalsView,
     pub states: BTreeMap<String, StateSize>,
     pub held_records: u64,
     pub largest_keys: Vec<KeySize>,
@@ -167,29 +207,29 @@ pub struct KeySize {
 pub struct KeyTimer {
     pub key: String,
     #[serde(flatten)]
-    pub timer: Timer,
+    pub timer: TimerView,
 }
 
-/// Reads every row, and lists the `most` largest keys and earliest timers of each clock.
-pub fn overview(store: &dyn Store, most: usize) -> Result<Overview> {
-    let (mut overview, mut outcome) = (Overview::default(), Ok(()));
+/// Reads every row, and lists the `max` largest keys and earliest timers of each clock.
+pub fn overview(store: &dyn Store, max: usize) -> Result<Overview> {
+    let (mut overview, mut totals, mut outcome) = (Overview::default(), Totals::default(), Ok(()));
     let keyed_end = layout::table_prefix(ShardId::CONTROL, Table::Progress);
     store.scan(&[], &keyed_end, Direction::Ascending, &mut |key, row| {
-        outcome = overview.add_row(key, row);
-        if overview.largest_keys.len() + overview.next_timers.len() > 4096 + 4 * most {
-            overview.keep_first(most);
+        outcome = overview.add_row(key, row, &mut totals);
+        if overview.largest_keys.len() + overview.next_timers.len() > 4096 + 4 * max {
+            overview.keep_first(max);
         }
         outcome.is_ok()
     })?;
-    overview.keep_first(most);
-    Ok(outcome.map(|()| overview)?)
+    overview.keep_first(max);
+    Ok(outcome.map(|()| Overview { totals: totals.into(), ..overview })?)
 }
 
 impl Overview {
-    fn add_row(&mut self, key: &[u8], row: &[u8]) -> Result<(), Damaged> {
+    fn add_row(&mut self, key: &[u8], row: &[u8], totals: &mut Totals) -> Result<(), Damaged> {
         let key = RowKey::parse(key)?;
         let Some(owner) = key.owner()? else { return Ok(()) };
-        self.totals.count_row(&key, row)?;
+        totals.count_row(&key, row)?;
         if key.is_in(Table::Spilled) {
             return self.add_entry(owner, spilled_entry_key(&key)?, row);
         }
@@ -208,7 +248,7 @@ impl Overview {
             }
             Named::Held => self.held_records += 1,
             Named::Internal => {
-                let timer = agenda::parse_timer(key)?;
+                let timer = key_timers::parse_timer(key)?.map(TimerView::from);
                 self.next_timers
                     .extend(timer.map(|timer| KeyTimer { key: String::from_utf8_lossy(owner).into(), timer }));
             }
@@ -216,14 +256,14 @@ impl Overview {
         Ok(())
     }
 
-    fn keep_first(&mut self, most: usize) {
+    fn keep_first(&mut self, max: usize) {
         self.largest_keys.sort_by(|a, b| b.bytes.cmp(&a.bytes).then_with(|| a.key.cmp(&b.key)));
-        self.largest_keys.truncate(most);
+        self.largest_keys.truncate(max);
         self.next_timers.sort_by(|a, b| (&a.timer, &a.key).cmp(&(&b.timer, &b.key)));
         let mut seen = [0; 2];
         self.next_timers.retain(|next| {
             seen[next.timer.domain as usize] += 1;
-            seen[next.timer.domain as usize] <= most
+            seen[next.timer.domain as usize] <= max
         });
     }
 }
@@ -258,14 +298,14 @@ pub struct Outdated {
     pub next: Option<Vec<u8>>,
 }
 
-/// Among the `most` committed keys from `first` on, those whose state is older than `version`.
-pub fn outdated_keys(store: &dyn Store, shard: ShardId, first: &[u8], version: u32, most: usize) -> Result<Outdated> {
+/// Among the `max` committed keys from `first` on, those whose state is older than `version`.
+pub fn outdated_keys(store: &dyn Store, shard: ShardId, first: &[u8], version: u32, max: usize) -> Result<Outdated> {
     let (prefix, end) = layout::table_range(shard, Table::Head);
     let (mut outdated, mut next, mut seen) = (Vec::new(), None, 0);
     store.scan(&[&prefix, first].concat(), &end, Direction::Ascending, &mut |key, row| {
         let key = &key[prefix.len()..];
         seen += 1;
-        if seen > most {
+        if seen > max {
             next = Some(key.to_vec());
         } else if !Header::decode(row).is_ok_and(|(header, _)| header.state_version >= version) {
             outdated.push(key.to_vec());

@@ -11,7 +11,7 @@ use super::cache::{Cache, KeyHash};
 use super::inline::{self, Inline};
 use super::layout::{self, Header, SpillHeader, Table, entry};
 use super::spill::Spill;
-use super::wakeups::Wakeups;
+use super::timer_index::TimerIndex;
 use super::{Changes, Direction, Store, Visit};
 use crate::model::wire::{self, Cursor};
 use crate::model::{ShardId, TimeDomain};
@@ -21,7 +21,7 @@ use crate::model::{ShardId, TimeDomain};
 pub struct Epoch(u32);
 
 /// How much a shard holds. Kept exact as entries change, and stored with each commit.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Totals {
     pub keys: u64,
     pub timers: u64,
@@ -71,7 +71,7 @@ pub struct KeyedState {
     spills: HashMap<Box<[u8]>, Spill>,
     spill_memory: usize,
     spill_changed_bytes: usize,
-    pub(super) wakeups: [Wakeups; 2],
+    pub(super) timer_index: [TimerIndex; 2],
     totals: Totals,
     epoch: Epoch,
     written: Epoch,
@@ -91,7 +91,7 @@ pub(super) struct OpenKey {
     inline: Inline,
     spill: Option<Spill>,
     pub changed: bool,
-    /// Per domain: the agenda's first entry may differ from what `header.armed` expects.
+    /// Per domain: the timer queue's first entry may differ from what `header.armed` expects.
     pub rearm: [bool; 2],
     /// The keys and earlier values of the entries changed since [`KeyedState::begin`].
     undo: Vec<u8>,
@@ -117,7 +117,7 @@ impl KeyedState {
             spills: HashMap::new(),
             spill_memory: 0,
             spill_changed_bytes: 0,
-            wakeups: TimeDomain::BOTH.map(|domain| Wakeups::new(shard, domain)),
+            timer_index: TimeDomain::BOTH.map(|domain| TimerIndex::new(shard, domain)),
             totals,
             epoch: Epoch(1),
             written: Epoch(0),
@@ -290,7 +290,7 @@ impl KeyedState {
         let size = |value: Option<&[u8]>| value.map_or(0, |value| (key.len() + value.len()) as i64);
         let (entries, bytes) = (i64::from(value.is_some()) - i64::from(old.is_some()), size(value) - size(old));
         self.totals.bytes = self.totals.bytes.saturating_add_signed(bytes);
-        if let Some(domain) = layout::agenda_domain(key) {
+        if let Some(domain) = layout::timer_domain(key) {
             open.rearm[domain as usize] = true;
             self.totals.timers = self.totals.timers.saturating_add_signed(entries * i64::from(layout::is_timer(key)));
         }
@@ -324,10 +324,10 @@ impl KeyedState {
         Ok(())
     }
 
-    /// Copies the current key, unless it holds more than `most_bytes`.
-    pub fn export(&mut self, most_bytes: usize) -> Result<Option<KeyExport>> {
+    /// Copies the current key, unless it holds more than `max_bytes`.
+    pub fn export(&mut self, max_bytes: usize) -> Result<Option<KeyExport>> {
         let header = self.open.header.clone();
-        if header.spilled.as_ref().is_some_and(|spilled| spilled.bytes > most_bytes as u64) {
+        if header.spilled.as_ref().is_some_and(|spilled| spilled.bytes > max_bytes as u64) {
             return Ok(None);
         }
         let mut entries = Vec::new();
@@ -362,7 +362,7 @@ impl KeyedState {
         let (epoch, mut changes) = (self.epoch, Changes::default());
         self.cache.collect(epoch, &layout::table_prefix(self.shard, Table::Head), &mut changes);
         self.spills.values().for_each(|spill| spill.collect(epoch, &mut changes));
-        self.wakeups.iter_mut().for_each(|wakeups| wakeups.collect(epoch, &mut changes));
+        self.timer_index.iter_mut().for_each(|timer_index| timer_index.collect(epoch, &mut changes));
         self.spill_changed_bytes = 0;
         self.epoch = Epoch(epoch.0 + 1);
         (epoch, changes)
@@ -372,24 +372,24 @@ impl KeyedState {
     pub fn written(&mut self, epoch: Epoch) {
         self.written = epoch;
         self.cache.written(epoch);
-        self.tend_spills(|spill| spill.written(epoch));
+        self.maintain_spills(|spill| spill.written(epoch));
     }
 
-    fn tend_spills(&mut self, tend: impl Fn(&mut Spill)) {
-        self.spills.values_mut().for_each(tend);
+    fn maintain_spills(&mut self, maintain: impl Fn(&mut Spill)) {
+        self.spills.values_mut().for_each(maintain);
         self.spills.retain(|_, spill| !spill.holds_nothing());
         self.spill_memory = self.spills.values().map(Spill::memory).sum();
     }
 
     pub fn memory(&self) -> usize {
-        self.cache.memory() + self.spill_memory + self.wakeups.iter().map(Wakeups::memory).sum::<usize>()
+        self.cache.memory() + self.spill_memory + self.timer_index.iter().map(TimerIndex::memory).sum::<usize>()
     }
 
     /// Forgets what the store can give back, until about `target` bytes are left.
     pub fn shrink_to(&mut self, target: usize) {
-        self.wakeups.iter_mut().for_each(|wakeups| wakeups.evict(target / 8, self.written));
+        self.timer_index.iter_mut().for_each(|timer_index| timer_index.evict(target / 8, self.written));
         if self.memory() > target && self.spill_memory > target / 4 {
-            self.tend_spills(Spill::evict);
+            self.maintain_spills(Spill::evict);
         }
         if let Some(excess) = self.memory().checked_sub(target) {
             self.cache.evict(excess, self.written);

@@ -33,11 +33,11 @@ pub enum Table {
     /// after it hold how far that has been routed.
     Term = 8,
     /// One row: how far a shard of a cluster has come.
-    Place = 9,
+    ShuffleProgress = 9,
     /// One row of the control shard: what each shard had had when a cluster ended.
     Handover = 10,
-    /// A time domain, a block's first timestamp, a random number. Derived from head rows.
-    Wakeups = 0x80,
+    /// A time domain, a block's first timestamp, a hash of the block. Derived from head rows.
+    TimerIndex = 0x80,
     /// How far this store has followed the changelog.
     Replica = 0x81,
     /// An output file's path. Holds its committed length.
@@ -83,7 +83,7 @@ impl<'a> RowKey<'a> {
 
     /// Local rows reach neither the changelog nor a savepoint.
     pub fn is_local(&self) -> bool {
-        self.tag >= Table::Wakeups as u8
+        self.tag >= Table::TimerIndex as u8
     }
 
     /// The job's key, if the row belongs to one.
@@ -112,16 +112,16 @@ pub(super) mod entry {
     pub const VALUE: u8 = 1;
     /// Then the state's name with its length in front, the map's generation and the map's key.
     pub const MAP: u8 = 2;
-    /// Then the timer's name. Holds the key of the timer's agenda entry, up to its kind.
+    /// Then the timer's name. Holds the key of the timer's timer queue entry, up to its kind.
     pub const TIMER_NAME: u8 = 3;
     /// Then a timestamp, one of the kinds in [`super::due`], and that kind's detail.
-    pub const EVENT_AGENDA: u8 = 4;
-    pub const PROCESSING_AGENDA: u8 = 5;
+    pub const EVENT_TIMERS: u8 = 4;
+    pub const PROCESSING_TIMERS: u8 = 5;
     /// Above every entry.
     pub const END: &[u8] = &[0xff];
 }
 
-/// The kinds of agenda entry, in the order in which they are taken at one timestamp.
+/// The kinds of timer queue entry, in the order in which they are taken at one timestamp.
 pub(super) mod due {
     /// No detail. Holds the watermark and event time of the call that is to be continued.
     pub const CONTINUATION: u8 = 0;
@@ -137,30 +137,29 @@ pub(super) mod due {
     pub const SWEEP: u8 = 5;
 }
 
-/// The length of an agenda entry's key without its detail.
-pub(super) const AGENDA_HEAD: usize = 10;
+/// The length of a timer queue entry's key without its detail.
+pub(super) const TIMER_HEAD: usize = 10;
 
-pub(super) fn agenda_tag(domain: TimeDomain) -> u8 {
+pub(super) fn timer_tag(domain: TimeDomain) -> u8 {
     match domain {
-        TimeDomain::EventTime => entry::EVENT_AGENDA,
-        TimeDomain::ProcessingTime => entry::PROCESSING_AGENDA,
+        TimeDomain::EventTime => entry::EVENT_TIMERS,
+        TimeDomain::ProcessingTime => entry::PROCESSING_TIMERS,
     }
 }
 
-pub(super) fn agenda_domain(entry_key: &[u8]) -> Option<TimeDomain> {
-    TimeDomain::BOTH.into_iter().find(|domain| entry_key.first() == Some(&agenda_tag(*domain)))
+pub(super) fn timer_domain(entry_key: &[u8]) -> Option<TimeDomain> {
+    TimeDomain::BOTH.into_iter().find(|domain| entry_key.first() == Some(&timer_tag(*domain)))
 }
 
-pub(super) fn agenda_head(domain: TimeDomain, at: Timestamp, kind: u8) -> [u8; AGENDA_HEAD] {
-    let mut head = [agenda_tag(domain); AGENDA_HEAD];
+pub(super) fn timer_head(domain: TimeDomain, at: Timestamp, kind: u8) -> [u8; TIMER_HEAD] {
+    let mut head = [timer_tag(domain); TIMER_HEAD];
     head[1..9].copy_from_slice(&wire::time_bytes(at));
     head[9] = kind;
     head
 }
 
 pub(super) fn is_timer(entry_key: &[u8]) -> bool {
-    agenda_domain(entry_key).is_some()
-        && matches!(entry_key.get(AGENDA_HEAD - 1), Some(&(due::TIMER | due::NAMED_TIMER)))
+    timer_domain(entry_key).is_some() && matches!(entry_key.get(TIMER_HEAD - 1), Some(&(due::TIMER | due::NAMED_TIMER)))
 }
 
 pub(super) fn put_map_prefix(out: &mut Vec<u8>, name: &str, generation: u64) {
@@ -264,7 +263,7 @@ mod tests {
     fn keys_are_pinned() {
         assert_eq!(row_key(ShardId(258), Table::Head, b"k"), [1, 2, 1, b'k']);
         assert_eq!(spilled_prefix(ShardId(3), b"ab"), [0, 3, 2, 2, b'a', b'b']);
-        let timer = agenda_head(TimeDomain::EventTime, Timestamp(1), due::TIMER);
+        let timer = timer_head(TimeDomain::EventTime, Timestamp(1), due::TIMER);
         assert_eq!(timer, [4, 0x80, 0, 0, 0, 0, 0, 0, 1, 2]);
     }
 

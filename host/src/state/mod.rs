@@ -1,26 +1,26 @@
 //! Keyed state: its byte layouts, the write-back cache, and the index of what is due when.
 
-mod agenda;
 mod cache;
 mod changes;
 mod inline;
 pub mod inspect;
+mod key_timers;
 mod keyed;
 pub mod layout;
 mod memory;
 mod ranges;
 mod spill;
+mod timer_index;
 mod values;
-mod wakeups;
 
 use anyhow::Result;
 
-pub use agenda::Due;
 pub use changes::Changes;
+pub use key_timers::Due;
 pub use keyed::{Epoch, KeyExport, KeyedState, Totals};
 pub use memory::MemoryStore;
+pub use timer_index::index_restored_rows;
 pub use values::{Clocks, Expiry};
-pub use wakeups::index_restored_rows;
 
 /// Takes a key and its value, and says whether to go on.
 pub type Visit<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> bool;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::layout::{self, AGENDA_HEAD, due, entry};
+use super::layout::{self, TIMER_HEAD, due, entry};
 use super::{Direction, KeyedState, Visit};
 use crate::model::wire::{Cursor, Damaged};
 use crate::model::{TimeDomain, Timestamp};
@@ -36,15 +36,15 @@ impl Clocks {
     }
 }
 
-/// A stored value starts with a zero byte, or with the head of the agenda entry that expires it.
+/// A stored value starts with a zero byte, or with the head of the timer queue entry that expires it.
 const NO_EXPIRY: u8 = 0;
 
 #[inline]
 pub(super) fn unwrap_value(stored: &[u8]) -> Result<(Option<Expiry>, &[u8]), Damaged> {
-    let Some(domain) = layout::agenda_domain(stored) else {
+    let Some(domain) = layout::timer_domain(stored) else {
         return stored.strip_prefix(&[NO_EXPIRY]).map(|value| (None, value)).ok_or(Damaged);
     };
-    let (head, value) = stored.split_at_checked(AGENDA_HEAD).ok_or(Damaged)?;
+    let (head, value) = stored.split_at_checked(TIMER_HEAD).ok_or(Damaged)?;
     Ok((Some(Expiry { domain, at: Cursor(&head[1..]).time()? }), value))
 }
 
@@ -54,8 +54,8 @@ fn visible(stored: &[u8], clocks: Clocks) -> Result<Option<&[u8]>, Damaged> {
     Ok(expiry.is_none_or(|expiry| clocks.of(expiry.domain) < expiry.at).then_some(value))
 }
 
-fn expiry_head(expiry: Expiry) -> [u8; AGENDA_HEAD] {
-    layout::agenda_head(expiry.domain, expiry.at, due::EXPIRY)
+fn expiry_head(expiry: Expiry) -> [u8; TIMER_HEAD] {
+    layout::timer_head(expiry.domain, expiry.at, due::EXPIRY)
 }
 
 /// Which of a key's entries: a value's name, or a map's name and a key within it.
@@ -96,12 +96,12 @@ impl KeyedState {
         visit: Visit<'_>,
     ) -> Result<()> {
         let (mut from, mut to) = std::mem::take(&mut self.scratch);
-        self.spell((name, Some(lower)), &mut from);
+        self.encode((name, Some(lower)), &mut from);
         let prefix = from.len() - lower.len();
         match upper {
-            Some(upper) => self.spell((name, Some(upper)), &mut to),
+            Some(upper) => self.encode((name, Some(upper)), &mut to),
             None => {
-                self.spell((name, Some(&[])), &mut to);
+                self.encode((name, Some(&[])), &mut to);
                 // A map's prefix ends in a number, whose last byte is below 0x80.
                 to[prefix - 1] += 1;
             }
@@ -143,14 +143,14 @@ impl KeyedState {
         }
         let more = doomed.len() > SWEEP_ENTRIES;
         if more {
-            let head = layout::agenda_head(TimeDomain::ProcessingTime, Timestamp::MIN, due::SWEEP);
+            let head = layout::timer_head(TimeDomain::ProcessingTime, Timestamp::MIN, due::SWEEP);
             self.set_entry(&[&head, prefix].concat(), Some(&[]))?;
         }
         Ok(more)
     }
 
     #[inline]
-    fn spell(&self, (name, map_key): Address<'_>, key: &mut Vec<u8>) {
+    fn encode(&self, (name, map_key): Address<'_>, key: &mut Vec<u8>) {
         key.clear();
         match map_key {
             Some(_) => layout::put_map_prefix(key, name, self.open.header.generation(name)),
@@ -161,7 +161,7 @@ impl KeyedState {
 
     fn read(&mut self, address: Address<'_>, clocks: Clocks) -> Result<Option<&[u8]>> {
         let mut key = std::mem::take(&mut self.scratch.0);
-        self.spell(address, &mut key);
+        self.encode(address, &mut key);
         self.scratch.0 = key;
         let stored = self.open.entry(&*self.store, &self.scratch.0)?;
         Ok(stored.map(|stored| visible(stored, clocks)).transpose()?.flatten())
@@ -169,13 +169,13 @@ impl KeyedState {
 
     fn write(&mut self, address: Address<'_>, value: Option<&[u8]>, expiry: Option<Expiry>) -> Result<()> {
         let mut key = std::mem::take(&mut self.scratch.0);
-        self.spell(address, &mut key);
+        self.encode(address, &mut key);
         self.replace(&key, value, expiry)?;
         self.scratch.0 = key;
         Ok(())
     }
 
-    /// Changes an entry, and with it the agenda entry that expires it.
+    /// Changes an entry, and with it the timer queue entry that expires it.
     fn replace(&mut self, key: &[u8], value: Option<&[u8]>, expiry: Option<Expiry>) -> Result<()> {
         let mut stored = std::mem::take(&mut self.scratch.1);
         stored.clear();

@@ -1,4 +1,4 @@
-//! Combines the partitions' watermarks into the job's.
+//! Combines the partitions' watermarks into the one that an input gate moves to.
 
 use serde::{Deserialize, Serialize};
 
@@ -75,13 +75,12 @@ impl PartitionClock {
 pub struct Valve {
     /// In the order of their ids.
     pub clocks: Vec<PartitionClock>,
-    watermark: Timestamp,
     advance_when_idle: bool,
 }
 
 impl Valve {
-    pub fn new(watermark: Timestamp, advance_when_idle: bool) -> Self {
-        Self { clocks: Vec::new(), watermark, advance_when_idle }
+    pub fn new(advance_when_idle: bool) -> Self {
+        Self { clocks: Vec::new(), advance_when_idle }
     }
 
     /// Gives the new partition's index.
@@ -89,20 +88,6 @@ impl Valve {
         let index = self.clocks.partition_point(|other| other.id < clock.id);
         self.clocks.insert(index, clock);
         index
-    }
-
-    #[inline]
-    pub fn watermark(&self) -> Timestamp {
-        self.watermark
-    }
-
-    /// Moves the job's watermark, which never goes back, and says whether it moved.
-    #[inline]
-    pub fn advance(&mut self, now: Timestamp) -> bool {
-        let target = self.target(now);
-        let moved = target > self.watermark;
-        self.watermark = self.watermark.max(target);
-        moved
     }
 
     /// Where the partitions, as they stand, would put the watermark.
@@ -151,17 +136,16 @@ mod tests {
 
     /// Each partition is its input, rules, largest timestamp and activity.
     fn valve(advance_when_idle: bool, partitions: &[(u16, TimeRules, i64, Activity)]) -> Valve {
-        let mut valve = Valve::new(Timestamp::MIN, advance_when_idle);
+        let mut valve = Valve::new(advance_when_idle);
         for (number, (input, rules, largest, activity)) in (0..).zip(partitions) {
             let id = PartitionId { input: InputId(*input), number };
             valve.add(PartitionClock { activity: *activity, ..PartitionClock::new(id, *rules, Timestamp(*largest)) });
         }
-        valve.advance(NOW);
         valve
     }
 
     fn watermark(partitions: &[(u16, TimeRules, i64, Activity)]) -> i64 {
-        valve(false, partitions).watermark().0
+        valve(false, partitions).target(NOW).0
     }
 
     #[test]
@@ -184,14 +168,6 @@ mod tests {
     }
 
     #[test]
-    fn the_watermark_never_goes_back() {
-        let mut valve = valve(false, &[(0, IDLES, 5, Idle), (1, IDLES, 20, Flowing)]);
-        valve.clocks[0].activity = Flowing;
-        assert!(!valve.advance(NOW));
-        assert_eq!(valve.watermark(), Timestamp(19));
-    }
-
-    #[test]
     fn a_required_input_holds_time_only_when_all_its_partitions_are_idle() {
         assert_eq!(watermark(&[(0, IDLES, 50, Flowing), (1, REQUIRED, 5, Idle), (1, REQUIRED, 8, Idle)]), 7);
         assert_eq!(watermark(&[(0, IDLES, 50, Flowing), (1, REQUIRED, 5, Idle), (1, REQUIRED, 30, Flowing)]), 29);
@@ -199,7 +175,7 @@ mod tests {
 
     #[test]
     fn time_follows_the_clock_only_while_all_are_idle_and_none_is_required() {
-        let with = |rules, activity| valve(true, &[(0, IDLES, 5, Idle), (1, rules, 20, activity)]).watermark();
+        let with = |rules, activity| valve(true, &[(0, IDLES, 5, Idle), (1, rules, 20, activity)]).target(NOW);
         assert_eq!(with(IDLES, Idle), NOW - CLOCK_MARGIN);
         assert_eq!(with(IDLES, Blocked), Timestamp(19));
         assert_eq!(with(REQUIRED, Idle), Timestamp(19));

@@ -124,8 +124,8 @@ impl Installation {
         tool::first_line(&mut rustc).is_some_and(|folder| Path::new(&folder).is_dir())
     }
 
-    fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(program);
+    fn command(&self, rule: &str) -> Command {
+        let mut command = Command::new(rule);
         command.current_dir(&self.folder).env("PATH", &self.path);
         command.env("CARGO_TARGET_DIR", target_folder());
         for name in HOST_SETTINGS {

@@ -1,4 +1,4 @@
-//! Finding, running and reporting on other programs.
+//! Finding, running and reporting on other rules.
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -65,15 +65,15 @@ pub(super) fn first_line(command: &mut Command) -> Option<String> {
 /// Runs a tool and returns its standard output. What it says on standard error is passed on if it
 /// succeeds, and becomes the error if it fails.
 pub(super) fn run(command: &mut Command) -> Result<String> {
-    let program = Path::new(command.get_program()).file_name().unwrap_or_default();
-    let program = program.to_string_lossy().into_owned();
+    let rule = Path::new(command.get_program()).file_name().unwrap_or_default();
+    let rule = rule.to_string_lossy().into_owned();
     // A job may be reading its records from standard input.
     let output = command.stdin(Stdio::null()).output();
-    let output = output.with_context(|| format!("cannot run {program}"))?;
+    let output = output.with_context(|| format!("cannot run {rule}"))?;
     let stdout = String::from_utf8_lossy(&output.stdout);
     let stderr = String::from_utf8_lossy(&output.stderr);
     if !output.status.success() {
-        bail!("{program} failed:\n{}", format!("{stdout}{stderr}").trim_end());
+        bail!("{rule} failed:\n{}", format!("{stdout}{stderr}").trim_end());
     }
     eprint!("{stderr}");
     Ok(stdout.into_owned())
@@ -98,8 +98,8 @@ pub(super) fn lock(folder: &Path) -> Result<File> {
 
 /// Fills `folder` by calling `install`, unless it was last filled from the same `recipe`.
 pub(super) fn install_once(folder: &Path, recipe: &[u8], install: impl FnOnce() -> Result<()>) -> Result<()> {
-    let receipt = folder.join(".installed");
-    if fs::read(&receipt).is_ok_and(|installed| installed == recipe) {
+    let result = folder.join(".installed");
+    if fs::read(&result).is_ok_and(|installed| installed == recipe) {
         return Ok(());
     }
     if folder.exists() {
@@ -107,7 +107,7 @@ pub(super) fn install_once(folder: &Path, recipe: &[u8], install: impl FnOnce() 
     }
     fs::create_dir_all(folder)?;
     install()?;
-    Ok(fs::write(receipt, recipe)?)
+    Ok(fs::write(result, recipe)?)
 }
 
 /// Tools that Mortise installs into the cache folder on first use, at exact versions.

@@ -5,14 +5,14 @@ use anyhow::Result;
 use super::Target;
 use crate::cli::local;
 use crate::cli::terminal::table;
-use crate::deploy::{Deployment, History, Rewind};
+use crate::deploy::{DeploymentView, HistoryView, Rewind};
 use crate::model::Timestamp;
 use crate::server::StateRollback;
 
 pub fn show(target: &Target) -> Result<()> {
-    let history: History = target.require()?.job().get("history", &())?;
-    let running = history.current().map(|current| current.number);
-    let row = |one: &Deployment| {
+    let history: HistoryView = target.require()?.job().get("history", &())?;
+    let running = history.deployments.last().map(|current| current.number);
+    let row = |one: &DeploymentView| {
         let is_running = running == Some(one.number);
         let probation = one.probation_until.filter(|until| is_running && Timestamp::now() < *until);
         let notes = [
@@ -51,7 +51,7 @@ impl Rollback {
     pub fn run(self) -> Result<()> {
         let (job, server, next) = (self.target.require()?.job(), &self.target.server, self.target.next("status"));
         if !self.with_state {
-            let deployment: Deployment = job.post("rollback", &())?;
+            let deployment: DeploymentView = job.post("rollback", &())?;
             eprintln!("Rolled back to version {}, with state kept. Next: {next}", deployment.version);
             return server.print(&deployment, |_| Vec::new());
         }

@@ -7,7 +7,7 @@ use indicatif::{HumanBytes, HumanCount};
 use super::target::Server;
 use crate::cli::terminal::table;
 use crate::job::parse_size;
-use crate::server::fleet::{Quotas, Tenant, TenantView};
+use crate::server::manager::{Quotas, Tenant, TenantView};
 
 #[derive(Subcommand)]
 pub enum Tenants {
@@ -113,7 +113,7 @@ impl Set {
 }
 
 fn lines(tenants: &[TenantView]) -> Vec<String> {
-    let size = |used, most| format!("{} of {}", HumanBytes(used), HumanBytes(most));
+    let size = |used, max| format!("{} of {}", HumanBytes(used), HumanBytes(max));
     let row = |TenantView { name, settings: Tenant { topic_prefixes, connections, quotas }, usage }: &TenantView| {
         [
             name.clone(),

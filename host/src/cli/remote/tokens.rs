@@ -6,7 +6,7 @@ use clap::Subcommand;
 use super::target::Server;
 use crate::cli::terminal::{table, word};
 use crate::server::Role;
-use crate::server::fleet::{AuditEntry, Grant, Issued, TokenView};
+use crate::server::manager::{AuditEntry, Grant, Issued, TokenView};
 
 #[derive(Subcommand)]
 pub enum Tokens {

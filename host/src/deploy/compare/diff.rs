@@ -6,13 +6,13 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::Comparison;
-use super::pair::{Contender, Pair};
-use super::tally::Tally;
+use super::matcher::RowMatcher;
+use super::pair::{ComparedRule, ShardPair};
 use crate::deploy::Version;
 use crate::job::{OnEnd, Origin, Plan, Start};
 use crate::kafka::SourceOptions;
 use crate::model::{Batch, Log, ShardId, Timestamp};
-use crate::runtime::{Inputs, Intake, Reading, Supply};
+use crate::runtime::{ReadStatus, ShardInput, SourceProgress, SourceReader, steps};
 use crate::state::Store;
 
 const ROUND_MESSAGES: usize = 4096;
@@ -35,33 +35,33 @@ pub fn diff(
     log: &Log,
     progress: &mut dyn FnMut(u64),
 ) -> Result<Comparison> {
-    let mut feed = Feed::open(plan, range, new_store()?, log)?;
-    let mut pair = Pair::new(plan, ShardId(0), [new_store()?, new_store()?], plan.memory_bytes / 4)?;
-    let mut contenders = [Contender::new(plan, old)?, Contender::new(plan, new)?];
-    let mut tally = Tally::new(&old.label, &new.label);
-    while !feed.ended {
+    let mut input = DiffInput::open(plan, range, new_store()?, log)?;
+    let mut pair = ShardPair::new(plan, ShardId(0), [new_store()?, new_store()?], plan.memory_bytes / 4)?;
+    let mut rules = [ComparedRule::new(plan, old)?, ComparedRule::new(plan, new)?];
+    let mut matcher = RowMatcher::new(&old.label, &new.label);
+    while !input.ended {
         let now = Timestamp::now();
-        feed.read(now)?.into_iter().for_each(|batch| pair.push(batch));
+        input.read(now)?.into_iter().for_each(|batch| pair.push(batch));
         let mut finished = false;
         while !finished {
-            let turn = pair.take_turns(&mut contenders, now, &|| false)?;
-            tally.add(turn.works);
+            let turn = pair.take_turns(&mut rules, now, &|| false)?;
+            matcher.add(turn.works);
             finished = turn.finished;
         }
-        progress(feed.messages);
+        progress(input.messages);
     }
-    if feed.unreadable > 0 {
+    if input.unreadable > 0 {
         log.warn(format!(
             "{} of {} records could not be read, and reached neither version",
-            feed.unreadable, feed.messages
+            input.unreadable, input.messages
         ));
     }
-    Ok(tally.report())
+    Ok(matcher.report())
 }
 
 /// The job's input, for a single shard.
-struct Feed {
-    inputs: Inputs,
+struct DiffInput {
+    reader: SourceReader,
     /// The reader's own state.
     store: Arc<dyn Store>,
     cache_bytes: usize,
@@ -70,7 +70,7 @@ struct Feed {
     ended: bool,
 }
 
-impl Feed {
+impl DiffInput {
     fn open(plan: &Plan, range: Range, store: Arc<dyn Store>, log: &Log) -> Result<Self> {
         let mut plan = Plan { shards: 1, on_end: OnEnd::Flush, advance_when_idle: false, ..plan.clone() };
         for input in &mut plan.inputs {
@@ -80,24 +80,24 @@ impl Feed {
         }
         let options = SourceOptions { stop_at: range.to, ..SourceOptions::default() };
         let (cache_bytes, plan) = (plan.memory_bytes / 8, Arc::new(plan));
-        let inputs = Inputs::open(&plan, Reading::default(), options, &store, log)?;
-        Ok(Self { inputs, store, cache_bytes, messages: 0, unreadable: 0, ended: false })
+        let reader = SourceReader::open(&plan, SourceProgress::default(), options, steps::in_process, &store, log)?;
+        Ok(Self { reader, store, cache_bytes, messages: 0, unreadable: 0, ended: false })
     }
 
     fn read(&mut self, now: Timestamp) -> Result<Vec<Batch>> {
-        let (batches, supply) = self.inputs.read_round(ROUND_MESSAGES, now)?;
-        if let Some(outage) = self.inputs.outage() {
+        let (batches, status) = self.reader.read_round(ROUND_MESSAGES, now)?;
+        if let Some(outage) = self.reader.outage() {
             bail!(outage);
         }
         if batches.is_empty() {
             std::thread::sleep(WAIT_FOR_INPUT);
         }
-        let read = self.inputs.checkpoint()?;
+        let read = self.reader.checkpoint()?;
         self.store.write(&[&read.changes], false)?;
-        self.inputs.committed(read.epoch, self.cache_bytes);
+        self.reader.committed(read.epoch, self.cache_bytes);
         self.messages += read.messages;
         self.unreadable += read.unreadable.len();
-        self.ended = supply == Supply::Ended;
+        self.ended = status == ReadStatus::EndOfInput;
         Ok(batches)
     }
 }

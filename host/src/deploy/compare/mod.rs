@@ -1,10 +1,10 @@
 //! Two versions of a rule side by side on the same records: live as a shadow, or offline as a diff.
 
 mod diff;
+mod matcher;
 mod pair;
 mod report;
 mod shadow;
-mod tally;
 mod tap;
 #[cfg(test)]
 mod tests;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use rustix::time::{ClockId, clock_gettime};
 
+use super::matcher::{Emitted, Work};
 use super::report::FailureExample;
-use super::tally::{Emitted, Work};
 use crate::deploy::{Version, rule_around};
 use crate::job::{OnError, Plan};
 use crate::model::{Batch, DEAD_LETTER, DeadLetter, Record, Row, ShardId, Timer, Timestamp};
@@ -20,12 +20,12 @@ const TURN_STEPS: usize = 4096;
 const TURN_BYTES: usize = 2 << 20;
 
 /// A version's rule, which notes each row with the key that emitted it.
-pub(super) struct Contender {
+pub(super) struct ComparedRule {
     rule: Box<dyn Rule>,
     rows: Vec<Emitted>,
 }
 
-impl Contender {
+impl ComparedRule {
     pub fn new(plan: &Plan, version: &Version) -> Result<Self> {
         // Starting an interpreter is not part of any call's cost.
         let mut instance = version.instance();
@@ -38,7 +38,7 @@ impl Contender {
     }
 }
 
-impl Rule for Contender {
+impl Rule for ComparedRule {
     fn on_record(&mut self, call: &mut Call<'_>, record: &Record<'_>) -> CallResult {
         self.rule.on_record(call, record).map(|()| self.note_rows(call))
     }
@@ -60,7 +60,7 @@ impl Rule for Contender {
     }
 }
 
-pub(super) struct Pair {
+pub(super) struct ShardPair {
     sides: [(Shard, Arc<dyn Store>); 2],
     inputs: Vec<String>,
     cache_bytes: usize,
@@ -72,7 +72,7 @@ pub(super) struct Turn {
     pub finished: bool,
 }
 
-impl Pair {
+impl ShardPair {
     pub fn new(plan: &Plan, id: ShardId, [old, new]: [Arc<dyn Store>; 2], cache_bytes: usize) -> Result<Self> {
         let settings = Settings { on_error: OnError::DeadLetter, ..Settings::of(plan) };
         let side = |store: Arc<dyn Store>| Shard::recover(id, store.clone(), settings).map(|shard| (shard, store));
@@ -107,7 +107,7 @@ impl Pair {
     /// `give_up` is asked after every call, and ends the turn.
     pub fn take_turns(
         &mut self,
-        [old, new]: &mut [Contender; 2],
+        [old, new]: &mut [ComparedRule; 2],
         now: Timestamp,
         give_up: &dyn Fn() -> bool,
     ) -> Result<Turn> {
@@ -119,13 +119,13 @@ impl Pair {
     fn take_turn(
         &mut self,
         side: usize,
-        contender: &mut Contender,
+        rule: &mut ComparedRule,
         now: Timestamp,
         give_up: &dyn Fn() -> bool,
     ) -> Result<(Work, Slice)> {
         let ((shard, store), started, mut steps) = (&mut self.sides[side], cpu_time(), 0);
         let before = shard.pending_bytes();
-        let slice = shard.run(contender, now, &mut |pending_bytes| {
+        let slice = shard.run(rule, now, &mut |pending_bytes| {
             steps += 1;
             steps >= TURN_STEPS || pending_bytes > before + TURN_BYTES || give_up()
         })?;
@@ -137,7 +137,7 @@ impl Pair {
         }
         let calls = checkpoint.counters.records + checkpoint.counters.timers + checkpoint.counters.migrations;
         let cpu = if calls > 0 { cpu } else { Duration::ZERO };
-        let mut work = Work { rows: std::mem::take(&mut contender.rows), failures: Vec::new(), calls, cpu };
+        let mut work = Work { rows: std::mem::take(&mut rule.rows), failures: Vec::new(), calls, cpu };
         checkpoint.dead_letters.iter().try_for_each(|letter| note_failure(&mut work, letter, &self.inputs))?;
         Ok((work, slice))
     }

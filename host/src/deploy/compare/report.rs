@@ -131,7 +131,7 @@ impl Display for RowDifference {
 }
 
 fn one_line(text: &str) -> String {
-    let spell =
+    let encode =
         |letter: char| if letter.is_control() { letter.escape_default().to_string() } else { letter.to_string() };
-    text.chars().map(spell).collect()
+    text.chars().map(encode).collect()
 }

@@ -13,15 +13,15 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, unbounded};
 use parking_lot::Mutex;
 
 use super::Comparison;
-use super::pair::{Contender, Pair};
-use super::tally::Tally;
-use super::tap::{Parcel, Sample, Tap};
+use super::matcher::RowMatcher;
+use super::pair::{ComparedRule, ShardPair};
+use super::tap::{Sample, SampledBatch, Tap};
 use crate::deploy::Version;
 use crate::job::Plan;
 use crate::model::wire::Cursor;
 use crate::model::{Batch, Item, Millis, ShardId, Timestamp};
 use crate::runtime::{Attachment, CpuMeter, JobSpec, lower_own_priority};
-use crate::shard::Progress;
+use crate::shard::ShardProgress;
 use crate::state::{Changes, MemoryStore, Store};
 
 /// A shadow's state may take this part of the job's `memory`, and so may its queue.
@@ -40,7 +40,7 @@ pub struct Shadow {
 }
 
 struct Shared {
-    tally: Mutex<Tally>,
+    matcher: Mutex<RowMatcher>,
     sample: Arc<Sample>,
     failure: Mutex<Option<String>>,
     dropped: AtomicBool,
@@ -48,17 +48,17 @@ struct Shared {
 
 impl Shadow {
     pub fn start(job: &Arc<JobSpec>, old: &Version, new: &Version) -> Result<Self> {
-        let contenders = [Contender::new(&job.plan, old)?, Contender::new(&job.plan, new)?];
+        let rules = [ComparedRule::new(&job.plan, old)?, ComparedRule::new(&job.plan, new)?];
         let sample = Arc::new(Sample::new(job.plan.memory_bytes / MEMORY_PARTS));
-        let tally = Mutex::new(Tally::new(&old.label, &new.label));
+        let matcher = Mutex::new(RowMatcher::new(&old.label, &new.label));
         let shared =
-            Arc::new(Shared { tally, sample: sample.clone(), failure: Mutex::default(), dropped: false.into() });
-        let (sender, parcels) = unbounded();
+            Arc::new(Shared { matcher, sample: sample.clone(), failure: Mutex::default(), dropped: false.into() });
+        let (sender, batches) = unbounded();
         let mut follower =
-            Follower { job: job.clone(), shared: shared.clone(), contenders, mirrors: BTreeMap::new(), level: 0 };
+            Follower { job: job.clone(), shared: shared.clone(), rules, mirrors: BTreeMap::new(), level: 0 };
         std::thread::Builder::new().name("shadow".into()).spawn(move || {
             lower_own_priority();
-            if let Err(error) = follower.follow(&parcels) {
+            if let Err(error) = follower.follow(&batches) {
                 follower.job.log.warn(format!("the shadow has stopped: {error:#}"));
                 *follower.shared.failure.lock() = Some(format!("{error:#}"));
             }
@@ -70,7 +70,7 @@ impl Shadow {
 
     pub fn report(&self) -> Comparison {
         let (sampled_one_in, stopped) = (self.shared.sample.one_in(), self.shared.failure.lock().clone());
-        Comparison { sampled_one_in, stopped, ..self.shared.tally.lock().report() }
+        Comparison { sampled_one_in, stopped, ..self.shared.matcher.lock().report() }
     }
 }
 
@@ -84,7 +84,7 @@ impl Drop for Shadow {
 struct Follower {
     job: Arc<JobSpec>,
     shared: Arc<Shared>,
-    contenders: [Contender; 2],
+    rules: [ComparedRule; 2],
     mirrors: BTreeMap<ShardId, Mirror>,
     /// Of the sample that the mirrors hold.
     level: u32,
@@ -92,23 +92,23 @@ struct Follower {
 
 /// Both versions' copy of one live shard.
 struct Mirror {
-    pair: Pair,
+    pair: ShardPair,
     now: Timestamp,
     state_bytes: usize,
 }
 
 impl Follower {
-    fn follow(&mut self, parcels: &Receiver<Parcel>) -> Result<()> {
+    fn follow(&mut self, batches: &Receiver<SampledBatch>) -> Result<()> {
         let mut meter = CpuMeter::start();
         while !self.shared.dropped.load(Relaxed) {
-            let next = parcels.recv_timeout(QUIET);
+            let next = batches.recv_timeout(QUIET);
             if self.level != self.shared.sample.level() {
                 self.level = self.shared.sample.level();
                 self.mirrors.clear();
-                self.shared.tally.lock().settle_waiting(|_| true);
+                self.shared.matcher.lock().settle_waiting(|_| true);
             }
             match next {
-                Ok(parcel) if parcel.level == self.level => self.replay(parcel)?,
+                Ok(sampled) if sampled.level == self.level => self.replay(sampled)?,
                 Ok(_) => {}
                 Err(RecvTimeoutError::Timeout) => {
                     for shard in Vec::from_iter(self.mirrors.keys().copied()) {
@@ -117,30 +117,30 @@ impl Follower {
                 }
                 Err(RecvTimeoutError::Disconnected) => break,
             }
-            meter.charge(&self.job.share);
+            meter.charge(&self.job.group);
         }
         Ok(())
     }
 
-    fn replay(&mut self, mut parcel: Parcel) -> Result<()> {
-        let (shard, shards) = (parcel.shard, self.job.plan.shards);
-        if parcel.is_first
+    fn replay(&mut self, mut sampled: SampledBatch) -> Result<()> {
+        let (shard, shards) = (sampled.shard, self.job.plan.shards);
+        if sampled.is_first
             && self.mirrors.insert(shard, Mirror::new(&self.job.plan, shard, &*self.job.store)?).is_some()
         {
-            self.shared.tally.lock().settle_waiting(|key| ShardId::of(key, shards) == shard);
+            self.shared.matcher.lock().settle_waiting(|key| ShardId::of(key, shards) == shard);
         }
         if let Some(mirror) = self.mirrors.get_mut(&shard) {
-            parcel.copies.iter().try_for_each(|(key, copy)| mirror.pair.adopt(key, copy))?;
+            sampled.copies.iter().try_for_each(|(key, copy)| mirror.pair.adopt(key, copy))?;
         }
-        let mut stretches = std::mem::take(&mut parcel.items);
-        if stretches.last().is_none_or(|(now, _)| *now != parcel.now) {
-            stretches.push((parcel.now, Vec::new()));
+        let mut stretches = std::mem::take(&mut sampled.items);
+        if stretches.last().is_none_or(|(now, _)| *now != sampled.now) {
+            stretches.push((sampled.now, Vec::new()));
         }
         let mut stretches = stretches.into_iter().peekable();
         while let Some((now, items)) = stretches.next() {
             let steps = match stretches.peek() {
-                Some(_) => steps_within(&parcel.steps, &items)?,
-                None => parcel.steps.clone(),
+                Some(_) => steps_within(&sampled.steps, &items)?,
+                None => sampled.steps.clone(),
             };
             self.run(shard, Batch { items, steps }, now)?;
         }
@@ -157,10 +157,10 @@ impl Follower {
         mirror.now = mirror.now.max(now);
         mirror.pair.push(batch);
         while !give_up() {
-            let turn = mirror.pair.take_turns(&mut self.contenders, mirror.now, &give_up)?;
+            let turn = mirror.pair.take_turns(&mut self.rules, mirror.now, &give_up)?;
             // One version has then come further than the other, which is no difference between them.
             let cut_short = give_up();
-            shared.tally.lock().add(turn.works.map(|work| if cut_short { work.without_rows() } else { work }));
+            shared.matcher.lock().add(turn.works.map(|work| if cut_short { work.without_rows() } else { work }));
             mirror.state_bytes = mirror.pair.state_bytes();
             if others + mirror.state_bytes > self.job.plan.memory_bytes / MEMORY_PARTS {
                 shared.sample.thin(level);
@@ -176,12 +176,12 @@ impl Follower {
 impl Mirror {
     fn new(plan: &Plan, shard: ShardId, live: &dyn Store) -> Result<Self> {
         // A join's copied rows are numbered, and new ones must follow them.
-        let (sequence, mut start) = (Progress::load(live, shard)?.sequence + SEQUENCE_MARGIN, Changes::default());
-        Progress { sequence, ..Progress::default() }.save(shard, &mut start);
+        let (sequence, mut start) = (ShardProgress::load(live, shard)?.sequence + SEQUENCE_MARGIN, Changes::default());
+        ShardProgress { sequence, ..ShardProgress::default() }.save(shard, &mut start);
         let stores = [(); 2].map(|()| Arc::new(MemoryStore::default()) as Arc<dyn Store>);
         stores.iter().try_for_each(|store| store.write(&[&start], false))?;
         let cache_bytes = plan.memory_bytes / MEMORY_PARTS / 4 / usize::from(plan.shards);
-        Ok(Self { pair: Pair::new(plan, shard, stores, cache_bytes)?, now: Timestamp::MIN, state_bytes: 0 })
+        Ok(Self { pair: ShardPair::new(plan, shard, stores, cache_bytes)?, now: Timestamp::MIN, state_bytes: 0 })
     }
 }
 

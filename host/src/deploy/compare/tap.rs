@@ -14,23 +14,23 @@ use crate::shard::Observer;
 use crate::state::{KeyExport, KeyedState};
 
 /// A key is copied on the live worker's time, so larger ones are left out.
-const LARGEST_KEY_BYTES: usize = 256 * 1024;
+const MAX_KEY_BYTES: usize = 256 * 1024;
 /// Of one shard's lists of keys.
-const MOST_LISTED_BYTES: usize = 128 * 1024;
+const MAX_LISTED_BYTES: usize = 128 * 1024;
 const OVERHEAD_BYTES: usize = 64;
-const THINNEST: u32 = 30;
+const MAX_LEVEL: u32 = 30;
 
 /// Which keys are compared, and how much of their work waits.
 pub(super) struct Sample {
     /// One key in 2 to this power. When it rises, every key starts again from a copy.
     level: AtomicU32,
     queued_bytes: AtomicUsize,
-    most_queued_bytes: usize,
+    max_queued_bytes: usize,
 }
 
 impl Sample {
-    pub fn new(most_queued_bytes: usize) -> Self {
-        Self { level: AtomicU32::new(0), queued_bytes: AtomicUsize::new(0), most_queued_bytes }
+    pub fn new(max_queued_bytes: usize) -> Self {
+        Self { level: AtomicU32::new(0), queued_bytes: AtomicUsize::new(0), max_queued_bytes }
     }
 
     pub fn level(&self) -> u32 {
@@ -38,7 +38,7 @@ impl Sample {
     }
 
     pub fn one_in(&self) -> u32 {
-        1 << self.level().min(THINNEST)
+        1 << self.level().min(MAX_LEVEL)
     }
 
     /// Halves a sample that has proved too large, unless that has been done already.
@@ -48,10 +48,10 @@ impl Sample {
 }
 
 /// What sampled keys got between two moments at which their shard had nothing left to do.
-pub(super) struct Parcel {
+pub(super) struct SampledBatch {
     pub shard: ShardId,
     pub level: u32,
-    /// It does not follow on from the shard's last parcel.
+    /// It does not follow on from the shard's last batch.
     pub is_first: bool,
     /// Keys as they stood at the first of those moments.
     pub copies: Vec<(Vec<u8>, KeyExport)>,
@@ -63,7 +63,7 @@ pub(super) struct Parcel {
     sample: Arc<Sample>,
 }
 
-impl Parcel {
+impl SampledBatch {
     fn empty(shard: ShardId, level: u32, is_first: bool, sample: Arc<Sample>) -> Self {
         let (copies, items, steps) = Default::default();
         Self { shard, level, is_first, copies, items, steps, now: Timestamp::MIN, bytes: 0, sample }
@@ -71,7 +71,7 @@ impl Parcel {
 
     fn grow(&mut self, bytes: usize) {
         self.bytes += bytes;
-        if self.sample.queued_bytes.fetch_add(bytes, Relaxed) > self.sample.most_queued_bytes {
+        if self.sample.queued_bytes.fetch_add(bytes, Relaxed) > self.sample.max_queued_bytes {
             self.sample.thin(self.level);
         }
     }
@@ -81,7 +81,7 @@ impl Parcel {
     }
 }
 
-impl Drop for Parcel {
+impl Drop for SampledBatch {
     fn drop(&mut self) {
         self.sample.queued_bytes.fetch_sub(self.bytes, Relaxed);
     }
@@ -101,27 +101,27 @@ impl KeyList {
 }
 
 pub(super) struct Tap {
-    parcel: Parcel,
-    parcels: Sender<Parcel>,
+    sampled: SampledBatch,
+    batches: Sender<SampledBatch>,
     /// All shards share a round's steps, and so their cost.
     shards: usize,
     /// Only saves work, as the shadow ignores a copy of a key that it knows. So it can be forgotten
-    /// between parcels.
+    /// between batches.
     copied: KeyList,
     too_large: KeyList,
 }
 
 impl Tap {
-    pub fn new(shard: ShardId, shards: u16, sample: Arc<Sample>, parcels: Sender<Parcel>) -> Self {
-        let parcel = Parcel::empty(shard, sample.level(), true, sample);
-        Self { parcel, parcels, shards: shards.into(), copied: KeyList::default(), too_large: KeyList::default() }
+    pub fn new(shard: ShardId, shards: u16, sample: Arc<Sample>, batches: Sender<SampledBatch>) -> Self {
+        let sampled = SampledBatch::empty(shard, sample.level(), true, sample);
+        Self { sampled, batches, shards: shards.into(), copied: KeyList::default(), too_large: KeyList::default() }
     }
 }
 
 impl Observer for Tap {
     fn wants(&self, key: &[u8]) -> bool {
-        !self.parcel.is_stale()
-            && FixedState::default().hash_one(key).leading_zeros() >= self.parcel.level.min(THINNEST)
+        !self.sampled.is_stale()
+            && FixedState::default().hash_one(key).leading_zeros() >= self.sampled.level.min(MAX_LEVEL)
             && !self.too_large.keys.contains(key)
     }
 
@@ -134,43 +134,43 @@ impl Observer for Tap {
             return Ok(());
         }
         self.copied.add(state.key());
-        self.parcel.grow(state.key().len() + OVERHEAD_BYTES);
+        self.sampled.grow(state.key().len() + OVERHEAD_BYTES);
         if !state.existed() {
             return Ok(());
         }
-        match state.export(LARGEST_KEY_BYTES)? {
+        match state.export(MAX_KEY_BYTES)? {
             Some(copy) => {
-                self.parcel.grow(2 * copy.size());
-                self.parcel.copies.push((state.key().to_vec(), copy));
+                self.sampled.grow(2 * copy.size());
+                self.sampled.copies.push((state.key().to_vec(), copy));
             }
-            None if self.too_large.bytes > MOST_LISTED_BYTES => self.parcel.sample.thin(self.parcel.level),
+            None if self.too_large.bytes > MAX_LISTED_BYTES => self.sampled.sample.thin(self.sampled.level),
             None => self.too_large.add(state.key()),
         }
         Ok(())
     }
 
     fn item(&mut self, item: &Item<'_>, watermark: Timestamp, now: Timestamp) {
-        let items = &mut self.parcel.items;
+        let items = &mut self.sampled.items;
         let (_, mut encoded) = items.pop_if(|(then, _)| *then == now).unwrap_or((now, Vec::new()));
         let before = encoded.len();
         item.encode(watermark, &mut encoded);
         let added = encoded.len() - before;
         items.push((now, encoded));
-        self.parcel.grow(added);
+        self.sampled.grow(added);
     }
 
     fn caught_up(&mut self, steps: &Arc<[Timestamp]>, watermark: Timestamp, now: Timestamp) {
-        let (shard, sample) = (self.parcel.shard, self.parcel.sample.clone());
+        let (shard, sample) = (self.sampled.shard, self.sampled.sample.clone());
         let level = sample.level();
-        if level != self.parcel.level {
+        if level != self.sampled.level {
             (self.copied, self.too_large) = Default::default();
-            self.parcel = Parcel::empty(shard, level, true, sample);
-        } else if self.parcel.bytes > 0 || !steps.is_empty() {
-            let mut parcel = std::mem::replace(&mut self.parcel, Parcel::empty(shard, level, false, sample));
-            (parcel.steps, parcel.now) = (if steps.is_empty() { [watermark].into() } else { steps.clone() }, now);
-            parcel.grow(size_of::<Parcel>() + size_of_val(&**steps) / self.shards);
-            self.parcels.send(parcel).ok();
-            if self.copied.bytes > MOST_LISTED_BYTES {
+            self.sampled = SampledBatch::empty(shard, level, true, sample);
+        } else if self.sampled.bytes > 0 || !steps.is_empty() {
+            let mut sampled = std::mem::replace(&mut self.sampled, SampledBatch::empty(shard, level, false, sample));
+            (sampled.steps, sampled.now) = (if steps.is_empty() { [watermark].into() } else { steps.clone() }, now);
+            sampled.grow(size_of::<SampledBatch>() + size_of_val(&**steps) / self.shards);
+            self.batches.send(sampled).ok();
+            if self.copied.bytes > MAX_LISTED_BYTES {
                 self.copied = KeyList::default();
             }
         }

@@ -14,8 +14,8 @@ use crate::deploy::{Candidate, Host, LiveJob, Start};
 use crate::job::{self, Plan};
 use crate::model::Log;
 use crate::plugin::Engine;
-use crate::runtime::{Observers, Phase, Pool};
-use crate::savepoint::Shelf;
+use crate::runtime::{Command, Observers, Phase, Pool};
+use crate::savepoint::SavepointStore;
 use crate::state::MemoryStore;
 use crate::toolchain;
 
@@ -66,7 +66,7 @@ impl Bench {
         }
         let engine = Engine::new(toolchain::cache_folder().join("compiled")).unwrap();
         let compile = Arc::new(move |bytes: &[u8]| engine.compile(bytes));
-        let host = Host { share: Pool::new(1).share(1), workers: 1, compile, gate: None, log: Log::default() };
+        let host = Host { group: Pool::new(1).group(1), workers: 1, compile, quota: None, log: Log::default() };
         let location = self.folder.path().join("savepoints").display().to_string();
         let start = Start {
             plan: self.plan.clone(),
@@ -75,7 +75,7 @@ impl Bench {
             durable: false,
             candidate: self.candidate.clone(),
             by: "test".into(),
-            shelf: Shelf { location, job: "job".into(), keep: None },
+            savepoint_store: SavepointStore { location, job: "job".into(), keep: None },
             from_savepoint: None,
             observers: Observers::default(),
             paused: true,
@@ -118,7 +118,7 @@ fn eventually<T: std::fmt::Debug>(mut look: impl FnMut() -> T, is_done: impl Fn(
 }
 
 fn run_to_end(live: &LiveJob) {
-    live.job.resume().unwrap();
+    live.job.ask(Command::Resume).unwrap();
     eventually(|| live.job.status().phase, |_| live.job.has_ended());
     assert_ne!(live.job.status().phase, Phase::Failed);
 }

@@ -13,7 +13,7 @@ use super::DecodeError;
 use crate::job::AvroSchemas;
 use crate::model::Limits;
 
-const MOST_SCHEMAS: usize = 1000;
+const MAX_SCHEMAS: usize = 1000;
 /// How long the registry is spared the question for an id that gave no schema.
 const UNKNOWN_FOR: Duration = Duration::from_secs(60);
 
@@ -49,7 +49,7 @@ impl Avro {
             && self.schemas.get(&id).is_none_or(|(schema, asked)| schema.is_err() && asked.elapsed() > UNKNOWN_FOR)
         {
             let schema = registry::fetch(url, id).map_err(DecodeError::Unavailable)?;
-            if self.schemas.len() >= MOST_SCHEMAS {
+            if self.schemas.len() >= MAX_SCHEMAS {
                 self.schemas.clear();
             }
             self.schemas.insert(id, (schema, Instant::now()));

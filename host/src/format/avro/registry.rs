@@ -14,7 +14,7 @@ use crate::model::Transient;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const ANSWER_BYTES: u64 = 4 * 1024 * 1024;
-const MOST_REFERENCES: usize = 100;
+const MAX_REFERENCES: usize = 100;
 /// The registry's codes for an unknown subject, version and schema.
 const NOT_FOUND: [u32; 3] = [40401, 40402, 40403];
 
@@ -49,7 +49,7 @@ pub fn fetch(url: &str, id: u32) -> Result<Result<WriterSchema, String>> {
     }
     let (mut wanted, mut seen, mut referenced) = (entry.references, BTreeSet::new(), Vec::new());
     while let Some(next) = wanted.pop() {
-        if seen.len() < MOST_REFERENCES
+        if seen.len() < MAX_REFERENCES
             && seen.insert(next.clone())
             && let Some(found) = get(&client, url, &["subjects", &next.subject, "versions", &next.version.to_string()])?
         {

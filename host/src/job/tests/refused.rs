@@ -101,7 +101,7 @@ fn a_lookup_takes_its_key_only_as_data() {
 
 #[test]
 fn an_oversized_file_is_refused() {
-    let error = parse_as(Trust::Operator, &"#".repeat(LARGEST_FILE_BYTES + 1)).unwrap_err();
+    let error = parse_as(Trust::Operator, &"#".repeat(MAX_FILE_BYTES + 1)).unwrap_err();
     assert!(error.to_string().contains("limit of 1MiB"), "{error}");
 }
 

@@ -49,6 +49,6 @@ proptest! {
     fn spelled_durations_and_sizes_read_back(count in 0..300_000_i64, unit in prop::sample::select(&[1, 1000, 1024, 86_400_000][..])) {
         let amount = count * unit;
         prop_assert_eq!(parse_duration(&Millis(-amount).to_string()).unwrap(), Millis(-amount));
-        prop_assert_eq!(parse_size(&units::spell_size(amount as usize)).unwrap(), amount as usize);
+        prop_assert_eq!(parse_size(&units::format_size(amount as usize)).unwrap(), amount as usize);
     }
 }

@@ -21,11 +21,11 @@ fn rows_are_pinned() {
 #[test]
 fn places_are_pinned_and_sort_as_bytes() {
     let places = [(-1, u64::MAX), (0, 0), (0, 255), (0, 256), (1, 1)];
-    let places = places.map(|(at, number)| Place { at: Timestamp(at), number });
-    let keys = places.map(|place| bytes(|out| place.encode(out)));
+    let places = places.map(|(at, number)| RowPosition { at: Timestamp(at), number });
+    let keys = places.map(|position| bytes(|out| position.encode(out)));
     assert_eq!(keys[3], [0x80, 0, 0, 0, 0, 0, 0, 0, 2, 1, 0]);
     assert!(keys.is_sorted());
-    assert_eq!(keys.map(|key| Place::decode(&key).unwrap()), places);
+    assert_eq!(keys.map(|key| RowPosition::decode(&key).unwrap()), places);
 }
 
 #[test]
@@ -33,29 +33,29 @@ fn notes_are_pinned() {
     for (is_match, output, stored) in
         [(true, Some(MAIN), &b"\x03"[..]), (false, Some("x"), b"\x02x"), (true, None, b"\x01")]
     {
-        let note = Note { is_match, output, mark: None };
-        assert_eq!(bytes(|out| note.encode(out)), stored);
-        assert_eq!(Note::decode(stored), Ok(note));
+        let entry = EmittedRow { is_match, output, mark: None };
+        assert_eq!(bytes(|out| entry.encode(out)), stored);
+        assert_eq!(EmittedRow::decode(stored), Ok(entry));
     }
-    for (mark, stored) in [(Mark::Key(b"k"), b"\x07\x01k"), (Mark::Value(b"v"), b"\x0b\x01v")] {
-        let note = Note { is_match: true, output: Some(MAIN), mark: Some(mark) };
-        assert_eq!(bytes(|out| note.encode(out)), stored);
-        assert_eq!(Note::decode(stored), Ok(note));
+    for (mark, stored) in [(RowIdentity::Key(b"k"), b"\x07\x01k"), (RowIdentity::Value(b"v"), b"\x0b\x01v")] {
+        let entry = EmittedRow { is_match: true, output: Some(MAIN), mark: Some(mark) };
+        assert_eq!(bytes(|out| entry.encode(out)), stored);
+        assert_eq!(EmittedRow::decode(stored), Ok(entry));
     }
-    assert_eq!(bytes(|out| note_key([Some(&b"a"[..]), None].into_iter(), out)), b"\x02a\0");
+    assert_eq!(bytes(|out| emitted_key([Some(&b"a"[..]), None].into_iter(), out)), b"\x02a\0");
 }
 
 #[test]
 fn tasks_are_pinned() {
-    let place = |at, number| Place { at: Timestamp(at), number };
-    let span = |shelf| Span { shelf, first: place(1, 2), last: place(3, 4) };
+    let position = |at, number| RowPosition { at: Timestamp(at), number };
+    let span = |kind| Span { kind, first: position(1, 2), last: position(3, 4) };
     let pairing = Pairing {
-        left: span(Shelf::Left),
-        right: span(Shelf::FiredRight),
-        next_right: place(1, 5),
+        left: span(BufferKind::Left),
+        right: span(BufferKind::FiredRight),
+        next_right: position(1, 5),
         marks: [true, false],
     };
-    let release = Release { rows: span(Shelf::Right), outer: true, fate: Fate::Retire };
+    let release = Release { rows: span(BufferKind::Right), outer: true, disposition: Disposition::Retire };
     let work = Work {
         passes: [Pass::Pair(pairing), Pass::Release(release)].into(),
         window: Some((Timestamp(1), Timestamp(4))),
@@ -75,8 +75,8 @@ fn sessions_and_listings_are_pinned() {
     let session = Session { start: Timestamp(1), fired: true, parts: vec![(Timestamp(1), Timestamp(2))] };
     assert_eq!(bytes(|out| encode(&session, out)), [2, 1, 1, 2, 4]);
 
-    let lease = Lease { ttl: Millis(3), renewed: Some(Timestamp(4)), snapshot: false };
-    let listing = Listing { key: Some(b"k"), rank: b"v", lease: Some(lease) };
-    assert_eq!(bytes(|out| encode(&listing, out)), [1, 1, b'k', 1, b'v', 1, 6, 1, 8, 0]);
-    assert_eq!([listing_key(None, b"k"), listing_key(Some(InputId(1)), b"k")], [b"\0k", b"\x02k"]);
+    let retention = Retention { ttl: Millis(3), renewed: Some(Timestamp(4)), snapshot: false };
+    let entry = DirectoryEntry { key: Some(b"k"), rank: b"v", retention: Some(retention) };
+    assert_eq!(bytes(|out| encode(&entry, out)), [1, 1, b'k', 1, b'v', 1, 6, 1, 8, 0]);
+    assert_eq!([directory_key(None, b"k"), directory_key(Some(InputId(1)), b"k")], [b"\0k", b"\x02k"]);
 }

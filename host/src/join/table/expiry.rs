@@ -4,7 +4,7 @@
 
 use anyhow::Result;
 
-use super::rows::Table;
+use super::rows::InputTable;
 use crate::join::layout::name;
 use crate::join::page::{self, PAGE_ENTRIES, Page};
 use crate::model::wire::{self, Cursor, Damaged};
@@ -26,7 +26,7 @@ pub fn read(stored: Option<&[u8]>) -> Result<Option<Timestamp>, Damaged> {
     stored.map(|stored| Cursor(stored).time()).transpose()
 }
 
-pub fn renew_key(call: &mut Call<'_>, tables: &[Table], deadline: Timestamp) -> Result<()> {
+pub fn renew_key(call: &mut Call<'_>, tables: &[InputTable], deadline: Timestamp) -> Result<()> {
     match read(call.get(name::EXPIRY)?)? {
         None => call.set_timer(TimeDomain::EventTime, deadline)?,
         // The record is ahead of the watermark, so the timer has yet to fire.
@@ -37,25 +37,25 @@ pub fn renew_key(call: &mut Call<'_>, tables: &[Table], deadline: Timestamp) -> 
     call.put(name::EXPIRY, &wire::time_bytes(deadline), None)
 }
 
-pub fn review_key(call: &mut Call<'_>, tables: &[Table]) -> Result<()> {
+pub fn review_key(call: &mut Call<'_>, tables: &[InputTable]) -> Result<()> {
     match read(call.get(name::EXPIRY)?)? {
         Some(expires) if expires > call.watermark() => call.set_timer(TimeDomain::EventTime, expires),
         _ => clear_key(call, tables),
     }
 }
 
-fn clear_key(call: &mut Call<'_>, tables: &[Table]) -> Result<()> {
+fn clear_key(call: &mut Call<'_>, tables: &[InputTable]) -> Result<()> {
     for table in tables {
         call.map_clear(&table.rows)?;
         call.map_clear(&table.deleted)?;
     }
-    call.map_clear(name::NOTES)?;
+    call.map_clear(name::EMITTED)?;
     call.map_clear(name::OWNERS)?;
     call.remove(name::EXPIRY)
 }
 
 /// Makes sure of a timer at or before the expiry of a row that is about to be stored.
-pub fn watch_row(call: &mut Call<'_>, table: &Table, expires: Timestamp) -> Result<()> {
+pub fn watch_row(call: &mut Call<'_>, table: &InputTable, expires: Timestamp) -> Result<()> {
     if first_expiry(call, table)?.is_none_or(|first| expires < first) {
         call.set_timer(TimeDomain::EventTime, expires)?;
     }
@@ -63,7 +63,7 @@ pub fn watch_row(call: &mut Call<'_>, table: &Table, expires: Timestamp) -> Resu
 }
 
 /// Drops a page of expired rows. If there are more, the next timer is due at once.
-pub fn drop_rows(call: &mut Call<'_>, table: &Table) -> Result<()> {
+pub fn drop_rows(call: &mut Call<'_>, table: &InputTable) -> Result<()> {
     let (mut page, living) = (Page::default(), call.watermark().0.checked_add(1).map(Timestamp).map(wire::time_bytes));
     page.load(call, &table.rows, (&[], living.as_ref().map(|time| &time[..])), PAGE_ENTRIES)?;
     for entry in page.iter() {
@@ -75,6 +75,6 @@ pub fn drop_rows(call: &mut Call<'_>, table: &Table) -> Result<()> {
     first_expiry(call, table)?.map_or(Ok(()), |first| call.set_timer(TimeDomain::EventTime, first))
 }
 
-fn first_expiry(call: &mut Call<'_>, table: &Table) -> Result<Option<Timestamp>> {
+fn first_expiry(call: &mut Call<'_>, table: &InputTable) -> Result<Option<Timestamp>> {
     page::first(call, &table.rows, (&[], None), Direction::Ascending, |key, _| Cursor(key).time())
 }

@@ -4,80 +4,81 @@
 //! A row of an outer side counts its matches, and has its outer row while there are none.
 
 mod combination;
+mod combinations;
+mod emitted;
+mod emitter;
 mod expiry;
-mod ledger;
-mod odometer;
 mod output_key;
 mod rows;
 
+use super::function::JoinFunction;
 use super::layout::{Change, StoredRow};
 use super::page::{self, Budget};
-use super::shaper::Shaper;
 use crate::job::Plan;
 use crate::model::{Millis, Record, Timer};
 use crate::shard::{Call, CallResult, Rule};
 use combination::{Combination, Part};
-use ledger::{Ledger, Step};
-use odometer::Odometer;
-use rows::Table;
+use combinations::Combinations;
+use emitter::{ChangeEmitter, Step};
+use rows::InputTable;
 
 pub struct TableJoin {
-    tables: Vec<Table>,
+    tables: Vec<InputTable>,
     /// The time-to-live of a whole key.
     key_ttl: Option<Millis>,
-    odometer: Odometer,
-    ledger: Ledger,
+    combinations: Combinations,
+    emitter: ChangeEmitter,
     change: Change,
 }
 
 impl TableJoin {
-    pub fn regular(plan: &Plan, ttl: Option<Millis>, outer: [bool; 2], shaper: Shaper) -> Self {
+    pub fn regular(plan: &Plan, ttl: Option<Millis>, outer: [bool; 2], function: JoinFunction) -> Self {
         let table = |index| {
-            let mut table = Table::new(plan, index);
+            let mut table = InputTable::new(plan, index);
             let input = &plan.inputs[index];
             table.appends = !input.format.is_change_stream() && input.id.is_none();
             (table.outer, table.ttl, table.in_output_key) = (outer[index], ttl, true);
             table
         };
-        Self::new(plan, (0..2).map(table).collect(), None, shaper)
+        Self::new(plan, (0..2).map(table).collect(), None, function)
     }
 
-    pub fn latest(plan: &Plan, ttl: Option<Millis>, left: bool, shaper: Shaper) -> Self {
+    pub fn latest(plan: &Plan, ttl: Option<Millis>, left: bool, function: JoinFunction) -> Self {
         let table = |index| {
-            let mut table = Table::new(plan, index);
+            let mut table = InputTable::new(plan, index);
             (table.outer, table.optional) = (left && index == 0, left && index > 0);
             table
         };
-        Self::new(plan, (0..plan.inputs.len()).map(table).collect(), ttl, shaper)
+        Self::new(plan, (0..plan.inputs.len()).map(table).collect(), ttl, function)
     }
 
-    fn new(plan: &Plan, tables: Vec<Table>, key_ttl: Option<Millis>, shaper: Shaper) -> Self {
-        let (odometer, ledger) = (Odometer::new(tables.len()), Ledger::new(plan, &tables, shaper));
-        Self { tables, key_ttl, odometer, ledger, change: Change::default() }
+    fn new(plan: &Plan, tables: Vec<InputTable>, key_ttl: Option<Millis>, function: JoinFunction) -> Self {
+        let (combinations, emitter) = (Combinations::new(tables.len()), ChangeEmitter::new(plan, &tables, function));
+        Self { tables, key_ttl, combinations, emitter, change: Change::default() }
     }
 
     fn work(&mut self, call: &mut Call<'_>) -> CallResult {
         let mut budget = Budget::default();
-        let mut more = self.odometer.start(call, &self.tables, self.change.input, &self.change.positions)?;
+        let mut more = self.combinations.start(call, &self.tables, self.change.input, &self.change.positions)?;
         while more {
             if budget.is_spent() {
-                self.change.positions = self.odometer.positions();
+                self.change.positions = self.combinations.positions();
                 return Ok(page::put_off(call, &self.change)?);
             }
             self.revisit(call, &mut budget)?;
-            if self.odometer.ends_partner() {
+            if self.combinations.ends_partner() {
                 self.settle_partner(call, &mut budget)?;
             }
-            more = self.odometer.advance(call, &self.tables)?;
+            more = self.combinations.advance(call, &self.tables)?;
         }
         self.settle_changed(call, &mut budget)
     }
 
-    /// Brings the outputs up to date for the odometer's combination.
+    /// Brings the outputs up to date for the current combination.
     fn revisit(&mut self, call: &mut Call<'_>, budget: &mut Budget) -> CallResult {
-        let Self { tables, change, odometer, ledger, .. } = self;
-        let (changed, partner) = (change.input, odometer.partner());
-        let others = odometer.combination(tables)?;
+        let Self { tables, change, combinations, emitter, .. } = self;
+        let (changed, partner) = (change.input, combinations.partner());
+        let others = combinations.combination(tables)?;
         let partner_matches = change.partner_matches.unwrap_or(others.matches_of(partner));
         // An optional input without rows takes part all the same, as an empty slot.
         let may_be_empty = tables[changed].optional && change.alone;
@@ -85,16 +86,16 @@ impl TableJoin {
         let [before, after] = [before?, after?].map(|part| {
             (part.is_some() || may_be_empty).then(|| others.with(changed, part)).filter(Combination::is_match)
         });
-        let mut tallies = [(changed, change.matches), (partner, partner_matches)];
+        let mut counts = [(changed, change.matches), (partner, partner_matches)];
         let deletes = change.new.is_empty();
-        ledger.revisit(call, budget, Step { before, after, deletes }, &mut tallies)?;
-        (change.matches, change.partner_matches) = (tallies[0].1, Some(tallies[1].1));
+        emitter.revisit(call, budget, Step { before, after, deletes }, &mut counts)?;
+        (change.matches, change.partner_matches) = (counts[0].1, Some(counts[1].1));
         Ok(())
     }
 
     /// Stores the count of a partner whose combinations have all been revisited.
     fn settle_partner(&mut self, call: &mut Call<'_>, budget: &mut Budget) -> CallResult {
-        let partner = self.odometer.partner();
+        let partner = self.combinations.partner();
         let Some(mut matches) = self.change.partner_matches.take().filter(|_| self.tables[partner].outer) else {
             return Ok(());
         };
@@ -102,11 +103,11 @@ impl TableJoin {
         if self.tables[self.change.input].appends {
             matches = matches.min(1);
         }
-        let others = self.odometer.combination(&self.tables)?;
-        if let Some((key, row)) = self.odometer.entry(partner).filter(|_| matches != others.matches_of(partner)) {
+        let others = self.combinations.combination(&self.tables)?;
+        if let Some((key, row)) = self.combinations.entry(partner).filter(|_| matches != others.matches_of(partner)) {
             self.tables[partner].put(call, key, StoredRow { matches, ..StoredRow::decode(row)? })?;
             if matches == 0 {
-                self.ledger.offer_outer(call, budget, &others.only(partner))?;
+                self.emitter.offer_outer(call, budget, &others.only(partner))?;
             }
         }
         Ok(())
@@ -118,10 +119,10 @@ impl TableJoin {
         if table.outer {
             match Part::changed(change, &change.new)? {
                 Some(_) if change.matches > 0 => {}
-                Some(new) => self.ledger.offer_outer(call, budget, &nothing.with(change.input, Some(new)))?,
+                Some(new) => self.emitter.offer_outer(call, budget, &nothing.with(change.input, Some(new)))?,
                 None => {
                     let old = nothing.with(change.input, Part::changed(change, &change.old)?);
-                    self.ledger.withdraw_outer(call, &old)?;
+                    self.emitter.withdraw_outer(call, &old)?;
                 }
             }
         }

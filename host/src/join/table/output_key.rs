@@ -6,19 +6,19 @@
 use std::io::Write;
 
 use super::combination::Combination;
-use super::rows::Table;
+use super::rows::InputTable;
 use crate::job::{Plan, Selector};
 use crate::join::layout;
 
 #[derive(Clone, Copy)]
-enum Spelling {
+enum Encoding {
     Text,
     /// Already a JSON array of strings.
     Fields,
     Serial,
 }
 
-impl Spelling {
+impl Encoding {
     fn of(selector: Option<&Selector>) -> Self {
         if matches!(selector, Some(Selector::Fields(fields)) if fields.len() > 1) { Self::Fields } else { Self::Text }
     }
@@ -36,18 +36,18 @@ impl Spelling {
 }
 
 pub struct OutputKey {
-    join_key: Spelling,
+    join_key: Encoding,
     /// The inputs whose ids are part of the key.
-    ids: Vec<(usize, Spelling)>,
+    ids: Vec<(usize, Encoding)>,
 }
 
 impl OutputKey {
-    pub fn new(plan: &Plan, tables: &[Table]) -> Self {
-        let spelling = |input: usize| {
-            if tables[input].appends { Spelling::Serial } else { Spelling::of(plan.inputs[input].id.as_ref()) }
+    pub fn new(plan: &Plan, tables: &[InputTable]) -> Self {
+        let encoding = |input: usize| {
+            if tables[input].appends { Encoding::Serial } else { Encoding::of(plan.inputs[input].id.as_ref()) }
         };
-        let ids = (0..tables.len()).filter(|input| tables[*input].in_output_key).map(|input| (input, spelling(input)));
-        Self { join_key: Spelling::of(Some(&plan.inputs[0].key)), ids: ids.collect() }
+        let ids = (0..tables.len()).filter(|input| tables[*input].in_output_key).map(|input| (input, encoding(input)));
+        Self { join_key: Encoding::of(Some(&plan.inputs[0].key)), ids: ids.collect() }
     }
 
     pub fn ids<'a>(&self, combination: &Combination<'a>) -> impl Iterator<Item = Option<&'a [u8]>> {
@@ -63,17 +63,17 @@ impl OutputKey {
         self.ids.iter().all(|(other, _)| *other == input || combination[*other].is_none())
     }
 
-    pub fn spell(&self, join_key: &[u8], combination: &Combination<'_>, out: &mut Vec<u8>) {
+    pub fn encode(&self, join_key: &[u8], combination: &Combination<'_>, out: &mut Vec<u8>) {
         out.clear();
         if self.ids.is_empty() {
             return out.extend_from_slice(join_key);
         }
         out.push(b'[');
         self.join_key.write(join_key, out);
-        for ((_, spelling), id) in self.ids.iter().zip(self.ids(combination)) {
+        for ((_, encoding), id) in self.ids.iter().zip(self.ids(combination)) {
             out.push(b',');
             match id {
-                Some(id) => spelling.write(id, out),
+                Some(id) => encoding.write(id, out),
                 None => out.extend_from_slice(b"null"),
             }
         }

@@ -5,15 +5,15 @@ use anyhow::Result;
 use super::combination::Part;
 use super::expiry;
 use crate::job::Plan;
+use crate::join::function;
 use crate::join::layout::{self, Change, StoredRow, name};
 use crate::join::recency::Recency;
-use crate::join::shaper;
 use crate::model::wire::{self, Cursor, Damaged};
 use crate::model::{Millis, Record, Timestamp};
 use crate::shard::Call;
 use crate::state::Direction;
 
-pub struct Table {
+pub struct InputTable {
     /// Each record is a row of its own, and none is ever changed.
     pub appends: bool,
     /// A row without matches gets an outer row.
@@ -33,7 +33,7 @@ pub struct Table {
     encoded: Vec<u8>,
 }
 
-impl Table {
+impl InputTable {
     pub fn new(plan: &Plan, index: usize) -> Self {
         Self {
             appends: false,
@@ -75,7 +75,7 @@ impl Table {
         }
         if record.value.is_some() {
             let rank = if self.recency == Recency::Timestamp { &[] } else { self.rank.as_slice() };
-            let lookups = shaper::lookups(record, self.has_lookups)?;
+            let lookups = function::lookups(record, self.has_lookups)?;
             StoredRow { at: Some(record.at), matches: 0, rank, lookups: &lookups, value: record.value }
                 .encode(&mut change.new);
         }
@@ -87,7 +87,7 @@ impl Table {
     /// Finds the row that the record replaces or deletes. Says no if the record is stale.
     fn replace(&mut self, call: &mut Call<'_>, record: &Record<'_>, change: &mut Change) -> Result<bool> {
         let expires = if self.ttl.is_some() { expiry::read(call.map_get(&self.expiries, &change.id)?)? } else { None };
-        self.spell_key(expires, &change.id);
+        self.encode_key(expires, &change.id);
         if self.ttl.is_none() || expires.is_some_and(|expires| call.event_time() < expires) {
             change.old.extend_from_slice(call.map_get(&self.rows, &self.key)?.unwrap_or_default());
         }
@@ -137,7 +137,7 @@ impl Table {
 
     /// Stores the outcome of a change whose combinations have all been revisited.
     pub fn finish(&mut self, call: &mut Call<'_>, change: &Change) -> Result<()> {
-        self.spell_key(change.expires, &change.id);
+        self.encode_key(change.expires, &change.id);
         if change.new.is_empty() {
             return call.map_remove(&self.rows, &self.key);
         }
@@ -159,7 +159,7 @@ impl Table {
         call.map_put(&self.rows, key, &self.encoded, None)
     }
 
-    fn spell_key(&mut self, expires: Option<Timestamp>, id: &[u8]) {
+    fn encode_key(&mut self, expires: Option<Timestamp>, id: &[u8]) {
         self.key.clear();
         expires.inspect(|expires| wire::put_time(&mut self.key, *expires));
         self.key.extend_from_slice(id);

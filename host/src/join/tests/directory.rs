@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::rig::NOW;
+use super::harness::NOW;
 use super::script::{Event, event, plan};
 use crate::job::{Delivery, Plan};
 use crate::join::RowDirectory;
@@ -21,19 +21,18 @@ impl Stage {
     fn route(&mut self, key: &'static str, event: Event) -> String {
         let mut routed = String::new();
         Event { key, ..event }.with_record(|record| {
-            RowDirectory::route(&mut self.1, &self.0, record, !key.is_empty(), &mut |record| {
+            for record in RowDirectory::route(&mut self.1, &self.0, record, !key.is_empty()).unwrap().records(record) {
                 routed.push(if record.value.is_some() { '+' } else { '-' });
                 routed.push_str(str::from_utf8(record.key).unwrap());
-            })
-            .unwrap();
+            }
         });
         routed
     }
 
-    /// Gives how many listings are left.
-    fn tend(&mut self, watermarks: impl IntoIterator<Item = i64>) -> u64 {
+    /// Gives how many entries are left.
+    fn maintain(&mut self, watermarks: impl IntoIterator<Item = i64>) -> u64 {
         for watermark in watermarks {
-            assert!(!RowDirectory::tend(&mut self.1, Timestamp(watermark), NOW).unwrap());
+            assert!(!RowDirectory::maintain(&mut self.1, Timestamp(watermark), NOW).unwrap());
         }
         self.1.totals().keys
     }
@@ -69,7 +68,7 @@ fn a_row_leaves_its_old_key() {
     assert_eq!(stage.route("", row().delete()), "-a");
     assert_eq!(stage.route("", row().delete()), "");
     assert_eq!(stage.route("placeholder", Event { input: 1, ..row().delete() }), "-c");
-    assert_eq!(stage.tend([]), 0);
+    assert_eq!(stage.maintain([]), 0);
 }
 
 #[test]
@@ -95,10 +94,10 @@ fn a_listing_outlives_its_row_and_then_goes() {
     let mut stage = Stage::new("kind = 'regular';ttl = '100ms'", &[CHANGING, ""]);
     stage.route("a", row());
     stage.route("a", Event { snapshot: true, ..row().id(2) });
-    assert_eq!([stage.tend(0..100), stage.tend(100..=200)], [2, 1]);
-    assert_eq!([stage.tend([NOW.0 + 99]), stage.tend([NOW.0 + 100])], [1, 0]);
+    assert_eq!([stage.maintain(0..100), stage.maintain(100..=200)], [2, 1]);
+    assert_eq!([stage.maintain([NOW.0 + 99]), stage.maintain([NOW.0 + 100])], [1, 0]);
     stage.route("a", row());
-    assert_eq!(stage.tend([i64::MAX]), 0);
+    assert_eq!(stage.maintain([i64::MAX]), 0);
 }
 
 #[test]
@@ -108,8 +107,8 @@ fn a_row_stays_listed_while_another_input_renews_its_key() {
     stage.route("a", row().id(2));
     for at in (0..2000).step_by(90) {
         assert_eq!(stage.route("a", event(0, 1, at)), "+a");
-        stage.tend(at..at + 90);
+        stage.maintain(at..at + 90);
     }
     assert_eq!(stage.route("", Event { at: 2070, ..row().delete() }), "-a");
-    assert_eq!(stage.tend(2070..2500), 0);
+    assert_eq!(stage.maintain(2070..2500), 0);
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyhow::Result;
 
-use super::rig::{NOW, Rig};
+use super::harness::{Harness, NOW};
 use super::script::{Event, Judge, event, plan};
 use crate::job::Delivery;
 use crate::shard::Slice;
@@ -14,7 +14,7 @@ use crate::state::{Changes, Direction, MemoryStore, Store, Visit};
 const ROWS: i64 = 50_000;
 const MILLION: i64 = 1_000_000;
 /// A few pages.
-const MOST_READS: usize = 600;
+const MAX_READS: usize = 600;
 const COMMIT_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
@@ -47,15 +47,15 @@ impl Store for Counting {
 
 struct HotKey {
     store: Arc<Counting>,
-    rig: Rig,
+    harness: Harness,
 }
 
 impl HotKey {
     /// The right input has a row at each millisecond from 0, with that as its id.
     fn new(rows: i64, join: &str, right: &str) -> Self {
         let store = Arc::new(Counting::default());
-        let rig = Rig::on(store.clone(), &plan(Delivery::Arrival, join, &["", right]), Judge::NONE);
-        let mut hot = Self { store, rig };
+        let harness = Harness::on(store.clone(), &plan(Delivery::Arrival, join, &["", right]), Judge::NONE);
+        let mut hot = Self { store, harness };
         for first in (0..rows).step_by(10_000) {
             let events: Vec<_> = (first..first + 10_000).map(|at| event(at as u64, 1, at).id(at)).collect();
             assert_eq!(hot.work_in_commits(&events, i64::MIN), 0);
@@ -65,15 +65,16 @@ impl HotKey {
 
     /// Commits as a worker would, checks that no commit and no cache swells, and counts the rows.
     fn work_in_commits(&mut self, events: &[Event], closing: i64) -> usize {
-        self.rig.push(events, closing);
+        self.harness.push(events, closing);
         let mut rows = 0;
         loop {
-            let slice = self.rig.shard.run(&mut *self.rig.rule, NOW, &mut |pending| pending > COMMIT_BYTES).unwrap();
-            assert!(self.rig.shard.pending_bytes() < 2 * COMMIT_BYTES);
-            assert!(self.rig.shard.state().memory() < 16 * COMMIT_BYTES);
-            let checkpoint = self.rig.shard.checkpoint();
-            self.rig.write(&checkpoint);
-            self.rig.shard.state().shrink_to(COMMIT_BYTES);
+            let slice =
+                self.harness.shard.run(&mut *self.harness.rule, NOW, &mut |pending| pending > COMMIT_BYTES).unwrap();
+            assert!(self.harness.shard.pending_bytes() < 2 * COMMIT_BYTES);
+            assert!(self.harness.shard.state().memory() < 16 * COMMIT_BYTES);
+            let checkpoint = self.harness.shard.checkpoint();
+            self.harness.write(&checkpoint);
+            self.harness.shard.state().shrink_to(COMMIT_BYTES);
             rows += checkpoint.outputs.len();
             if slice == Slice::Finished {
                 return rows;
@@ -83,11 +84,11 @@ impl HotKey {
 
     #[track_caller]
     fn is_cheap(&mut self, event: Event, closing: i64, lines: usize) {
-        self.rig.crash();
+        self.harness.crash();
         self.store.reads.store(0, Relaxed);
-        assert_eq!(self.rig.feed(&[event], closing).len(), lines);
+        assert_eq!(self.harness.feed(&[event], closing).len(), lines);
         let reads = self.store.reads.load(Relaxed);
-        assert!(reads <= MOST_READS, "{reads} rows were read");
+        assert!(reads <= MAX_READS, "{reads} rows were read");
     }
 }
 

@@ -2,8 +2,8 @@
 
 mod directory;
 mod examples;
+mod harness;
 mod hot_key;
-mod rig;
 mod script;
 mod table_model;
 mod timed_models;

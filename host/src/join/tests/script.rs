@@ -77,18 +77,18 @@ impl Event {
 }
 
 /// Records on both sides of time zero, in order or not, and some behind the watermark.
-pub fn random_events(rng: &mut Rng, inputs: usize, most: u64) -> Vec<Event> {
+pub fn random_events(rng: &mut Rng, inputs: usize, max: u64) -> Vec<Event> {
     let (disorder, pace) = (rng.choice([0, 3, 12, 200]).unwrap(), rng.choice([1, 2, 6]).unwrap());
     let tolerated = rng.choice([0, disorder / 2, disorder]).unwrap();
     let (count, padding) = match rng.u8(..24) {
-        0 => (most, 0),
+        0 => (max, 0),
         1 | 2 => (24, 70_000),
         _ => (rng.u64(1..50), 0),
     };
-    let keys = &KEYS[..if padding > 0 || count == most { 1 } else { rng.usize(1..=3) }];
+    let keys = &KEYS[..if padding > 0 || count == max { 1 } else { rng.usize(1..=3) }];
     let (mut time, mut watermark) = (-20, i64::MIN);
     let mut next = |number| {
-        time += if count == most { i64::from(rng.u8(..16) == 0) } else { rng.i64(0..=pace) };
+        time += if count == max { i64::from(rng.u8(..16) == 0) } else { rng.i64(0..=pace) };
         let (at, key) = (time - rng.i64(0..=disorder), *rng.choice(keys).unwrap());
         let event = Event { key, padding, ..event(number, rng.usize(..inputs), at).under(watermark) };
         watermark = watermark.max(at - tolerated - 1);

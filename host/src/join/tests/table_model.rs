@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::rig::{self, Line};
+use super::harness::{self, Line};
 use super::script::{Event, Judge, KEYS, TYPES, Verdict, delivered, for_many_seeds, plan, random_events};
 use crate::job::{Delivery, Plan};
 use crate::state::Totals;
@@ -199,7 +199,7 @@ fn check(rng: &mut Rng, delivery: Delivery, is_latest: bool, inputs: &[&str]) {
         dead_letters = model.dead_letters;
     }
 
-    let mut outcome = rig::run(&plan, judge, &events, rng);
+    let mut outcome = harness::run(&plan, judge, &events, rng);
     if !is_latest && sides == "inner" && inputs == ["", ""] {
         // Nothing is ever retracted, so rows go out under the join key.
         assert!(outcome.lines.iter().all(|line| KEYS.contains(&&*line.key)));
@@ -241,7 +241,7 @@ fn rows_that_expire_singly_leave_no_state_and_no_stray_retraction() {
         if events.len() < 200 {
             events.iter_mut().for_each(|event| event.id.truncate(1));
         }
-        let outcome = rig::run(&plan(delivery, &join, &[CHANGING[1]; 2]), Judge::random(rng), &events, rng);
+        let outcome = harness::run(&plan(delivery, &join, &[CHANGING[1]; 2]), Judge::random(rng), &events, rng);
         assert_eq!(outcome.left_over, Totals::default());
         let mut stands = BTreeMap::new();
         for line in &outcome.lines {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 
-use super::rig;
+use super::harness;
 use super::script::{Event, Judge, KEYS, TYPES, Verdict, delivered, for_many_seeds, plan, random_events};
 use crate::job::Delivery;
 use crate::model::LATE;
@@ -77,7 +77,7 @@ fn check(
     for key in KEYS {
         expect(&mut model, &delivered.iter().filter(|event| event.key == key).collect::<Vec<_>>());
     }
-    let outcome = rig::run(&plan, judge, events, rng);
+    let outcome = harness::run(&plan, judge, events, rng);
     assert!(outcome.lines.iter().all(|line| !line.retracts));
     let mut lines: Vec<_> =
         outcome.lines.iter().map(|line| format!("{} {} {}", line.output, line.key, line.row)).collect();

@@ -3,7 +3,7 @@
 //! A side has one timer, for its oldest row.
 
 use super::{Buffer, Kind, clamp, wide};
-use crate::join::layout::{Fate, Shelf, Span, Work};
+use crate::join::layout::{BufferKind, Disposition, Span, Work};
 use crate::model::{LATE, Millis, Record, TimeDomain, Timestamp};
 use crate::shard::{Call, CallResult};
 
@@ -39,22 +39,22 @@ impl Kind for Interval {
         }
         let (side, at) = (record.input.index(), wide(record.at));
         if let Some(stay) = self.stay(side)
-            && buffer.earliest(call, Span::up_to(Shelf::FRESH[side], at))?.is_none()
+            && buffer.earliest(call, Span::up_to(BufferKind::FRESH[side], at))?.is_none()
         {
             call.set_timer(TimeDomain::EventTime, clamp(at + stay))?;
         }
         let (earliest, latest) = self.reach(side);
-        let partners = Span::between(Shelf::FRESH[1 - side], at + earliest, at + latest);
+        let partners = Span::between(BufferKind::FRESH[1 - side], at + earliest, at + latest);
         work.meet(buffer.add(call, record)?, partners, self.outer);
         Ok(())
     }
 
     fn on_timer(&self, call: &mut Call<'_>, buffer: &mut Buffer, at: Timestamp, work: &mut Work) -> CallResult {
-        for shelf in Shelf::FRESH {
-            let Some(stay) = self.stay(shelf.side()) else { continue };
+        for kind in BufferKind::FRESH {
+            let Some(stay) = self.stay(kind.side()) else { continue };
             let last = if at == Timestamp::MAX { wide(at) } else { wide(at) - stay };
-            work.release(Span::up_to(shelf, last), self.outer[shelf.side()], Fate::Drop);
-            if let Some(oldest) = buffer.earliest(call, Span::from(shelf, last + 1))? {
+            work.release(Span::up_to(kind, last), self.outer[kind.side()], Disposition::Drop);
+            if let Some(oldest) = buffer.earliest(call, Span::from(kind, last + 1))? {
                 call.set_timer(TimeDomain::EventTime, clamp(wide(oldest) + stay))?;
             }
         }

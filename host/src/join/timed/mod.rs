@@ -13,9 +13,9 @@ pub use sessions::Sessions;
 pub use sliding::Sliding;
 pub use temporal::Temporal;
 
+use super::function::JoinFunction;
 use super::layout::Work;
 use super::page::{self, Budget};
-use super::shaper::Shaper;
 use crate::job::Plan;
 use crate::model::{Record, Timer, Timestamp};
 use crate::shard::{Call, CallResult, Rule};
@@ -36,8 +36,8 @@ pub trait Kind: Send + 'static {
     }
 }
 
-pub fn rule(kind: impl Kind, plan: &Plan, shaper: Shaper) -> Box<dyn Rule> {
-    Box::new(TimedJoin { kind, buffer: Buffer::new(plan), passes: Passes::new(shaper), work: Work::default() })
+pub fn rule(kind: impl Kind, plan: &Plan, function: JoinFunction) -> Box<dyn Rule> {
+    Box::new(TimedJoin { kind, buffer: Buffer::new(plan), passes: Passes::new(function), work: Work::default() })
 }
 
 struct TimedJoin<K> {

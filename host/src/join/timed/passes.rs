@@ -1,9 +1,9 @@
 //! Carries out a timed join's passes, a page at a time.
 
 use super::buffer::Buffer;
-use crate::join::layout::{Fate, Pairing, Pass, Place, Release, Shelf, Span, StoredRow, Work};
+use crate::join::function::{JoinFunction, Verdict};
+use crate::join::layout::{BufferKind, Disposition, Pairing, Pass, Release, RowPosition, Span, StoredRow, Work};
 use crate::join::page::{Budget, PAGE_ENTRIES, Page};
-use crate::join::shaper::{Shaper, Verdict};
 use crate::model::wire::Damaged;
 use crate::shard::{Call, CallResult, Match, MatchRow};
 
@@ -14,16 +14,16 @@ impl Work {
 
     /// Pairs two spans of different sides, whichever is the left.
     pub fn meet(&mut self, one: Span, other: Span, marks: [bool; 2]) {
-        if one.shelf.side() == 0 { self.pair(one, other, marks) } else { self.pair(other, one, marks) }
+        if one.kind.side() == 0 { self.pair(one, other, marks) } else { self.pair(other, one, marks) }
     }
 
-    pub fn release(&mut self, rows: Span, outer: bool, fate: Fate) {
-        self.passes.push_back(Pass::Release(Release { rows, outer, fate }));
+    pub fn release(&mut self, rows: Span, outer: bool, disposition: Disposition) {
+        self.passes.push_back(Pass::Release(Release { rows, outer, disposition }));
     }
 }
 
 pub struct Passes {
-    shaper: Shaper,
+    function: JoinFunction,
     pages: [Page; 2],
 }
 
@@ -31,15 +31,15 @@ pub struct Passes {
 struct Step<'a, 'c> {
     call: &'a mut Call<'c>,
     buffer: &'a mut Buffer,
-    shaper: &'a mut Shaper,
+    function: &'a mut JoinFunction,
     budget: &'a mut Budget,
     /// What every match of the work has in common.
     context: Match<'static>,
 }
 
 impl Passes {
-    pub fn new(shaper: Shaper) -> Self {
-        Self { shaper, pages: Default::default() }
+    pub fn new(function: JoinFunction) -> Self {
+        Self { function, pages: Default::default() }
     }
 
     /// Does some of the first pass, and takes it off once it is done.
@@ -52,7 +52,7 @@ impl Passes {
     ) -> CallResult {
         budget.spend(0);
         let context = Match { window: work.window, correction: work.correction, ..Match::default() };
-        let mut step = Step { call, buffer, shaper: &mut self.shaper, budget, context };
+        let mut step = Step { call, buffer, function: &mut self.function, budget, context };
         let done = match work.passes.front_mut() {
             Some(Pass::Pair(pairing)) => step.pair(pairing, &mut self.pages)?,
             Some(Pass::Release(release)) => step.release(release, &mut self.pages[0])?,
@@ -67,19 +67,19 @@ impl Passes {
 
 #[derive(Clone, Copy)]
 struct Buffered<'a> {
-    place: Place,
+    position: RowPosition,
     row: StoredRow<'a>,
 }
 
 impl<'a> Buffered<'a> {
     #[inline]
     fn decode((key, row): (&[u8], &'a [u8])) -> Result<Self, Damaged> {
-        Ok(Self { place: Place::decode(key)?, row: StoredRow::decode(row)? })
+        Ok(Self { position: RowPosition::decode(key)?, row: StoredRow::decode(row)? })
     }
 
     #[inline]
     fn slot(&self) -> Option<MatchRow<'a>> {
-        self.row.value.map(|value| MatchRow { at: self.place.at, value, extras: self.row.lookups })
+        self.row.value.map(|value| MatchRow { at: self.position.at, value, extras: self.row.lookups })
     }
 }
 
@@ -91,8 +91,8 @@ impl Step<'_, '_> {
             return Ok(true);
         }
         // If one page holds the whole right side, it serves many left rows.
-        let most = if from_start && !rights.more { PAGE_ENTRIES } else { 1 };
-        self.buffer.load(self.call, pairing.left, most, lefts)?;
+        let max = if from_start && !rights.more { PAGE_ENTRIES } else { 1 };
+        self.buffer.load(self.call, pairing.left, max, lefts)?;
         let mut marked_rights = [false; PAGE_ENTRIES];
         for left in lefts.iter() {
             let (left, mut marked_left) = (Buffered::decode(left)?, false);
@@ -102,28 +102,28 @@ impl Step<'_, '_> {
                 }
                 let right = Buffered::decode(right)?;
                 if self.offer([left.slot(), right.slot()])? {
-                    self.mark(pairing.left.shelf, pairing.marks[0], left, &mut marked_left)?;
-                    self.mark(pairing.right.shelf, pairing.marks[1], right, marked_right)?;
+                    self.mark(pairing.left.kind, pairing.marks[0], left, &mut marked_left)?;
+                    self.mark(pairing.right.kind, pairing.marks[1], right, marked_right)?;
                 }
-                pairing.next_right = right.place.next();
+                pairing.next_right = right.position.next();
             }
             if rights.more {
                 return Ok(false);
             }
-            (pairing.left.first, pairing.next_right) = (left.place.next(), pairing.right.first);
+            (pairing.left.first, pairing.next_right) = (left.position.next(), pairing.right.first);
         }
         Ok(!lefts.more)
     }
 
-    fn mark(&mut self, shelf: Shelf, wanted: bool, buffered: Buffered<'_>, marked: &mut bool) -> CallResult {
+    fn mark(&mut self, kind: BufferKind, wanted: bool, buffered: Buffered<'_>, marked: &mut bool) -> CallResult {
         if wanted && buffered.row.matches == 0 && !std::mem::replace(marked, true) {
-            self.buffer.put(self.call, shelf, buffered.place, StoredRow { matches: 1, ..buffered.row })?;
+            self.buffer.put(self.call, kind, buffered.position, StoredRow { matches: 1, ..buffered.row })?;
         }
         Ok(())
     }
 
     fn release(&mut self, release: &mut Release, page: &mut Page) -> CallResult<bool> {
-        let shelf = release.rows.shelf;
+        let kind = release.rows.kind;
         self.buffer.load(self.call, release.rows, PAGE_ENTRIES, page)?;
         for entry in page.iter() {
             if self.budget.is_spent() {
@@ -133,27 +133,27 @@ impl Step<'_, '_> {
             let buffered = Buffered::decode(entry)?;
             if release.outer && buffered.row.matches == 0 {
                 let mut slots = [None; 2];
-                slots[shelf.side()] = buffered.slot();
+                slots[kind.side()] = buffered.slot();
                 self.offer(slots)?;
             }
             let unmarked = StoredRow { matches: 0, ..buffered.row };
-            match release.fate {
-                Fate::Keep if buffered.row.matches == 0 => {}
-                Fate::Keep => self.buffer.put(self.call, shelf, buffered.place, unmarked)?,
-                Fate::Drop => self.call.map_remove(shelf.name(), entry.0)?,
-                Fate::Retire => {
-                    self.call.map_remove(shelf.name(), entry.0)?;
-                    self.buffer.put(self.call, Shelf::FIRED[shelf.side()], buffered.place, unmarked)?;
+            match release.disposition {
+                Disposition::Keep if buffered.row.matches == 0 => {}
+                Disposition::Keep => self.buffer.put(self.call, kind, buffered.position, unmarked)?,
+                Disposition::Drop => self.call.map_remove(kind.name(), entry.0)?,
+                Disposition::Retire => {
+                    self.call.map_remove(kind.name(), entry.0)?;
+                    self.buffer.put(self.call, BufferKind::FIRED[kind.side()], buffered.position, unmarked)?;
                 }
             }
-            release.rows.first = buffered.place.next();
+            release.rows.first = buffered.position.next();
         }
         Ok(!page.more)
     }
 
     /// Says whether the rows count as matched. They do if the merge failed, as that is no rejection.
     fn offer(&mut self, rows: [Option<MatchRow<'_>>; 2]) -> CallResult<bool> {
-        let verdict = self.shaper.shape(self.call, &Match { rows: &rows, ..self.context }, None)?;
+        let verdict = self.function.shape(self.call, &Match { rows: &rows, ..self.context }, None)?;
         self.budget.spend(verdict.weight(&rows));
         if let Verdict::Accepted(row) = verdict {
             self.call.emit(row)?;

@@ -5,7 +5,7 @@
 use anyhow::Result;
 
 use super::{Buffer, Kind, clamp, wide};
-use crate::join::layout::{self, Fate, Session, Shelf, Span, Work, name};
+use crate::join::layout::{self, BufferKind, Disposition, Session, Span, Work, name};
 use crate::join::page;
 use crate::model::wire::{self, Cursor};
 use crate::model::{LATE, Millis, Record, TimeDomain, Timestamp};
@@ -57,22 +57,22 @@ impl Sessions {
         work: &mut Work,
     ) -> Result<()> {
         let (start, end) = (wide(session.start), wide(last));
-        let all = |shelf| Span::between(shelf, start, end);
+        let all = |kind| Span::between(kind, start, end);
         work.window = Some((session.start, last + self.gap));
-        work.pair(all(Shelf::Left), all(Shelf::Right), self.outer);
+        work.pair(all(BufferKind::Left), all(BufferKind::Right), self.outer);
         if !session.parts.is_empty() {
             work.correction = true;
-            work.pair(all(Shelf::Left), all(Shelf::FiredRight), [self.outer[0], false]);
-            work.pair(all(Shelf::FiredLeft), all(Shelf::Right), [false, self.outer[1]]);
+            work.pair(all(BufferKind::Left), all(BufferKind::FiredRight), [self.outer[0], false]);
+            work.pair(all(BufferKind::FiredLeft), all(BufferKind::Right), [false, self.outer[1]]);
         }
         for (from, to) in session.parts.iter().map(|(from, to)| (wide(*from), wide(*to))) {
-            let part = Span::between(Shelf::FiredLeft, from, to);
-            work.pair(part, Span::between(Shelf::FiredRight, start, from - 1), [false; 2]);
-            work.pair(part, Span::between(Shelf::FiredRight, to + 1, end), [false; 2]);
+            let part = Span::between(BufferKind::FiredLeft, from, to);
+            work.pair(part, Span::between(BufferKind::FiredRight, start, from - 1), [false; 2]);
+            work.pair(part, Span::between(BufferKind::FiredRight, to + 1, end), [false; 2]);
         }
-        let fate = if self.lateness == Millis::ZERO { Fate::Drop } else { Fate::Retire };
-        Shelf::FRESH.into_iter().for_each(|shelf| work.release(all(shelf), self.outer[shelf.side()], fate));
-        if fate == Fate::Drop {
+        let disposition = if self.lateness == Millis::ZERO { Disposition::Drop } else { Disposition::Retire };
+        BufferKind::FRESH.into_iter().for_each(|kind| work.release(all(kind), self.outer[kind.side()], disposition));
+        if disposition == Disposition::Drop {
             return forget(call, last);
         }
         save(call, buffer, last, &Session { start: session.start, fired: true, parts: vec![(session.start, last)] })?;
@@ -121,8 +121,8 @@ impl Kind for Sessions {
             && self.due(last, true) <= at
         {
             forget(call, last)?;
-            for shelf in Shelf::FIRED {
-                work.release(Span::between(shelf, wide(session.start), wide(last)), false, Fate::Drop);
+            for kind in BufferKind::FIRED {
+                work.release(Span::between(kind, wide(session.start), wide(last)), false, Disposition::Drop);
             }
         }
         for from in [Timestamp::MIN, clamp(wide(unfired_from) + 1)] {

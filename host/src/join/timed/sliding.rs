@@ -4,7 +4,7 @@
 //! one. Every timer is set for a time to come, so no window fires twice.
 
 use super::{Buffer, Kind, clamp, wide};
-use crate::join::layout::{Fate, Shelf, Slides, Span, Work};
+use crate::join::layout::{BufferKind, Disposition, Slides, Span, Work};
 use crate::model::{LATE, Millis, Record, TimeDomain, Timestamp};
 use crate::shard::{Call, CallResult};
 
@@ -82,15 +82,15 @@ impl Sliding {
     fn plan_window(&self, window: i128, late: Option<Span>, work: &mut Work) {
         let (start, last) = (self.start(window), self.last_millisecond(window));
         (work.window, work.correction) = (Some((clamp(start), clamp(last + 1))), late.is_some());
-        let mut spans = Shelf::FRESH.map(|shelf| Span::between(shelf, start, last));
+        let mut spans = BufferKind::FRESH.map(|kind| Span::between(kind, start, last));
         let mut outer = self.outer;
         if let Some(row) = late {
             // The other side's rows have had their outer rows, or their matches.
-            (spans[row.shelf.side()], outer[1 - row.shelf.side()]) = (row, false);
+            (spans[row.kind.side()], outer[1 - row.kind.side()]) = (row, false);
         }
         work.pair(spans[0], spans[1], outer);
-        for span in spans.into_iter().filter(|span| outer[span.shelf.side()]) {
-            work.release(span, true, Fate::Keep);
+        for span in spans.into_iter().filter(|span| outer[span.kind.side()]) {
+            work.release(span, true, Disposition::Keep);
         }
     }
 }
@@ -118,8 +118,8 @@ impl Kind for Sliding {
         let (open, kept) = self.open_and_kept(time);
         work.slides = Some(Slides { next, last: open - 1, late: None, kept_from: self.start(kept) });
         for window in [Some(open), (kept < open).then_some(kept)].into_iter().flatten() {
-            for shelf in Shelf::FRESH {
-                if let Some(oldest) = buffer.earliest(call, Span::from(shelf, self.start(window)))? {
+            for kind in BufferKind::FRESH {
+                if let Some(oldest) = buffer.earliest(call, Span::from(kind, self.start(window)))? {
                     call.set_timer(TimeDomain::EventTime, clamp(self.next_due(wide(oldest), open)))?;
                 }
             }
@@ -133,8 +133,8 @@ impl Kind for Sliding {
             self.plan_window(slides.next, slides.late, work);
             work.slides = Some(Slides { next: slides.next + 1, ..slides });
         } else {
-            for shelf in Shelf::FRESH {
-                work.release(Span::up_to(shelf, slides.kept_from - 1), false, Fate::Drop);
+            for kind in BufferKind::FRESH {
+                work.release(Span::up_to(kind, slides.kept_from - 1), false, Disposition::Drop);
             }
         }
     }

@@ -19,30 +19,30 @@ use crate::kafka::queries::Owned;
 const POLL: Duration = Duration::from_millis(50);
 const LEAVING_TIME: Duration = Duration::from_secs(2);
 
-/// Partitions by their topic's index and their number. Each has a tenure, which differs every time
+/// Partitions by their topic's index and their number. Each has an assignment epoch, which differs every time
 /// that it comes to this member, since another may have had it in between.
-pub type Seats = BTreeMap<(usize, u32), u64>;
+pub type Assignment = BTreeMap<(usize, u32), u64>;
 
 #[derive(Default)]
-struct Standing {
+struct GroupState {
     /// Absent until the first assignment.
-    seats: Option<Seats>,
-    /// Names a generation of the group in which all the seats were this member's.
+    assignment: Option<Assignment>,
+    /// Names a generation of the group in which all the partitions were this member's.
     proof: Option<Arc<ConsumerGroupMetadata>>,
     rebalances: u64,
     refusal: Option<String>,
 }
 
 pub struct Group {
-    standing: Arc<Mutex<Standing>>,
+    state: Arc<Mutex<GroupState>>,
     /// The member leaves when this is dropped.
     staying: Option<Sender<()>>,
     left: Receiver<()>,
 }
 
-struct Usher {
+struct RebalanceListener {
     topics: Vec<String>,
-    standing: Arc<Mutex<Standing>>,
+    state: Arc<Mutex<GroupState>>,
 }
 
 impl Brokers {
@@ -67,10 +67,10 @@ impl Group {
             .with_default("topic.metadata.refresh.interval.ms", "2000");
         let mut config = settings.reading(1, Isolation::Uncommitted);
         config.set("group.id", &name).set("partition.assignment.strategy", "cooperative-sticky");
-        let standing = Arc::<Mutex<Standing>>::default();
-        let usher = Usher { topics: topics.clone(), standing: standing.clone() };
+        let state = Arc::<Mutex<GroupState>>::default();
+        let listener = RebalanceListener { topics: topics.clone(), state: state.clone() };
         let consumer: BaseConsumer<_> =
-            config.create_with_context(usher).with_context(|| format!("cannot join the group {name}"))?;
+            config.create_with_context(listener).with_context(|| format!("cannot join the group {name}"))?;
         consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
 
         let ((staying, stays), (leaving, left)) = (crossbeam_channel::bounded(0), crossbeam_channel::bounded(0));
@@ -79,29 +79,29 @@ impl Group {
                 if let Some(Err(error)) = consumer.poll(POLL)
                     && let Some(fix) = fix_for(code_of(&error))
                 {
-                    consumer.context().standing.lock().refusal = Some(format!("cannot join {name}: {error}; {fix}"));
+                    consumer.context().state.lock().refusal = Some(format!("cannot join {name}: {error}; {fix}"));
                 }
             }
             drop(consumer);
             drop(leaving);
         })?;
-        Ok(Self { standing, staying: Some(staying), left })
+        Ok(Self { state, staying: Some(staying), left })
     }
 
     /// Nothing until the group has first answered.
-    pub fn seats(&self) -> Result<Option<Seats>> {
-        let mut standing = self.standing.lock();
-        if let Some(refusal) = standing.refusal.take() {
+    pub fn assignment(&self) -> Result<Option<Assignment>> {
+        let mut state = self.state.lock();
+        if let Some(refusal) = state.refusal.take() {
             bail!(refusal);
         }
-        Ok(standing.seats.clone())
+        Ok(state.assignment.clone())
     }
 
-    /// What lets a transaction commit only if no other member has been given any of these seats.
-    pub fn proof_of(&self, seats: &Seats) -> Option<Arc<ConsumerGroupMetadata>> {
-        let standing = self.standing.lock();
-        let held = standing.seats.as_ref()?;
-        standing.proof.clone().filter(|_| seats.iter().all(|(seat, tenure)| held.get(seat) == Some(tenure)))
+    /// What lets a transaction commit only if no other member has been given any of these partitions.
+    pub fn proof_of(&self, assignment: &Assignment) -> Option<Arc<ConsumerGroupMetadata>> {
+        let state = self.state.lock();
+        let held = state.assignment.as_ref()?;
+        state.proof.clone().filter(|_| assignment.iter().all(|(partition, epoch)| held.get(partition) == Some(epoch)))
     }
 }
 
@@ -112,26 +112,26 @@ impl Drop for Group {
     }
 }
 
-impl ClientContext for Usher {}
+impl ClientContext for RebalanceListener {}
 
-impl ConsumerContext for Usher {
+impl ConsumerContext for RebalanceListener {
     /// The client joins no later generation until this has answered.
     fn rebalance(&self, consumer: &BaseConsumer<Self>, event: RDKafkaRespErr, moved: &mut TopicPartitionList) {
         let gained = event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
         let proof = consumer.group_metadata().filter(|_| has_generation(consumer)).map(Arc::new);
-        let mut standing = self.standing.lock();
-        (standing.proof, standing.rebalances) = (proof, standing.rebalances + 1);
-        let (tenure, seats) = (standing.rebalances, standing.seats.get_or_insert_default());
+        let mut state = self.state.lock();
+        (state.proof, state.rebalances) = (proof, state.rebalances + 1);
+        let (epoch, assignment) = (state.rebalances, state.assignment.get_or_insert_default());
         for partition in moved.elements() {
             let Some(topic) = self.topics.iter().position(|topic| topic == partition.topic()) else { continue };
-            let seat = (topic, partition.partition() as u32);
+            let partition = (topic, partition.partition() as u32);
             if gained {
-                seats.insert(seat, tenure)
+                assignment.insert(partition, epoch)
             } else {
-                seats.remove(&seat)
+                assignment.remove(&partition)
             };
         }
-        drop(standing);
+        drop(state);
         // An empty list answers the event, and fetches nothing.
         let none = TopicPartitionList::new();
         if gained { consumer.incremental_assign(&none) } else { consumer.incremental_unassign(&none) }.ok();
@@ -139,7 +139,7 @@ impl ConsumerContext for Usher {
 }
 
 /// A member that was thrown out has none, and the broker would take its offsets unchecked.
-fn has_generation(consumer: &BaseConsumer<Usher>) -> bool {
+fn has_generation(consumer: &BaseConsumer<RebalanceListener>) -> bool {
     // SAFETY: the consumer is alive, and the metadata is read only if there is any.
     unsafe {
         let found = native::rd_kafka_consumer_group_metadata(consumer.client().native_ptr());

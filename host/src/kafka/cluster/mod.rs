@@ -1,25 +1,25 @@
-//! What the nodes of a cluster use Kafka for: `group` shares work out, `charter` follows and changes
-//! the control topic, `shards` restores and commits state, and `shuffle` and `bulletin` carry messages.
+//! What the nodes of a cluster use Kafka for: `group` shares work out, `control_log` follows and changes
+//! the control topic, `shards` restores and commits state, and `shuffle` and `status_topic` carry messages.
 
-mod bulletin;
-mod charter;
+mod control_log;
 mod group;
 mod shards;
 mod shuffle;
 mod snapshot;
+mod status_topic;
 
 use anyhow::{Context as _, Result, ensure};
 
-pub use self::charter::{Charter, Founding};
-pub use self::group::{Group, Seats};
+pub use self::control_log::{ClusterJoiner, ControlLog};
+pub use self::group::{Assignment, Group};
 pub(super) use self::shards::fence;
 pub use self::shards::{ShardLog, ShardWriter};
 pub use self::shuffle::{Inbound, Outbound};
 pub(super) use self::snapshot::follow;
 use super::client::Connection;
 use super::queries;
-use super::settings::{LARGEST_RECORD_BYTES, Settings};
-use super::topics::{Admin, Blueprint};
+use super::settings::{MAX_RECORD_BYTES, Settings};
+use super::topics::{Admin, TopicSpec};
 use crate::job::Plan;
 use crate::model::ShardId;
 
@@ -42,7 +42,7 @@ impl Settings {
         format!("{}shuffle", self.prefix())
     }
 
-    fn bulletin_topic(&self) -> String {
+    fn status_topic_name(&self) -> String {
         format!("{}nodes", self.prefix())
     }
 
@@ -52,32 +52,32 @@ impl Settings {
     }
 }
 
-/// Creates the shuffle and the bulletin for a new term. Later nodes only check them, since a
+/// Creates the shuffle and the status topic for a new term. Later nodes only check them, since a
 /// shuffle made anew would lack records that were routed.
 fn prepare_topics(settings: &Settings, connection: &dyn Connection, shards: u16, create: Option<&Admin>) -> Result<()> {
-    let blueprint = |name, partitions, retention: &str| Blueprint {
+    let spec = |name, partitions, retention: &str| TopicSpec {
         name,
         partitions: Some(partitions),
         settings: vec![
             ("cleanup.policy", "delete".into()),
             ("retention.ms", retention.into()),
             ("retention.bytes", "-1".into()),
-            ("max.message.bytes", LARGEST_RECORD_BYTES.to_string()),
-            ("segment.bytes", (4 * LARGEST_RECORD_BYTES).to_string()),
+            ("max.message.bytes", MAX_RECORD_BYTES.to_string()),
+            ("segment.bytes", (4 * MAX_RECORD_BYTES).to_string()),
             ("segment.ms", "600000".into()),
         ],
     };
-    let shuffle = blueprint(settings.shuffle_topic(), shards.into(), "-1");
-    for blueprint in [shuffle, blueprint(settings.bulletin_topic(), 1, "60000")] {
-        let name = &blueprint.name;
+    let shuffle = spec(settings.shuffle_topic(), shards.into(), "-1");
+    for spec in [shuffle, spec(settings.status_topic_name(), 1, "60000")] {
+        let name = &spec.name;
         let found = match create {
-            Some(admin) => admin.ensure(connection, &blueprint)?,
+            Some(admin) => admin.ensure(connection, &spec)?,
             None => queries::describe(connection, name)?.with_context(|| {
                 format!("the topic {name} has been deleted; start the job once without `cluster`, which loses nothing")
             })?,
         };
         ensure!(
-            Some(found.partitions) == blueprint.partitions,
+            Some(found.partitions) == spec.partitions,
             "the topic {name} has {} partitions, which does not fit a job of {shards} shards; delete it",
             found.partitions
         );

@@ -20,7 +20,7 @@ use crate::kafka::generations::row;
 use crate::kafka::outputs::OutputTopics;
 use crate::kafka::queries::{self, Bound};
 use crate::kafka::replica::Replica;
-use crate::kafka::restore::{Changelog, Stretch};
+use crate::kafka::restore::{Changelog, RestoreRange};
 use crate::kafka::settings::Settings;
 use crate::kafka::topics::Admin;
 use crate::kafka::writer::{UNTRACKED, Writer};
@@ -103,18 +103,17 @@ impl ShardLog {
         shards: &[ShardId],
         restoring: Restoring<'_>,
     ) -> Result<BTreeMap<ShardId, Replica>> {
-        let (changelog, began, mut stretches) = (self.changelog(), Timestamp::now(), Vec::new());
+        let (changelog, began, mut ranges) = (self.changelog(), Timestamp::now(), Vec::new());
         // A node may have stood still through a reset, after which the topic has the same name.
         changelog.check_exists(connection)?;
         for (&shard, end) in shards.iter().zip(self.settled_ends(connection, shards)?) {
             let is_valid = |replica: &Replica| !(replica.is_behind(end) && replica.is_stale(self.tombstones_last));
             let replica = changelog.own_replica(shard)?.filter(is_valid).map_or_else(|| self.wipe(shard), Ok)?;
-            stretches.push(Stretch { shard, replica, end });
+            ranges.push(RestoreRange { shard, replica, end });
         }
-        changelog.restore(&mut stretches, restoring)?;
-        let followed = |stretch: Stretch| (stretch.shard, Replica { followed_at: began, ..stretch.replica });
-        let (replicas, mut rows) =
-            (stretches.into_iter().map(followed).collect::<BTreeMap<_, _>>(), Changes::default());
+        changelog.restore(&mut ranges, restoring)?;
+        let followed = |range: RestoreRange| (range.shard, Replica { followed_at: began, ..range.replica });
+        let (replicas, mut rows) = (ranges.into_iter().map(followed).collect::<BTreeMap<_, _>>(), Changes::default());
         replicas.iter().for_each(|(shard, replica)| replica.save(*shard, &mut rows));
         self.store.write(&[&rows], false)?;
         Ok(replicas)
@@ -148,7 +147,7 @@ impl ShardLog {
     }
 
     /// `offsets` are of the shuffle, for every shard. Rows of the control shard reach the store
-    /// through the charter.
+    /// through the control log.
     pub fn commit(
         &self,
         ShardWriter { writer, outputs, replicas }: &mut ShardWriter,

@@ -5,8 +5,8 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use super::Brokers;
 use crate::kafka::client::{Connection, Consumer, Isolation};
-use crate::kafka::feed::{Feed, OutOfRange};
 use crate::kafka::generations::row;
+use crate::kafka::partition_queue::{OutOfRange, PartitionQueue};
 use crate::kafka::queries::{self, Bound};
 use crate::kafka::topics::Admin;
 use crate::kafka::writer::{UNTRACKED, Writer};
@@ -21,7 +21,7 @@ pub struct Outbound {
 }
 
 pub struct Inbound {
-    feeds: Vec<Feed>,
+    queues: Vec<PartitionQueue>,
     consumer: Consumer,
 }
 
@@ -38,14 +38,15 @@ impl Brokers {
         let consumer = Consumer::new(settings.create(&settings.reading(starts.len(), Isolation::Uncommitted))?);
         let partitions: Vec<_> = starts.iter().map(|(shard, _)| (topic.as_str(), shard.0.into())).collect();
         if partitions.is_empty() {
-            return Ok(Inbound { feeds: Vec::new(), consumer });
+            return Ok(Inbound { queues: Vec::new(), consumer });
         }
         queries::locate(&consumer, &topic);
         let firsts = queries::offsets(&consumer, &partitions, Bound::Earliest)?;
         let start =
             |((shard, offset), first): (&(ShardId, Option<u64>), u64)| (shard.0.into(), offset.unwrap_or(first));
-        let feeds = Feed::start(&consumer, &topic, &starts.iter().zip(firsts).map(start).collect::<Vec<_>>())?;
-        Ok(Inbound { feeds, consumer })
+        let queues =
+            PartitionQueue::start(&consumer, &topic, &starts.iter().zip(firsts).map(start).collect::<Vec<_>>())?;
+        Ok(Inbound { queues, consumer })
     }
 
     /// Deletes each shard's records before its offset.
@@ -83,16 +84,16 @@ impl Inbound {
             Ok(gone) => Transient(format!("{gone}; if this lasts, start the job once without `cluster`")).into(),
             Err(other) => other,
         };
-        let Some(record) = self.feeds[index].take().map_err(explain)? else { return Ok(None) };
+        let Some(record) = self.queues[index].take().map_err(explain)? else { return Ok(None) };
         read(record.offset(), record.key().unwrap_or_default(), record.value().unwrap_or_default()).map(Some)
     }
 
     pub fn position(&self, index: usize) -> u64 {
-        self.feeds[index].position()
+        self.queues[index].position()
     }
 
     /// Must be called now and then.
-    pub fn tend(&self) {
+    pub fn maintain(&self) {
         self.consumer.serve();
     }
 }

@@ -10,9 +10,9 @@ use anyhow::{Result, ensure};
 use crate::commit::Restoring;
 use crate::kafka::client::Isolation;
 use crate::kafka::control::Control;
-use crate::kafka::feed::Feed;
+use crate::kafka::partition_queue::PartitionQueue;
 use crate::kafka::replica::Replica;
-use crate::kafka::restore::{Changelog, Stretch};
+use crate::kafka::restore::{Changelog, RestoreRange};
 use crate::model::wire::Damaged;
 use crate::model::{Millis, ShardId};
 use crate::state::Changes;
@@ -33,12 +33,12 @@ pub fn follow(changelog: &Changelog<'_>, control: &mut Control, lasts: Millis, r
     let ends = changelog.ends(&connection, Isolation::Uncommitted)?;
     let consumer = changelog.settings.consumer(replicas.len(), Isolation::Committed)?;
     let starts: Vec<_> = (0..).zip(&replicas).map(|(number, replica)| (number, replica.offset)).collect();
-    for ((mut feed, replica), end) in
-        Feed::start(&consumer, &changelog.topic(), &starts)?.into_iter().zip(replicas).zip(ends)
+    for ((mut queue, replica), end) in
+        PartitionQueue::start(&consumer, &changelog.topic(), &starts)?.into_iter().zip(replicas).zip(ends)
     {
-        let (shard, rows) = (ShardId(feed.number() as u16), rest_of_commit(&mut feed, end)?);
-        let replica = Replica { offset: feed.position(), ..replica };
-        changelog.write(rows, &[&mut Stretch { shard, replica, end }])?;
+        let (shard, rows) = (ShardId(queue.number() as u16), rest_of_commit(&mut queue, end)?);
+        let replica = Replica { offset: queue.position(), ..replica };
+        changelog.write(rows, &[&mut RestoreRange { shard, replica, end }])?;
     }
     // Last, so that the version is no older than the state.
     control.catch_up(Isolation::Committed)?;
@@ -47,11 +47,11 @@ pub fn follow(changelog: &Changelog<'_>, control: &mut Control, lasts: Millis, r
 }
 
 /// Each commit's last row for a shard is its place.
-fn rest_of_commit(feed: &mut Feed, end: u64) -> Result<Changes> {
-    let place = layout::table_prefix(ShardId(feed.number() as u16), Table::Place);
+fn rest_of_commit(queue: &mut PartitionQueue, end: u64) -> Result<Changes> {
+    let place = layout::table_prefix(ShardId(queue.number() as u16), Table::ShuffleProgress);
     let (began, mut rows) = (Instant::now(), Changes::default());
-    while !rows.is_empty() || feed.position() < end {
-        let Some(record) = feed.take()? else {
+    while !rows.is_empty() || queue.position() < end {
+        let Some(record) = queue.take()? else {
             ensure!(began.elapsed() < PATIENCE, "a transaction stays open on the job's changelog; try again");
             thread::sleep(PAUSE);
             continue;

@@ -33,10 +33,10 @@ pub struct SourceOptions {
 }
 
 /// A partition that is ready to be read, or why the job must stop.
-type News = Result<Box<dyn Partition>>;
+type WatcherEvent = Result<Box<dyn Partition>>;
 
 pub struct TopicSource {
-    news: Receiver<News>,
+    news: Receiver<WatcherEvent>,
     /// The watchers stop when this is dropped.
     running: Option<Sender<()>>,
 }

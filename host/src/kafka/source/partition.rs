@@ -7,7 +7,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 
 use super::start::AFTER_LOSS;
-use crate::kafka::feed::{Feed, OutOfRange};
+use crate::kafka::partition_queue::{OutOfRange, PartitionQueue};
 use crate::model::{Header, Message, Partition, PartitionId, Poll, Position};
 
 /// A leader that has not answered for this long may have records that the job cannot see.
@@ -15,14 +15,14 @@ const EVIDENCE_LASTS: Duration = Duration::from_secs(2);
 
 /// What the partition's leader said of its end.
 #[derive(Clone, Copy, Debug)]
-pub struct Evidence {
+pub struct KnownEnd {
     pub asked_at: Instant,
     /// Every transaction before this offset has ended.
     pub stable_end: u64,
     pub end: u64,
 }
 
-impl Evidence {
+impl KnownEnd {
     /// Why a reader at `position` has nothing to read.
     fn verdict(&self, position: u64, now: Instant) -> Poll {
         if now.duration_since(self.asked_at) > EVIDENCE_LASTS {
@@ -39,7 +39,7 @@ impl Evidence {
 
 /// Passes between a partition and its watcher.
 pub struct Shared {
-    pub evidence: Mutex<Evidence>,
+    pub known_end: Mutex<KnownEnd>,
     /// An offset that the consumer group has yet to be given.
     pub committed: Mutex<Option<u64>>,
 }
@@ -47,7 +47,7 @@ pub struct Shared {
 pub struct TopicPartition {
     id: PartitionId,
     topic_id: u64,
-    feed: Feed,
+    queue: PartitionQueue,
     /// Where a bounded read ends, or `u64::MAX`.
     stop: u64,
     shared: Arc<Shared>,
@@ -55,14 +55,14 @@ pub struct TopicPartition {
 }
 
 impl TopicPartition {
-    pub fn new(id: PartitionId, topic_id: u64, feed: Feed, stop: Option<u64>, shared: Arc<Shared>) -> Self {
-        Self { id, topic_id, feed, stop: stop.unwrap_or(u64::MAX), shared, headers: Vec::new() }
+    pub fn new(id: PartitionId, topic_id: u64, queue: PartitionQueue, stop: Option<u64>, shared: Arc<Shared>) -> Self {
+        Self { id, topic_id, queue, stop: stop.unwrap_or(u64::MAX), shared, headers: Vec::new() }
     }
 
     /// The watcher's evidence, with any later end that a fetch has seen.
-    fn evidence(&self) -> Evidence {
-        let evidence = *self.shared.evidence.lock();
-        Evidence { end: evidence.end.max(self.feed.fetched_end()).min(self.stop), ..evidence }
+    fn known_end(&self) -> KnownEnd {
+        let known_end = *self.shared.known_end.lock();
+        KnownEnd { end: known_end.end.max(self.queue.fetched_end()).min(self.stop), ..known_end }
     }
 }
 
@@ -72,11 +72,11 @@ impl Partition for TopicPartition {
     }
 
     fn poll(&mut self, deliver: &mut dyn FnMut(Message<'_>)) -> Result<Poll> {
-        if self.feed.position() >= self.stop {
+        if self.queue.position() >= self.stop {
             return Ok(Poll::Ended);
         }
         let explain = |error| OutOfRange::explain(error, AFTER_LOSS);
-        if let Some(record) = self.feed.take().map_err(explain)?.filter(|record| record.offset() < self.stop) {
+        if let Some(record) = self.queue.take().map_err(explain)?.filter(|record| record.offset() < self.stop) {
             deliver(Message {
                 partition: self.id.number,
                 offset: record.offset(),
@@ -88,12 +88,12 @@ impl Partition for TopicPartition {
             });
             return Ok(Poll::Delivered);
         }
-        let position = self.feed.position();
-        Ok(if position >= self.stop { Poll::Ended } else { self.evidence().verdict(position, Instant::now()) })
+        let position = self.queue.position();
+        Ok(if position >= self.stop { Poll::Ended } else { self.known_end().verdict(position, Instant::now()) })
     }
 
     fn position(&mut self) -> Result<Position> {
-        Ok(Position { offset: self.feed.position().min(self.stop), bytes: 0, fingerprint: self.topic_id })
+        Ok(Position { offset: self.queue.position().min(self.stop), bytes: 0, fingerprint: self.topic_id })
     }
 
     fn committed(&mut self, position: Position) {
@@ -101,7 +101,7 @@ impl Partition for TopicPartition {
     }
 
     fn lag(&self) -> Option<u64> {
-        Some(self.evidence().end.saturating_sub(self.feed.position()))
+        Some(self.known_end().end.saturating_sub(self.queue.position()))
     }
 }
 
@@ -112,7 +112,7 @@ mod tests {
     #[test]
     fn only_a_recent_answer_without_an_open_transaction_shows_a_partition_caught_up() {
         let asked_at = Instant::now();
-        let open = Evidence { asked_at, stable_end: 5, end: 7 };
+        let open = KnownEnd { asked_at, stable_end: 5, end: 7 };
         let verdicts = |now| [4, 5, 6, 7].map(|position| open.verdict(position, now));
         assert_eq!(verdicts(asked_at + EVIDENCE_LASTS), [Poll::Behind, Poll::Blocked, Poll::Blocked, Poll::CaughtUp]);
         assert_eq!(verdicts(asked_at + 2 * EVIDENCE_LASTS), [Poll::Blocked; 4]);

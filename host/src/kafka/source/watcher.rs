@@ -12,18 +12,18 @@ use parking_lot::Mutex;
 use rdkafka::consumer::{CommitMode, Consumer as _};
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::partition::{Evidence, Shared, TopicPartition};
+use super::partition::{KnownEnd, Shared, TopicPartition};
 use super::start::InputTopic;
-use super::{News, SourceOptions};
+use super::{SourceOptions, WatcherEvent};
 use crate::kafka::client::{Connection, Consumer, Isolation};
-use crate::kafka::feed::Feed;
+use crate::kafka::partition_queue::PartitionQueue;
 use crate::kafka::queries::{self, Bound};
 use crate::model::{Log, PartitionId, Position, Transient};
 
 const ROUND: Duration = Duration::from_millis(400);
 const DESCRIBE_EVERY: Duration = Duration::from_secs(2);
 
-struct Watched {
+struct WatchedTopic {
     topic: InputTopic,
     /// The offset of [`SourceOptions::stop_at`] in each partition.
     cuts: Option<Vec<u64>>,
@@ -34,11 +34,11 @@ struct Watched {
 
 pub struct Watcher {
     consumer: Consumer,
-    topics: Vec<Watched>,
+    topics: Vec<WatchedTopic>,
     options: SourceOptions,
     log: Log,
     /// Last, so that it closes only after the consumer has been let go.
-    report: Sender<News>,
+    report: Sender<WatcherEvent>,
 }
 
 impl Watcher {
@@ -48,19 +48,19 @@ impl Watcher {
         topics: Vec<InputTopic>,
         positions: &BTreeMap<PartitionId, Position>,
         options: SourceOptions,
-        report: Sender<News>,
+        report: Sender<WatcherEvent>,
         log: Log,
     ) -> Result<Self> {
         // All questions come before any fetch, whose waiting would delay their answers.
         let ask = |topic: &InputTopic| {
             let cuts = options.stop_at.map(|time| topic.offsets(&consumer, Bound::At(time.0))).transpose()?;
-            Ok((topic.starts(&consumer, positions)?, evidence(&consumer, topic)?, cuts))
+            Ok((topic.starts(&consumer, positions)?, known_end(&consumer, topic)?, cuts))
         };
         let answers = topics.iter().map(ask).collect::<Result<Vec<_>>>()?;
         let mut watcher = Self { consumer, topics: Vec::new(), options, log, report };
-        for (topic, (starts, evidence, cuts)) in topics.into_iter().zip(answers) {
-            watcher.topics.push(Watched { topic, cuts, partitions: Vec::new(), missed: false });
-            watcher.start_new_partitions(watcher.topics.len() - 1, &starts, &evidence)?;
+        for (topic, (starts, known_end, cuts)) in topics.into_iter().zip(answers) {
+            watcher.topics.push(WatchedTopic { topic, cuts, partitions: Vec::new(), missed: false });
+            watcher.start_new_partitions(watcher.topics.len() - 1, &starts, &known_end)?;
         }
         Ok(watcher)
     }
@@ -104,18 +104,18 @@ impl Watcher {
         }
         let asked_at = Instant::now();
         let ends = queries::offsets(&self.consumer, &names, Bound::End(Isolation::Uncommitted))?;
-        let mut stable_ends: Vec<_> = partitions.iter().map(|shared| shared.evidence.lock().stable_end).collect();
+        let mut stable_ends: Vec<_> = partitions.iter().map(|shared| shared.known_end.lock().stable_end).collect();
         if stable_ends != ends {
             stable_ends = queries::offsets(&self.consumer, &names, Bound::End(Isolation::Committed))?;
         }
         for ((shared, end), stable_end) in partitions.iter().zip(ends).zip(stable_ends) {
-            *shared.evidence.lock() = Evidence { asked_at, stable_end, end };
+            *shared.known_end.lock() = KnownEnd { asked_at, stable_end, end };
         }
         Ok(())
     }
 
     fn look_again(&mut self, index: usize) -> Result<()> {
-        let Watched { topic, partitions, missed, .. } = &mut self.topics[index];
+        let WatchedTopic { topic, partitions, missed, .. } = &mut self.topics[index];
         let found = queries::describe(&self.consumer, topic.name())?;
         if std::mem::replace(missed, found.is_none()) && found.is_none() {
             bail!("the topic {} of the input `{}` has been deleted", topic.name(), topic.input);
@@ -127,25 +127,25 @@ impl Watcher {
         }
         topic.description = found;
         queries::locate(&self.consumer, topic.name());
-        let (starts, evidence) = (topic.offsets(&self.consumer, Bound::Earliest)?, evidence(&self.consumer, topic)?);
+        let (starts, known_end) = (topic.offsets(&self.consumer, Bound::Earliest)?, known_end(&self.consumer, topic)?);
         self.log.info(format!("the topic {} now has {} partitions", topic.name(), found.partitions));
-        self.start_new_partitions(index, &starts, &evidence)
+        self.start_new_partitions(index, &starts, &known_end)
     }
 
     /// Both slices cover all of the topic's partitions.
-    fn start_new_partitions(&mut self, index: usize, starts: &[u64], evidence: &[Evidence]) -> Result<()> {
-        let Watched { topic, cuts, partitions, .. } = &mut self.topics[index];
+    fn start_new_partitions(&mut self, index: usize, starts: &[u64], known_end: &[KnownEnd]) -> Result<()> {
+        let WatchedTopic { topic, cuts, partitions, .. } = &mut self.topics[index];
         let mut starts: Vec<_> = (0..).zip(starts.iter().copied()).skip(partitions.len()).collect();
-        let share = |evidence: &Evidence| Shared { evidence: Mutex::new(*evidence), committed: Mutex::default() };
-        partitions.extend(evidence.iter().skip(partitions.len()).map(share).map(Arc::new));
+        let share = |known_end: &KnownEnd| Shared { known_end: Mutex::new(*known_end), committed: Mutex::default() };
+        partitions.extend(known_end.iter().skip(partitions.len()).map(share).map(Arc::new));
         let id = |number| PartitionId { input: topic.id, number };
         starts.retain(|(number, _)| self.options.only.as_ref().is_none_or(|only| only.contains(&id(*number))));
-        for feed in Feed::start(&self.consumer, topic.name(), &starts)? {
-            let (id, index) = (id(feed.number()), feed.number() as usize);
-            let (evidence, shared) = (evidence[index], partitions[index].clone());
+        for queue in PartitionQueue::start(&self.consumer, topic.name(), &starts)? {
+            let (id, index) = (id(queue.number()), queue.number() as usize);
+            let (known_end, shared) = (known_end[index], partitions[index].clone());
             let cut = cuts.as_ref().and_then(|cuts| cuts.get(index));
-            let stop = topic.origin.stop_at_end.then(|| cut.map_or(evidence.end, |cut| evidence.end.min(*cut)));
-            self.report.send(Ok(Box::new(TopicPartition::new(id, topic.description.id, feed, stop, shared)))).ok();
+            let stop = topic.origin.stop_at_end.then(|| cut.map_or(known_end.end, |cut| known_end.end.min(*cut)));
+            self.report.send(Ok(Box::new(TopicPartition::new(id, topic.description.id, queue, stop, shared)))).ok();
         }
         Ok(())
     }
@@ -166,9 +166,9 @@ impl Watcher {
     }
 }
 
-fn evidence(consumer: &Consumer, topic: &InputTopic) -> Result<Vec<Evidence>> {
+fn known_end(consumer: &Consumer, topic: &InputTopic) -> Result<Vec<KnownEnd>> {
     let asked_at = Instant::now();
     let ends = topic.offsets(consumer, Bound::End(Isolation::Uncommitted))?;
     let stable_ends = topic.offsets(consumer, Bound::End(Isolation::Committed))?;
-    Ok(ends.into_iter().zip(stable_ends).map(|(end, stable_end)| Evidence { asked_at, stable_end, end }).collect())
+    Ok(ends.into_iter().zip(stable_ends).map(|(end, stable_end)| KnownEnd { asked_at, stable_end, end }).collect())
 }

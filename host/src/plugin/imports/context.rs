@@ -4,8 +4,8 @@ use wasmtime::component::Linker;
 
 use crate::model::{Extras, LookupResult};
 use crate::plugin::host::Host;
-use crate::plugin::loan::{Imports, View};
 use crate::plugin::scope::{Scope, Task};
+use crate::plugin::scope_ref::{Imports, View};
 use crate::plugin::stop::refuse;
 use crate::shard::CallResult;
 

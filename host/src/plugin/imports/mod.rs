@@ -11,7 +11,7 @@ use std::borrow::Cow;
 use wasmtime::component::{ComponentType, Lift, Linker, Lower, WasmList, WasmStr};
 
 use super::host::Host;
-use super::loan::View;
+use super::scope_ref::View;
 use super::stop::refuse;
 use crate::model::TimeDomain;
 use crate::shard::CallResult;

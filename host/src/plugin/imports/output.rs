@@ -6,11 +6,11 @@ use wasmtime::component::{ComponentType, Lift, Linker, WasmStr};
 use super::{GuestBytes, text};
 use crate::model::{Extras, Header, Level, Payload, Row};
 use crate::plugin::component::interface;
+use crate::plugin::guest_log::shorten;
 use crate::plugin::host::Host;
-use crate::plugin::loan::{Imports, View};
 use crate::plugin::scope::{Scope, Task};
+use crate::plugin::scope_ref::{Imports, View};
 use crate::plugin::stop::{refuse, trap};
-use crate::plugin::voice::shorten;
 use crate::shard::{CallResult, Match, Merged, unchanged};
 
 const RESERVED_HEADERS: &str = "mortise-";
@@ -96,8 +96,8 @@ fn accept(matched: &Match<'_>, row: Row<'_>, merged: &mut Merged) -> CallResult 
 fn log(view: &View<'_>, severity: Severity, message: &WasmStr) -> CallResult<Option<String>> {
     let level = [Level::Trace, Level::Debug, Level::Info, Level::Warn, Level::Error][severity as usize];
     let (host, message) = (view.data(), text(view, message)?);
-    host.loan
-        .with(|scope| host.voice.say(level, &message, Some(scope.call().key())))
-        .unwrap_or_else(|| host.voice.say(level, &message, None));
+    host.scope_ref
+        .with(|scope| host.guest_log.say(level, &message, Some(scope.call().key())))
+        .unwrap_or_else(|| host.guest_log.say(level, &message, None));
     Ok((level == Level::Error).then(|| shorten(&message)))
 }

@@ -37,7 +37,7 @@ where
     R: ComponentNamedList + Lower + 'static,
 {
     setup.func_wrap(name, move |mut store, params| {
-        if store.data().loan.is_active() {
+        if store.data().scope_ref.is_active() {
             return Err(Stop::Refused(format!("`{name}` can be used only in `open`")).into());
         }
         import(store.data_mut(), params).map_err(trap)

@@ -6,8 +6,8 @@ use super::{Domain, GuestBytes, text};
 use crate::model::{Limits, Timestamp};
 use crate::plugin::declarations::{Kind, State};
 use crate::plugin::host::Host;
-use crate::plugin::loan::{Imports, View};
 use crate::plugin::scope::Scope;
+use crate::plugin::scope_ref::{Imports, View};
 use crate::plugin::stop::refuse;
 use crate::shard::CallResult;
 use crate::state::Direction;
@@ -143,18 +143,18 @@ fn map_key<'a>(view: &'a View<'_>, key: &GuestBytes) -> CallResult<&'a [u8]> {
 
 #[inline]
 fn check_key(view: &View<'_>, what: &str, bytes: usize) -> CallResult {
-    let most = limits(view).key_bytes;
-    if bytes > most {
-        refuse!("a {what} of {bytes} bytes is over the limit of {most} (`limits.key-size`)");
+    let max = limits(view).key_bytes;
+    if bytes > max {
+        refuse!("a {what} of {bytes} bytes is over the limit of {max} (`limits.key-size`)");
     }
     Ok(())
 }
 
 #[inline]
 fn check_value(view: &View<'_>, state: &State, value: &[u8]) -> CallResult {
-    let (bytes, most) = (value.len(), limits(view).value_bytes);
-    if bytes > most {
-        refuse!("a value of {bytes} bytes for `{}` is over the limit of {most} (`limits.value-size`)", state.name);
+    let (bytes, max) = (value.len(), limits(view).value_bytes);
+    if bytes > max {
+        refuse!("a value of {bytes} bytes for `{}` is over the limit of {max} (`limits.value-size`)", state.name);
     }
     Ok(())
 }

@@ -19,8 +19,8 @@ const RESUMING: Duration = Duration::from_secs(5);
 
 /// The jobs that the token may see.
 #[utoipa::path(get, path = "/api/v1/jobs", responses((status = 200, body = Vec<JobView>)))]
-pub async fn list_jobs(State(site): Shared, caller: Caller) -> Json<Vec<JobView>> {
-    Json(site.jobs_of(&caller).iter().map(|job| job.view()).collect())
+pub async fn list_jobs(State(backend): Shared, caller: Caller) -> Json<Vec<JobView>> {
+    Json(backend.jobs_of(&caller).iter().map(|job| job.view()).collect())
 }
 
 /// A job's phase, counts, time and state size.
@@ -32,7 +32,7 @@ pub async fn get_job(Own(job): Own) -> Json<JobView> {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct Place {
+pub struct LogCursor {
     /// The `next` of an earlier page. Without it, the latest lines.
     from: Option<u64>,
     /// The default is 1000.
@@ -40,39 +40,43 @@ pub struct Place {
 }
 
 /// What the job and its plugin have logged lately.
-#[utoipa::path(get, path = "/api/v1/jobs/{job}/logs", params(("job" = String, Path), Place),
+#[utoipa::path(get, path = "/api/v1/jobs/{job}/logs", params(("job" = String, Path), LogCursor),
     responses((status = 200, body = LogPage)))]
-pub async fn get_logs(Own(job): Own, Query(place): Query<Place>) -> Json<LogPage> {
-    Json(job.logs.page(place.from, place.limit.unwrap_or(1000).into()))
+pub async fn get_logs(Own(job): Own, Query(cursor): Query<LogCursor>) -> Json<LogPage> {
+    Json(job.logs.page(cursor.from, cursor.limit.unwrap_or(1000).into()))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct Onward {
+pub struct TraceCursor {
     /// The `next` of an earlier page.
     from: Option<u64>,
 }
 
 /// The calls made for one key. The first request begins the trace, which ends 15 seconds after the last.
-#[utoipa::path(get, path = "/api/v1/jobs/{job}/trace", params(("job" = String, Path), Key, Onward),
+#[utoipa::path(get, path = "/api/v1/jobs/{job}/trace", params(("job" = String, Path), Key, TraceCursor),
     responses((status = 200, body = TracePage)))]
-pub async fn get_trace(Own(job): Own, Query(Key { key }): Query<Key>, Query(on): Query<Onward>) -> Answer<TracePage> {
+pub async fn get_trace(
+    Own(job): Own,
+    Query(Key { key }): Query<Key>,
+    Query(on): Query<TraceCursor>,
+) -> Answer<TracePage> {
     blocking(move || job.traces.page(&*job.live()?, &key, on.from)).await
 }
 
 /// Commits, and then reads nothing until the job is resumed.
 #[utoipa::path(post, path = "/api/v1/jobs/{job}/pause", params(("job" = String, Path)),
     responses((status = 200, body = JobView)))]
-pub async fn pause(State(site): Shared, Own(job): Own) -> Answer<JobView> {
-    blocking(move || site.set_paused(&job, true).map(|()| job.view())).await
+pub async fn pause(State(backend): Shared, Own(job): Own) -> Answer<JobView> {
+    blocking(move || backend.set_paused(&job, true).map(|()| job.view())).await
 }
 
 /// Lets a paused or failed job go on from its last commit.
 #[utoipa::path(post, path = "/api/v1/jobs/{job}/resume", params(("job" = String, Path)),
     responses((status = 200, body = JobView)))]
-pub async fn resume(State(site): Shared, Own(job): Own) -> Answer<JobView> {
+pub async fn resume(State(backend): Shared, Own(job): Own) -> Answer<JobView> {
     blocking(move || {
-        site.set_paused(&job, false)?;
+        backend.set_paused(&job, false)?;
         if let halted @ (Phase::Paused | Phase::Failed | Phase::Starting) = job.status().phase {
             job.live()?.job.status_after(halted, RESUMING);
         }

@@ -1,7 +1,7 @@
 //! The routes. The router is made from the OpenAPI document, so neither can have one that the other lacks.
 
-mod fleet;
 mod jobs;
+mod lifecycle;
 mod monitoring;
 mod shadow;
 mod state;
@@ -19,13 +19,13 @@ use utoipa::openapi::path::{Operation, PathItem};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 
-pub use fleet::{Creation, Deleted, Deletion};
+pub use lifecycle::{Creation, Deleted, Deletion};
 pub use state::{Retry, Saving};
 pub use versions::{Checked, StateRollback};
 
-use super::{Problem, Site, console, guard, linger};
+use super::{ApiBackend, Problem, console, guard, linger};
 
-type Shared = State<Arc<dyn Site>>;
+type Shared = State<Arc<dyn ApiBackend>>;
 
 /// Lists the handlers, each of which has a `#[utoipa::path]` and a name of its own.
 macro_rules! api {
@@ -39,7 +39,7 @@ macro_rules! api {
         )]
         struct Api;
 
-        fn handler(operation: &str, method: MethodFilter) -> MethodRouter<Arc<dyn Site>> {
+        fn handler(operation: &str, method: MethodFilter) -> MethodRouter<Arc<dyn ApiBackend>> {
             $(if stringify!($handler).rsplit([':', ' ']).next() == Some(operation) {
                 return on(method, $handler);
             })*
@@ -73,9 +73,9 @@ api![
     shadow::get_shadow,
     shadow::promote_shadow,
     shadow::discard_shadow,
-    fleet::create_job,
-    fleet::restart_job,
-    fleet::delete_job,
+    lifecycle::create_job,
+    lifecycle::restart_job,
+    lifecycle::delete_job,
     tenants::list_tenants,
     tenants::set_tenant,
     tenants::delete_tenant,
@@ -85,7 +85,7 @@ api![
     tenants::get_audit,
 ];
 
-pub(super) fn router(site: Arc<dyn Site>) -> Router {
+pub(super) fn router(backend: Arc<dyn ApiBackend>) -> Router {
     let mut guarded = Router::new();
     for (path, item) in &mut Api::openapi().paths.paths {
         for (method, operation) in operations(item) {
@@ -93,12 +93,12 @@ pub(super) fn router(site: Arc<dyn Site>) -> Router {
         }
     }
     let guarded =
-        guarded.fallback(StatusCode::NOT_FOUND).layer(middleware::from_fn_with_state(site.clone(), guard::admit));
+        guarded.fallback(StatusCode::NOT_FOUND).layer(middleware::from_fn_with_state(backend.clone(), guard::admit));
     let open = console::routes().route("/healthz", get("ok\n")).route("/readyz", get(readiness));
     open.merge(guarded)
         .layer(middleware::map_response(guard::finish))
         .layer(middleware::from_fn(linger::hear_out))
-        .with_state(site)
+        .with_state(backend)
 }
 
 fn operations(item: &mut PathItem) -> impl Iterator<Item = (MethodFilter, &mut Operation)> {
@@ -107,9 +107,9 @@ fn operations(item: &mut PathItem) -> impl Iterator<Item = (MethodFilter, &mut O
     methods.into_iter().zip(operations).filter_map(|(method, operation)| Some((method, operation.as_mut()?)))
 }
 
-async fn readiness(State(site): Shared) -> Result<&'static str, Problem> {
+async fn readiness(State(backend): Shared) -> Result<&'static str, Problem> {
     let unready = || Problem::new(StatusCode::SERVICE_UNAVAILABLE, "not ready; the process is starting or stopping");
-    site.is_ready().then_some("ok\n").ok_or_else(unready)
+    backend.is_ready().then_some("ok\n").ok_or_else(unready)
 }
 
 /// This document.

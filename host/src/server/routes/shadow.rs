@@ -18,10 +18,10 @@ fn no_shadow() -> Problem {
 /// Runs a version beside the live one, in place of any other shadow. It publishes nothing.
 #[utoipa::path(put, path = "/api/v1/jobs/{job}/shadow", params(("job" = String, Path)), request_body = Change,
     responses((status = 200, body = Checked)))]
-pub async fn start_shadow(State(site): Shared, Own(job): Own, change: Change) -> Noted<Checked> {
+pub async fn start_shadow(State(backend): Shared, Own(job): Own, change: Change) -> Noted<Checked> {
     let started = blocking(move || {
         let live = job.live()?;
-        let warnings = live.start_shadow(change.resolve(&*site, &job)?.0)?;
+        let warnings = live.start_shadow(change.resolve(&*backend, &job)?.0)?;
         Ok(Checked { version: live.shadow_report()?.with_context(no_shadow)?.new.version, warnings })
     });
     noted(started.await, |shadow| format!("version {}", shadow.version))

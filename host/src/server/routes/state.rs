@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::deploy::{self, DeadLetterView, LiveJob, Retried};
-use crate::savepoint::{Listed, Shelf};
+use crate::savepoint::{SavepointInfo, SavepointStore};
 use crate::server::fault::{Answer, blocking};
 use crate::server::guard::Own;
 use crate::server::{Caller, Problem, Role};
@@ -22,7 +22,7 @@ pub struct Limit {
 }
 
 impl Limit {
-    pub fn most(&self) -> usize {
+    pub fn max(&self) -> usize {
         self.limit.unwrap_or(10).min(10_000).into()
     }
 }
@@ -31,7 +31,7 @@ impl Limit {
 #[utoipa::path(get, path = "/api/v1/jobs/{job}/state", params(("job" = String, Path), Limit),
     responses((status = 200, body = Overview)))]
 pub async fn get_state(Own(job): Own, Query(limit): Query<Limit>) -> Answer<Overview> {
-    blocking(move || inspect::overview(job.restored()?.store(), limit.most())).await
+    blocking(move || inspect::overview(job.restored()?.store(), limit.max())).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -47,7 +47,7 @@ pub struct Key {
 pub async fn get_key(Own(job): Own, Query(Key { key }): Query<Key>, Query(limit): Query<Limit>) -> Answer<KeyView> {
     blocking(move || {
         let live = job.restored()?;
-        inspect::key(live.store(), live.plan().shards, key.as_bytes(), limit.most())?
+        inspect::key(live.store(), live.plan().shards, key.as_bytes(), limit.max())?
             .with_context(|| Problem::new(StatusCode::NOT_FOUND, format!("key {key:?} has no state and no timers")))
     })
     .await
@@ -64,35 +64,39 @@ pub struct Saving {
 }
 
 impl Saving {
-    fn shelf(self, live: &LiveJob, caller: &Caller) -> Result<Shelf> {
-        let Shelf { location, job, keep } = live.shelf.clone();
+    fn savepoint_store(self, live: &LiveJob, caller: &Caller) -> Result<SavepointStore> {
+        let SavepointStore { location, job, keep } = live.savepoint_store.clone();
         let forbidden = Problem::new(StatusCode::FORBIDDEN, "only the operator may say where savepoints are kept");
         ensure!(self.to.is_none() || caller.role == Role::Admin, forbidden);
         ensure!(self.keep != Some(0), "`keep` must be at least 1");
         let ceiling = keep.filter(|_| caller.role != Role::Admin).unwrap_or(usize::MAX);
         let keep = self.keep.map(|asked| ceiling.min(asked.into())).or(keep);
-        Ok(Shelf { location: self.to.unwrap_or(location), job, keep })
+        Ok(SavepointStore { location: self.to.unwrap_or(location), job, keep })
     }
 }
 
 /// The job's savepoints, from the oldest to the newest.
 #[utoipa::path(get, path = "/api/v1/jobs/{job}/savepoints", params(("job" = String, Path), Saving),
-    responses((status = 200, body = Vec<Listed>)))]
-pub async fn list_savepoints(caller: Caller, Own(job): Own, Query(saving): Query<Saving>) -> Answer<Vec<Listed>> {
-    blocking(move || saving.shelf(&*job.live()?, &caller)?.list()).await
+    responses((status = 200, body = Vec<SavepointInfo>)))]
+pub async fn list_savepoints(
+    caller: Caller,
+    Own(job): Own,
+    Query(saving): Query<Saving>,
+) -> Answer<Vec<SavepointInfo>> {
+    blocking(move || saving.savepoint_store(&*job.live()?, &caller)?.list()).await
 }
 
 /// Saves the job's whole state while it runs.
 #[utoipa::path(post, path = "/api/v1/jobs/{job}/savepoints", params(("job" = String, Path)), request_body = Saving,
-    responses((status = 200, body = Listed)))]
-pub async fn take_savepoint(caller: Caller, Own(job): Own, Json(saving): Json<Saving>) -> Answer<Listed> {
+    responses((status = 200, body = SavepointInfo)))]
+pub async fn take_savepoint(caller: Caller, Own(job): Own, Json(saving): Json<Saving>) -> Answer<SavepointInfo> {
     blocking(move || {
         let live = job.live()?;
         ensure!(
             saving.to.is_some() || live.job.spec.durable || live.plan().savepoints.location.is_some(),
             "the job runs without --state, so its folder goes when it ends; say where to keep the savepoint with --to"
         );
-        live.savepoint(saving.shelf(&live, &caller)?)
+        live.savepoint(saving.savepoint_store(&live, &caller)?)
     })
     .await
 }
@@ -103,7 +107,7 @@ pub async fn take_savepoint(caller: Caller, Own(job): Own, Json(saving): Json<Sa
 pub async fn list_dead_letters(Own(job): Own, Query(limit): Query<Limit>) -> Answer<Vec<DeadLetterView>> {
     blocking(move || {
         let live = job.restored()?;
-        deploy::list_dead_letters(live.store(), &live.plan().input_names(), limit.most())
+        deploy::list_dead_letters(live.store(), &live.plan().input_names(), limit.max())
     })
     .await
 }

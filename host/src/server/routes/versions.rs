@@ -6,16 +6,16 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Shared;
-use crate::deploy::{Deployed, Deployment, History, Rewind};
+use crate::deploy::{Deployed, DeploymentView, HistoryView, Rewind};
 use crate::server::fault::{Answer, blocking};
 use crate::server::guard::{Noted, Own, noted};
 use crate::server::{Caller, Change};
 
 /// The versions that the job has run, with who deployed them and when.
 #[utoipa::path(get, path = "/api/v1/jobs/{job}/history", params(("job" = String, Path)),
-    responses((status = 200, body = History)))]
-pub async fn get_history(Own(job): Own) -> Answer<History> {
-    blocking(move || job.restored()?.history()).await
+    responses((status = 200, body = HistoryView)))]
+pub async fn get_history(Own(job): Own) -> Answer<HistoryView> {
+    blocking(move || job.restored()?.history().map(HistoryView::from)).await
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -28,9 +28,9 @@ pub struct Checked {
 /// Compiles and opens a version, and checks it against the job's state. Nothing changes.
 #[utoipa::path(post, path = "/api/v1/jobs/{job}/check", params(("job" = String, Path)), request_body = Change,
     responses((status = 200, body = Checked)))]
-pub async fn check(State(site): Shared, Own(job): Own, change: Change) -> Answer<Checked> {
+pub async fn check(State(backend): Shared, Own(job): Own, change: Change) -> Answer<Checked> {
     blocking(move || {
-        let (version, warnings) = job.live()?.check(&change.resolve(&*site, &job)?.0)?;
+        let (version, warnings) = job.live()?.check(&change.resolve(&*backend, &job)?.0)?;
         Ok(Checked { version: version.label.clone(), warnings })
     })
     .await
@@ -39,25 +39,25 @@ pub async fn check(State(site): Shared, Own(job): Own, change: Change) -> Answer
 /// Switches the running job to another plugin or config, and answers once that is committed.
 #[utoipa::path(post, path = "/api/v1/jobs/{job}/deploy", params(("job" = String, Path)), request_body = Change,
     responses((status = 200, body = Deployed)))]
-pub async fn deploy(State(site): Shared, caller: Caller, Own(job): Own, change: Change) -> Noted<Deployed> {
+pub async fn deploy(State(backend): Shared, caller: Caller, Own(job): Own, change: Change) -> Noted<Deployed> {
     let deployed = blocking(move || {
         // A server brings a job back from the file that started it, so to it every deploy is over that file.
-        let from_job_file = change.as_in_job_file && change.job_file.is_some() && site.fleet().is_none();
-        let (live, (candidate, plan)) = (job.live()?, change.resolve(&*site, &job)?);
+        let from_job_file = change.as_in_job_file && change.job_file.is_some() && backend.manager().is_none();
+        let (live, (candidate, plan)) = (job.live()?, change.resolve(&*backend, &job)?);
         live.deploy_as(candidate, &caller.name, plan.as_ref().unwrap_or(live.plan()).probation, from_job_file)
     });
     noted(deployed.await, |done| describe(&done.deployment))
 }
 
-pub(super) fn describe(deployment: &Deployment) -> String {
+pub(super) fn describe(deployment: &DeploymentView) -> String {
     format!("version {}", deployment.version)
 }
 
 /// Switches back to the version before. State stays as it is.
 #[utoipa::path(post, path = "/api/v1/jobs/{job}/rollback", params(("job" = String, Path)),
-    responses((status = 200, body = Deployment)))]
-pub async fn roll_back(caller: Caller, Own(job): Own) -> Noted<Deployment> {
-    noted(blocking(move || job.live()?.roll_back(&caller.name)).await, describe)
+    responses((status = 200, body = DeploymentView)))]
+pub async fn roll_back(caller: Caller, Own(job): Own) -> Noted<DeploymentView> {
+    noted(blocking(move || job.live()?.roll_back(&caller.name).map(DeploymentView::from)).await, describe)
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

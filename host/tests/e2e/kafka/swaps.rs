@@ -11,11 +11,11 @@ use super::*;
 
 const KEYS: i64 = 50;
 /// The running version, and the one that stands by during its probation.
-const MOST_LOADED: usize = 2;
+const MAX_LOADED: usize = 2;
 /// A new process's allocator and write buffers take about this many swaps to reach their sizes.
 const WARM_UP_SWAPS: usize = 80;
 /// Over 60 swaps, each of a component of over 200 KiB.
-const MOST_GROWTH_KIB: i64 = 10 * 1024;
+const MAX_GROWTH_KIB: i64 = 10 * 1024;
 
 #[test]
 fn swaps_and_crashes_lose_and_duplicate_nothing() {
@@ -57,9 +57,9 @@ fn swap_under_load(troubled: usize, calm: usize) {
         }
         if let Some(growth) = settled.map(|settled| anonymous_kib(&process) - settled) {
             println!("{swaps} swaps; memory grew by {growth} KiB over the last {}", calm - WARM_UP_SWAPS);
-            assert!(growth < MOST_GROWTH_KIB, "memory grew by {growth} KiB");
+            assert!(growth < MAX_GROWTH_KIB, "memory grew by {growth} KiB");
         }
-        eventually("old versions to be freed", || (loaded_components(&process) <= MOST_LOADED).then_some(()));
+        eventually("old versions to be freed", || (loaded_components(&process) <= MAX_LOADED).then_some(()));
         stop.store(true, Relaxed);
         (load.join().unwrap(), process)
     });

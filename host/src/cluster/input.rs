@@ -1,0 +1,177 @@
+//! Feeds this node's shards from the shuffle.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::batch::Reassembler;
+use super::member::Member;
+use super::owned_shards::shards_in;
+use super::receiver::{ShuffleReceiver, SideOutputs};
+use super::ticker::Ticker;
+use crate::job::Origin;
+use crate::kafka::cluster::{Assignment, Inbound};
+use crate::model::{Batch, DeadLetter, InputId, PartitionId, Position, ShardId, Timestamp};
+use crate::runtime::{
+    HotKey, InputSample, ReadStatus, ReaderCheckpoint, ShardInput, ShuffleProgress, SourceProgress, TimeStatus,
+};
+use crate::shard::ShardProgress;
+use crate::state::{Changes, Epoch};
+
+const ROUND_BYTES: usize = 2 * 1024 * 1024;
+/// Batches that change nothing are worth a commit once there are this many, so that they can be deleted.
+const MAX_UNCOMMITTED: u64 = 256;
+const MAINTAIN_EVERY: Duration = Duration::from_secs(1);
+const MENTION_GAPS_EVERY: Duration = Duration::from_secs(60);
+
+pub(super) struct ShuffleInput {
+    member: Arc<Member>,
+    assignment: Assignment,
+    /// In the order of the inbound's partitions.
+    channels: Vec<ShardChannel>,
+    inbound: Inbound,
+    rest: SideOutputs,
+    maintain: Ticker,
+    mention_gaps: Ticker,
+}
+
+struct ShardChannel {
+    shard: ShardId,
+    reassembler: Reassembler,
+    receiver: ShuffleReceiver,
+    saved: ShuffleProgress,
+}
+
+impl ShuffleInput {
+    pub fn open(member: Arc<Member>, assignment: Assignment) -> Result<Self> {
+        let (node, shards) = (&member.node, shards_in(&assignment));
+        let progresses = shards
+            .iter()
+            .map(|shard| ShuffleProgress::load(&*node.spec().store, *shard))
+            .collect::<Result<Vec<_>>>()?;
+        let offsets = progresses.iter().map(|progress| progress.as_ref().map(|progress| progress.offset));
+        let inbound = node.brokers.inbound(&shards.iter().copied().zip(offsets).collect::<Vec<_>>())?;
+        let (start, partitions) = (SourceProgress::load(&*node.spec().store)?, all_partitions(&member)?);
+        let channel = |(index, (shard, progress)): (usize, (ShardId, Option<ShuffleProgress>))| {
+            // A shard may be past the job's watermark, as an earlier cluster left it.
+            let watermark = start.watermark.max(ShardProgress::load(&*node.spec().store, shard)?.watermark);
+            let first = || ShuffleProgress {
+                offset: inbound.position(index),
+                reading: SourceProgress { watermark, ..start.clone() },
+            };
+            let saved = progress.unwrap_or_else(first);
+            let mut receiver = ShuffleReceiver::new(node.plan.clone(), &saved.reading);
+            partitions.iter().for_each(|id| _ = receiver.expect(*id));
+            Ok(ShardChannel { shard, reassembler: Reassembler::default(), receiver, saved })
+        };
+        let channels = shards.into_iter().zip(progresses).enumerate().map(channel).collect::<Result<_>>()?;
+        let [maintain, mention_gaps] = [MAINTAIN_EVERY, MENTION_GAPS_EVERY].map(Ticker::every);
+        Ok(Self { member, assignment, channels, inbound, rest: SideOutputs::default(), maintain, mention_gaps })
+    }
+
+    /// Takes batches until they hold `max` messages or a share of the round's bytes. Says if more may wait.
+    fn fill(&mut self, index: usize, max: u64) -> Result<bool> {
+        let (max_bytes, enough, mut bytes) = (ROUND_BYTES / self.channels.len(), self.rest.messages + max, 0);
+        let ShardChannel { reassembler, receiver, .. } = &mut self.channels[index];
+        while self.rest.messages < enough && bytes < max_bytes {
+            let taken = self.inbound.take(index, |offset, key, value| {
+                reassembler
+                    .add(self.member.term, (offset, key, value), |batch| receiver.take(batch, &mut self.rest))?;
+                Ok(value.len())
+            })?;
+            let Some(size) = taken else { return Ok(false) };
+            bytes += size;
+        }
+        Ok(true)
+    }
+
+    fn progress(&mut self, index: usize) -> ShuffleProgress {
+        let ShardChannel { reassembler, receiver, .. } = &mut self.channels[index];
+        let offset = reassembler.first_needed(|range| receiver.is_new(range)).unwrap_or(self.inbound.position(index));
+        ShuffleProgress { offset, reading: receiver.reading() }
+    }
+}
+
+/// Time must wait also for a partition that was added while the cluster was down.
+fn all_partitions(member: &Member) -> Result<Vec<PartitionId>> {
+    let mut all = Vec::new();
+    for (input, of) in member.node.plan.inputs_by_id() {
+        let Origin::Topic(origin) = &of.origin else { continue };
+        let count = member.control_log.lock().partitions_of(&origin.topic)?;
+        let count =
+            count.with_context(|| format!("the topic {} of the input `{}` does not exist", origin.topic, of.name))?;
+        all.extend((0..count).map(|number| PartitionId { input, number }));
+    }
+    Ok(all)
+}
+
+impl ShardInput for ShuffleInput {
+    fn read_round(&mut self, max: usize, _: Timestamp) -> Result<(Vec<Batch>, ReadStatus)> {
+        self.member.check_holds(&self.assignment)?;
+        if self.maintain.is_due() {
+            self.inbound.maintain();
+        }
+        let mut status = ReadStatus::NothingAvailable;
+        for index in 0..self.channels.len() {
+            if self.fill(index, max.div_ceil(self.channels.len()) as u64)? {
+                status = ReadStatus::MoreAvailable;
+            }
+        }
+        if std::mem::take(&mut self.rest.gaps) > 0 && self.mention_gaps.is_due() {
+            self.member.node.spec().log.warn(
+                "the shuffle lacks records, and shards wait until they are sent again; if this lasts, start the job \
+                 once without `cluster`",
+            );
+        }
+        let batches: Vec<_> = self.channels.iter_mut().map(|channel| channel.receiver.batch()).collect();
+        let any = batches.iter().any(|batch| !(batch.items.is_empty() && batch.steps.is_empty()));
+        Ok((if any { batches } else { Vec::new() }, status))
+    }
+
+    fn retry(&mut self, letters: &[DeadLetter]) -> Result<Vec<Batch>> {
+        ensure!(letters.is_empty(), "dead letters cannot be fed back in a cluster");
+        Ok(Vec::new())
+    }
+
+    fn pending_bytes(&self) -> usize {
+        self.rest.late.size() + self.rest.letter_bytes
+    }
+
+    fn has_moved(&mut self) -> Result<bool> {
+        Ok((0..self.channels.len()).any(|index| {
+            let (progress, saved) = (self.progress(index), &self.channels[index].saved);
+            progress.reading != saved.reading || progress.offset >= saved.offset + MAX_UNCOMMITTED
+        }))
+    }
+
+    /// Its positions are those of the shuffle, as the only input.
+    fn checkpoint(&mut self) -> Result<ReaderCheckpoint> {
+        let (mut changes, mut positions) = (Changes::default(), Vec::new());
+        for index in 0..self.channels.len() {
+            let (progress, channel) = (self.progress(index), &mut self.channels[index]);
+            let partition = PartitionId { input: InputId(0), number: channel.shard.0.into() };
+            positions.push((partition, Position { offset: progress.offset, ..Position::default() }));
+            progress.save(channel.shard, &mut changes);
+            channel.saved = progress;
+        }
+        let SideOutputs { late, letters, messages, .. } = std::mem::take(&mut self.rest);
+        Ok(ReaderCheckpoint { epoch: Epoch::default(), changes, positions, late, unreadable: letters, messages })
+    }
+
+    fn committed(&mut self, _: Epoch, _: usize) {}
+
+    /// A node sees too few keys to tell that a join matches nothing.
+    fn samples(&self) -> &[InputSample] {
+        &[]
+    }
+
+    fn hot_keys(&self) -> Vec<HotKey> {
+        self.member.gossip.reports.lock().hot_keys()
+    }
+
+    fn time_status(&self) -> TimeStatus {
+        let lowest = self.channels.iter().map(|channel| channel.receiver.watermark()).min();
+        TimeStatus { watermark: lowest.filter(|at| *at != Timestamp::MIN), ..self.member.gossip.reports.lock().time() }
+    }
+}

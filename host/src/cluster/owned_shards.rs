@@ -1,0 +1,86 @@
+//! Which shards this node has. New ones are restored in the background, while the others run on.
+
+use std::collections::BTreeMap;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::member::Member;
+use super::ticker::Ticker;
+use crate::kafka::cluster::Assignment;
+use crate::model::ShardId;
+use crate::runtime::ShuffleProgress;
+
+const LOOK_EVERY: Duration = Duration::from_millis(25);
+const TRIM_EVERY: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(super) struct OwnedShards {
+    /// Each counts only while its epoch lasts.
+    restored: Assignment,
+    /// The committer may still write these to the store, even if they have been lost.
+    pub in_use: Assignment,
+    /// How many records have been restored in the background, and of how many.
+    pub progress: (u64, u64),
+}
+
+pub(super) fn shards_in(assignment: &Assignment) -> Vec<ShardId> {
+    assignment.keys().map(|(_, number)| ShardId(*number as u16)).collect()
+}
+
+impl OwnedShards {
+    /// Divides the partitions into those that are ready and those that are not.
+    pub fn sort(&self, assignment: Assignment) -> (Assignment, Assignment) {
+        assignment.into_iter().partition(|(partition, epoch)| self.restored.get(partition) == Some(epoch))
+    }
+}
+
+/// Restores each shard that comes, until the node stops.
+pub(super) fn restore(member: &Member) -> Result<()> {
+    while member.goes_on() {
+        let owned_shards = member.owned_shards.lock();
+        let (_, mut new) = owned_shards.sort(member.shards.assignment()?.unwrap_or_default());
+        new.retain(|partition, _| !owned_shards.in_use.contains_key(partition));
+        drop(owned_shards);
+        if new.is_empty() {
+            thread::sleep(LOOK_EVERY);
+            continue;
+        }
+        let (shards, wanted) = (shards_in(&new), || member.goes_on() && member.shards.proof_of(&new).is_some());
+        let outcome = member.shard_log.take_on(&shards, &mut |done, total| {
+            member.owned_shards.lock().progress = (done, total);
+            wanted()
+        });
+        match outcome {
+            Ok(records) => {
+                let numbers: Vec<_> = shards.iter().map(|shard| shard.0).collect();
+                member.node.spec().log.info(format!("took on shards {numbers:?}, after {records} changelog records"));
+                member.owned_shards.lock().restored.extend(new);
+            }
+            Err(error) if wanted() => return Err(error),
+            Err(_) => {}
+        }
+    }
+    Ok(())
+}
+
+/// Deletes from the shuffle what this node's shards have committed, until the node stops.
+pub(super) fn trim(member: &Member) -> Result<()> {
+    let (mut trimmed, mut ticker) = (BTreeMap::new(), Ticker::every(TRIM_EVERY));
+    while member.goes_on() {
+        thread::sleep(4 * LOOK_EVERY);
+        if !ticker.is_due() {
+            continue;
+        }
+        let mut cuts = Vec::new();
+        for shard in shards_in(&member.ready()?) {
+            let offset = ShuffleProgress::load(&*member.node.spec().store, shard)?.map(|progress| progress.offset);
+            cuts.extend(offset.filter(|offset| trimmed.insert(shard, *offset) != Some(*offset)).map(|at| (shard, at)));
+        }
+        if !cuts.is_empty() {
+            member.node.brokers.trim_shuffle(&cuts)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,189 @@
+//! Where the batches of all routers meet, for one shard. It takes each offset of each partition once
+//! and in order, and passes it through the shard's input gate. It does no IO.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::batch::{OffsetRange, ShuffleBatch};
+use crate::job::Plan;
+use crate::model::wire::{Cursor, Damaged};
+use crate::model::{Batch, DeadLetter, Item, Millis, Outputs, PartitionId, Position, Subject, Timestamp};
+use crate::runtime::{InputGate, PartitionProgress, SourceProgress};
+use crate::shard::Settings;
+use crate::time::{Activity, PartitionClock, TimeRules, Valve};
+
+/// A batch that was read this much earlier than one before it is from a router that stood still.
+const IDLENESS_LASTS: Millis = Millis(5000);
+
+pub struct ShuffleReceiver {
+    plan: Arc<Plan>,
+    gate: InputGate,
+    valve: Valve,
+    /// In the order of the valve's clocks.
+    sources: Vec<Source>,
+    latest_reading: Timestamp,
+    items: Vec<u8>,
+}
+
+#[derive(Clone, Copy)]
+struct Source {
+    position: Position,
+    /// The batch in hand goes on from `position`, or from before it.
+    admitted: bool,
+    /// Time passes an idle partition only as far as it could when the partition last showed that it had
+    /// nothing. So time waits for the partitions of a router that has died.
+    passable_to: Timestamp,
+}
+
+/// What batches have brought besides work for the shard.
+#[derive(Default)]
+pub struct SideOutputs {
+    pub late: Outputs,
+    pub letters: Vec<DeadLetter>,
+    pub letter_bytes: usize,
+    pub messages: u64,
+    /// Batches that were ignored because an earlier one is missing. Their router sends both again.
+    pub gaps: u64,
+}
+
+impl ShuffleReceiver {
+    pub fn new(plan: Arc<Plan>, reading: &SourceProgress) -> Self {
+        let mut receiver = Self {
+            gate: InputGate::new(Settings::of(&plan), reading.watermark),
+            valve: Valve::new(plan.advance_when_idle),
+            sources: Vec::new(),
+            latest_reading: Timestamp::MIN,
+            items: Vec::new(),
+            plan,
+        };
+        for partition in &reading.partitions {
+            let index = receiver.expect(partition.id);
+            receiver.sources[index].position = partition.position;
+            receiver.valve.clocks[index].largest = partition.largest;
+        }
+        receiver
+    }
+
+    fn find(&self, id: PartitionId) -> Option<usize> {
+        self.valve.clocks.binary_search_by_key(&id, |clock| clock.id).ok()
+    }
+
+    /// Has time wait for this partition too. Gives its index.
+    pub fn expect(&mut self, id: PartitionId) -> usize {
+        self.find(id).unwrap_or_else(|| {
+            let rules = TimeRules::of(&self.plan.inputs[id.input.index()]);
+            let index = self.valve.add(PartitionClock::new(id, rules, Timestamp::MIN));
+            let source = Source { position: Position::default(), admitted: false, passable_to: Timestamp::MIN };
+            self.sources.insert(index, source);
+            index
+        })
+    }
+
+    pub fn is_new(&self, range: &OffsetRange) -> bool {
+        self.find(range.to.id).is_none_or(|index| range.to.position.offset > self.sources[index].position.offset)
+    }
+
+    pub fn take(
+        &mut self,
+        ShuffleBatch { header, letters, items }: ShuffleBatch<'_>,
+        rest: &mut SideOutputs,
+    ) -> Result<()> {
+        for range in &header.ranges {
+            let index = self.expect(range.to.id);
+            let (source, next) = (&mut self.sources[index], range.to.position.offset);
+            source.admitted = (range.from..=next).contains(&source.position.offset);
+            rest.gaps += u64::from(range.from > source.position.offset);
+            if source.admitted {
+                self.valve.clocks[index].activity = Activity::Flowing;
+            }
+        }
+        self.take_items(items, header.read_at, rest)?;
+        for letter in letters {
+            let Subject::Unreadable { input, partition, offset, .. } = letter.subject else { continue };
+            if self.admitting(PartitionId { input, number: partition }, offset).is_some() {
+                (rest.letter_bytes, rest.messages) = (rest.letter_bytes + letter.size(), rest.messages + 1);
+                rest.letters.push(letter);
+            }
+        }
+        self.close(&header.ranges, header.read_at);
+        Ok(())
+    }
+
+    /// The partition's index, unless the message is a repeat or follows a gap.
+    #[inline]
+    fn admitting(&self, id: PartitionId, offset: u64) -> Option<usize> {
+        self.find(id).filter(|index| self.sources[*index].admitted && offset >= self.sources[*index].position.offset)
+    }
+
+    fn take_items(&mut self, items: &[u8], now: Timestamp, rest: &mut SideOutputs) -> Result<()> {
+        let mut items = Cursor(items);
+        while !items.is_empty() {
+            let (own, Item::Record(record)) = Item::decode(&mut items)? else { return Err(Damaged.into()) };
+            let id = PartitionId { input: record.input, number: record.partition };
+            let Some(index) = self.admitting(id, record.offset) else { continue };
+            let clock = &mut self.valve.clocks[index];
+            if own > clock.watermark() {
+                let held_time = clock.watermark() <= self.gate.watermark();
+                clock.largest = own + clock.rules.out_of_order + Millis::ONE;
+                if held_time {
+                    self.advance(now);
+                }
+            }
+            rest.messages += 1;
+            if self.gate.admit(&record, own, &mut rest.late)? {
+                Item::Record(record).encode(self.watermark(), &mut self.items);
+            }
+        }
+        Ok(())
+    }
+
+    fn close(&mut self, ranges: &[OffsetRange], now: Timestamp) {
+        self.latest_reading = self.latest_reading.max(now);
+        let mut idle = Vec::new();
+        for range in ranges {
+            let index = self.expect(range.to.id);
+            let (source, clock) = (&mut self.sources[index], &mut self.valve.clocks[index]);
+            if std::mem::take(&mut source.admitted) {
+                (source.position, clock.largest) = (range.to.position, clock.largest.max(range.to.largest));
+                if range.idle && self.latest_reading.since(now) <= IDLENESS_LASTS {
+                    clock.activity = Activity::Idle;
+                    idle.push(index);
+                }
+            }
+        }
+        let target = self.valve.target(now);
+        idle.into_iter().for_each(|index| self.sources[index].passable_to = target);
+        self.advance(now);
+    }
+
+    fn advance(&mut self, now: Timestamp) {
+        let idle = self.valve.clocks.iter().zip(&self.sources).filter(|(clock, _)| clock.activity == Activity::Idle);
+        let limits = idle.map(|(clock, source)| source.passable_to.max(clock.watermark()));
+        self.gate.advance_to(limits.fold(self.valve.target(now), Timestamp::min));
+    }
+
+    /// The work since the last call.
+    pub fn batch(&mut self) -> Batch {
+        Batch { items: std::mem::take(&mut self.items), steps: self.gate.take_steps() }
+    }
+
+    pub fn watermark(&self) -> Timestamp {
+        self.gate.watermark()
+    }
+
+    /// Leaves out the partitions that no batch has named yet.
+    pub fn reading(&self) -> SourceProgress {
+        let heard =
+            self.valve.clocks.iter().zip(&self.sources).filter(|(_, from)| from.position != Position::default());
+        let partitions = heard.map(|(clock, source)| PartitionProgress {
+            id: clock.id,
+            position: source.position,
+            largest: clock.largest,
+        });
+        SourceProgress { watermark: self.watermark(), partitions: partitions.collect(), ..SourceProgress::default() }
+    }
+}
+
+#[cfg(test)]
+mod tests;

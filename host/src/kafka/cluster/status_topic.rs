@@ -1,0 +1,56 @@
+//! A topic on which every node hears what any other says, from now on. A message may be lost.
+
+use anyhow::Result;
+
+use super::Brokers;
+use crate::kafka::client::{Connection, Consumer, Isolation};
+use crate::kafka::generations::row;
+use crate::kafka::partition_queue::PartitionQueue;
+use crate::kafka::queries::{self, Bound};
+use crate::kafka::writer::{UNTRACKED, Writer};
+
+pub struct StatusTopic {
+    topic: String,
+    writer: Writer,
+    queue: PartitionQueue,
+    consumer: Consumer,
+}
+
+impl Brokers {
+    pub fn status_topic(&self) -> Result<StatusTopic> {
+        let topic = self.0.status_topic_name();
+        // What could not be said at once is soon untrue.
+        let writer = Writer::plain(&self.0.clone().with_default("message.timeout.ms", "3000"))?;
+        let consumer = Consumer::new(self.0.create(&self.0.reading(1, Isolation::Uncommitted))?);
+        queries::locate(writer.connection(), &topic);
+        queries::locate(&consumer, &topic);
+        let ends = queries::offsets(&consumer, &[(&topic, 0)], Bound::End(Isolation::Uncommitted))?;
+        Ok(StatusTopic {
+            queue: PartitionQueue::start(&consumer, &topic, &[(0, ends[0])])?.remove(0),
+            topic,
+            writer,
+            consumer,
+        })
+    }
+}
+
+impl StatusTopic {
+    pub fn say(&self, channel: &[u8], message: &[u8]) -> Result<()> {
+        self.writer.send(row(&self.topic, 0, channel, Some(message), UNTRACKED))
+    }
+
+    /// The messages that have come on this channel.
+    pub fn hear(&mut self, channel: &[u8]) -> Result<Vec<Vec<u8>>> {
+        let mut heard = Vec::new();
+        while let Some(record) = self.queue.take()? {
+            heard.extend(record.value().filter(|_| record.key() == Some(channel)).map(<[u8]>::to_vec));
+        }
+        Ok(heard)
+    }
+
+    /// Must be called now and then.
+    pub fn maintain(&self) {
+        self.writer.connection().serve();
+        self.consumer.serve();
+    }
+}

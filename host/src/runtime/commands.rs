@@ -1,0 +1,264 @@
+//! What a job can be asked to do, and the queue that keeps each request across recoveries until it is done.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use crossbeam_channel::{Receiver, Sender};
+
+use super::dead_letters::StoredDeadLetter;
+use super::rules::{Committed, RuleFactory, Switch, SwitchOutcome};
+use super::snapshot::Snapshot;
+use super::status::PAUSED_BY_REQUEST;
+use crate::model::DeadLetter;
+use crate::state::{Changes, Direction, Store};
+
+pub type Reply<T = ()> = Sender<Result<T>>;
+
+pub type Rows = Box<dyn Iterator<Item = Result<Changes>>>;
+
+pub enum Command {
+    /// Commits all that the job has done so far.
+    Flush(Reply),
+    /// Begins to read the last commit. There is none to read where this process has only a part of it.
+    Snapshot(Reply<Option<Snapshot>>),
+    /// Also resumes a job that has failed, or that `on-error` has paused.
+    Switch(Switch, Reply<SwitchOutcome>),
+    /// Hands dead letters to the rule again, and forgets them in the same commit.
+    RetryDeadLetters(Retry, Reply<RetryCounts>),
+    /// Drops the job's state for another, and goes on from there.
+    ReplaceState(Replacement, Reply),
+    /// Commits, then waits for [`Self::Resume`].
+    Pause(Reply),
+    Resume(Reply),
+    /// Commits and ends. Time stays where it is.
+    Stop,
+}
+
+/// A whole state, to take the place of a job's own.
+pub struct Replacement {
+    pub name: String,
+    /// Called again if an outage cuts the loading short.
+    pub rows: Box<dyn Fn() -> Result<Rows> + Send>,
+}
+
+pub struct Retry {
+    /// All, if absent.
+    numbers: Option<Vec<u64>>,
+    /// The newest letter at the first try, and what that try found. Later letters may be these very ones, failed anew.
+    first_try: Option<(u64, RetryCounts)>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RetryCounts {
+    pub retried: u64,
+    pub not_retriable: u64,
+}
+
+/// What a command adds to one commit.
+#[derive(Default)]
+pub struct ControlChange {
+    /// Rows of the control shard.
+    pub changes: Changes,
+    /// The rule from this commit on.
+    pub rule: Option<Arc<RuleFactory>>,
+    pub retries: Vec<DeadLetter>,
+}
+
+impl Retry {
+    pub fn new(numbers: Option<Vec<u64>>) -> Self {
+        Self { numbers, first_try: None }
+    }
+
+    /// The chosen letters that are still stored, oldest first.
+    pub fn select(&mut self, store: &dyn Store) -> Result<ControlChange> {
+        let (mut change, mut not_retriable, mut newest) = (ControlChange::default(), 0, 0);
+        StoredDeadLetter::scan(store, Direction::Ascending, |stored| {
+            newest = stored.number;
+            let chosen = self.first_try.is_none_or(|(last, _)| stored.number <= last)
+                && self.numbers.as_ref().is_none_or(|numbers| numbers.contains(&stored.number));
+            if chosen && matches!(stored.letter.retry(), Ok(Some(_))) {
+                change.changes.delete(&StoredDeadLetter::key(stored.number));
+                change.retries.push(stored.letter);
+            } else {
+                not_retriable += u64::from(chosen);
+            }
+            true
+        })?;
+        self.first_try.get_or_insert((newest, RetryCounts { retried: change.retries.len() as u64, not_retriable }));
+        Ok(change)
+    }
+
+    pub fn counts(&self) -> RetryCounts {
+        self.first_try.map(|(_, counts)| counts).unwrap_or_default()
+    }
+}
+
+impl Command {
+    fn refuse(self, error: anyhow::Error) {
+        match self {
+            Self::Flush(reply) | Self::ReplaceState(_, reply) | Self::Pause(reply) | Self::Resume(reply) => {
+                drop(reply.send(Err(error)))
+            }
+            Self::Snapshot(reply) => drop(reply.send(Err(error))),
+            Self::Switch(_, reply) => drop(reply.send(Err(error))),
+            Self::RetryDeadLetters(_, reply) => drop(reply.send(Err(error))),
+            Self::Stop => {}
+        }
+    }
+}
+
+/// Why a job stands still.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Halt {
+    /// By request or by a quota. A new rule does not end it.
+    Asked(String),
+    /// By `on-error`.
+    Paused(String),
+    Failed(String),
+}
+
+pub struct CommandQueue {
+    pub incoming: Receiver<Command>,
+    /// The commands that need the committed state. The first stays until its commit is known to have succeeded.
+    waiting: VecDeque<Command>,
+    /// The first of them has been put into a commit.
+    submitted: bool,
+    pub replacements: VecDeque<(Replacement, Reply)>,
+    pub halt: Option<Halt>,
+    /// Those who wait to hear that the job has paused.
+    awaiting_pause: Vec<Reply>,
+    pub stop: bool,
+}
+
+impl CommandQueue {
+    pub fn new(incoming: Receiver<Command>, paused: bool) -> Self {
+        let (waiting, replacements, awaiting_pause) = Default::default();
+        let halt = paused.then(|| Halt::Asked(PAUSED_BY_REQUEST.to_owned()));
+        Self { incoming, waiting, submitted: false, replacements, halt, awaiting_pause, stop: false }
+    }
+
+    pub fn collect(&mut self) {
+        while let Ok(command) = self.incoming.try_recv() {
+            self.enqueue(command);
+        }
+    }
+
+    /// Waits for a command, for `timeout` at most.
+    pub fn wait(&mut self, timeout: Duration) {
+        if let Ok(command) = self.incoming.recv_timeout(timeout) {
+            self.enqueue(command);
+        }
+    }
+
+    /// Waits for all of `span`, unless told to stop.
+    pub fn sleep(&mut self, span: Duration) {
+        let end = Instant::now() + span;
+        while !self.stop && Instant::now() < end {
+            self.wait(end.saturating_duration_since(Instant::now()));
+            self.confirm_pause();
+        }
+    }
+
+    fn enqueue(&mut self, command: Command) {
+        match command {
+            Command::Flush(_) | Command::Snapshot(_) | Command::Switch(..) | Command::RetryDeadLetters(..) => {
+                self.waiting.push_back(command)
+            }
+            Command::ReplaceState(replacement, reply) => self.replacements.push_back((replacement, reply)),
+            Command::Pause(reply) => {
+                self.halt = Some(Halt::Asked(PAUSED_BY_REQUEST.to_owned()));
+                self.awaiting_pause.push(reply);
+            }
+            Command::Resume(reply) => {
+                self.halt = None;
+                self.confirm_pause();
+                reply.send(Ok(())).ok();
+            }
+            Command::Stop => self.stop = true,
+        }
+    }
+
+    pub fn confirm_pause(&mut self) {
+        self.awaiting_pause.drain(..).for_each(|reply| drop(reply.send(Ok(()))));
+    }
+
+    pub fn has_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// Answers the waiting commands that need no commit, and gives the change of the first that needs one.
+    /// After that commit, call [`Self::confirm`]. Records wait meanwhile, so all of this is quick.
+    pub fn next_change(&mut self, committed: &Committed<'_>) -> Option<ControlChange> {
+        loop {
+            // Still set only if the last commit's fate was unknown.
+            let was_submitted = std::mem::take(&mut self.submitted);
+            let change = match self.waiting.front_mut()? {
+                Command::Snapshot(reply) => {
+                    reply.send(Snapshot::begin(committed.store.clone()).map(Some)).ok();
+                    Ok(None)
+                }
+                Command::Switch(switch, reply) => {
+                    let refusal =
+                        if was_submitted { Ok(Some(SwitchOutcome::Outdated)) } else { switch.refusal(committed) };
+                    refusal.map(|refusal| match refusal {
+                        Some(outcome) => reply.send(Ok(outcome)).ok().and(None),
+                        None => Some(ControlChange {
+                            changes: switch.changes.clone(),
+                            rule: Some(switch.rule.clone()),
+                            retries: Vec::new(),
+                        }),
+                    })
+                }
+                Command::RetryDeadLetters(retry, _) => retry.select(&**committed.store).and_then(|change| {
+                    anyhow::ensure!(
+                        committed.running || change.retries.is_empty(),
+                        "the job is not running; resume it first"
+                    );
+                    Ok(Some(change))
+                }),
+                _ => Ok(Some(ControlChange::default())),
+            };
+            match change {
+                Ok(None) => drop(self.waiting.pop_front()),
+                Err(error) => self.waiting.pop_front()?.refuse(error),
+                Ok(change) => {
+                    self.submitted = true;
+                    return change;
+                }
+            }
+        }
+    }
+
+    /// Answers the command whose change is now committed.
+    pub fn confirm(&mut self) {
+        match self.waiting.pop_front_if(|_| std::mem::take(&mut self.submitted)) {
+            Some(Command::Flush(reply)) => drop(reply.send(Ok(()))),
+            Some(Command::Switch(_, reply)) => drop(reply.send(Ok(SwitchOutcome::Committed))),
+            Some(Command::RetryDeadLetters(retry, reply)) => drop(reply.send(Ok(retry.counts()))),
+            _ => {}
+        }
+    }
+
+    /// Refuses every command that needs the job's state.
+    pub fn refuse_all(&mut self, error: &anyhow::Error) {
+        let replacements = self.replacements.drain(..).map(|(state, reply)| Command::ReplaceState(state, reply));
+        self.waiting.drain(..).chain(replacements).for_each(|command| command.refuse(anyhow!("{error:#}")));
+        self.submitted = false;
+    }
+
+    /// A new rule or a new state may mend what made the job halt.
+    pub fn forgive_failure(&mut self) {
+        self.halt.take_if(|halt| !matches!(halt, Halt::Asked(_)));
+    }
+
+    /// Whether the shards are to make one more commit and then stand still.
+    pub fn winding_down(&self) -> bool {
+        self.stop || self.halt.is_some() || !self.replacements.is_empty()
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.halt.is_none() || self.has_waiting() || !self.replacements.is_empty()
+    }
+}

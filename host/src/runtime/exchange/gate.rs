@@ -1,0 +1,83 @@
+//! The rules that every exchange applies on its receiving side: the watermark never goes back, and
+//! a record that it has passed is late. It does no IO.
+
+use std::sync::Arc;
+
+use crate::job::Delivery;
+use crate::model::wire::Damaged;
+use crate::model::{Extras, LATE, Outputs, Record, Timestamp};
+use crate::shard::{Settings, unchanged};
+
+pub struct InputGate {
+    settings: Settings,
+    watermark: Timestamp,
+    steps: Vec<Timestamp>,
+}
+
+impl InputGate {
+    pub fn new(settings: Settings, watermark: Timestamp) -> Self {
+        Self { settings, watermark, steps: Vec::new() }
+    }
+
+    #[inline]
+    pub fn watermark(&self) -> Timestamp {
+        self.watermark
+    }
+
+    #[inline]
+    pub fn advance_to(&mut self, target: Timestamp) {
+        if target > self.watermark {
+            self.watermark = target;
+            self.steps.push(target);
+        }
+    }
+
+    /// Says whether the record goes on to its shard, and otherwise adds it to `late`. `passed` is the
+    /// watermark of the record's own partition, which makes lateness independent of the other partitions' pace.
+    #[inline]
+    pub fn admit(&self, record: &Record<'_>, passed: Timestamp, late: &mut Outputs) -> Result<bool, Damaged> {
+        let passed = passed.max(self.watermark);
+        let is_late = self.settings.delivery == Delivery::EventTime && record.at <= passed && !record.snapshot;
+        if is_late && self.settings.emits_at(passed) {
+            late.push(unchanged(LATE, record, &Extras::decode(record.extras)?));
+        }
+        Ok(!is_late)
+    }
+
+    /// Every value that the watermark has taken since the last call.
+    pub fn take_steps(&mut self) -> Arc<[Timestamp]> {
+        self.steps.drain(..).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::InputId;
+
+    fn gate(delivery: Delivery) -> InputGate {
+        InputGate::new(Settings { delivery, ..Settings::default() }, Timestamp(10))
+    }
+
+    #[test]
+    fn the_watermark_never_goes_back() {
+        let mut gate = gate(Delivery::Arrival);
+        [9, 10, 19, 5, 19].into_iter().for_each(|at| gate.advance_to(Timestamp(at)));
+        assert_eq!((gate.watermark(), &*gate.take_steps()), (Timestamp(19), &[Timestamp(19)][..]));
+    }
+
+    #[test]
+    fn a_record_at_or_before_either_watermark_is_late_under_event_time_delivery() {
+        let is_late = |delivery, at, own, snapshot| {
+            let record = Record { snapshot, ..Record::new(InputId(0), Timestamp(at), b"k", Some(b"{}")) };
+            let mut late = Outputs::default();
+            let admitted = gate(delivery).admit(&record, Timestamp(own), &mut late).unwrap();
+            assert_eq!(late.len(), usize::from(!admitted));
+            !admitted
+        };
+        let sorted =
+            [(10, 0), (11, 0), (15, 15), (16, 15)].map(|(at, own)| is_late(Delivery::EventTime, at, own, false));
+        assert_eq!(sorted, [true, false, true, false]);
+        assert!(!is_late(Delivery::EventTime, 0, 0, true) && !is_late(Delivery::Arrival, 0, 0, false));
+    }
+}

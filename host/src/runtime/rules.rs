@@ -1,0 +1,123 @@
+//! What a job runs, and how that is changed from outside.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+
+use crate::model::{ShardId, Timestamp};
+use crate::shard::Rule;
+use crate::state::layout::{self, Table};
+use crate::state::{Changes, Store, Totals};
+
+/// One version of a job's rule. Shards borrow an instance for a slice, so there are never more
+/// instances than workers.
+pub struct RuleFactory {
+    /// Empty for a job with no plugin.
+    pub version: String,
+    /// When keys of an older state version start to be migrated in the background.
+    pub migrate_from: Timestamp,
+    make: Box<dyn Fn() -> Box<dyn Rule> + Send + Sync>,
+    spare: Mutex<Vec<Box<dyn Rule>>>,
+}
+
+impl RuleFactory {
+    /// The `ready` instances are used before `make` is asked for one.
+    pub fn new(
+        version: String,
+        migrate_from: Timestamp,
+        ready: Vec<Box<dyn Rule>>,
+        make: impl Fn() -> Box<dyn Rule> + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        Arc::new(Self { version, migrate_from, make: Box::new(make), spare: Mutex::new(ready) })
+    }
+
+    /// An instance whose work ended in an error is not used again.
+    pub fn lend<T>(&self, work: impl FnOnce(&mut dyn Rule) -> Result<T>) -> Result<T> {
+        let spare = self.spare.lock().pop();
+        let mut rule = spare.unwrap_or_else(&self.make);
+        let outcome = work(&mut *rule)?;
+        self.spare.lock().push(rule);
+        Ok(outcome)
+    }
+}
+
+/// A job's last commit, at a moment when no other is on its way.
+pub struct Committed<'a> {
+    pub store: &'a Arc<dyn Store>,
+    pub totals: &'a Totals,
+    /// Shards have gone on since, so they may hold keys that `totals` does not count.
+    pub running: bool,
+}
+
+impl Committed<'_> {
+    /// The state versions that keys may have, while the job's rule writes `being_written`.
+    pub fn state_versions(&self, being_written: u32) -> impl Iterator<Item = u32> {
+        self.totals.keys_by_state_version.keys().copied().chain(self.running.then_some(being_written))
+    }
+}
+
+/// Goes on with another rule from one commit, which also records that in the history.
+pub struct Switch {
+    /// The history's row that `changes` were made from.
+    pub base: Option<Vec<u8>>,
+    /// Rows of the control shard.
+    pub changes: Changes,
+    pub rule: Arc<RuleFactory>,
+    /// The state versions that the new rule reads.
+    pub readable: RangeInclusive<u32>,
+    /// The state version that the running rule writes.
+    pub being_written: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SwitchOutcome {
+    Committed,
+    /// The history is not, or may no longer be, the switch's base. It says whether the switch was committed.
+    Outdated,
+    /// Keys may have this state version, which the new rule cannot read.
+    Unreadable(u32),
+}
+
+impl Switch {
+    pub fn history_key() -> [u8; 3] {
+        layout::table_prefix(ShardId::CONTROL, Table::History)
+    }
+
+    /// Why the switch cannot follow this commit.
+    pub fn refusal(&self, committed: &Committed<'_>) -> Result<Option<SwitchOutcome>> {
+        if committed.store.get(&Self::history_key())? != self.base {
+            return Ok(Some(SwitchOutcome::Outdated));
+        }
+        let mut stored = committed.state_versions(self.being_written);
+        Ok(stored.find(|version| !self.readable.contains(version)).map(SwitchOutcome::Unreadable))
+    }
+}
+
+/// The rule that a job's stored state calls for, and the rows to commit before it runs.
+pub struct Recovered {
+    pub changes: Changes,
+    pub rule: Arc<RuleFactory>,
+}
+
+/// Reads a committed row of the control shard.
+pub type Peek<'a> = &'a mut dyn FnMut(&[u8]) -> Result<Option<Vec<u8>>>;
+
+/// Knows which version a job's stored state calls for.
+pub trait RuleProvider: Send + Sync {
+    /// The outputs of the version that the job starts with.
+    fn outputs(&self) -> Vec<String>;
+
+    /// Refuses a start before it takes the job from another process.
+    fn vet(&self, peek: Peek<'_>) -> Result<()>;
+
+    /// Asked after every recovery.
+    fn recover(&self, committed: &Committed<'_>) -> Result<Recovered>;
+
+    /// Every state version that the job is known to have written.
+    fn state_versions(&self, store: &dyn Store) -> Result<Vec<u32>>;
+
+    /// Says whether recovering at once will mend this failure, by going on with another rule.
+    fn mends(&self, failure: &anyhow::Error) -> bool;
+}

@@ -1,0 +1,67 @@
+//! Holds a round's records, in order, until their lookups have been fetched.
+
+use anyhow::Result;
+
+use super::{Element, Next, Refusal, RoundEnd, Step};
+use crate::job::Plan;
+use crate::kafka::SourceOptions;
+use crate::lookup::Lookups;
+use crate::model::wire::{self, Cursor};
+use crate::model::{Log, Record, Timestamp};
+use crate::runtime::edges;
+
+pub struct Enrich {
+    lookups: Lookups,
+    /// Each record with its watermark, copied since its message does not outlive the poll.
+    held: Vec<u8>,
+}
+
+impl Enrich {
+    /// None for a job without lookups.
+    pub fn open(plan: &Plan, log: &Log) -> Result<Option<Box<dyn Step>>> {
+        if plan.lookups.is_empty() {
+            return Ok(None);
+        }
+        let of_tables = Plan { inputs: plan.tables.clone(), ..plan.clone() };
+        let tables = edges::open_source(&of_tables, &Default::default(), SourceOptions::default(), log)?;
+        Ok(Some(Box::new(Self { lookups: Lookups::new(plan, tables, log)?, held: Vec::new() })))
+    }
+}
+
+impl Step for Enrich {
+    fn process(&mut self, element: &Element<'_>, next: &mut Next<'_>) -> Result<(), Refusal> {
+        self.lookups.ask(&element.record);
+        wire::put_time(&mut self.held, element.watermark);
+        element.record.encode(&mut self.held);
+        next.context.held_bytes = self.held.len();
+        Ok(())
+    }
+
+    fn round_limit(&mut self, now: Timestamp) -> Result<usize> {
+        Ok(if self.lookups.follow_tables(now)? { self.lookups.round_size() } else { 0 })
+    }
+
+    fn end_round(&mut self, next: &mut Next<'_>, _: Timestamp) -> Result<RoundEnd, Refusal> {
+        if !self.lookups.fetch()? {
+            return Ok(RoundEnd::Held);
+        }
+        let mut held = Cursor(&self.held);
+        while !held.is_empty() {
+            let (watermark, record) = (held.time()?, Record::decode(&mut held)?);
+            match self.lookups.extras_of(&record)? {
+                Ok(extras) => {
+                    let record = Record { extras: &extras, ..record };
+                    next.send(&Element { record, keyed: true, watermark, passed: watermark })?;
+                }
+                Err(letter) => next.context.reject(record.key, letter),
+            }
+        }
+        self.held.clear();
+        next.context.held_bytes = 0;
+        Ok(RoundEnd::Done)
+    }
+
+    fn outage(&self) -> Option<String> {
+        self.lookups.outage()
+    }
+}

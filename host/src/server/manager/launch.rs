@@ -1,0 +1,213 @@
+//! A job's folder on the server, and starting the job from it.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::stored::StoredJobFile;
+use super::{JobManager, files};
+use crate::commit::Routes;
+use crate::deploy::{Candidate, Host, LiveJob, Start};
+use crate::job::{self, Origin, Plan, Trust};
+use crate::model::{Log, LogLine, ShardId};
+use crate::plugin;
+use crate::runtime::{Manifest, Observers};
+use crate::savepoint::{Savepoint, SavepointStore};
+use crate::server::{HostedJob, JobFile, LogBook};
+use crate::shard::ShardProgress;
+use crate::state::{Store, Totals};
+
+const RECORD: &str = "job.json";
+/// Savepoints lie on the server's disk, outside the state quota.
+const MAX_TENANT_SAVEPOINTS: usize = 3;
+
+/// What it takes to bring a job back. The versions deployed since it was started are part of its
+/// state, since they change with a commit.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct JobRecord {
+    pub name: String,
+    pub tenant: Option<String>,
+    pub job_file: StoredJobFile,
+    /// The digest of the component that it was started with, which names that file.
+    pub component: Option<String>,
+    pub config: String,
+    pub by: String,
+    pub from_savepoint: Option<String>,
+    pub paused: bool,
+}
+
+/// A job's place on the server, whether or not it runs.
+pub(super) struct JobSlot {
+    pub hosted: Arc<HostedJob>,
+    /// Held while the job is started, paused, restarted or deleted.
+    pub turn: Mutex<()>,
+    pub record: Mutex<JobRecord>,
+    /// A job of the same name gets another, so it never meets files that are still being closed.
+    pub folder: PathBuf,
+    /// Stays open from one start of the job to the next.
+    store: Mutex<Option<Arc<dyn Store>>>,
+}
+
+impl JobSlot {
+    pub fn new(record: JobRecord, folder: PathBuf) -> Arc<Self> {
+        let hosted = Arc::new(HostedJob::new(record.name.clone(), record.tenant.clone(), LogBook::default(), None));
+        Arc::new(Self { hosted, turn: Mutex::default(), record: Mutex::new(record), folder, store: Mutex::default() })
+    }
+
+    pub fn find_all(data: &Path) -> Result<BTreeMap<String, Arc<Self>>> {
+        let mut slots = BTreeMap::new();
+        for entry in fs::read_dir(data.join("jobs"))? {
+            let folder = entry?.path();
+            let record = if folder.is_dir() { files::load::<JobRecord>(&folder.join(RECORD))? } else { continue };
+            if let Some(record) = record {
+                let twin = slots.insert(record.name.clone(), Self::new(record, folder.clone()));
+                ensure!(twin.is_none(), "{} holds a second job of one name; move one away", folder.display());
+            } else if folder.extension().is_some_and(|id| id.len() == 8 && hex::decode(id.as_encoded_bytes()).is_ok()) {
+                // A crash cut its creation or deletion short.
+                fs::remove_dir_all(&folder).with_context(|| format!("cannot delete {}", folder.display()))?;
+            }
+        }
+        Ok(slots)
+    }
+
+    pub fn fresh_folder(data: &Path, name: &str) -> PathBuf {
+        data.join("jobs").join(format!("{name}.{:08x}", fastrand::u32(..)))
+    }
+
+    pub fn record(&self) -> JobRecord {
+        self.record.lock().clone()
+    }
+
+    pub fn save(&self, record: JobRecord) -> Result<()> {
+        files::save(&self.folder.join(RECORD), &record)?;
+        *self.record.lock() = record;
+        Ok(())
+    }
+
+    /// Stores the candidate's component, and gives the record that starts with it.
+    pub fn keep(&self, record: JobRecord, candidate: &Candidate) -> Result<JobRecord> {
+        let store = |bytes: &[u8]| {
+            let digest = plugin::digest(bytes);
+            files::write(&self.component_file(&digest), bytes).map(|()| digest)
+        };
+        let component = candidate.component.as_deref().map(store).transpose()?;
+        Ok(JobRecord { component, config: candidate.config.clone(), ..record })
+    }
+
+    pub fn drop_other_components(&self) {
+        let own = self.record().component.map(|digest| self.component_file(&digest));
+        for path in fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+            if path.extension().is_some_and(|extension| extension == "wasm") && Some(&path) != own.as_ref() {
+                fs::remove_file(path).ok();
+            }
+        }
+    }
+
+    fn component_file(&self, digest: &str) -> PathBuf {
+        self.folder.join(format!("{digest}.wasm"))
+    }
+
+    /// Once the record has gone the job has, whatever else is left.
+    pub fn erase(&self) -> Result<()> {
+        files::remove(&self.folder.join(RECORD))?;
+        self.store.lock().take();
+        fs::remove_dir_all(&self.folder).ok();
+        Ok(())
+    }
+}
+
+pub(super) fn parse(file: &JobFile, trust: Trust) -> Result<Plan> {
+    ensure!(file.path.as_os_str().len() <= 4096, "the job file's path is too long");
+    let plan = job::parse(&file.text, &job::Context { file: file.path.clone(), trust })?;
+    let reads_stdin = plan.inputs.iter().any(|input| input.origin == Origin::Stdin);
+    ensure!(!reads_stdin, "a job on a server has no standard input; use `mortise run`");
+    Ok(plan)
+}
+
+impl JobManager {
+    pub(super) fn plan_for(&self, tenant: Option<&str>, file: &JobFile) -> Result<Plan> {
+        let Some(tenant) = tenant else { return parse(file, Trust::Operator) };
+        // The error may quote the operator's file.
+        let defined = self.connections().map_err(|error| {
+            self.options.log.error(format!("{error:#}"));
+            anyhow!("the server cannot read its connections; ask the operator to look at its log")
+        })?;
+        let access = self.registry().tenants.get(tenant).context("the tenant has been deleted")?.access(defined);
+        parse(file, Trust::Tenant(access))
+    }
+
+    /// The server's own log gets the host's lines, but not the plugin's.
+    pub(super) fn log_of(&self, JobSlot { hosted, .. }: &JobSlot) -> Log {
+        let (server, name) = (self.options.log.clone(), hosted.name.clone());
+        let log = hosted.logs.beside(Log::to(move |line| {
+            if line.version.is_none() {
+                server.write(LogLine { message: format!("job `{name}`: {}", line.message), ..line });
+            }
+        }));
+        self.account(hosted.tenant.as_deref()).map_or(log.clone(), |account| account.ration(log))
+    }
+
+    pub(super) fn store_of(&self, slot: &JobSlot) -> Result<Arc<dyn Store>> {
+        Ok(match &mut *slot.store.lock() {
+            Some(store) => store.clone(),
+            none => none.insert(Arc::new(self.rocks.open(&slot.folder)?)).clone(),
+        })
+    }
+
+    /// Starts the job as its record says. The caller holds its turn, and has stopped it if it ran.
+    pub(super) fn launch(&self, slot: &JobSlot) -> Result<Arc<LiveJob>> {
+        let started = self.slot_of(&slot.hosted).and_then(|_| self.start(slot)).map(Arc::new);
+        slot.hosted.set_live(started.as_ref().cloned().map_err(|error| format!("{error:#}")));
+        started
+    }
+
+    fn start(&self, slot: &JobSlot) -> Result<LiveJob> {
+        let JobRecord { name, tenant, job_file, component, config, by, from_savepoint, paused } = slot.record();
+        let (account, store) = (self.account(tenant.as_deref()), self.store_of(slot)?);
+        let manifest = Manifest::load(&*store)?;
+        let mut stored = Totals::default();
+        for shard in 0..manifest.as_ref().map_or(0, |manifest| manifest.shards) {
+            stored.add(&ShardProgress::load(&*store, ShardId(shard))?.totals);
+        }
+        let quota = account.as_ref().map(|account| account.quota(&name, &stored));
+        let plan = Arc::new(self.plan_for(tenant.as_deref(), &job_file.into())?);
+        let component = component.map(|digest| fs::read(slot.component_file(&digest))).transpose();
+        let component = component.context("cannot read the job's component; deploy it again with --restart")?;
+
+        let group = account.as_ref().map_or(&self.group, |account| &account.group).clone();
+        let (compiler, memory) = (self.compiler.clone(), account.map(|account| account.guest_memory.clone()));
+        let compile = Arc::new(move |bytes: &[u8]| Ok(compiler.compile(bytes, &tenant)?.drawing_on(memory.clone())));
+        let start = Start {
+            routes: Routes::new(&plan, (!plan.reads_topics()).then(|| slot.folder.join("out"))),
+            savepoint_store: savepoint_store(slot, &plan),
+            candidate: Candidate { component: component.map(Arc::from), config },
+            from_savepoint: from_savepoint
+                .filter(|_| manifest.is_none())
+                .as_deref()
+                .map(Savepoint::open)
+                .transpose()?,
+            observers: Observers::default(),
+            durable: true,
+            plan,
+            store,
+            by,
+            paused,
+        };
+        LiveJob::start(Host { group, workers: self.options.workers, compile, quota, log: self.log_of(slot) }, start)
+    }
+}
+
+fn savepoint_store(slot: &JobSlot, plan: &Plan) -> SavepointStore {
+    let inside = || slot.folder.join("savepoints").display().to_string();
+    let ceiling = slot.hosted.tenant.as_ref().map(|_| MAX_TENANT_SAVEPOINTS);
+    SavepointStore {
+        location: plan.savepoints.location.clone().unwrap_or_else(inside),
+        job: plan.name.clone(),
+        keep: plan.savepoints.keep.into_iter().chain(ceiling).min(),
+    }
+}
