@@ -34,7 +34,7 @@ fn replay(broker: &Broker, topic: &str, dump: &str) {
 fn a_job_is_rebuilt_from_the_changelog_and_control_topic_of_the_first_release() {
     let (broker, workspace) = (Broker::shared(), Workspace::new());
     for (topic, partitions, dump) in [(CHANGELOG, 2, "changelog.jsonl"), (CONTROL, 1, "control.jsonl")] {
-        broker.create_topic(topic, partitions, &[("cleanup.policy", "compact")]);
+        broker.create_topic(topic, partitions, &[("cleanup.policy", "compact"), ("max.message.bytes", "16777216")]);
         replay(broker, topic, dump);
     }
     let fixture = |name: &str| fs::read(checkout("tests/fixtures/v1/jobs/rule").join(name)).unwrap();
