@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::job::{Destination, Plan};
-use crate::model::{Outputs, PartitionId, Position};
+use crate::model::{Outputs, PartitionId, Position, ShardId};
 use crate::state::Changes;
 
 /// All that a job did between two barriers. It takes effect whole or not at all.
@@ -16,8 +16,8 @@ pub struct Commit {
     pub changes: Vec<Changes>,
     /// Each part keeps its order.
     pub outputs: Vec<Outputs>,
-    /// The version of the rule that made the outputs.
-    pub version: String,
+    /// Rows for later stages that run elsewhere, each message with the shard that it is for.
+    pub links: Vec<(ShardId, Vec<u8>)>,
     /// Where reading goes on. `changes` hold this too: it is here for consumer-group offsets.
     pub positions: Vec<(PartitionId, Position)>,
 }

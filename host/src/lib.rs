@@ -9,6 +9,7 @@ mod deploy;
 mod expression;
 mod files;
 mod format;
+mod graph;
 mod job;
 mod join;
 mod kafka;

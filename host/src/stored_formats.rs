@@ -111,8 +111,9 @@ fn each_kind_of_dead_letter() {
         (Subject::Match { key: b"k".into(), rows: vec![Some(b"a".into()), None] }, "03 016b 02 010161 00".to_owned()),
     ] {
         let letter = DeadLetter::new("c", subject);
-        let kept = StoredDeadLetter { number: 3, failed_at: Timestamp(5), version: "v".into(), letter };
-        assert_eq!(postcard::to_stdvec(&kept).unwrap(), unhex(&format!("03 0a 0176 0163 {bytes}")));
+        let kept =
+            StoredDeadLetter { number: 3, failed_at: Timestamp(5), version: "v".into(), letter, stage: String::new() };
+        assert_eq!(kept.encode(), unhex(&format!("03 0a 0176 0163 {bytes}")));
     }
     assert_eq!(StoredDeadLetter::key(3), unhex("ffff 06 0000000000000003"));
 }
@@ -143,8 +144,8 @@ fn the_manifest_of_each_join() {
             "join": { "kind": kind, "sides": "left" }, "started_from": null,
         });
         let row = row.to_string().into_bytes();
-        assert_eq!(Manifest::decode(&row).unwrap(), Manifest::of(&plan));
-        assert_eq!(saved(|changes| Manifest::of(&plan).save(changes)), (unhex("ffff 04"), row));
+        assert_eq!(Manifest::decode(&row).unwrap(), Manifest::of(&plan, None));
+        assert_eq!(saved(|changes| Manifest::of(&plan, None).save(changes)), (unhex("ffff 04"), row));
     }
 }
 

@@ -1,15 +1,17 @@
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::local;
-use super::terminal::Terminal;
+use super::terminal::{Terminal, printable};
 use crate::commit::Routes;
-use crate::deploy::Version;
+use crate::deploy::{Version, in_stage};
 use crate::files;
 use crate::format::Decoder;
 use crate::job::{self, Destination, Origin};
-use crate::model::InputId;
+use crate::model::{DEAD_LETTER, InputId, LATE};
+use crate::runtime::Manifest;
 
 /// Check a job file and open its plugin, without touching Kafka.
 #[derive(clap::Args)]
@@ -20,6 +22,9 @@ pub struct Check {
     /// Use this component or project instead of `plugin.path`.
     #[arg(long, value_name = "FILE")]
     plugin: Option<PathBuf>,
+    /// The stage that --plugin is for, if several have one.
+    #[arg(long, value_name = "NAME")]
+    stage: Option<String>,
 }
 
 impl Check {
@@ -36,10 +41,19 @@ impl Check {
                 files::open(id, input, &plan.limits, None)?;
             }
         }
-        let version =
-            Version::load(&local::candidate(&plan, self.plugin.as_deref())?, &plan, &local::compiler()?, &log)?;
-        let routes = Routes::new(&plan, None);
-        for output in version.outputs() {
+        let (compile, mut outputs) = (local::compiler()?, Vec::new());
+        for (position, candidate) in
+            local::candidates(&plan, self.plugin.as_deref(), self.stage.as_deref())?.iter().enumerate()
+        {
+            let version = Version::load(candidate, &plan.stage(position), &compile, &log);
+            outputs.extend(in_stage(plan.stage_names()[position], version)?.published(&plan, position));
+        }
+        outputs.retain(|output| output != LATE);
+        let (routes, graph) = (Routes::new(&plan, None), Manifest::graph(&Arc::new(plan), None));
+        if graph.has_links() {
+            println!("{}", printable(&graph.to_string()));
+        }
+        for output in outputs.into_iter().chain([LATE, DEAD_LETTER].map(str::to_owned)) {
             match routes.of(&output) {
                 Destination::Topic(topic) => println!("{output:<12} topic {topic}"),
                 Destination::File(path) => println!("{output:<12} file {}", path.display()),

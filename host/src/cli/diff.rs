@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::Exit;
 use super::local::{self, StateFolder};
 use super::terminal::{Terminal, printable};
-use crate::deploy::{self, Candidate, Comparison, Range, Version};
+use crate::deploy::{self, Candidate, Comparison, Range, Version, in_stage};
 use crate::job::{self, Plan};
 use crate::model::Timestamp;
 use crate::rocks::Rocks;
@@ -26,6 +26,9 @@ pub struct Diff {
     old: PathBuf,
     /// The version to compare with it, given in the same way.
     new: PathBuf,
+    /// The stage to compare, if several have a plugin. Earlier stages run as JOB has them.
+    #[arg(long, value_name = "NAME")]
+    stage: Option<String>,
     /// Read topics from this time on [default: their start].
     #[arg(long, value_name = "TIME", value_parser = job::parse_time)]
     from: Option<Timestamp>,
@@ -56,8 +59,18 @@ impl Diff {
         ensure!(self.from.zip(self.to).is_none_or(|(from, to)| from < to), "--from must be before --to");
         let (terminal, compile) = (Terminal::new(false), local::compiler()?);
         let log = terminal.log();
+        let position = plan.find_plugin_stage(self.stage.as_deref())?;
+        let earlier = (0..position).map(|position| {
+            let stage = plan.stage(position);
+            in_stage(
+                plan.stage_names()[position],
+                Version::load(&local::candidate(&stage, None)?, &stage, &compile, &log),
+            )
+        });
+        let earlier = earlier.collect::<Result<Vec<_>>>()?;
         let load = |path: &Path| {
-            let version = candidate(&plan, path).and_then(|candidate| Version::load(&candidate, &plan, &compile, &log));
+            let version = candidate(&plan, position, path)
+                .and_then(|candidate| Version::load(&candidate, &plan.stage(position), &compile, &log));
             version.with_context(|| format!("cannot load {}", path.display()))
         };
         let (old, new) = (load(&self.old)?, load(&self.new)?);
@@ -69,7 +82,7 @@ impl Diff {
         };
         let mut progress = |messages| terminal.show_progress(&format!("compared {messages} records"));
         let report = deploy::diff(
-            &plan,
+            (&plan, &earlier),
             [&old, &new],
             Range { from: self.from, to: self.to },
             &mut new_store,
@@ -92,9 +105,11 @@ impl Diff {
     }
 }
 
-fn candidate(plan: &Plan, path: &Path) -> Result<Candidate> {
+fn candidate(plan: &Plan, position: usize, path: &Path) -> Result<Candidate> {
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
-        return local::candidate(&job::load(path)?, None);
+        let (other, name) = (job::load(path)?, plan.stage_names()[position]);
+        let position = other.find_plugin_stage(Some(name).filter(|name| !name.is_empty()))?;
+        return local::candidate(&other.stage_alone(position), None);
     }
-    local::candidate(plan, Some(path))
+    local::candidate(&plan.stage_alone(position), Some(path))
 }

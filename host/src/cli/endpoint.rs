@@ -24,6 +24,9 @@ pub struct Endpoint {
     pub state: Option<PathBuf>,
     /// The run's `--plugin`, which stands in for the job file's.
     pub plugin: Option<PathBuf>,
+    /// The one that `plugin` is for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stage: Option<String>,
 }
 
 fn folder() -> PathBuf {

@@ -36,6 +36,8 @@ pub struct Paths<'a> {
     pub job_file: &'a Path,
     pub state: Option<&'a Path>,
     pub plugin: Option<&'a Path>,
+    /// The one that `plugin` is for.
+    pub stage: Option<&'a str>,
 }
 
 /// Serves until it is dropped.
@@ -78,6 +80,7 @@ impl Reserved {
             job_file: canonical(paths.job_file),
             state: paths.state.map(canonical),
             plugin: paths.plugin.map(canonical),
+            stage: paths.stage.map(str::to_owned),
             token: self.token,
             url,
             name,

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::terminal::Terminal;
 use crate::commit::Routes;
-use crate::deploy::{Candidate, Compile};
+use crate::deploy::{Candidate, Compile, in_stage};
 use crate::job::Plan;
 use crate::plugin::Engine;
 use crate::rocks::{self, Rocks};
@@ -59,7 +59,16 @@ pub fn plugin_path<'a>(plan: &'a Plan, flag: Option<&'a Path>) -> Option<&'a Pat
     flag.or_else(|| plan.plugin.as_ref()?.path.as_deref())
 }
 
-/// The job's rule, built first if it is a stale project.
+/// The rule of every stage. `flag` is for the `stage` of this name, or else for the only one with a plugin.
+pub fn candidates(plan: &Plan, flag: Option<&Path>, stage: Option<&str>) -> Result<Vec<Candidate>> {
+    let flagged = (flag.is_some() || stage.is_some()).then(|| plan.find_plugin_stage(stage)).transpose()?;
+    let of_stage = |(position, name)| {
+        in_stage(name, candidate(&plan.stage_alone(position), flag.filter(|_| flagged == Some(position))))
+    };
+    plan.stage_names().into_iter().enumerate().map(of_stage).collect()
+}
+
+/// One stage's rule, built first if it is a stale project.
 pub fn candidate(plan: &Plan, flag: Option<&Path>) -> Result<Candidate> {
     Ok(Candidate::of(plan, plugin_path(plan, flag).map(component).transpose()?))
 }

@@ -12,11 +12,11 @@ use super::watch::Watch;
 use crate::commit::Routes;
 use crate::deploy::{Host, LiveJob, Start};
 use crate::job::{self, OnEnd, Origin, Plan};
-use crate::rocks::Rocks;
-use crate::runtime::{Budget, Observers, Pool};
+use crate::rocks::{self, Rocks};
+use crate::runtime::{Budget, Manifest, Observers, Pool};
 use crate::savepoint::Savepoint;
 use crate::server::LogBook;
-use crate::trace;
+use crate::{kafka, trace};
 
 /// Run a job until its inputs end or it is stopped.
 #[derive(clap::Args)]
@@ -54,6 +54,9 @@ pub struct RunOptions {
     /// Print every call for this key: its record, the state read and written, timers and rows.
     #[arg(long, value_name = "KEY")]
     trace: Vec<String>,
+    /// The stage that --trace and --plugin are for, if the job has several.
+    #[arg(long, value_name = "NAME")]
+    stage: Option<String>,
     #[command(flatten)]
     exposure: Exposure,
 }
@@ -61,29 +64,41 @@ pub struct RunOptions {
 impl Run {
     pub fn run(self) -> Result<()> {
         let file = job::locate(&self.job)?;
-        let watch = self.watch.then(|| Watch::begin(&file, self.plugin.as_deref()));
+        let watch = self.watch.then(|| Watch::begin(&file, self.plugin.as_deref(), self.options.stage.clone()));
         self.options.run(job::load(&file)?, &file, self.plugin.as_deref(), watch)
     }
 }
 
 impl RunOptions {
+    /// The manifest of the state that a run of this job would go on from.
+    pub(super) fn stored_manifest(&self, plan: &Plan) -> Result<Option<Manifest>> {
+        if Routes::new(plan, self.out.clone()).reach_a_topic() {
+            return kafka::peek(plan, &Manifest::key())?.map(|row| Manifest::decode(&row)).transpose();
+        }
+        let Some(folder) = self.state.as_ref().filter(|folder| rocks::database_folder(folder).is_dir()) else {
+            return Ok(None);
+        };
+        Manifest::load(&Rocks::new(Budget::of(plan).store_bytes).open(folder)?)
+    }
+
     pub(super) fn run(self, plan: Plan, job_file: &Path, plugin: Option<&Path>, watch: Option<Watch>) -> Result<()> {
         let terminal = Terminal::new(self.out.is_none() && !plan.reads_topics());
         let (plan, api, logs) = (Arc::new(plan), self.exposure.reserve()?, LogBook::default());
-        let candidate = local::candidate(&plan, plugin)?;
+        let (stage, candidates) = (self.stage.as_deref(), local::candidates(&plan, plugin, self.stage.as_deref())?);
         let from_savepoint = self.from_savepoint.as_deref().map(Savepoint::open).transpose()?;
         let folder = StateFolder::at(self.state.as_deref())?;
         let store = Arc::new(Rocks::new(Budget::of(&plan).store_bytes).open(folder.path())?);
         let workers = self.workers.map_or_else(local::cores, usize::from);
         let (group, compile) = (Pool::new(workers).group(1), local::compiler()?);
         let host = Host { group, workers, compile, quota: None, log: logs.beside(terminal.log()) };
-        let observers = Observers::default();
+        let observers: Vec<_> = candidates.iter().map(|_| Observers::default()).collect();
         let follow = |key: &String| {
-            let show = terminal.printer();
-            observers
-                .attach(trace::observers(key.clone().into(), plan.input_names(), move |entry| show(&entry.to_string())))
+            let (show, position) = (terminal.printer(), plan.find_stage(stage)?);
+            let inputs = plan.stage_alone(position).input_names();
+            Ok(observers[position]
+                .attach(trace::observers(key.clone().into(), inputs, move |entry| show(&entry.to_string()))))
         };
-        let _traces: Vec<_> = self.trace.iter().map(follow).collect();
+        let _traces = self.trace.iter().map(follow).collect::<Result<Vec<_>>>()?;
         let routes = Routes::new(&plan, self.out);
         if plan.on_end == OnEnd::Suspend && !never_ends(&plan) && self.state.is_none() && !routes.reach_a_topic() {
             host.log.warn(
@@ -95,7 +110,7 @@ impl RunOptions {
             routes,
             store,
             durable: self.state.is_some(),
-            candidate,
+            candidates,
             by: local::user(),
             savepoint_store: folder.savepoint_store(&plan),
             from_savepoint,
@@ -104,7 +119,7 @@ impl RunOptions {
             plan: plan.clone(),
         };
         let live = Arc::new(LiveJob::start(host, start)?);
-        let _api = api.serve(&live, logs, &Paths { job_file, state: self.state.as_deref(), plugin });
+        let _api = api.serve(&live, logs, &Paths { job_file, state: self.state.as_deref(), plugin, stage });
         let can_be_repaired =
             watch.is_some() || self.exposure.listen.is_some() || never_ends(&plan) || reads_attended_stdin(&plan);
         watch.map(|watch| watch.deploy_changes_to(&live)).transpose()?;

@@ -5,10 +5,9 @@ use indicatif::HumanBytes;
 
 use super::local::StateFolder;
 use super::remote::Target;
-use crate::job;
-use crate::runtime::Snapshot;
 use crate::savepoint::{Reason, SavepointInfo};
 use crate::server::Saving;
+use crate::{cluster, job};
 
 /// Save a job's whole state to a folder or S3, or list its savepoints.
 #[derive(clap::Args)]
@@ -57,7 +56,7 @@ impl Savepoint {
             return self.print_list(savepoint_store.list()?);
         }
         self.print_taken(
-            &savepoint_store.take(Snapshot::begin(folder.last_commit(&plan)?.0)?, Reason::Manual)?.finish()?,
+            &savepoint_store.take(cluster::snapshot(&plan, folder.last_commit(&plan)?.0)?, Reason::Manual)?.finish()?,
         )
     }
 

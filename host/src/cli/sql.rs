@@ -28,6 +28,13 @@ impl Sql {
         if self.explain {
             return Ok(std::io::stdout().write_all(compiled.job_file.as_bytes())?);
         }
-        self.options.run(compiled.plan()?, &self.file, None, None)
+        let mut plan = compiled.plan()?;
+        // A broker that is away is the run's to report, and to wait for.
+        if compiled.may_have_one_shard
+            && let Ok(Some(stored)) = self.options.stored_manifest(&plan)
+        {
+            plan.shards = stored.shards;
+        }
+        self.options.run(plan, &self.file, None, None)
     }
 }

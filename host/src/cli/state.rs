@@ -5,16 +5,17 @@ use indicatif::{HumanBytes, HumanCount};
 use serde_json::json;
 
 use super::local::StateFolder;
-use super::remote::Target;
+use super::remote::StageTarget;
 use crate::job;
 use crate::model::Timestamp;
+use crate::state::StageRows;
 use crate::state::inspect::{self, KeyView, Overview, TimerView};
 
 /// Show one key's state and timers, or what a whole job holds.
 #[derive(clap::Args)]
 pub struct State {
     #[command(flatten)]
-    target: Target,
+    target: StageTarget,
     /// The key: its field's text, or a JSON array of strings for several fields.
     key: Option<String>,
     /// A stopped job's state folder. Without it, state is read from the job's changelog.
@@ -35,7 +36,10 @@ impl State {
             };
         }
         let folder = StateFolder::at(self.state.as_deref())?;
-        let (store, manifest) = folder.last_commit(&job::load(&self.target.job)?)?;
+        let plan = job::load(&self.target.job)?;
+        let stage = StageRows(plan.stage_names()[plan.find_stage(self.target.stage.as_deref())?]);
+        let (whole, manifest) = folder.last_commit(&plan)?;
+        let store = stage.within(&whole, manifest.shards);
         match &self.key {
             Some(key) => {
                 let view = inspect::key(&*store, manifest.shards, key.as_bytes(), limit.into())?;

@@ -18,23 +18,30 @@ type Stamps = Vec<(PathBuf, Option<(SystemTime, u64)>)>;
 pub struct Watch {
     job_file: PathBuf,
     plugin: Option<PathBuf>,
+    /// The one that `plugin` is for.
+    stage: Option<String>,
     deployed: Stamps,
 }
 
 impl Watch {
     /// Call it before the files are first read, so that no change is missed.
-    pub fn begin(job_file: &Path, plugin: Option<&Path>) -> Self {
-        let watch = Self { job_file: job_file.to_owned(), plugin: plugin.map(Path::to_owned), deployed: Vec::new() };
+    pub fn begin(job_file: &Path, plugin: Option<&Path>, stage: Option<String>) -> Self {
+        let watch =
+            Self { job_file: job_file.to_owned(), plugin: plugin.map(Path::to_owned), stage, deployed: Vec::new() };
         Self { deployed: watch.stamps(), ..watch }
     }
 
     fn stamps(&self) -> Stamps {
-        let plan = job::load(&self.job_file).ok();
-        let plugin = self.plugin.as_deref().or_else(|| local::plugin_path(plan.as_ref()?, None));
-        let mut files = match plugin {
-            Some(project) if project.is_dir() => toolchain::sources(project).unwrap_or_default(),
-            component => component.map(Path::to_owned).into_iter().collect(),
+        let mut plugins = Vec::from_iter(self.plugin.clone());
+        if let Ok(plan) = job::load(&self.job_file) {
+            let replaced = plan.find_plugin_stage(self.stage.as_deref()).ok().filter(|_| self.plugin.is_some());
+            let others = (0..plan.stage_names().len()).filter(|position| Some(*position) != replaced);
+            plugins.extend(others.filter_map(|position| plan.stage_alone(position).plugin?.path));
+        }
+        let sources = |plugin: PathBuf| {
+            if plugin.is_dir() { toolchain::sources(&plugin).unwrap_or_default() } else { vec![plugin] }
         };
+        let mut files: Vec<_> = plugins.into_iter().flat_map(sources).collect();
         files.push(self.job_file.clone());
         let stamp = |file: &Path| file.metadata().and_then(|found| Ok((found.modified()?, found.len()))).ok();
         files.into_iter().map(|file| (file.clone(), stamp(&file))).collect()
@@ -65,6 +72,7 @@ impl Watch {
 
     fn deploy(&self, live: &LiveJob) -> Result<()> {
         let plan = job::load(&self.job_file)?;
-        live.deploy(local::candidate(&plan, self.plugin.as_deref())?, &local::user(), Some(&plan)).map(drop)
+        let candidates = local::candidates(&plan, self.plugin.as_deref(), self.stage.as_deref())?;
+        live.deploy(candidates.into_iter().enumerate().collect(), &local::user(), Some(&plan)).map(drop)
     }
 }

@@ -38,6 +38,7 @@ impl NodeCommitter {
     fn join(&mut self) -> Result<Arc<Member>> {
         if self.membership.is_none() {
             let (control_log, shard_log) = self.joiner.join(&|| first_rows(&self.node)).inspect_err(yield_to_rivals)?;
+            prepare_links(&self.node, true)?;
             let membership = self.membership.insert(Membership::begin(self.node.clone(), control_log, shard_log)?);
             *self.node.member.lock() = Arc::downgrade(&membership.member);
         }
@@ -56,13 +57,19 @@ fn yield_to_rivals(error: &anyhow::Error) {
     }
 }
 
+fn prepare_links(node: &Context, is_in_term: bool) -> Result<()> {
+    let stored = Manifest::load(&*node.spec().store)?;
+    if !Manifest::graph(&node.plan, stored.as_ref()).has_links() {
+        return Ok(());
+    }
+    node.brokers.prepare_links(node.plan.shards, is_in_term && stored.is_some_and(|stored| !stored.stages.is_empty()))
+}
+
 /// Fixes where every partition starts, so that `start = "latest"` means one position to all routers.
 fn first_rows(node: &Context) -> Result<Changes> {
-    let (mut reading, mut rows) = (SourceProgress::load(&*node.spec().store)?, Changes::default());
-    match Manifest::load(&*node.spec().store)? {
-        Some(manifest) => manifest.admit(&node.plan)?,
-        None => Manifest::of(&node.plan).save(&mut rows),
-    }
+    let (mut reading, mut rows) =
+        (SourceProgress::load(&*node.spec().store)?, Manifest::update(&node.plan, &*node.spec().store)?);
+    prepare_links(node, false)?;
     let mut source =
         open_source(&node.plan, &reading.positions().collect(), SourceOptions::default(), &node.spec().log)?;
     for mut partition in source.discover()? {

@@ -1,23 +1,25 @@
-//! Feeds this node's shards from the shuffle.
+//! Feeds this node's shards from the shuffle, and from the links if the job has any.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::batch::Reassembler;
+use super::links::Links;
 use super::member::Member;
 use super::owned_shards::shards_in;
 use super::receiver::{ShuffleReceiver, SideOutputs};
 use super::ticker::Ticker;
 use crate::job::Origin;
-use crate::kafka::cluster::{Assignment, Inbound};
-use crate::model::{Batch, DeadLetter, InputId, PartitionId, Position, ShardId, Timestamp};
+use crate::kafka::cluster::{Assignment, Inbound, Queue};
+use crate::model::{InputId, PartitionId, Position, ShardId, Timestamp};
 use crate::runtime::{
-    HotKey, InputSample, ReadStatus, ReaderCheckpoint, ShardInput, ShuffleProgress, SourceProgress, TimeStatus,
+    Delivery, HotKey, InputSample, LinkRows, ReadStatus, ReaderCheckpoint, ShardInput, ShuffleProgress, SourceProgress,
+    StageAck, TimeStatus,
 };
 use crate::shard::ShardProgress;
-use crate::state::{Changes, Epoch};
+use crate::state::{Changes, Epoch, StageRows};
 
 const ROUND_BYTES: usize = 2 * 1024 * 1024;
 /// Batches that change nothing are worth a commit once there are this many, so that they can be deleted.
@@ -31,6 +33,11 @@ pub(super) struct ShuffleInput {
     /// In the order of the inbound's partitions.
     channels: Vec<ShardChannel>,
     inbound: Inbound,
+    links: Option<Links>,
+    /// The last round, until it is fetched.
+    ready: Vec<Delivery>,
+    /// No round has been given yet, so no stage can say how far it has come.
+    is_fresh: bool,
     rest: SideOutputs,
     maintain: Ticker,
     mention_gaps: Ticker,
@@ -51,27 +58,44 @@ impl ShuffleInput {
             .map(|shard| ShuffleProgress::load(&*node.spec().store, *shard))
             .collect::<Result<Vec<_>>>()?;
         let offsets = progresses.iter().map(|progress| progress.as_ref().map(|progress| progress.offset));
-        let inbound = node.brokers.inbound(&shards.iter().copied().zip(offsets).collect::<Vec<_>>())?;
+        let inbound = node.brokers.inbound(Queue::Shuffle, &shards.iter().copied().zip(offsets).collect::<Vec<_>>())?;
         let (start, partitions) = (SourceProgress::load(&*node.spec().store)?, all_partitions(&member)?);
         let channel = |(index, (shard, progress)): (usize, (ShardId, Option<ShuffleProgress>))| {
             // A shard may be past the job's watermark, as an earlier cluster left it.
-            let watermark = start.watermark.max(ShardProgress::load(&*node.spec().store, shard)?.watermark);
+            let mut watermark = start.watermark;
+            for stage in member.graph.stages.iter().filter(|stage| !stage.is_materializer()) {
+                let store = StageRows(&stage.name).within(&node.spec().store, node.plan.shards);
+                watermark = watermark.max(ShardProgress::load(&*store, shard)?.watermark);
+            }
             let first = || ShuffleProgress {
                 offset: inbound.position(index),
                 reading: SourceProgress { watermark, ..start.clone() },
             };
             let saved = progress.unwrap_or_else(first);
-            let mut receiver = ShuffleReceiver::new(node.plan.clone(), &saved.reading);
+            let mut receiver = ShuffleReceiver::new(member.graph.clone(), &saved.reading);
             partitions.iter().for_each(|id| _ = receiver.expect(*id));
             Ok(ShardChannel { shard, reassembler: Reassembler::default(), receiver, saved })
         };
+        let links = member.graph.has_links().then(|| Links::open(&member, &shards)).transpose()?;
         let channels = shards.into_iter().zip(progresses).enumerate().map(channel).collect::<Result<_>>()?;
         let [maintain, mention_gaps] = [MAINTAIN_EVERY, MENTION_GAPS_EVERY].map(Ticker::every);
-        Ok(Self { member, assignment, channels, inbound, rest: SideOutputs::default(), maintain, mention_gaps })
+        Ok(Self {
+            member,
+            assignment,
+            channels,
+            inbound,
+            links,
+            ready: Vec::new(),
+            is_fresh: true,
+            rest: SideOutputs::default(),
+            maintain,
+            mention_gaps,
+        })
     }
 
-    /// Takes batches until they hold `max` messages or a share of the round's bytes. Says if more may wait.
-    fn fill(&mut self, index: usize, max: u64) -> Result<bool> {
+    /// Takes batches until they hold `max` messages or a share of the round's bytes. Gives how many bytes,
+    /// and whether more may wait.
+    fn fill(&mut self, index: usize, max: u64) -> Result<(usize, bool)> {
         let (max_bytes, enough, mut bytes) = (ROUND_BYTES / self.channels.len(), self.rest.messages + max, 0);
         let ShardChannel { reassembler, receiver, .. } = &mut self.channels[index];
         while self.rest.messages < enough && bytes < max_bytes {
@@ -80,10 +104,23 @@ impl ShuffleInput {
                     .add(self.member.term, (offset, key, value), |batch| receiver.take(batch, &mut self.rest))?;
                 Ok(value.len())
             })?;
-            let Some(size) = taken else { return Ok(false) };
+            let Some(size) = taken else { return Ok((bytes, false)) };
             bytes += size;
         }
-        Ok(true)
+        Ok((bytes, true))
+    }
+
+    fn make_round(&mut self) {
+        let mut batches: Vec<_> = self.channels.iter_mut().map(|channel| channel.receiver.batches()).collect();
+        match &mut self.links {
+            Some(links) => links.complete(&mut batches, self.channels.iter().map(|channel| &channel.receiver)),
+            None if batches.iter().flatten().all(|batch| batch.items.is_empty() && batch.steps.is_empty()) => return,
+            None => {}
+        }
+        for stage in 0..self.member.graph.stages.len() {
+            let batches = batches.iter_mut().map(|of_shard| std::mem::take(&mut of_shard[stage])).collect();
+            self.ready.push(Delivery { stage, batches, ends_round: true });
+        }
     }
 
     fn progress(&mut self, index: usize) -> ShuffleProgress {
@@ -107,16 +144,17 @@ fn all_partitions(member: &Member) -> Result<Vec<PartitionId>> {
 }
 
 impl ShardInput for ShuffleInput {
-    fn read_round(&mut self, max: usize, _: Timestamp) -> Result<(Vec<Batch>, ReadStatus)> {
+    fn read_round(&mut self, max: usize, _: Timestamp) -> Result<ReadStatus> {
         self.member.check_holds(&self.assignment)?;
         if self.maintain.is_due() {
             self.inbound.maintain();
+            self.links.iter().for_each(|links| links.inbound.maintain());
         }
-        let mut status = ReadStatus::NothingAvailable;
-        for index in 0..self.channels.len() {
-            if self.fill(index, max.div_ceil(self.channels.len()) as u64)? {
-                status = ReadStatus::MoreAvailable;
-            }
+        let (mut bytes, mut more) = self.links.as_mut().map_or(Ok((0, false)), |links| links.fill(ROUND_BYTES))?;
+        // New records wait while the links have a backlog, which bounds it.
+        for index in 0..if more { 0 } else { self.channels.len() } {
+            let (own_bytes, own_more) = self.fill(index, max.div_ceil(self.channels.len()) as u64)?;
+            (bytes, more) = (bytes + own_bytes, more || own_more);
         }
         if std::mem::take(&mut self.rest.gaps) > 0 && self.mention_gaps.is_due() {
             self.member.node.spec().log.warn(
@@ -124,14 +162,20 @@ impl ShardInput for ShuffleInput {
                  once without `cluster`",
             );
         }
-        let batches: Vec<_> = self.channels.iter_mut().map(|channel| channel.receiver.batch()).collect();
-        let any = batches.iter().any(|batch| !(batch.items.is_empty() && batch.steps.is_empty()));
-        Ok((if any { batches } else { Vec::new() }, status))
+        if std::mem::take(&mut self.is_fresh) || bytes > 0 {
+            self.make_round();
+        }
+        Ok(if more { ReadStatus::MoreAvailable } else { ReadStatus::NothingAvailable })
     }
 
-    fn retry(&mut self, letters: &[DeadLetter]) -> Result<Vec<Batch>> {
-        ensure!(letters.is_empty(), "dead letters cannot be fed back in a cluster");
-        Ok(Vec::new())
+    fn forward(&mut self, rows: LinkRows) {
+        if let Some(links) = &mut self.links {
+            links.sender.add(rows);
+        }
+    }
+
+    fn deliveries(&mut self, _: Option<usize>) -> Result<Vec<Delivery>> {
+        Ok(std::mem::take(&mut self.ready))
     }
 
     fn pending_bytes(&self) -> usize {
@@ -139,10 +183,11 @@ impl ShardInput for ShuffleInput {
     }
 
     fn has_moved(&mut self) -> Result<bool> {
-        Ok((0..self.channels.len()).any(|index| {
-            let (progress, saved) = (self.progress(index), &self.channels[index].saved);
-            progress.reading != saved.reading || progress.offset >= saved.offset + MAX_UNCOMMITTED
-        }))
+        Ok(self.links.as_ref().is_some_and(Links::has_moved)
+            || (0..self.channels.len()).any(|index| {
+                let (progress, saved) = (self.progress(index), &self.channels[index].saved);
+                progress.reading != saved.reading || progress.offset >= saved.offset + MAX_UNCOMMITTED
+            }))
     }
 
     /// Its positions are those of the shuffle, as the only input.
@@ -156,14 +201,26 @@ impl ShardInput for ShuffleInput {
             channel.saved = progress;
         }
         let SideOutputs { late, letters, messages, .. } = std::mem::take(&mut self.rest);
-        Ok(ReaderCheckpoint { epoch: Epoch::default(), changes, positions, late, unreadable: letters, messages })
+        Ok(ReaderCheckpoint {
+            epoch: Epoch::default(),
+            changes,
+            positions,
+            late,
+            unreadable: letters,
+            messages,
+            ..ReaderCheckpoint::default()
+        })
+    }
+
+    fn seal(&mut self, checkpoint: &mut ReaderCheckpoint, stages: &[StageAck]) -> Result<()> {
+        self.links.as_mut().map_or(Ok(()), |links| links.seal(checkpoint, stages))
     }
 
     fn committed(&mut self, _: Epoch, _: usize) {}
 
     /// A node sees too few keys to tell that a join matches nothing.
-    fn samples(&self) -> &[InputSample] {
-        &[]
+    fn samples(&self, _: usize) -> Option<&[InputSample]> {
+        None
     }
 
     fn hot_keys(&self) -> Vec<HotKey> {

@@ -14,10 +14,11 @@ use super::owned_shards::{self, OwnedShards};
 use super::report::Routing;
 use super::router;
 use super::ticker::Ticker;
-use super::versions::{self, HistoryRow};
+use super::versions::{self, StoredRow};
+use crate::graph::Graph;
 use crate::kafka::cluster::{Assignment, ControlLog, Group, ShardLog};
 use crate::model::{Fenced, Transient};
-use crate::runtime::Reassigned;
+use crate::runtime::{Manifest, Reassigned};
 
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 const REMINDER: Duration = Duration::from_secs(60);
@@ -25,6 +26,7 @@ const REMINDER: Duration = Duration::from_secs(60);
 pub(super) struct Member {
     pub node: Arc<Context>,
     pub term: u64,
+    pub graph: Arc<Graph>,
     pub control_log: Mutex<ControlLog>,
     pub shard_log: ShardLog,
     pub shards: Group,
@@ -32,8 +34,8 @@ pub(super) struct Member {
     pub owned_shards: Mutex<OwnedShards>,
     pub routing: Mutex<Routing>,
     pub gossip: Gossip,
-    /// The history whose version this node's shards were last told to run.
-    pub adopted: Mutex<HistoryRow>,
+    /// The histories whose versions this node's shards were last told to run.
+    pub adopted: Mutex<Vec<StoredRow>>,
     /// What has stopped one of the threads. It tries again when this is taken.
     pub failure: Mutex<Option<String>>,
     successor: OnceLock<String>,
@@ -52,6 +54,7 @@ impl Membership {
     pub fn begin(node: Arc<Context>, control_log: ControlLog, shard_log: ShardLog) -> Result<Self> {
         let member = Arc::new(Member {
             term: control_log.term,
+            graph: Arc::new(Manifest::graph(&node.plan, Manifest::load(&*node.spec().store)?.as_ref())),
             control_log: Mutex::new(control_log),
             shard_log,
             shards: node.brokers.join_shards()?,

@@ -5,6 +5,7 @@
 //! offset once. So routers need neither transactions nor fencing: a repeat or a zombie does no harm.
 //!
 //! As an *owner* it runs some shards, fed by `input`, and commits them with the runtime's own loop.
+//! Rows between stages go from a `link_sender` to every shard's `link_receiver`, within those commits.
 //! `member` holds what the threads of a node share, and `node` is what the runtime sees.
 
 mod alignment;
@@ -13,6 +14,9 @@ mod committer;
 mod export;
 mod gossip;
 mod input;
+mod link_receiver;
+mod link_sender;
+mod links;
 mod member;
 mod node;
 mod owned_shards;
@@ -23,4 +27,5 @@ mod ticker;
 mod versions;
 mod view;
 
+pub use export::snapshot;
 pub use node::Node;

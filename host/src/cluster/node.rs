@@ -14,8 +14,8 @@ use super::input::ShuffleInput;
 use super::member::Member;
 use super::owned_shards::shards_in;
 use crate::commit::{Committer, Routes};
+use crate::graph::Graph;
 use crate::job::{Destination, Input, Origin, Plan};
-use crate::join::RowDirectory;
 use crate::kafka::cluster::{Assignment, Brokers};
 use crate::model::PartitionId;
 use crate::runtime::{Command, Exchange, JobSpec, LocalJob, LocalShards, Phase, Snapshot, Status};
@@ -49,17 +49,6 @@ impl Node {
                     "`stop-at-end` of input `{name}` needs one process that knows every end; remove it, or `cluster`"
                 );
             }
-            ensure!(
-                plan.join.is_some() || input.version.is_none(),
-                "`cluster` cannot drop the stale changes of input `{name}` for a rule; remove its `version`, and \
-                 compare versions in the rule"
-            );
-            ensure!(
-                !RowDirectory::is_needed(plan, input),
-                "`cluster` cannot run a change stream whose `id` does not include its `key`, as input `{name}` needs: \
-                 a row that changes its key is tracked by one process. Add the key's fields to `id` if rows never \
-                 change them, or remove `cluster`"
-            );
         }
         Ok(())
     }
@@ -133,7 +122,7 @@ impl Exchange for Node {
         Ok(Changes::default())
     }
 
-    fn open_input(&self, spec: &JobSpec) -> Result<LocalShards> {
+    fn open_input(&self, spec: &JobSpec, _: &Arc<Graph>) -> Result<LocalShards> {
         let member = self.member()?;
         let assignment = member.owned_shards.lock().in_use.clone();
         let (ids, input) = (shards_in(&assignment), Box::new(ShuffleInput::open(member, assignment)?));
@@ -143,7 +132,9 @@ impl Exchange for Node {
     fn execute(&self, job: &LocalJob, command: Command) {
         match command {
             Command::Flush(reply) => drop(reply.send(self.in_step(|_| Ok(())))),
-            Command::Switch(switch, reply) => drop(reply.send(self.in_step(|member| member.commit_switch(&switch)))),
+            Command::Switch(switches, reply) => {
+                drop(reply.send(self.in_step(|member| member.commit_switch(&switches))))
+            }
             Command::Snapshot(reply) => drop(reply.send(Ok(None))),
             Command::RetryDeadLetters(mut retry, reply) => {
                 let refuse_any = |_: &Member| {

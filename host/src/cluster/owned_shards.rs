@@ -8,9 +8,9 @@ use anyhow::Result;
 
 use super::member::Member;
 use super::ticker::Ticker;
-use crate::kafka::cluster::Assignment;
+use crate::kafka::cluster::{Assignment, Queue};
 use crate::model::ShardId;
-use crate::runtime::ShuffleProgress;
+use crate::runtime::{LinkProgress, ShuffleProgress};
 
 const LOOK_EVERY: Duration = Duration::from_millis(25);
 const TRIM_EVERY: Duration = Duration::from_secs(5);
@@ -65,21 +65,31 @@ pub(super) fn restore(member: &Member) -> Result<()> {
     Ok(())
 }
 
-/// Deletes from the shuffle what this node's shards have committed, until the node stops.
+/// Deletes from the shuffle and the links what this node's shards have committed, until the node stops.
 pub(super) fn trim(member: &Member) -> Result<()> {
-    let (mut trimmed, mut ticker) = (BTreeMap::new(), Ticker::every(TRIM_EVERY));
+    let (mut trimmed, mut seen, mut ticker) = (BTreeMap::new(), BTreeMap::new(), Ticker::every(TRIM_EVERY));
     while member.goes_on() {
         thread::sleep(4 * LOOK_EVERY);
         if !ticker.is_due() {
             continue;
         }
-        let mut cuts = Vec::new();
-        for shard in shards_in(&member.ready()?) {
-            let offset = ShuffleProgress::load(&*member.node.spec().store, shard)?.map(|progress| progress.offset);
-            cuts.extend(offset.filter(|offset| trimmed.insert(shard, *offset) != Some(*offset)).map(|at| (shard, at)));
-        }
-        if !cuts.is_empty() {
-            member.node.brokers.trim_shuffle(&cuts)?;
+        let store = &*member.node.spec().store;
+        for queue in [Queue::Shuffle, Queue::Links] {
+            let mut cuts = Vec::new();
+            for shard in shards_in(&member.ready()?) {
+                let offset = match queue {
+                    Queue::Shuffle => ShuffleProgress::load(store, shard)?.map(|progress| progress.offset),
+                    // One turn late, since a savepoint that is being taken reads the links too.
+                    Queue::Links => {
+                        LinkProgress::load(store, shard)?.and_then(|progress| seen.insert(shard, progress.offset))
+                    }
+                };
+                let is_new = |offset: &u64| trimmed.insert((queue, shard), *offset) != Some(*offset);
+                cuts.extend(offset.filter(is_new).map(|at| (shard, at)));
+            }
+            if !cuts.is_empty() {
+                member.node.brokers.trim(queue, &cuts)?;
+            }
         }
     }
     Ok(())

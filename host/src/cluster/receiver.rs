@@ -6,7 +6,8 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::batch::{OffsetRange, ShuffleBatch};
-use crate::job::Plan;
+use crate::graph::{Graph, Role};
+use crate::join::DirectoryRule;
 use crate::model::wire::{Cursor, Damaged};
 use crate::model::{Batch, DeadLetter, Item, Millis, Outputs, PartitionId, Position, Subject, Timestamp};
 use crate::runtime::{InputGate, PartitionProgress, SourceProgress};
@@ -17,13 +18,14 @@ use crate::time::{Activity, PartitionClock, TimeRules, Valve};
 const IDLENESS_LASTS: Millis = Millis(5000);
 
 pub struct ShuffleReceiver {
-    plan: Arc<Plan>,
+    graph: Arc<Graph>,
     gate: InputGate,
     valve: Valve,
     /// In the order of the valve's clocks.
     sources: Vec<Source>,
     latest_reading: Timestamp,
-    items: Vec<u8>,
+    /// By stage.
+    items: Vec<Vec<u8>>,
 }
 
 #[derive(Clone, Copy)]
@@ -48,14 +50,14 @@ pub struct SideOutputs {
 }
 
 impl ShuffleReceiver {
-    pub fn new(plan: Arc<Plan>, reading: &SourceProgress) -> Self {
+    pub fn new(graph: Arc<Graph>, reading: &SourceProgress) -> Self {
         let mut receiver = Self {
-            gate: InputGate::new(Settings::of(&plan), reading.watermark),
-            valve: Valve::new(plan.advance_when_idle),
+            gate: InputGate::new(Settings::of(&graph.plan), reading.watermark),
+            valve: Valve::new(graph.plan.advance_when_idle),
             sources: Vec::new(),
             latest_reading: Timestamp::MIN,
-            items: Vec::new(),
-            plan,
+            items: vec![Vec::new(); graph.stages.len()],
+            graph,
         };
         for partition in &reading.partitions {
             let index = receiver.expect(partition.id);
@@ -72,7 +74,7 @@ impl ShuffleReceiver {
     /// Has time wait for this partition too. Gives its index.
     pub fn expect(&mut self, id: PartitionId) -> usize {
         self.find(id).unwrap_or_else(|| {
-            let rules = TimeRules::of(&self.plan.inputs[id.input.index()]);
+            let rules = TimeRules::of(&self.graph.plan.inputs[id.input.index()]);
             let index = self.valve.add(PartitionClock::new(id, rules, Timestamp::MIN));
             let source = Source { position: Position::default(), admitted: false, passable_to: Timestamp::MIN };
             self.sources.insert(index, source);
@@ -98,7 +100,11 @@ impl ShuffleReceiver {
                 self.valve.clocks[index].activity = Activity::Flowing;
             }
         }
-        self.take_items(items, header.read_at, rest)?;
+        // Time can move from record to record only if they are all in one sequence.
+        let now = Some(header.read_at).filter(|_| items.len() == 1);
+        for (stage, items) in items {
+            self.take_items(self.graph.find(stage)?, items, now, rest)?;
+        }
         for letter in letters {
             let Subject::Unreadable { input, partition, offset, .. } = letter.subject else { continue };
             if self.admitting(PartitionId { input, number: partition }, offset).is_some() {
@@ -116,23 +122,29 @@ impl ShuffleReceiver {
         self.find(id).filter(|index| self.sources[*index].admitted && offset >= self.sources[*index].position.offset)
     }
 
-    fn take_items(&mut self, items: &[u8], now: Timestamp, rest: &mut SideOutputs) -> Result<()> {
-        let mut items = Cursor(items);
+    fn take_items(&mut self, to: usize, items: &[u8], now: Option<Timestamp>, rest: &mut SideOutputs) -> Result<()> {
+        let (graph, mut items) = (self.graph.clone(), Cursor(items));
+        let (stage, sources) = (&graph.stages[to], graph.sources_through(to));
+        let gate = InputGate::new(Settings::of(&stage.plan), Timestamp::MIN);
         while !items.is_empty() {
             let (own, Item::Record(record)) = Item::decode(&mut items)? else { return Err(Damaged.into()) };
-            let id = PartitionId { input: record.input, number: record.partition };
+            let &(input, is_first_reader) = sources.get(&record.input).ok_or(Damaged)?;
+            let id = PartitionId { input, number: record.partition };
             let Some(index) = self.admitting(id, record.offset) else { continue };
             let clock = &mut self.valve.clocks[index];
-            if own > clock.watermark() {
+            if let Some(now) = now.filter(|_| own > clock.watermark()) {
                 let held_time = clock.watermark() <= self.gate.watermark();
                 clock.largest = own + clock.rules.out_of_order + Millis::ONE;
                 if held_time {
                     self.advance(now);
                 }
             }
-            rest.messages += 1;
-            if self.gate.admit(&record, own, &mut rest.late)? {
-                Item::Record(record).encode(self.watermark(), &mut self.items);
+            rest.messages += u64::from(is_first_reader);
+            let as_read = if stage.role == Role::Directory { DirectoryRule::unwrap(&record)?.0 } else { record };
+            if gate.admit(&as_read, own.max(self.watermark()), &mut rest.late)? {
+                // A stage that also has links learns the time after them.
+                let watermark = if stage.upstream.is_empty() { self.watermark() } else { Timestamp::MIN };
+                Item::Record(record).encode(watermark, &mut self.items[to]);
             }
         }
         Ok(())
@@ -163,9 +175,10 @@ impl ShuffleReceiver {
         self.gate.advance_to(limits.fold(self.valve.target(now), Timestamp::min));
     }
 
-    /// The work since the last call.
-    pub fn batch(&mut self) -> Batch {
-        Batch { items: std::mem::take(&mut self.items), steps: self.gate.take_steps() }
+    /// Each stage's work since the last call, with the steps of the job's watermark.
+    pub fn batches(&mut self) -> Vec<Batch> {
+        let steps = self.gate.take_steps();
+        self.items.iter_mut().map(|items| Batch { items: std::mem::take(items), steps: steps.clone() }).collect()
     }
 
     pub fn watermark(&self) -> Timestamp {

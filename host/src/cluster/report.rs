@@ -8,12 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::member::Member;
 use super::owned_shards::shards_in;
+use crate::graph::Role;
 use crate::kafka::cluster::Assignment;
-use crate::runtime::{
-    HotKey, InputStatus, NodeStatus, PartitionStatus, Phase, ShardInput, SourceReader, Status, TimeStatus,
-};
+use crate::runtime::{HotKey, InputStatus, NodeStatus, PartitionStatus, Phase, SourceReader, Status, TimeStatus};
 use crate::shard::ShardProgress;
-use crate::state::Totals;
+use crate::state::{StageRows, Totals};
 
 /// A node that has said nothing for this long is no longer shown.
 const REPORT_LASTS: Duration = Duration::from_secs(3);
@@ -33,6 +32,9 @@ pub(super) struct Report {
     status: Status,
     routing: Routing,
     totals: BTreeMap<u16, Totals>,
+    /// By shard and then by stage, if there are several.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    stage_totals: BTreeMap<u16, Vec<Totals>>,
 }
 
 #[derive(Default)]
@@ -41,6 +43,7 @@ pub(super) struct NodeReports {
     reports: Vec<(Instant, Report)>,
     /// What each shard held when last heard of.
     totals: BTreeMap<u16, Totals>,
+    stage_totals: BTreeMap<u16, Vec<Totals>>,
 }
 
 impl Routing {
@@ -68,16 +71,25 @@ impl Report {
             restoring: numbers(&coming),
             partitions: routing.partitions().count(),
         };
-        let totals = shards_in(&ready)
-            .into_iter()
-            .map(|id| Ok((id.0, ShardProgress::load(&*member.node.spec().store, id)?.totals)));
-        Ok(Self { node, status, routing, totals: totals.collect::<Result<_>>()? })
+        let (mut totals, mut stage_totals) = (BTreeMap::<_, Totals>::new(), BTreeMap::<_, Vec<_>>::new());
+        for stage in &member.graph.stages {
+            let store = StageRows(&stage.name).within(&member.node.spec().store, member.node.plan.shards);
+            for id in shards_in(&ready) {
+                let own = ShardProgress::load(&*store, id)?.totals;
+                totals.entry(id.0).or_default().add_stage(&own, stage.role == Role::Rule);
+                if member.graph.has_links() {
+                    stage_totals.entry(id.0).or_default().push(own);
+                }
+            }
+        }
+        Ok(Self { node, status, routing, totals, stage_totals })
     }
 }
 
 impl NodeReports {
     pub fn add(&mut self, mut report: Report) {
         self.totals.append(&mut report.totals);
+        self.stage_totals.append(&mut report.stage_totals);
         self.reports.retain(|(at, old)| at.elapsed() < REPORT_LASTS && old.node.name != report.node.name);
         self.reports.push((Instant::now(), report));
     }
@@ -86,11 +98,15 @@ impl NodeReports {
         self.reports.iter().filter(|(at, _)| at.elapsed() < REPORT_LASTS).map(|(_, report)| report)
     }
 
-    /// Also says whether every shard has been heard of.
-    pub fn totals(&self, shards: u16) -> (Totals, bool) {
+    /// Of one stage, or else of the job. Also says how many shards have been heard of.
+    pub fn totals(&self, stage: Option<usize>) -> (Totals, usize) {
+        let heard: Vec<_> = match stage {
+            Some(index) => self.stage_totals.values().filter_map(|stages| stages.get(index)).collect(),
+            None => self.totals.values().collect(),
+        };
         let mut all = Totals::default();
-        self.totals.values().for_each(|totals| all.add(totals));
-        (all, self.totals.len() == usize::from(shards))
+        heard.iter().for_each(|totals| all.add(totals));
+        (all, heard.len())
     }
 
     /// Counts each router's records as equally many.
@@ -135,7 +151,8 @@ impl NodeReports {
         for other in self.fresh().filter(|report| report.node.name != name) {
             add_counts(status, &other.status);
         }
-        status.set_totals(&self.totals(0).0);
+        status.set_totals(&self.totals(None).0);
+        status.stages.iter_mut().enumerate().for_each(|(index, stage)| stage.set_totals(&self.totals(Some(index)).0));
         for (shard, totals) in &self.totals {
             status.shards.get_mut(usize::from(*shard)).into_iter().for_each(|load| load.keys = totals.keys);
         }
@@ -161,6 +178,14 @@ fn add_counts(all: &mut Status, other: &Status) {
     all.last_commit_at = all.last_commit_at.max(other.last_commit_at);
     for (output, rows) in &other.rows_by_output {
         *all.rows_by_output.entry(output.clone()).or_default() += rows;
+    }
+    let keeps_time = other.shards.iter().any(|shard| shard.busy_seconds > 0.0);
+    for (all, other) in all.stages.iter_mut().zip(&other.stages) {
+        all.calls += other.calls;
+        all.busy_seconds += other.busy_seconds;
+        all.recent_busy_seconds += other.recent_busy_seconds;
+        all.behind |= other.behind;
+        all.watermark = if keeps_time { all.watermark.min(other.watermark) } else { all.watermark };
     }
     for (all, other) in all.shards.iter_mut().zip(&other.shards) {
         all.calls += other.calls;

@@ -14,8 +14,8 @@ use super::ticker::Ticker;
 use crate::kafka::SourceOptions;
 use crate::kafka::cluster::{Assignment, Outbound};
 use crate::model::wire::Damaged;
-use crate::model::{Batch, PartitionId, ShardId, Timestamp};
-use crate::runtime::{CpuMeter, PartitionProgress, ReadStatus, ShardInput, SourceProgress, SourceReader, steps};
+use crate::model::{PartitionId, ShardId, Timestamp};
+use crate::runtime::{CpuMeter, PartitionProgress, ReadStatus, Round, SourceProgress, SourceReader, StageItems, steps};
 use crate::state::layout::{self, Table};
 use crate::state::{Changes, Direction};
 use crate::time::{Activity, PartitionClock};
@@ -91,7 +91,7 @@ impl<'a> Router<'a> {
             outbound,
             recorded: reading.partitions.iter().map(|partition| (partition.id, *partition)).collect(),
             reader: SourceReader::open(
-                &node.plan,
+                &member.graph,
                 reading,
                 options,
                 steps::before_shuffle,
@@ -113,9 +113,9 @@ impl<'a> Router<'a> {
                 self.read_at = Timestamp::now();
             }
             self.reader.ceiling = self.alignment.ceiling(member.gossip.lowest_watermark_but(&own));
-            let (batches, status) = self.reader.read_round(ROUND, self.read_at)?;
+            let (round, status) = self.reader.read_round(ROUND, self.read_at)?;
             if !self.reader.holds_round() {
-                self.send(batches)?;
+                self.send(round.unwrap_or_default())?;
             }
             if share.is_due() {
                 let unread_watermark =
@@ -157,7 +157,7 @@ impl<'a> Router<'a> {
         Ok(ranges)
     }
 
-    fn send(&mut self, batches: Vec<Batch>) -> Result<()> {
+    fn send(&mut self, round: Round) -> Result<()> {
         let mut letters = self.reader.take_dead_letters();
         let header = BatchHeader { ranges: self.ranges()?, read_at: self.read_at };
         if header.ranges.is_empty() {
@@ -167,10 +167,16 @@ impl<'a> Router<'a> {
             header.ranges.iter().any(|range| range.to.id == clock.id && range.from < range.to.position.offset)
         };
         let highest = self.reader.clocks().iter().filter(was_read).map(PartitionClock::watermark).max();
-        self.alignment.sent(highest.unwrap_or(Timestamp::MIN), batches.iter().map(|batch| batch.items.len()).sum());
+        self.alignment.sent(
+            highest.unwrap_or(Timestamp::MIN),
+            round.items.iter().flat_map(|stage| &stage.items).map(Vec::len).sum(),
+        );
         for shard in (0..self.member.node.plan.shards).map(ShardId) {
             let letters = letters.extract_if(.., |(home, _)| *home == shard).map(|(_, letter)| letter).collect();
-            let items = batches.get(shard.index()).map_or(&[][..], |batch| &batch.items);
+            let of_stage = round.items.iter().map(|StageItems { stage, items }| {
+                (&*self.member.graph.stages[*stage].name, &items[shard.index()][..])
+            });
+            let items = of_stage.filter(|(_, items)| !items.is_empty()).collect();
             let batch = ShuffleBatch { header: header.clone(), letters, items };
             batch.pack(self.member.term, |key, value| self.outbound.send(shard, key, value))?;
         }

@@ -7,16 +7,17 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::member::Member;
+use crate::graph::Stage;
 use crate::model::Transient;
-use crate::runtime::{Command, Committed, RuleFactory, Switch, SwitchOutcome};
+use crate::runtime::{Command, Committed, Manifest, RuleFactory, Switch, SwitchOutcome};
 use crate::state::{Changes, Totals};
 
 const FOLLOW_EVERY: Duration = Duration::from_millis(50);
 /// Nodes that change the job at once take the lock from each other, so each gets several tries.
 const TRIES: u32 = 5;
 
-/// The stored bytes. Every change of version changes them.
-pub(super) type HistoryRow = Option<Vec<u8>>;
+/// A key of the control shard, with the bytes that it had.
+pub(super) type StoredRow = (Vec<u8>, Option<Vec<u8>>);
 
 /// Waits for a random while, so that one of several rivals gets through.
 pub(super) fn give_way() {
@@ -34,22 +35,35 @@ pub(super) fn follow(member: &Member) -> Result<()> {
 }
 
 impl Member {
-    /// The whole job's totals, as far as the nodes' reports tell.
-    fn totals(&self) -> Result<Totals> {
-        let (mut totals, is_complete) = self.gossip.reports.lock().totals(self.node.plan.shards);
-        if !is_complete {
-            // A shard that no node has spoken for may hold any of them.
-            let ever = self.node.spec().rules.state_versions(&*self.node.spec().store)?;
-            totals.keys_by_state_version.extend(ever.into_iter().map(|version| (version, 1)));
-        }
-        Ok(totals)
+    /// The totals of each stage of the job file, as far as the nodes' reports tell.
+    fn totals(&self) -> Result<Vec<Totals>> {
+        let (spec, reports) = (self.node.spec(), self.gossip.reports.lock());
+        let of_stage = |(index, stage): (usize, &Stage)| {
+            let (mut totals, shards) = reports.totals(self.graph.has_links().then_some(index));
+            if shards < self.node.plan.shards.into() {
+                // A shard that no node has spoken for may hold any of them.
+                let ever = spec.rules.state_versions(stage.owner, &spec.store)?;
+                totals.keys_by_state_version.extend(ever.into_iter().map(|version| (version, 1)));
+            }
+            Ok(totals)
+        };
+        self.graph.rules().map(of_stage).collect()
     }
 
-    /// Commits the rows unless the history has moved on from `base`. Read the history to learn which it was.
-    fn commit_on(&self, base: &HistoryRow, changes: &Changes) -> Result<()> {
+    fn read(&self, key: Vec<u8>) -> Result<StoredRow> {
+        self.node.spec().store.get(&key).map(|row| (key, row))
+    }
+
+    /// Of each stage of the job file. Every change of version changes one.
+    fn histories(&self) -> Result<Vec<StoredRow>> {
+        self.graph.rules().map(|(_, stage)| self.read(Switch::history_key(&self.node.plan, stage.owner))).collect()
+    }
+
+    /// Commits the rows unless any of `base` has moved on. Read those to learn which it was.
+    fn commit_on(&self, base: &[StoredRow], changes: &Changes) -> Result<()> {
         let mut tries = 1..TRIES;
         loop {
-            let outcome = self.control_log.lock().commit_if(&Switch::history_key(), base.as_deref(), changes);
+            let outcome = self.control_log.lock().commit_if(base, changes);
             match outcome {
                 Err(error) if Transient::explains(&error) && tries.next().is_some() => give_way(),
                 outcome => return outcome,
@@ -57,43 +71,60 @@ impl Member {
         }
     }
 
-    /// Commits the switch's rows for every node. Each then makes its own rule.
-    pub fn commit_switch(&self, switch: &Switch) -> Result<SwitchOutcome> {
-        let committed = Committed { store: &self.node.spec().store, totals: &self.totals()?, running: true };
-        if let Some(refusal) = switch.refusal(&committed)? {
+    /// Commits the switches' rows for every node. Each then makes its own rules.
+    pub fn commit_switch(&self, switches: &[Switch]) -> Result<SwitchOutcome> {
+        let (plan, store) = (&self.node.plan, &self.node.spec().store);
+        if let Some(refusal) =
+            Switch::refusal(switches, &Committed { plan, store, totals: &self.totals()?, running: true })?
+        {
             return Ok(refusal);
         }
-        self.commit_on(&switch.base, &switch.changes).map(|()| SwitchOutcome::Outdated)
+        let base = switches.iter().map(|switch| (Switch::history_key(plan, switch.stage), switch.base.clone()));
+        self.commit_on(&Vec::from_iter(base), &Switch::changes_of(switches)).map(|()| SwitchOutcome::Outdated)
     }
 
     /// Commits what a recovery asks for, such as a rollback after a failed probation, until it asks for
-    /// nothing. Gives the rule to run, and the history that calls for it.
-    pub fn settle(&self) -> Result<(Arc<RuleFactory>, HistoryRow)> {
-        let spec = self.node.spec();
+    /// nothing. Gives the rules to run, and the histories that call for them.
+    pub fn settle(&self) -> Result<(Vec<Arc<RuleFactory>>, Vec<StoredRow>)> {
+        let (spec, plan) = (self.node.spec(), &self.node.plan);
         self.control_log.lock().catch_up()?;
         loop {
-            let history = spec.store.get(&Switch::history_key())?;
-            let found =
-                spec.rules.recover(&Committed { store: &spec.store, totals: &self.totals()?, running: true })?;
-            if found.changes.is_empty() {
-                return Ok((found.rule, history));
+            let (stored, manifest) = (self.read(Manifest::key().into())?, Manifest::update(plan, &*spec.store)?);
+            if !manifest.is_empty() {
+                self.commit_on(&[stored], &manifest)?;
+                continue;
             }
-            self.commit_on(&history, &found.changes)?;
+            let histories = self.histories()?;
+            let found =
+                spec.rules.recover(&Committed { plan, store: &spec.store, totals: &self.totals()?, running: true })?;
+            if found.changes.is_empty() {
+                return Ok((found.rules, histories));
+            }
+            self.commit_on(&histories, &found.changes)?;
         }
     }
 
-    /// Has this node's shards switch to the version that the history calls for. They run on while it compiles.
+    /// Has this node's shards switch to the versions that the histories call for. They run on while those compile.
     pub fn adopt(&self) -> Result<()> {
         let mut adopted = self.adopted.lock();
-        if self.node.spec().store.get(&Switch::history_key())? == *adopted {
+        if adopted.is_empty() && self.histories()?.iter().all(|(_, row)| row.is_none()) || self.histories()? == *adopted
+        {
             return Ok(());
         }
-        let (rule, base) = self.settle()?;
-        adopted.clone_from(&base);
+        let (rules, histories) = self.settle()?;
+        adopted.clone_from(&histories);
         // The node that committed the switch has checked the state versions.
-        let switch = Switch { base, changes: Changes::default(), rule, readable: 0..=u32::MAX, being_written: 0 };
-        // A job that does not take it has failed or ended, and any recovery reads the history anew.
-        self.node.local().ask(|reply| Command::Switch(switch, reply)).ok();
+        let switch = |(stage, (rule, (_, base)))| Switch {
+            stage,
+            base,
+            changes: Changes::default(),
+            rule,
+            readable: 0..=u32::MAX,
+            being_written: 0,
+        };
+        let switches = rules.into_iter().zip(histories).enumerate().map(switch).collect();
+        // A job that does not take it has failed or ended, and any recovery reads the histories anew.
+        self.node.local().ask(|reply| Command::Switch(switches, reply)).ok();
         Ok(())
     }
 }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::LiveJob;
+use crate::job::Plan;
 use crate::model::Timestamp;
 use crate::runtime::{Command, Retry, RetryCounts, StoredDeadLetter};
 use crate::state::{Direction, Store};
@@ -26,20 +27,27 @@ pub struct Retried {
     pub not_retriable: u64,
 }
 
-/// The `max` latest, newest first.
-pub fn list_dead_letters(store: &dyn Store, inputs: &[String], max: usize) -> Result<Vec<DeadLetterView>> {
+/// The `max` latest, newest first, of one stage or else of the whole job.
+pub fn list_dead_letters(
+    store: &dyn Store,
+    plan: &Plan,
+    stage: Option<&str>,
+    max: usize,
+) -> Result<Vec<DeadLetterView>> {
+    stage.map(|name| plan.find_stage(Some(name))).transpose()?;
     let mut kept = Vec::new();
     StoredDeadLetter::scan(store, Direction::Descending, |found| {
-        kept.extend((kept.len() < max).then_some(found));
+        kept.extend((kept.len() < max && stage.is_none_or(|stage| stage == found.stage)).then_some(found));
         kept.len() < max
     })?;
-    let view = |StoredDeadLetter { number, failed_at, version, letter }| {
+    let view = |stored: StoredDeadLetter| {
+        let (retriable, row) = (stored.letter.retry()?.is_some(), stored.to_json(plan)?);
         Ok(DeadLetterView {
-            number,
-            failed_at,
-            version,
-            retriable: letter.retry()?.is_some(),
-            row: letter.to_json(inputs)?,
+            number: stored.number,
+            failed_at: stored.failed_at,
+            version: stored.version,
+            retriable,
+            row,
         })
     };
     kept.into_iter().map(view).collect()
@@ -47,10 +55,11 @@ pub fn list_dead_letters(store: &dyn Store, inputs: &[String], max: usize) -> Re
 
 impl LiveJob {
     /// Hands dead letters to the running rule, oldest first, and forgets them in the same commit.
-    /// With no `numbers` it takes them all.
-    pub fn retry_dead_letters(&self, numbers: Option<Vec<u64>>) -> Result<Retried> {
+    /// With no `numbers` it takes them all, or all of one `stage`.
+    pub fn retry_dead_letters(&self, numbers: Option<Vec<u64>>, stage: Option<String>) -> Result<Retried> {
+        stage.as_ref().map(|name| self.plan().find_stage(Some(name))).transpose()?;
         let RetryCounts { retried, not_retriable } =
-            self.job.ask(|reply| Command::RetryDeadLetters(Retry::new(numbers), reply))?;
+            self.job.ask(|reply| Command::RetryDeadLetters(Retry::new(numbers, stage), reply))?;
         Ok(Retried { retried, not_retriable })
     }
 }

@@ -4,11 +4,11 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::switch::Prepared;
-use super::{Deployment, History, LiveJob, probation};
+use super::{Deployment, History, LiveStage, probation};
 use crate::model::Timestamp;
 use crate::runtime::{Command, Manifest, SourceProgress};
 use crate::savepoint::{Savepoint, SavepointInfo};
-use crate::state::Changes;
+use crate::state::{Changes, StageRows};
 
 /// What a rollback with state does.
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
@@ -23,29 +23,38 @@ fn previous(history: &History) -> Result<&Deployment> {
     history.previous().context("there is no earlier version to roll back to")
 }
 
-impl LiveJob {
+impl LiveStage<'_> {
     /// Switches back to the version that the running one replaced. State stays as it is.
     pub fn roll_back(&self, by: &str) -> Result<Deployment> {
-        let _turn = self.changing.lock();
+        let _turn = self.live.changing.lock();
         let (history, current) = self.settled_history()?;
         let deployment = previous(&history)?.repeated(by, format!("rolled back from {}", current.version));
-        let rule = probation::rule(self.plan(), &self.versions.of(&deployment, self.store())?, None, self.workers)?;
-        self.switch(Prepared { base: current.id, deployment, candidate: None, rule, from_job_file: false })
+        let rule =
+            probation::rule(self.plan(), &self.versions.of(&deployment, &*self.store)?, None, self.live.workers)?;
+        let prepared = Prepared { stage: self.position(), base: current.id, deployment, candidate: None, rule };
+        Ok(self.live.switch(vec![prepared], false)?.remove(0))
     }
 
     /// Also returns to the savepoint that the running version's deploy took. With `dry_run` it only
     /// says what that would do.
     pub fn roll_back_with_state(&self, by: &str, dry_run: bool) -> Result<Rewind> {
-        self.job.exchange.check_replaceable()?;
-        let _turn = self.changing.lock();
+        self.live.job.exchange.check_replaceable()?;
+        let _turn = self.live.changing.lock();
         let (mut history, current) = self.settled_history()?;
         let note = format!("rolled back from {}, with state", current.version);
         let deployment = previous(&history)?.repeated(by, note);
-        self.finish_savepoints();
-        let listed =
-            self.savepoint_store.list()?.into_iter().find(|listed| Some(&listed.name) == current.savepoint.as_ref());
+        self.live.finish_savepoints();
+        let listed = self
+            .live
+            .savepoint_store
+            .list()?
+            .into_iter()
+            .find(|listed| Some(&listed.name) == current.savepoint.as_ref());
         let listed = listed.with_context(|| {
-            format!("{} has no savepoint from the deploy of version {}", self.savepoint_store.location, current.version)
+            format!(
+                "{} has no savepoint from the deploy of version {}",
+                self.live.savepoint_store.location, current.version
+            )
         })?;
         let savepoint = Savepoint::open(&listed.location)?;
         let repeats = self.repeats(&savepoint.reading, listed.taken_at)?;
@@ -54,9 +63,14 @@ impl LiveJob {
             let mut overrides = Changes::default();
             history.push(deployment);
             history.save(&mut overrides);
-            let started_from = Manifest::load(self.store())?.and_then(|manifest| manifest.started_from);
-            let state = savepoint.replacement(self.plan(), started_from, overrides, Timestamp::now())?;
-            self.job.ask(|reply| Command::ReplaceState(state, reply))?;
+            let started_from = Manifest::load(self.live.store())?.and_then(|manifest| manifest.started_from);
+            let state = savepoint.replacement(
+                self.live.plan(),
+                started_from,
+                StageRows(self.name()).wrap(overrides),
+                Timestamp::now(),
+            )?;
+            self.live.job.ask(|reply| Command::ReplaceState(state, reply))?;
             self.settled_history()?;
             self.versions.log.warn(format!(
                 "returned to version {} and its state: {}",
@@ -71,9 +85,12 @@ impl LiveJob {
         let mut repeats = vec![format!(
             "every row committed to any output since {taken_at} will be emitted again, as the earlier version makes it"
         )];
-        for (id, now) in SourceProgress::load(self.store())?.positions() {
+        if self.live.plan().stages.len() > 1 {
+            repeats.push("every other stage returns to the state and the version that it had then".to_owned());
+        }
+        for (id, now) in SourceProgress::load(self.live.store())?.positions() {
             let from = then.positions().find(|(known, _)| *known == id).map_or(0, |(_, position)| position.offset);
-            let input = &self.plan().inputs[id.input.index()];
+            let input = &self.live.plan().inputs[id.input.index()];
             anyhow::ensure!(
                 input.origin != crate::job::Origin::Stdin || from == now.offset,
                 "input `{}` is standard input, which cannot be read again; use a plain rollback",

@@ -20,7 +20,8 @@ impl LiveJob {
         let mut all = self.savepoints.lock();
         all.extract_if(.., |pending| pending.is_finished()).for_each(|pending| self.report(pending));
         if all.len() >= MAX_SAVEPOINTS_AT_ONCE {
-            self.versions
+            self.job
+                .spec
                 .log
                 .warn("this deploy takes no savepoint, since those of earlier ones are still being written");
             return Ok(None);
@@ -38,7 +39,7 @@ impl LiveJob {
 
     fn report(&self, pending: PendingSavepoint) {
         if let Err(error) = pending.finish() {
-            self.versions.log.warn(format!("{error:#}"));
+            self.job.spec.log.warn(format!("{error:#}"));
         }
     }
 }

@@ -25,7 +25,7 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    /// The component with the job file's config.
+    /// The component with the job file's config. `plan` is that of one stage.
     pub fn of(plan: &Plan, component: Option<Arc<[u8]>>) -> Self {
         Self { component, config: plan.plugin.as_ref().map_or(NO_CONFIG, |plugin| &plugin.config).to_owned() }
     }
@@ -46,6 +46,12 @@ impl Version {
         let outputs = version.outputs();
         for unused in plan.outputs.keys().filter(|routed| !outputs.contains(routed)) {
             log.warn(format!("the job routes `{unused}`, but its rule has only these outputs: {}", outputs.join(", ")));
+        }
+        if let Some(unknown) = plan.linked_outputs.iter().find(|linked| !outputs.contains(linked)) {
+            anyhow::bail!(
+                "the job reads the rule's output `{unknown}`, but it has only these: {}; declare it, or correct the name",
+                outputs.join(", ")
+            );
         }
         Ok(version)
     }
@@ -77,6 +83,13 @@ impl Version {
         outputs.retain(|output| output != LATE);
         outputs.extend([LATE, DEAD_LETTER].map(str::to_owned));
         outputs
+    }
+
+    /// The job's names for the outputs that leave it, with this version as the stage at `position`.
+    pub fn published(&self, job: &Plan, position: usize) -> Vec<String> {
+        let stage = job.stage(position);
+        let own = self.outputs().into_iter().filter(|output| output != DEAD_LETTER && stage.publishes(output));
+        own.map(|output| job.output_name(position, &output)).collect()
     }
 
     /// The state versions that it can read. It writes the last.

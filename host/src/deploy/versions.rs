@@ -1,4 +1,4 @@
-//! Decides, after every recovery, which version a job runs.
+//! Decides, after every recovery, which version a stage runs.
 
 use std::sync::{Arc, Weak};
 
@@ -8,20 +8,23 @@ use parking_lot::Mutex;
 use super::probation::{self, Probation, Regression};
 use super::{Candidate, Compile, Deployment, History, Host, Version, components};
 use crate::job::Plan;
-use crate::model::{Log, Timestamp};
-use crate::runtime::{Committed, Exchange, Peek, Recovered, RuleProvider};
-use crate::state::{Changes, Store};
+use crate::model::{Log, LogLine, Timestamp};
+use crate::runtime::{Committed, Exchange, Peek, RuleFactory};
+use crate::state::{Changes, StageRows, Store};
 
 const HOST: &str = "mortise";
 
 pub(super) struct Versions {
+    /// In the job file.
+    pub position: usize,
+    pub name: String,
+    /// The stage's own.
     pub plan: Arc<Plan>,
     pub compile: Compile,
     pub log: Log,
     /// What the job was started with. It counts for as long as no commit is known to have seen it.
     given: Mutex<Option<Given>>,
     job_file_may_lag: bool,
-    outputs: Vec<String>,
     /// A version lives as long as a rule uses it.
     loaded: Mutex<Vec<Weak<Version>>>,
     /// The last one loaded also outlives a recovery, which then need not open it again.
@@ -35,18 +38,29 @@ struct Given {
     by: String,
 }
 
+fn log_of(stage: &str, job: Log) -> Log {
+    if stage.is_empty() {
+        return job;
+    }
+    let stage = stage.to_owned();
+    Log::to(move |line| job.write(LogLine { message: format!("stage `{stage}`: {}", line.message), ..line }))
+}
+
 impl Versions {
     pub fn new(
-        plan: Arc<Plan>,
+        job: &Plan,
+        position: usize,
         candidate: Candidate,
-        by: String,
+        by: &str,
         host: &Host,
         exchange: &dyn Exchange,
     ) -> Result<Self> {
-        let (compile, log) = (host.compile.clone(), host.log.clone());
+        let (name, plan) = (job.stage_names()[position].to_owned(), Arc::new(job.stage(position)));
+        let (compile, log, by) = (host.compile.clone(), log_of(&name, host.log.clone()), by.to_owned());
         let version = Version::load(&candidate, &plan, &compile, &log)?;
         Ok(Self {
-            outputs: version.declarations().map(|declared| declared.outputs.clone()).unwrap_or_default(),
+            position,
+            name,
             loaded: Mutex::new(vec![Arc::downgrade(&version)]),
             last_loaded: Mutex::new(version.clone()),
             given: Mutex::new(Some(Given { candidate, version, by })),
@@ -56,6 +70,15 @@ impl Versions {
             compile,
             log,
         })
+    }
+
+    /// The stage's part of the job's store.
+    pub fn store(&self, whole: &Arc<dyn Store>) -> Arc<dyn Store> {
+        StageRows(&self.name).within(whole, self.plan.shards)
+    }
+
+    pub fn last_loaded(&self) -> Arc<Version> {
+        self.last_loaded.lock().clone()
     }
 
     pub fn load(&self, candidate: &Candidate) -> Result<Arc<Version>> {
@@ -105,9 +128,9 @@ impl Versions {
         if running.as_ref().is_none_or(|(_, deployed)| *deployed != version.label) {
             let deployment = Deployment { replaces: running.map(|(number, _)| number), ..Deployment::new(version, by) };
             let writing = history.current().map_or(deployment.state_version, |current| current.state_version);
-            deployment.check_reads(committed.state_versions(writing))?;
-            components::save(&**committed.store, &version.digest, candidate, changes)?;
-            components::delete(&**committed.store, &history.push(deployment), changes)?;
+            deployment.check_reads(committed.state_versions(self.position, writing))?;
+            components::save(&*self.store(committed.store), &version.digest, candidate, changes)?;
+            components::delete(&*self.store(committed.store), &history.push(deployment), changes)?;
         }
         Ok(true)
     }
@@ -123,7 +146,9 @@ impl Versions {
         let (Some(current), Some(previous)) = (on_probation, history.previous()) else { return Ok(false) };
         let Some(regression) = self.regression_of(current.id) else { return Ok(false) };
         let (new, old) = (&current.version, &previous.version);
-        if let Err(unsafe_because) = previous.check_reads(committed.state_versions(current.state_version)) {
+        if let Err(unsafe_because) =
+            previous.check_reads(committed.state_versions(self.position, current.state_version))
+        {
             self.log
                 .error(format!("version {new} stays, although {regression}. Rolling back is unsafe: {unsafe_because}"));
             history.deployments.last_mut().into_iter().for_each(|current| current.probation_until = None);
@@ -131,18 +156,12 @@ impl Versions {
         }
         self.log.error(format!("rolled back from version {new} to {old}, because {regression}"));
         let rollback = previous.repeated(HOST, format!("rolled back from {new}, because {regression}"));
-        components::delete(&**committed.store, &history.push(rollback), changes)?;
+        components::delete(&*self.store(committed.store), &history.push(rollback), changes)?;
         Ok(true)
     }
-}
 
-impl RuleProvider for Versions {
-    fn outputs(&self) -> Vec<String> {
-        self.outputs.clone()
-    }
-
-    fn vet(&self, peek: Peek<'_>) -> Result<()> {
-        let history = History::decode(peek(&History::key())?.as_deref())?;
+    pub fn vet(&self, peek: Peek<'_>) -> Result<()> {
+        let history = History::decode(peek(&StageRows(&self.name).key(&History::key()))?.as_deref())?;
         match (&*self.given.lock(), history.current()) {
             (Some(Given { version, by, .. }), Some(current)) if !self.has_seen(&history, version) => {
                 Deployment::new(version, by).check_reads([current.state_version])
@@ -151,8 +170,9 @@ impl RuleProvider for Versions {
         }
     }
 
-    fn recover(&self, committed: &Committed<'_>) -> Result<Recovered> {
-        let (store, mut changes) = (&**committed.store, Changes::default());
+    /// Adds the rows to commit before the rule runs to `all`.
+    pub fn recover(&self, committed: &Committed<'_>, all: &mut Changes) -> Result<Arc<RuleFactory>> {
+        let (store, mut changes) = (&*self.store(committed.store), Changes::default());
         let mut history = History::load(store)?;
         if self.adopt_given(&mut history, committed, &mut changes)?
             || self.answer_regression(&mut history, committed, &mut changes)?
@@ -164,16 +184,12 @@ impl RuleProvider for Versions {
         let probation = until.zip(history.previous()).map(|(until, previous)| {
             self.of(previous, store).map(|old| Probation { deployment: current.id, until, old })
         });
-        let rule = probation::rule(&self.plan, &self.of(current, store)?, probation.transpose()?, 0)?;
-        Ok(Recovered { changes, rule })
+        changes.iter().for_each(|(key, value)| StageRows(&self.name).set(key, value, all));
+        probation::rule(&self.plan, &self.of(current, store)?, probation.transpose()?, 0)
     }
 
-    fn state_versions(&self, store: &dyn Store) -> Result<Vec<u32>> {
-        Ok(History::load(store)?.deployments.iter().map(|deployment| deployment.state_version).collect())
-    }
-
-    fn mends(&self, failure: &anyhow::Error) -> bool {
-        let regression = failure.downcast_ref::<Regression>();
-        regression.inspect(|regression| *self.regression.lock() = Some((*regression).clone())).is_some()
+    /// Keeps the regression for the next recovery, which knows by its deployment's id whose it is.
+    pub fn note(&self, regression: &Regression) {
+        *self.regression.lock() = Some(regression.clone());
     }
 }

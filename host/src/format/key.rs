@@ -137,3 +137,50 @@ impl KeyReader {
         String::from_utf8(key).ok()
     }
 }
+
+/// Makes an output row's key of its own fields: a JSON object, as `[select] key` writes it.
+pub struct ColumnKey {
+    scanner: Scanner,
+    /// Each with what goes before its value.
+    fields: Vec<(String, Field)>,
+    key: Vec<u8>,
+}
+
+impl ColumnKey {
+    pub fn new(paths: &[Vec<String>], limits: &Limits) -> Self {
+        let mut scanner = Scanner::new(limits.json_depth);
+        let field = |(index, path): (usize, &Vec<String>)| {
+            let name = serde_json::Value::String(path.join("."));
+            (format!("{}{name}:", if index == 0 { '{' } else { ',' }), scanner.want(path))
+        };
+        Self { fields: paths.iter().enumerate().map(field).collect(), scanner, key: Vec::new() }
+    }
+
+    /// A null is a value like any other. A row that has none of the fields, as after a slip in their names, is refused.
+    pub fn read(&mut self, json: &[u8]) -> Result<&[u8], String> {
+        let row = self.scanner.scan(json)?;
+        self.key.clear();
+        for (opening, field) in &self.fields {
+            self.key.extend_from_slice(opening.as_bytes());
+            self.key.extend_from_slice(row.get(field).unwrap_or(b"null"));
+        }
+        self.key.push(b'}');
+        let (_, first) = &self.fields[0];
+        if self.fields.iter().all(|(_, field)| row.get(field).is_none()) && !self.names_a_member(json) {
+            return Err(format!("no output key: the row has no field `{}`", first.name));
+        }
+        Ok(&self.key)
+    }
+
+    #[cold]
+    fn names_a_member(&self, json: &[u8]) -> bool {
+        let Ok(row) = serde_json::from_slice::<serde_json::Value>(json) else { return false };
+        self.fields.iter().any(|(_, field)| {
+            let nested = field
+                .name
+                .split('.')
+                .try_fold(&row, |value, name| if value.is_null() { Some(value) } else { value.get(name) });
+            nested.or(row.get(&field.name)).is_some()
+        })
+    }
+}

@@ -15,6 +15,8 @@ pub enum Identity {
     Fields(Vec<Field>),
     MessageKey,
     WholeRow,
+    /// Left empty, for a later step to fill in.
+    Computed,
 }
 
 impl Identity {
@@ -23,6 +25,7 @@ impl Identity {
             Selector::Fields(paths) => Self::Fields(paths.iter().map(|path| scanner.want(path)).collect()),
             Selector::MessageKey => Self::MessageKey,
             Selector::WholeRow => Self::WholeRow,
+            Selector::Computed(_) => Self::Computed,
         }
     }
 
@@ -47,6 +50,10 @@ impl Identity {
                 Ok(())
             }
             (Self::MessageKey, _, None) => Err(format!("no {role}: the record has no Kafka key")),
+            (Self::Computed, ..) => {
+                out.clear();
+                Ok(())
+            }
             (Self::WholeRow, row, _) => {
                 row.and_then(|row| key::of_whole_row(row.json(), out)).ok_or_else(|| NO_WHOLE_ROW.to_owned())
             }
@@ -86,7 +93,7 @@ impl Layout {
             version: input.version.as_ref().map(|path| scanner.want(path)),
             input: id,
             times: Times::new(input),
-            max_future: matches!(input.origin, Origin::Topic(_)).then_some(input.max_future),
+            max_future: matches!(input.origin.source(), Origin::Topic(_)).then_some(input.max_future),
             key_bytes: limits.key_bytes,
         }
     }

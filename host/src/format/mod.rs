@@ -16,7 +16,7 @@ use anyhow::Result;
 
 use self::avro::Avro;
 use self::changes::ChangeDecoder;
-pub use self::key::KeyReader;
+pub use self::key::{ColumnKey, KeyReader};
 use self::plain::Plain;
 pub use self::scan::{Field, Scanner};
 use self::warnings::{Kind, Warnings};
@@ -58,7 +58,7 @@ struct Unpacked<'a> {
 
 enum Reader {
     Plain(Box<Plain>),
-    ChangeDecoder(Box<ChangeDecoder>),
+    Changes(Box<ChangeDecoder>),
 }
 
 impl Reader {
@@ -66,7 +66,7 @@ impl Reader {
     fn decode(&mut self, from: &Unpacked<'_>, warnings: &mut Warnings, emit: Emit<'_>) -> Result<(), String> {
         match self {
             Self::Plain(plain) => plain.decode(from, warnings, emit),
-            Self::ChangeDecoder(changes) => changes.decode(from, warnings, emit),
+            Self::Changes(changes) => changes.decode(from, warnings, emit),
         }
     }
 }
@@ -84,7 +84,7 @@ pub struct Decoder {
 impl Decoder {
     pub fn new(id: InputId, input: &Input, limits: &Limits) -> Result<Self> {
         let reader = if input.format.is_change_stream() {
-            Reader::ChangeDecoder(ChangeDecoder::new(id, input, limits).into())
+            Reader::Changes(ChangeDecoder::new(id, input, limits).into())
         } else {
             Reader::Plain(Plain::new(id, input, limits).into())
         };

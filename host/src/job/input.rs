@@ -9,7 +9,8 @@ use jiff::tz::TimeZone;
 use super::document::Section;
 use super::setting::Setting;
 use super::{
-    AvroSchemas, Format, Input, Origin, Selector, Start, TimeSource, TimeUnit, TopicInput, connections, names,
+    AvroSchemas, Format, Input, Origin, Selector, Start, TimeSource, TimeUnit, TopicInput, connections, expressions,
+    names,
 };
 use crate::model::Millis;
 
@@ -48,7 +49,7 @@ pub(super) fn stream(section: Section<'_>, name: &str) -> Result<Input> {
     if !matches!(time, TimeSource::Field(_)) {
         section.refuse(&["timestamp-unit", "timezone"], "applies only where `timestamp` names a field; remove it")?;
     }
-    Ok(Input {
+    let mut input = Input {
         time,
         keep_keyless: section.flag("keep-keyless")?,
         timestamp_unit: section.read("timestamp-unit", |unit| unit.choice(UNITS))?,
@@ -58,7 +59,9 @@ pub(super) fn stream(section: Section<'_>, name: &str) -> Result<Input> {
         required: section.flag("required")?,
         max_future: section.read("max-future", Setting::duration)?.unwrap_or(DEFAULT_MAX_FUTURE),
         ..input
-    })
+    };
+    expressions::read(section, &mut input)?;
+    Ok(input)
 }
 
 pub(super) fn table(section: Section<'_>, name: &str) -> Result<Input> {
@@ -75,14 +78,18 @@ fn rows(section: Section<'_>, name: &str, topic_format: Format) -> Result<Input>
     let format = format(section, &origin, topic_format)?;
     let selector = |setting| selector(setting, &origin, format);
     let key = match section.get("key") {
-        None if matches!((&origin, format), (Origin::Topic(_), Format::Raw | Format::Upsert)) => Selector::MessageKey,
+        None if section.get("key-expression").is_none()
+            && matches!((&origin, format), (Origin::Topic(_), Format::Raw | Format::Upsert)) =>
+        {
+            Selector::MessageKey
+        }
+        None if gets_key_elsewhere(section) => Selector::Computed(Vec::new()),
         _ => selector(section.require("key", "\"order_id\"")?)?,
     };
     if !format.is_change_stream() {
         section.refuse(&["version"], "applies only to the formats upsert, debezium and canal; remove it")?;
     }
     Ok(Input {
-        name: name.to_owned(),
         columns: section.read("columns", columns)?.unwrap_or_default(),
         avro: avro(section, format)?,
         id: section.read("id", |id| match id.value.as_str() {
@@ -91,9 +98,27 @@ fn rows(section: Section<'_>, name: &str, topic_format: Format) -> Result<Input>
             _ => selector(id),
         })?,
         version: section.read("version", Setting::field)?,
+        key,
+        ..bare(name, origin, format)
+    })
+}
+
+fn gets_key_elsewhere(section: Section<'_>) -> bool {
+    section.get("key-expression").is_some() || section.name == "input" && section.document.root().get("stage").is_some()
+}
+
+/// An input with no option set, and no key yet.
+pub(super) fn bare(name: &str, origin: Origin, format: Format) -> Input {
+    Input {
+        name: name.to_owned(),
         origin,
         format,
-        key,
+        columns: Vec::new(),
+        avro: None,
+        key: Selector::Computed(Vec::new()),
+        id: None,
+        version: None,
+        expressions: Vec::new(),
         keep_keyless: false,
         time: TimeSource::Reading,
         timestamp_unit: None,
@@ -102,7 +127,7 @@ fn rows(section: Section<'_>, name: &str, topic_format: Format) -> Result<Input>
         idle_after: None,
         required: false,
         max_future: Millis(i64::MAX),
-    })
+    }
 }
 
 fn origin(section: Section<'_>) -> Result<Origin> {
@@ -136,7 +161,7 @@ fn format(section: Section<'_>, origin: &Origin, topic_format: Format) -> Result
     let format = section.read("format", |format| format.choice(FORMATS))?.unwrap_or(match origin {
         Origin::Topic(_) => topic_format,
         Origin::File(path) if path.extension().is_some_and(is_csv) => CSV,
-        Origin::File(_) | Origin::Stdin => Format::Json,
+        _ => Format::Json,
     });
     match (origin, format) {
         (Origin::Topic(_), CSV) => section.refuse(&["format"], "can be \"csv\" only for a file, which has a header")?,
@@ -198,10 +223,10 @@ fn schema_files(setting: Setting<'_>) -> Result<BTreeMap<u32, PathBuf>> {
     files.into_iter().map(|file| Ok((id(file)?, file.path()?))).collect()
 }
 
-fn selector(setting: Setting<'_>, origin: &Origin, format: Format) -> Result<Selector> {
+pub(super) fn selector(setting: Setting<'_>, origin: &Origin, format: Format) -> Result<Selector> {
     if setting.value.as_str() == Some("@key") {
         return match origin {
-            Origin::Topic(_) => Ok(Selector::MessageKey),
+            Origin::Topic(_) | Origin::Link(_) => Ok(Selector::MessageKey),
             _ => Err(setting.error("can be \"@key\" only for a topic; name a field")),
         };
     }

@@ -60,9 +60,16 @@ pub(super) fn read(setting: Setting<'_>, inputs: &[Input], input_sections: &[Sec
 }
 
 fn check_key(input: &Input, section: Section<'_>, first: &Input) -> Result<()> {
-    match (&input.key, &first.key) {
-        (Selector::Fields(own), Selector::Fields(other)) if own.len() != other.len() => section
-            .refuse(&["key"], format!("must have as many fields as that of `{}`, or nothing can match", first.name)),
+    let parts = |input: &Input| match &input.key {
+        Selector::Fields(fields) => Some(fields.len()),
+        Selector::Computed(expressions) => Some(expressions.len()),
+        Selector::MessageKey | Selector::WholeRow => None,
+    };
+    match parts(input).zip(parts(first)) {
+        Some((own, other)) if own != other => section.refuse(
+            &["key", "key-expression"],
+            format!("must have as many fields as that of `{}`, or nothing can match", first.name),
+        ),
         _ => Ok(()),
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::{Input, Lookup, Origin, Plan};
+use super::{Input, Lookup, Origin, Plan, StageSpec};
 
 /// The first of the listed options in which two values differ.
 macro_rules! differing {
@@ -36,10 +36,20 @@ impl Plan {
             name: "`name`", delivery: "`delivery`", on_error: "`on-error`", on_end: "`on-end`",
             guarantee: "`guarantee`", advance_when_idle: "`advance-when-idle`", emit_from: "`emit-from`",
             shards: "`shards`", cluster: "`cluster`", commit_interval: "`commit-interval`", memory_bytes: "`memory`",
-            limits: "[limits]", kafka: "[kafka]", join: "[join]", select: "[select]";
-            plugin, probation, savepoints, inputs, tables, lookups, outputs
+            limits: "[limits]", kafka: "[kafka]", join: "[join]", select: "[select]", output_keys: "an output's `key`", row_time: "`row-time`";
+            plugin, probation, savepoints, inputs, tables, lookups, outputs, stages, linked_outputs
         });
-        members.or(output).or(own.map(str::to_owned))
+        let stage = |(position, stage): (usize, &StageSpec)| {
+            Some(format!(
+                "stage `{}`: {}",
+                stage.name,
+                self.stage_alone(position).first_difference(&old.stage_alone(position))?
+            ))
+        };
+        members.or(output).or(own.map(str::to_owned)).or_else(|| match self.stage_names() == old.stage_names() {
+            true => self.stages.iter().enumerate().find_map(stage),
+            false => Some("the list of [[stage]] names".to_owned()),
+        })
     }
 }
 
@@ -63,6 +73,7 @@ fn input(new: &Input, old: &Input) -> Option<&'static str> {
             Some(if new.start == old.start { "`stop-at-end`" } else { "`start`" })
         }
         (Origin::Topic(_), _) => Some("`topic`"),
+        (Origin::Source(..) | Origin::Link(_), _) => Some("`from`"),
         _ => Some("`file`"),
     };
     origin.or(differing!(new, old, Input {
@@ -70,7 +81,8 @@ fn input(new: &Input, old: &Input) -> Option<&'static str> {
         columns: "`columns`",
         keep_keyless: "`keep-keyless`", id: "`id`",
         version: "`version`", time: "`timestamp`", timestamp_unit: "`timestamp-unit`", timezone: "`timezone`",
-        out_of_order: "`out-of-order`", idle_after: "`idle-after`", required: "`required`", max_future: "`max-future`";
+        out_of_order: "`out-of-order`", idle_after: "`idle-after`", required: "`required`", max_future: "`max-future`",
+        expressions: "`types`, `where` or `key-expression`";
         name, origin
     }))
 }

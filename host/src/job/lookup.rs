@@ -23,7 +23,8 @@ pub(super) fn read_all(root: Section<'_>, inputs: &[Input], tables: &[Input]) ->
     for section in &sections {
         section.allow(&[COMMON, SOURCES, FETCHING, PARTICULAR].concat())?;
     }
-    let most_cache_bytes = limits::ceilings(root.document).memory_bytes / sections.len().max(1);
+    let max_cache_bytes =
+        limits::ceilings(root.document).memory_bytes / sections.len().max(1) / stages_with_lookups(root)?;
     let read = |(section, name): (&Section<'_>, &str)| {
         Ok(Lookup {
             name: name.to_owned(),
@@ -32,8 +33,8 @@ pub(super) fn read_all(root: Section<'_>, inputs: &[Input], tables: &[Input]) ->
             source: source(*section, tables)?,
             cache_ttl: section.read("cache-ttl", Setting::duration)?.unwrap_or(Millis(60_000)),
             cache_bytes: section
-                .read("cache-size", |size| size.size(1 << 10..=most_cache_bytes))?
-                .unwrap_or(DEFAULT_CACHE_BYTES.min(most_cache_bytes)),
+                .read("cache-size", |size| size.size(1 << 10..=max_cache_bytes))?
+                .unwrap_or(DEFAULT_CACHE_BYTES.min(max_cache_bytes)),
             timeout: section
                 .read("timeout", |timeout| timeout.duration_up_to(Millis(600_000)))?
                 .unwrap_or(Millis(5000)),
@@ -43,6 +44,12 @@ pub(super) fn read_all(root: Section<'_>, inputs: &[Input], tables: &[Input]) ->
         })
     };
     sections.iter().zip(names::distinct_names(&sections)?).map(read).collect()
+}
+
+/// The ceiling for caches holds for the whole job.
+fn stages_with_lookups(table: Section<'_>) -> Result<usize> {
+    let stages = table.document.root().list("stage", usize::MAX)?;
+    Ok(stages.iter().filter(|stage| stage.get("lookup").is_some()).count().max(1))
 }
 
 fn input(section: Section<'_>, inputs: &[Input]) -> Result<InputId> {

@@ -3,6 +3,7 @@
 mod catalogue;
 mod connections;
 mod document;
+mod expressions;
 mod input;
 mod join;
 mod limits;
@@ -16,6 +17,8 @@ mod plugin;
 mod root;
 mod select;
 mod setting;
+mod stage;
+mod stage_plan;
 #[cfg(test)]
 mod tests;
 mod trust;

@@ -29,7 +29,7 @@ pub fn check_output_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-fn check_label(name: &str) -> Result<()> {
+pub(super) fn check_label(name: &str) -> Result<()> {
     ensure!(is_made_of(name, "-_", 64), "{name:?} cannot be a name; use 1 to 64 letters, digits, `-` and `_`");
     Ok(())
 }

@@ -7,18 +7,23 @@ use anyhow::Result;
 
 use super::document::Section;
 use super::setting::Setting;
-use super::{Destination, Input, Origin, names};
+use super::{Destination, FieldPath, Input, Origin, names};
+use crate::model::{DEAD_LETTER, LATE};
 
 const MAX_OUTPUTS: usize = 256;
 
+type Keys = BTreeMap<String, Vec<FieldPath>>;
+
+/// Gives the destinations and the keys, by the outputs' names.
 pub(super) fn read_all(
     root: Section<'_>,
     read: &[&Input],
     plugin: Option<&Path>,
-) -> Result<BTreeMap<String, Destination>> {
+    stages: &[&str],
+) -> Result<(BTreeMap<String, Destination>, Keys)> {
     let sections = root.list("output", MAX_OUTPUTS)?;
     for section in &sections {
-        section.allow(&["name", "topic", "file"])?;
+        section.allow(&["name", "topic", "file", "key"])?;
     }
     let mut taken = vec![(root.document.context.file.clone(), "the job file".to_owned())];
     taken.extend(plugin.map(|path| (path.to_owned(), "the plugin".to_owned())));
@@ -26,9 +31,19 @@ pub(super) fn read_all(
         Origin::File(path) => Some((path.clone(), format!("read by `{}`", input.name))),
         _ => None,
     }));
-    let mut outputs = BTreeMap::new();
-    for (section, name) in sections.iter().zip(names::distinct_names(&sections)?) {
-        section.read("name", |setting| setting.blame(names::check_output_name(name)))?;
+    let (mut outputs, mut keys) = (BTreeMap::new(), Keys::new());
+    for section in &sections {
+        let setting = section.require("name", "\"orders\"")?;
+        let name = output_name(setting, stages)?;
+        if outputs.contains_key(name) || keys.contains_key(name) {
+            return Err(setting.error(format!("{name:?} is taken by an earlier `output`; choose another")));
+        }
+        if let Some(key) = section.get("key") {
+            keys.insert(name.to_owned(), key_fields(key, name)?);
+            if section.get("topic").or(section.get("file")).is_none() {
+                continue;
+            }
+        }
         let setting = section.one_of(&["topic", "file"])?;
         let destination = if setting.name == "topic" { topic(setting, read)? } else { file(setting, &taken)? };
         if let Destination::File(path) = &destination {
@@ -36,7 +51,33 @@ pub(super) fn read_all(
         }
         outputs.insert(name.to_owned(), destination);
     }
-    Ok(outputs)
+    Ok((outputs, keys))
+}
+
+/// An output of a stage before the last is written `STAGE.OUTPUT`.
+fn output_name<'a>(setting: Setting<'a>, stages: &[&str]) -> Result<&'a str> {
+    let name = setting.text()?;
+    let Some((stage, output)) = name.split_once('.').filter(|_| !stages.is_empty()) else {
+        return setting.blame(names::check_output_name(name)).map(|()| name);
+    };
+    setting.blame(names::check_output_name(output))?;
+    if !stages.contains(&stage) {
+        return Err(setting.error(format!("names no stage; {}", names::suggest(stage, stages))));
+    }
+    if [LATE, DEAD_LETTER].contains(&output) {
+        return Err(setting.error(format!("names `{output}`, which all stages share; write it without the stage")));
+    }
+    Ok(if stages.last() == Some(&stage) { output } else { name })
+}
+
+fn key_fields(setting: Setting<'_>, output: &str) -> Result<Vec<FieldPath>> {
+    if [LATE, DEAD_LETTER].contains(&output) {
+        return Err(setting.error(format!("cannot be set for `{output}`, whose rows keep their records' keys")));
+    }
+    if !(1..=32).contains(&setting.items().len()) {
+        return Err(setting.error("must name 1 to 32 fields"));
+    }
+    setting.items().into_iter().map(Setting::field).collect()
 }
 
 fn topic(setting: Setting<'_>, read: &[&Input]) -> Result<Destination> {

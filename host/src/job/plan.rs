@@ -38,6 +38,27 @@ pub struct Plan {
     /// Loaded before the job starts and then followed. A table's `key` is what its rows are found by.
     pub tables: Vec<Input>,
     pub savepoints: Savepoints,
+    /// Empty for a job of one stage, whose rule is `plugin`, `join` and `select` above.
+    pub stages: Vec<StageSpec>,
+    /// The fields by which an output's rows are keyed.
+    pub output_keys: BTreeMap<String, Vec<FieldPath>>,
+    /// The input whose time an interval join's rows have. Without one, they have the later of their two.
+    pub row_time: Option<InputId>,
+    /// In the plan of a stage, the outputs that later stages read.
+    pub linked_outputs: Vec<String>,
+}
+
+/// One `[[stage]]`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StageSpec {
+    pub name: String,
+    pub delivery: Delivery,
+    pub inputs: Vec<Input>,
+    pub plugin: Option<PluginSpec>,
+    pub join: Option<Join>,
+    pub select: Option<Select>,
+    pub lookups: Vec<Lookup>,
+    pub row_time: Option<InputId>,
 }
 
 impl Plan {
@@ -115,6 +136,17 @@ pub struct Input {
     pub required: bool,
     /// Applies to topics only.
     pub max_future: Millis,
+    /// A record must pass the `where` of each. At most one gives the key.
+    pub expressions: Vec<RowExpressions>,
+}
+
+/// An input's `types`, `where` and `key-expression`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RowExpressions {
+    pub row: SelectInput,
+    /// `where` as it was written.
+    pub filter_text: Option<String>,
+    pub key: Vec<Expr>,
 }
 
 impl Input {
@@ -129,6 +161,25 @@ pub enum Origin {
     Topic(TopicInput),
     File(PathBuf),
     Stdin,
+    /// In a stage: one of the job's inputs, with where that is read from.
+    Source(InputId, Box<Origin>),
+    Link(LinkInput),
+}
+
+impl Origin {
+    /// The topic, file or link behind an input of a stage.
+    pub fn source(&self) -> &Self {
+        if let Self::Source(_, origin) = self { origin } else { self }
+    }
+}
+
+/// An output of an earlier stage.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LinkInput {
+    pub stage: String,
+    pub output: String,
+    /// It is a join's, and withdraws each row that changes before it sends the new one.
+    pub retracts: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -188,6 +239,20 @@ pub enum Selector {
     MessageKey,
     /// Only for an id: all of the row's columns.
     WholeRow,
+    /// Only for a key: these expressions, as they were written.
+    Computed(Vec<String>),
+}
+
+/// As the manifest stores it.
+impl std::fmt::Display for Selector {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&match self {
+            Self::Fields(fields) => fields.iter().map(|path| path.join(".")).collect::<Vec<_>>().join(", "),
+            Self::MessageKey => "@key".to_owned(),
+            Self::WholeRow => "@row".to_owned(),
+            Self::Computed(expressions) => format!("({})", expressions.join(", ")),
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

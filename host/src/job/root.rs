@@ -7,7 +7,7 @@ use super::setting::Setting;
 use super::{
     Delivery, Destination, Format, Guarantee, Input, JoinKind, OnEnd, OnError, Origin, Plan, Savepoints, Selector,
 };
-use super::{connections, input, join, limits, lookup, names, output, plugin, select};
+use super::{connections, expressions, input, join, limits, lookup, names, output, plugin, select, stage};
 use crate::model::Millis;
 
 pub(super) const OPTIONS: &[&str] = &[
@@ -25,19 +25,24 @@ pub(super) const OPTIONS: &[&str] = &[
     "probation",
 ];
 const TABLES: &[&str] =
-    &["input", "output", "plugin", "join", "select", "kafka", "lookup", "table", "limits", "savepoints"];
-const DELIVERIES: &[(&str, Delivery)] = &[("arrival", Delivery::Arrival), ("event-time", Delivery::EventTime)];
+    &["input", "output", "plugin", "join", "select", "kafka", "lookup", "table", "limits", "savepoints", "stage"];
+pub(super) const DELIVERIES: &[(&str, Delivery)] =
+    &[("arrival", Delivery::Arrival), ("event-time", Delivery::EventTime)];
 const ON_ERRORS: &[(&str, OnError)] = &[("dead-letter", OnError::DeadLetter), ("pause", OnError::Pause)];
 const ON_ENDS: &[(&str, OnEnd)] = &[("flush", OnEnd::Flush), ("suspend", OnEnd::Suspend)];
 const GUARANTEES: &[(&str, Guarantee)] =
     &[("exactly-once", Guarantee::ExactlyOnce), ("at-least-once", Guarantee::AtLeastOnce)];
-const MAX_INPUTS: usize = 64;
+pub(super) const MAX_INPUTS: usize = 64;
 
 pub(super) fn read(root: Section<'_>) -> Result<Plan> {
     root.allow(&[OPTIONS, TABLES].concat())?;
     let input_sections = root.list("input", MAX_INPUTS)?;
     let table_sections = root.list("table", MAX_INPUTS)?;
-    let inputs = inputs(&input_sections, &[input::TABLE_OPTIONS, input::STREAM_OPTIONS].concat(), input::stream)?;
+    let inputs = inputs(
+        &input_sections,
+        &[input::TABLE_OPTIONS, input::STREAM_OPTIONS, expressions::OPTIONS].concat(),
+        input::stream,
+    )?;
     let tables = self::inputs(&table_sections, input::TABLE_OPTIONS, input::table)?;
     if inputs.is_empty() {
         return Err(
@@ -46,7 +51,15 @@ pub(super) fn read(root: Section<'_>) -> Result<Plan> {
     }
     let read: Vec<_> = inputs.iter().chain(&tables).collect();
     let plugin = root.read("plugin", plugin::read)?;
-    let outputs = output::read_all(root, &read, plugin.as_ref().and_then(|plugin| plugin.path.as_deref()))?;
+    let stage_sections = root.list("stage", stage::MAX_STAGES)?;
+    if !stage_sections.is_empty() {
+        root.refuse(
+            &["plugin", "join", "select", "lookup"],
+            "belongs to one stage in a job with stages; move it there",
+        )?;
+    }
+    let plugin_path = plugin.as_ref().and_then(|plugin| plugin.path.as_deref());
+    let (outputs, output_keys) = output::read_all(root, &read, plugin_path, &names::distinct_names(&stage_sections)?)?;
 
     let is_topic = |input: &Input| matches!(input.origin, Origin::Topic(_));
     let uses_kafka =
@@ -82,17 +95,26 @@ pub(super) fn read(root: Section<'_>) -> Result<Plan> {
         outputs,
         inputs,
         tables,
+        stages: Vec::new(),
+        output_keys,
+        row_time: None,
+        linked_outputs: Vec::new(),
     };
     check_stdin(&plan, &input_sections, &table_sections)?;
-    check_combinations(root, &plan, &input_sections)?;
-    identify_rows(&mut plan);
+    check_combinations(root, &plan)?;
+    if stage_sections.is_empty() {
+        check_rule(root, &plan, &input_sections)?;
+        identify_rows(&mut plan.inputs, plan.join.as_ref().map(|join| join.kind));
+    } else {
+        stage::read_all(&stage_sections, &mut plan, &input_sections)?;
+    }
     Ok(plan)
 }
 
 /// A regular join keeps every row of a key, and a change stream's Kafka key is what tells them apart.
-fn identify_rows(plan: &mut Plan) {
-    let is_regular = plan.join.as_ref().is_some_and(|join| matches!(join.kind, JoinKind::Regular { .. }));
-    for input in plan.inputs.iter_mut().filter(|input| is_regular && matches!(input.origin, Origin::Topic(_))) {
+pub(super) fn identify_rows(inputs: &mut [Input], kind: Option<JoinKind>) {
+    let is_regular = matches!(kind, Some(JoinKind::Regular { .. }));
+    for input in inputs.iter_mut().filter(|input| is_regular && matches!(input.origin.source(), Origin::Topic(_))) {
         if matches!(input.format, Format::Upsert | Format::Debezium) && input.key != Selector::MessageKey {
             input.id.get_or_insert(Selector::MessageKey);
         }
@@ -147,7 +169,7 @@ fn check_stdin(plan: &Plan, input_sections: &[Section<'_>], table_sections: &[Se
     }
 }
 
-fn check_combinations(root: Section<'_>, plan: &Plan, input_sections: &[Section<'_>]) -> Result<()> {
+fn check_combinations(root: Section<'_>, plan: &Plan) -> Result<()> {
     let all_topics = plan.inputs.iter().chain(&plan.tables).all(|input| matches!(input.origin, Origin::Topic(_)))
         && plan.outputs.values().all(|to| matches!(to, Destination::Topic(_)));
     if plan.cluster && !all_topics {
@@ -156,6 +178,11 @@ fn check_combinations(root: Section<'_>, plan: &Plan, input_sections: &[Section<
     if plan.advance_when_idle && plan.inputs.iter().all(|input| input.idle_after.is_none()) {
         root.refuse(&["advance-when-idle"], "has no effect until the inputs can go idle; give each an `idle-after`")?;
     }
+    Ok(())
+}
+
+/// `root` is the table of the job, or of a stage.
+pub(super) fn check_rule(root: Section<'_>, plan: &Plan, input_sections: &[Section<'_>]) -> Result<()> {
     if plan.plugin.is_some() {
         root.refuse(&["select"], "does the work of the plugin's `merge`; keep one of the two")?;
     }
@@ -165,6 +192,7 @@ fn check_combinations(root: Section<'_>, plan: &Plan, input_sections: &[Section<
     let raw = plan.inputs.iter().zip(input_sections).find(|(input, _)| input.format == Format::Raw);
     if let Some((_, section)) = raw.filter(|_| plan.join.is_some() && plan.plugin.is_none()) {
         section.refuse(&["format"], "= \"raw\" needs a [plugin] whose `merge` decodes the records")?;
+        section.refuse(&["from"], "names raw records, which need a plugin whose `merge` decodes them")?;
     }
     Ok(())
 }

@@ -62,8 +62,7 @@ pub(super) fn read(setting: Setting<'_>, inputs: &[Input], join: Option<&Join>) 
 }
 
 fn input(section: Section<'_>, has_windows: bool) -> Result<SelectInput> {
-    let types = section.read("types", members)?.unwrap_or_default();
-    let typed = |setting: Setting<'_>| Ok((setting.name.to_owned(), sql(setting, Type::parse)?));
+    let columns = typed_columns(section)?;
     if has_windows {
         section.refuse(&["tumble"], "does not apply to a window join, whose matches have their window; remove it")?;
     }
@@ -73,11 +72,33 @@ fn input(section: Section<'_>, has_windows: bool) -> Result<SelectInput> {
     }
     let offset = section.read("tumble-offset", Setting::signed_duration)?.unwrap_or_default();
     Ok(SelectInput {
-        columns: types.into_iter().map(typed).collect::<Result<_>>()?,
+        columns,
         filter: None,
         tumble: size.map(|size| (size, offset)),
         ignore_parse_errors: section.flag("ignore-parse-errors")?,
     })
+}
+
+pub(super) fn typed_columns(section: Section<'_>) -> Result<Vec<(String, Type)>> {
+    let typed = |setting: Setting<'_>| Ok((setting.name.to_owned(), sql(setting, Type::parse)?));
+    section.read("types", members)?.unwrap_or_default().into_iter().map(typed).collect()
+}
+
+type Bind = fn(&ast::Expr, &dyn Scope) -> Checked<Expr>;
+
+/// `nodes` is the size of the table's expressions so far.
+pub(super) fn bind_within_limit(
+    setting: Setting<'_>,
+    scope: &dyn Scope,
+    nodes: &Cell<usize>,
+    bind: Bind,
+) -> Result<Expr> {
+    let bound = sql(setting, |parser| bind(&syntax::expression(parser)?, scope))?;
+    nodes.set(nodes.get() + bound.nodes().len());
+    if nodes.get() > MAX_NODES {
+        return Err(setting.error(format!("takes [select] past {MAX_NODES} values and operators; simplify it")));
+    }
+    Ok(bound)
 }
 
 fn columns(section: Section<'_>, scope: &Declared<'_>) -> Result<Vec<(String, Expr)>> {
@@ -107,13 +128,8 @@ struct Declared<'a> {
 }
 
 impl Declared<'_> {
-    fn expression(&self, setting: Setting<'_>, bind: fn(&ast::Expr, &dyn Scope) -> Checked<Expr>) -> Result<Expr> {
-        let bound = sql(setting, |parser| bind(&syntax::expression(parser)?, self))?;
-        self.nodes.set(self.nodes.get() + bound.nodes().len());
-        if self.nodes.get() > MAX_NODES {
-            return Err(setting.error(format!("takes [select] past {MAX_NODES} values and operators; simplify it")));
-        }
-        Ok(bound)
+    fn expression(&self, setting: Setting<'_>, bind: Bind) -> Result<Expr> {
+        bind_within_limit(setting, self, &self.nodes, bind)
     }
 
     fn input(&self, name: &Ident) -> Checked<usize> {

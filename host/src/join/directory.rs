@@ -3,6 +3,10 @@
 
 use anyhow::Result;
 
+mod stage;
+
+pub use stage::DirectoryRule;
+
 use super::layout::{self, DirectoryEntry, Retention, name};
 use super::recency::Recency;
 use crate::job::{Format, Input, JoinKind, Plan, Selector};
@@ -37,6 +41,11 @@ impl RowDirectory {
     pub fn is_needed(plan: &Plan, input: &Input) -> bool {
         // Any input can keep a whole key alive, and its rows must stay listed for as long.
         lists_rows(plan, input) || renews_keys(plan) && plan.inputs.iter().any(|other| lists_rows(plan, other))
+    }
+
+    /// Whether a stage that is the directory needs this input's records. It keeps no key alive.
+    pub fn lists(plan: &Plan, input: &Input) -> bool {
+        lists_rows(plan, input)
     }
 
     /// What the record means for each join key. If it is not `keyed`, it has no new key.
@@ -83,6 +92,7 @@ impl RowDirectory {
 
 fn lists_rows(plan: &Plan, input: &Input) -> bool {
     let id_holds_key = match (&input.id, &input.key) {
+        (_, Selector::Computed(_)) => false,
         (None | Some(Selector::WholeRow), _) => true,
         // A tombstone names its whole id, and none of that id's fields.
         (Some(id), key) if input.format == Format::Upsert => id == key,

@@ -13,7 +13,7 @@ mod table;
 mod tests;
 mod timed;
 
-pub use directory::RowDirectory;
+pub use directory::{DirectoryRule, RowDirectory};
 
 use crate::job::{Delivery, JoinKind, JoinType, Plan, Window};
 use crate::model::Millis;
@@ -49,4 +49,22 @@ pub fn rule(plan: &Plan, merge: Option<Box<dyn Merge>>) -> Box<dyn Rule> {
         JoinKind::Regular { ttl } => Box::new(TableJoin::regular(plan, ttl, outer, function)),
         JoinKind::Latest { ttl } => Box::new(TableJoin::latest(plan, ttl, outer[0], function)),
     }
+}
+
+/// How far behind the watermark the rows of a plan's rule may be. A later stage's watermark trails by this.
+pub fn hold_back(plan: &Plan) -> Millis {
+    let Some(join) = &plan.join else { return Millis::ONE };
+    let behind = match join.kind {
+        JoinKind::Interval { lower, upper } => {
+            let keeps_own_time = |side: usize| {
+                [JoinType::Full, [JoinType::Left, JoinType::Right][side]].contains(&join.sides)
+                    || plan.row_time.is_some_and(|input| input.index() == side)
+            };
+            let stays = [upper.map(|upper| upper.0), lower.map(|lower| lower.0.saturating_neg())];
+            (0..2).filter(|side| keeps_own_time(*side)).map(|side| stays[side].unwrap_or(i64::MAX)).fold(0, i64::max)
+        }
+        JoinKind::Window { allowed_lateness, .. } if plan.delivery == Delivery::Arrival => allowed_lateness.0,
+        JoinKind::Window { .. } | JoinKind::Temporal | JoinKind::Regular { .. } | JoinKind::Latest { .. } => 0,
+    };
+    Millis(behind.saturating_add(1))
 }

@@ -59,7 +59,7 @@ impl TopicCommitter {
         let settings = Settings::of(plan)?;
         let input_topics = plan.inputs_by_id().filter_map(|(id, input)| match &input.origin {
             Origin::Topic(origin) => Some((id, origin.topic.clone())),
-            Origin::File(_) | Origin::Stdin => None,
+            _ => None,
         });
         Ok(Self {
             shards: plan.shards,
@@ -148,12 +148,12 @@ impl TopicCommitter {
 
     fn transact(&mut self, session: &mut Session, commit: &Commit) -> Result<()> {
         if let Some(eager) = &session.eager {
-            self.outputs.send(eager, &commit.outputs, &commit.version)?;
+            self.outputs.send(eager, &commit.outputs)?;
             eager.drain()?;
         }
         session.writer.begin()?;
         if session.eager.is_none() {
-            self.outputs.send(&session.writer, &commit.outputs, &commit.version)?;
+            self.outputs.send(&session.writer, &commit.outputs)?;
         }
         let (changelog, control) = (self.changelog(session.generation).topic(), self.settings.control_topic());
         let mut control_rows = 0;

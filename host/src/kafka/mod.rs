@@ -22,5 +22,5 @@ mod topics;
 mod writer;
 
 pub use committer::TopicCommitter;
-pub use offline::{follow, owned_by, reset};
+pub use offline::{follow, owned_by, peek, reset};
 pub use source::{SourceOptions, TopicSource};

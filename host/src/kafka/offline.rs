@@ -60,6 +60,15 @@ fn settled_ends(changelog: &Changelog<'_>, connection: &Consumer) -> Result<Vec<
     }
 }
 
+/// A committed row of the control shard, if the job has ever run.
+pub fn peek(plan: &Plan, key: &[u8]) -> Result<Option<Vec<u8>>> {
+    let settings = Settings::of(plan)?;
+    if queries::describe(&settings.consumer(1, Isolation::Committed)?, &settings.control_topic())?.is_none() {
+        return Ok(None);
+    }
+    Ok(Control::read(&settings, Isolation::Committed)?.rows.remove(key))
+}
+
 /// Describes the internal topics and the consumer group that [`reset`] would delete.
 pub fn owned_by(plan: &Plan) -> Result<Vec<String>> {
     let settings = Settings::of(plan)?;

@@ -43,8 +43,16 @@ impl OutputTopics {
     }
 
     /// Queues the rows that go to topics, and creates those that are missing.
-    pub fn send(&mut self, writer: &Writer, outputs: &[Outputs], version: &str) -> Result<()> {
-        for row in outputs.iter().flat_map(Outputs::iter) {
+    pub fn send(&mut self, writer: &Writer, outputs: &[Outputs]) -> Result<()> {
+        let mut rows = outputs.iter().flat_map(|part| part.iter().map(|row| (row, &part.version))).peekable();
+        while let Some((row, version)) = rows.next() {
+            // A row that is withdrawn by its value and replaced at once needs no tombstone.
+            let replaces = |(next, _): &(Row<'_>, _)| {
+                (next.output, next.key) == (row.output, row.key) && matches!(next.payload, Payload::Value(_))
+            };
+            if matches!(row.payload, Payload::Retraction(Some(_))) && rows.peek().is_some_and(replaces) {
+                continue;
+            }
             let index = self.learn(row.output, writer, None)?;
             let Some(topic) = &self.known[index].1 else { continue };
             let payload = match row.payload {

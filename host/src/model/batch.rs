@@ -67,6 +67,24 @@ impl<'a> Item<'a> {
     }
 }
 
+/// Takes encoded items apart, each into its watermark and the bytes after that.
+pub fn split_items(items: &[u8]) -> impl Iterator<Item = Result<(Timestamp, &[u8]), Damaged>> {
+    let mut from = Cursor(items);
+    std::iter::from_fn(move || {
+        let whole = Some(from.0).filter(|rest| !rest.is_empty())?;
+        let decoded = Item::decode(&mut from).inspect_err(|_| from.0 = &[]);
+        Some(decoded.map(|(watermark, _)| (watermark, &whole[size_of::<Timestamp>()..whole.len() - from.0.len()])))
+    })
+}
+
+/// Appends encoded items, all with this watermark in place of their own.
+pub fn restamp_items(items: &[u8], watermark: Timestamp, out: &mut Vec<u8>) -> Result<(), Damaged> {
+    split_items(items).try_for_each(|item| {
+        wire::put_time(out, watermark);
+        item.map(|(_, rest)| out.extend_from_slice(rest))
+    })
+}
+
 /// A shard's share of one round of reading.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Batch {

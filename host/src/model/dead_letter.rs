@@ -38,6 +38,12 @@ pub enum Subject {
         key: Vec<u8>,
         rows: Vec<Option<Vec<u8>>>,
     },
+    /// A stage's row that a later stage, or its output's `key`, could not read. Since format 2.
+    Row {
+        output: String,
+        key: Vec<u8>,
+        value: Vec<u8>,
+    },
 }
 
 impl Subject {
@@ -67,6 +73,7 @@ impl DeadLetter {
         let subject = match &self.subject {
             Subject::Unreadable { original: bytes, .. } | Subject::Record(bytes) => bytes.len(),
             Subject::Timer { key, .. } => key.len(),
+            Subject::Row { value, .. } => value.len(),
             Subject::Match { rows, .. } => rows.iter().flatten().map(Vec::len).sum(),
         };
         size_of::<Self>() + self.cause.len() + subject
@@ -77,7 +84,7 @@ impl DeadLetter {
         Ok(match &self.subject {
             Subject::Record(bytes) => Some(Item::RetriedRecord(Record::decode(&mut Cursor(bytes))?)),
             Subject::Timer { key, timer } => Some(Item::RetriedTimer { key, timer: timer.clone() }),
-            Subject::Unreadable { .. } | Subject::Match { .. } => None,
+            Subject::Unreadable { .. } | Subject::Match { .. } | Subject::Row { .. } => None,
         })
     }
 
@@ -94,6 +101,9 @@ impl DeadLetter {
                 place(record.input, record.partition, record.offset)?
             }
             Subject::Timer { key, .. } => format!("a timer of key {:?}", String::from_utf8_lossy(key)),
+            Subject::Row { output, key, .. } => {
+                format!("a row of `{output}` with key {:?}", String::from_utf8_lossy(key))
+            }
             Subject::Match { key, .. } => format!("a match of key {:?}", String::from_utf8_lossy(key)),
         };
         Ok(format!("{subject}: {}", self.cause))
@@ -128,6 +138,11 @@ impl DeadLetter {
             Subject::Timer { key, timer } => {
                 show(&mut row, "key", key, SHOWN_BYTES / 8);
                 row["timer"] = json!(timer);
+            }
+            Subject::Row { output, key, value } => {
+                row["output"] = json!(output);
+                show(&mut row, "key", key, SHOWN_BYTES / 8);
+                show(&mut row, "original", value, SHOWN_BYTES);
             }
             Subject::Match { key, rows } => {
                 show(&mut row, "key", key, SHOWN_BYTES / 8);

@@ -14,7 +14,7 @@ mod source;
 mod timestamp;
 pub mod wire;
 
-pub use batch::{Batch, Item};
+pub use batch::{Batch, Item, restamp_items, split_items};
 pub use dead_letter::{DeadLetter, Subject};
 pub use decimal::Decimal;
 pub use faults::{Fenced, Transient};

@@ -42,6 +42,8 @@ impl<'a> Row<'a> {
 /// Rows in the order of emission, packed so that a row costs no allocation.
 #[derive(Clone, Debug, Default)]
 pub struct Outputs {
+    /// Of the rule that made the rows.
+    pub version: String,
     names: Vec<String>,
     /// Each row's index in `names`, and the index in `headers` of those that have any.
     rows: Vec<Entry>,

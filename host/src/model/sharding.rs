@@ -15,6 +15,10 @@ impl ShardId {
         Self(((murmur2(key) & 0x7fff_ffff) % u32::from(shards)) as u16)
     }
 
+    pub fn all(shards: u16) -> impl Iterator<Item = Self> + Clone {
+        (0..shards).map(Self)
+    }
+
     pub fn index(self) -> usize {
         usize::from(self.0)
     }

@@ -11,7 +11,7 @@ use super::MemoryQuota;
 use super::host::Host;
 
 const PACKAGE: &str = "mortise:plugin/";
-const VERSION: &str = "1.0.0";
+const VERSION: &str = "1.1.0";
 
 /// Clones share the code, which is freed with the last of them.
 #[derive(Clone)]

@@ -18,7 +18,12 @@ pub struct Budget {
 
 impl Budget {
     pub fn of(plan: &Plan) -> Self {
-        let (all, shards) = (plan.memory_bytes, usize::from(plan.shards));
+        Self::among(plan, 1)
+    }
+
+    /// Every shard of every stage gets the same.
+    pub fn among(plan: &Plan, stages: usize) -> Self {
+        let (all, shards) = (plan.memory_bytes, usize::from(plan.shards) * stages);
         Self {
             cache_bytes: all / 2 / shards,
             pending_bytes: ((all / 8).min(MAX_PENDING_BYTES) / shards).max(MIN_PENDING_BYTES),

@@ -1,17 +1,17 @@
 //! Puts the reader's and the shards' checkpoints together into one commit.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::dead_letters::DeadLetterStore;
+use super::dead_letters::{DeadLetterStore, StoredDeadLetter};
 use super::exchange::{LocalShards, ReaderCheckpoint};
-use super::status::Status;
 use crate::commit::Commit;
-use crate::job::Plan;
-use crate::model::{DEAD_LETTER, DeadLetter, LATE, Outputs, Payload, Row, Timestamp};
+use crate::graph::{Graph, Role};
+use crate::model::{DEAD_LETTER, Outputs, Payload, Row, ShardId, Timestamp};
 use crate::shard::{Counters, ShardCheckpoint};
-use crate::state::{Changes, Epoch, Store, Totals};
+use crate::state::{Changes, Epoch, StageRows, Store, Totals};
 
 /// Fewer failures than this never stop a job.
 const TOLERATED_FAILURES: u64 = 100;
@@ -21,19 +21,19 @@ const FAILURE_WINDOW: u64 = 1000;
 /// All that goes into one commit.
 pub struct Checkpoint {
     pub reader: ReaderCheckpoint,
-    /// In any order.
-    pub shards: Vec<ShardCheckpoint>,
+    /// By stage, and then in any order.
+    pub shards: Vec<Vec<ShardCheckpoint>>,
     pub control: Changes,
-    pub version: String,
+    /// Of each stage of the job file.
+    pub versions: Vec<String>,
 }
 
 /// What a commit held.
 #[derive(Default)]
 pub struct CommitResult {
     pub reader_epoch: Epoch,
-    pub shards: Vec<ShardCommitResult>,
+    pub stages: Vec<StageResult>,
     pub messages: u64,
-    pub counters: Counters,
     pub totals: Totals,
     pub rows_by_output: Vec<(String, u64)>,
     pub output_bytes: usize,
@@ -41,53 +41,83 @@ pub struct CommitResult {
     pub took: Duration,
 }
 
-pub struct ShardCommitResult {
-    pub index: usize,
+#[derive(Default)]
+pub struct StageResult {
+    pub shards: Vec<ShardResult>,
+    pub counters: Counters,
+    pub totals: Totals,
+}
+
+pub struct ShardResult {
+    pub id: ShardId,
     pub epoch: Epoch,
-    calls: u64,
-    keys: u64,
+    pub calls: u64,
+    pub keys: u64,
+    pub watermark: Timestamp,
 }
 
 pub struct CommitAssembler {
-    inputs: Vec<String>,
-    failed_percent: u64,
+    graph: Arc<Graph>,
     letters: DeadLetterStore,
-    recent_calls: u64,
-    recent_failures: u64,
+    /// By stage.
+    recent: Vec<RecentCalls>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct RecentCalls {
+    all: u64,
+    failed: u64,
 }
 
 impl CommitAssembler {
-    pub fn new(plan: &Plan, store: &dyn Store, shards: &LocalShards) -> Result<Self> {
-        let (inputs, failed_percent) = (plan.input_names(), plan.limits.failed_percent.into());
+    pub fn new(graph: &Arc<Graph>, store: &dyn Store, shards: &LocalShards) -> Result<Self> {
         let first = shards.ids.first().map_or(0, |first| first.0);
         let letters = DeadLetterStore::load(store, first.into(), shards.dead_letter_stride.into())?;
-        Ok(Self { inputs, failed_percent, letters, recent_calls: 0, recent_failures: 0 })
+        Ok(Self { graph: graph.clone(), letters, recent: vec![RecentCalls::default(); graph.stages.len()] })
     }
 
     pub fn assemble(&mut self, checkpoint: Checkpoint, now: Timestamp) -> Result<(Commit, CommitResult)> {
-        let Checkpoint { reader, mut shards, mut control, version } = checkpoint;
-        shards.sort_unstable_by_key(|checkpoint| checkpoint.shard);
+        let (Checkpoint { mut reader, shards, mut control, versions }, graph) = (checkpoint, self.graph.clone());
         let mut result =
             CommitResult { reader_epoch: reader.epoch, messages: reader.messages, ..CommitResult::default() };
-        let mut commit = Commit { version, positions: reader.positions, ..Commit::default() };
-        let mut failed = Vec::new();
-        for ShardCheckpoint { shard, epoch, changes, outputs, dead_letters, counters, progress } in shards {
-            let (calls, keys) = (counters.records + counters.timers, progress.totals.keys);
-            result.shards.push(ShardCommitResult { index: shard.index(), epoch, calls, keys });
-            result.counters.add(&counters);
-            result.totals.add(&progress.totals);
-            commit.changes.push(changes);
-            commit.outputs.push(outputs);
-            failed.extend(dead_letters);
+        let mut commit = Commit { positions: reader.positions, links: reader.link_messages, ..Commit::default() };
+        let job_version = graph.plan.version_of(&versions);
+        let stored = |stage: &str, version: &str| {
+            let (stage, version) = (stage.to_owned(), version.to_owned());
+            move |letter| StoredDeadLetter {
+                number: 0,
+                failed_at: now,
+                version: version.clone(),
+                letter,
+                stage: stage.clone(),
+            }
+        };
+        let mut letters: Vec<_> = reader.unreadable.into_iter().map(stored("", &job_version)).collect();
+        for ((index, stage), mut shards) in graph.stages.iter().enumerate().zip(shards) {
+            let (mut own, version) = (StageResult::default(), &versions[stage.owner]);
+            shards.sort_unstable_by_key(|checkpoint| checkpoint.shard);
+            for ShardCheckpoint { shard, epoch, changes, mut outputs, dead_letters, counters, progress } in shards {
+                let (calls, keys) = (counters.records + counters.timers, progress.totals.keys);
+                own.shards.push(ShardResult { id: shard, epoch, calls, keys, watermark: progress.watermark });
+                own.counters.add(&counters);
+                own.totals.add(&progress.totals);
+                outputs.version.clone_from(version);
+                commit.changes.push(StageRows(&stage.name).wrap(changes));
+                commit.outputs.push(outputs);
+                letters.extend(dead_letters.into_iter().map(stored(&stage.name, version)));
+            }
+            self.judge(index, &own.counters, letters.last())?;
+            result.totals.add_stage(&own.totals, stage.role == Role::Rule);
+            result.stages.push(own);
         }
-        self.judge(&result.counters, &failed)?;
 
-        let mut letters = reader.unreadable;
-        letters.extend(failed);
-        result.first_failure = letters.first().map(|letter| letter.describe(&self.inputs)).transpose()?;
-        commit.outputs.extend([reader.late, self.dead_letter_rows(&letters)?]);
-        self.letters.keep(letters, &commit.version, now, &mut control);
-        commit.changes.extend([reader.changes, control]);
+        result.first_failure = letters.first().map(|letter| letter.describe(&graph.plan)).transpose()?;
+        let mut dead = self.dead_letter_rows(&letters)?;
+        (reader.late.version, dead.version) = (job_version.clone(), job_version);
+        commit.outputs.extend([reader.late, dead]);
+        self.letters.keep(letters, &mut control);
+        // A cluster's savepoint knows a shard's last row of each commit by the reader's.
+        commit.changes.extend([reader.link_changes, reader.changes, control]);
         commit.changes.iter_mut().for_each(Changes::sort);
         for outputs in &commit.outputs {
             result.rows_by_output.extend(outputs.counts().map(|(name, count)| (name.to_owned(), count)));
@@ -97,64 +127,35 @@ impl CommitAssembler {
     }
 
     /// Stops a broken rule before it drains its input into `dead-letter`.
-    fn judge(&mut self, counters: &Counters, failed: &[DeadLetter]) -> Result<()> {
-        if self.recent_calls > FAILURE_WINDOW {
-            (self.recent_calls, self.recent_failures) = (0, 0);
+    fn judge(&mut self, stage: usize, counters: &Counters, last: Option<&StoredDeadLetter>) -> Result<()> {
+        let recent = &mut self.recent[stage];
+        if recent.all > FAILURE_WINDOW {
+            *recent = RecentCalls::default();
         }
         // A join's records cannot fail; its merges can.
-        self.recent_calls += if counters.merges > 0 { counters.merges } else { counters.records + counters.timers };
-        self.recent_failures += counters.failed;
-        let (calls, failures) = (self.recent_calls.max(self.recent_failures), self.recent_failures);
-        if let Some(letter) = failed.last()
+        recent.all += if counters.merges > 0 { counters.merges } else { counters.records + counters.timers };
+        recent.failed += counters.failed;
+        let (calls, failures) = (recent.all.max(recent.failed), recent.failed);
+        if let Some(letter) = last.filter(|_| counters.failed > 0)
             && failures >= TOLERATED_FAILURES
-            && failures * 100 > calls * self.failed_percent
+            && failures * 100 > calls * u64::from(self.graph.plan.limits.failed_percent)
         {
             bail!(
                 "the rule failed on {failures} of its last {calls} calls, so the job stopped at its last commit. \
                  Repair the rule, or raise `limits.failed-percent`. One of them was {}",
-                letter.describe(&self.inputs)?
+                letter.describe(&self.graph.plan)?
             );
         }
         Ok(())
     }
 
-    fn dead_letter_rows(&self, letters: &[DeadLetter]) -> Result<Outputs> {
+    fn dead_letter_rows(&self, letters: &[StoredDeadLetter]) -> Result<Outputs> {
         let mut rows = Outputs::default();
         for letter in letters {
-            let row = letter.to_json(&self.inputs)?;
+            let row = letter.to_json(&self.graph.plan)?;
             let (key, value) = (row["key"].as_str().map(str::as_bytes), row.to_string());
             rows.push(Row { output: DEAD_LETTER, key, payload: Payload::Value(value.as_bytes()), headers: &[] });
         }
         Ok(rows)
-    }
-}
-
-impl Status {
-    pub(super) fn add(&mut self, result: &CommitResult, now: Timestamp) {
-        self.records_in += result.messages;
-        for (output, rows) in &result.rows_by_output {
-            *self.rows_by_output.entry(output.clone()).or_default() += rows;
-            *match output.as_str() {
-                LATE => &mut self.late,
-                DEAD_LETTER => &mut self.dead_lettered,
-                _ => &mut self.rows_out,
-            } += rows;
-        }
-        for shard in &result.shards {
-            self.calls += shard.calls;
-            self.shards[shard.index].calls += shard.calls;
-            self.shards[shard.index].keys = shard.keys;
-        }
-        self.set_totals(&result.totals);
-        self.key_reads += result.counters.key_reads;
-        self.cache_misses += result.counters.cache_misses;
-        self.commits += 1;
-        self.commit_seconds += result.took.as_secs_f64();
-        self.last_commit_at = Some(now);
-    }
-
-    pub fn set_totals(&mut self, totals: &Totals) {
-        (self.keys, self.timers, self.state_bytes) = (totals.keys, totals.timers, totals.bytes);
-        self.keys_by_state_version.clone_from(&totals.keys_by_state_version);
     }
 }

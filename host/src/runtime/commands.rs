@@ -1,6 +1,6 @@
 //! What a job can be asked to do, and the queue that keeps each request across recoveries until it is done.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,7 +11,6 @@ use super::dead_letters::StoredDeadLetter;
 use super::rules::{Committed, RuleFactory, Switch, SwitchOutcome};
 use super::snapshot::Snapshot;
 use super::status::PAUSED_BY_REQUEST;
-use crate::model::DeadLetter;
 use crate::state::{Changes, Direction, Store};
 
 pub type Reply<T = ()> = Sender<Result<T>>;
@@ -23,8 +22,8 @@ pub enum Command {
     Flush(Reply),
     /// Begins to read the last commit. There is none to read where this process has only a part of it.
     Snapshot(Reply<Option<Snapshot>>),
-    /// Also resumes a job that has failed, or that `on-error` has paused.
-    Switch(Switch, Reply<SwitchOutcome>),
+    /// Switches some stages in one commit. Also resumes a job that has failed, or that `on-error` has paused.
+    Switch(Vec<Switch>, Reply<SwitchOutcome>),
     /// Hands dead letters to the rule again, and forgets them in the same commit.
     RetryDeadLetters(Retry, Reply<RetryCounts>),
     /// Drops the job's state for another, and goes on from there.
@@ -46,6 +45,8 @@ pub struct Replacement {
 pub struct Retry {
     /// All, if absent.
     numbers: Option<Vec<u64>>,
+    /// Those of every stage, if absent.
+    stage: Option<String>,
     /// The newest letter at the first try, and what that try found. Later letters may be these very ones, failed anew.
     first_try: Option<(u64, RetryCounts)>,
 }
@@ -61,14 +62,14 @@ pub struct RetryCounts {
 pub struct ControlChange {
     /// Rows of the control shard.
     pub changes: Changes,
-    /// The rule from this commit on.
-    pub rule: Option<Arc<RuleFactory>>,
-    pub retries: Vec<DeadLetter>,
+    /// The rules from this commit on, by their stages' positions in the job file.
+    pub rules: BTreeMap<usize, Arc<RuleFactory>>,
+    pub retries: Vec<StoredDeadLetter>,
 }
 
 impl Retry {
-    pub fn new(numbers: Option<Vec<u64>>) -> Self {
-        Self { numbers, first_try: None }
+    pub fn new(numbers: Option<Vec<u64>>, stage: Option<String>) -> Self {
+        Self { numbers, stage, first_try: None }
     }
 
     /// The chosen letters that are still stored, oldest first.
@@ -77,10 +78,11 @@ impl Retry {
         StoredDeadLetter::scan(store, Direction::Ascending, |stored| {
             newest = stored.number;
             let chosen = self.first_try.is_none_or(|(last, _)| stored.number <= last)
+                && self.stage.as_ref().is_none_or(|stage| *stage == stored.stage)
                 && self.numbers.as_ref().is_none_or(|numbers| numbers.contains(&stored.number));
             if chosen && matches!(stored.letter.retry(), Ok(Some(_))) {
                 change.changes.delete(&StoredDeadLetter::key(stored.number));
-                change.retries.push(stored.letter);
+                change.retries.push(stored);
             } else {
                 not_retriable += u64::from(chosen);
             }
@@ -199,14 +201,17 @@ impl CommandQueue {
                     reply.send(Snapshot::begin(committed.store.clone()).map(Some)).ok();
                     Ok(None)
                 }
-                Command::Switch(switch, reply) => {
-                    let refusal =
-                        if was_submitted { Ok(Some(SwitchOutcome::Outdated)) } else { switch.refusal(committed) };
+                Command::Switch(switches, reply) => {
+                    let refusal = if was_submitted {
+                        Ok(Some(SwitchOutcome::Outdated))
+                    } else {
+                        Switch::refusal(switches, committed)
+                    };
                     refusal.map(|refusal| match refusal {
                         Some(outcome) => reply.send(Ok(outcome)).ok().and(None),
                         None => Some(ControlChange {
-                            changes: switch.changes.clone(),
-                            rule: Some(switch.rule.clone()),
+                            changes: Switch::changes_of(switches),
+                            rules: switches.iter().map(|switch| (switch.stage, switch.rule.clone())).collect(),
                             retries: Vec::new(),
                         }),
                     })

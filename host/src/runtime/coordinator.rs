@@ -2,6 +2,7 @@
 //!
 //! It never waits and starts no thread, so a simulation can run it one turn at a time.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,17 +11,21 @@ use crossbeam_channel::{Receiver, Select, unbounded};
 
 use super::checkpoint::{Checkpoint, CommitResult};
 use super::commands::{CommandQueue, ControlChange, Halt};
+use super::dead_letters::StoredDeadLetter;
 use super::environment::Environment;
-use super::exchange::{LocalShards, ReadStatus, ShardInput};
+use super::exchange::{Delivery, LinkRows, LinkWriter, LocalShards, Partitioner, ReadStatus, ShardInput, StageAck};
 use super::handle::{JobSpec, JobStatus, Usage, Verdict};
+use super::manifest::stage_totals;
+use super::observers::Observers;
 use super::pacing::{MAX_WAIT, Pacing};
 use super::reporter::Reporter;
 use super::rules::{Committed, RuleFactory};
 use super::shard_tasks::{BarrierAck, ShardTasks, TaskEvent, TaskSummary};
 use super::status::Phase;
-use crate::model::{Timestamp, Transient};
-use crate::shard::{Settings, Shard};
-use crate::state::Totals;
+use crate::graph::{Graph, Role};
+use crate::model::{Batch, Timestamp, Transient};
+use crate::shard::Shard;
+use crate::state::{StageRows, Totals};
 
 /// How long a barrier waits for a shard to finish its batches, at most.
 const MAX_BARRIER_WAIT: Duration = Duration::from_millis(500);
@@ -39,29 +44,50 @@ pub enum Turn {
     Ended(Ending),
 }
 
+/// What a recovery has found.
+pub struct Restored {
+    pub graph: Arc<Graph>,
+    /// Of each stage of the job file, as are the totals.
+    pub rules: Vec<Arc<RuleFactory>>,
+    pub totals: Vec<Totals>,
+}
+
 /// The checkpoint on its way. There is never more than one.
+///
+/// The barrier goes through one stage after another. Each first gets all the rows that earlier ones emitted
+/// before the barrier, so a row between stages is in exactly one of their states.
 struct PendingCheckpoint {
     /// Here until every shard has acknowledged the barrier, and then with the writer.
     checkpoint: Option<Checkpoint>,
+    /// Of the stages that the barrier has reached.
+    acks: Vec<StageAck>,
+    /// Rows from shards that have passed the barrier, which wait until all have.
+    later_rows: Vec<LinkRows>,
+    new_rules: BTreeMap<usize, Arc<RuleFactory>>,
     ending: Option<Ending>,
-    drained: bool,
     overdue: bool,
-    /// The longest of any shard, if this commit switches the rule.
-    switch_pause: Option<Duration>,
+    /// The longest of any shard.
+    pause: Duration,
 }
 
 pub struct Coordinator<'a> {
     spec: &'a JobSpec,
     shared: &'a JobStatus,
     commands: &'a mut CommandQueue,
-    tasks: ShardTasks,
+    graph: Arc<Graph>,
+    /// By stage.
+    tasks: Vec<ShardTasks>,
+    /// This process's.
+    shards: usize,
     input: Box<dyn ShardInput>,
     environment: Environment,
     outage: Option<String>,
     reporter: Reporter<'a>,
     events: Receiver<TaskEvent>,
-    rule: Arc<RuleFactory>,
-    totals: Totals,
+    /// Of each stage of the job file, as are the totals.
+    versions: Vec<String>,
+    totals: Vec<Totals>,
+    job_totals: Totals,
     pacing: Pacing,
     pending: Option<PendingCheckpoint>,
     next_commit: Instant,
@@ -77,24 +103,39 @@ impl<'a> Coordinator<'a> {
     pub fn new(
         (spec, shared, commands): (&'a JobSpec, &'a JobStatus, &'a mut CommandQueue),
         LocalShards { ids, input, .. }: LocalShards,
-        rule: Arc<RuleFactory>,
-        totals: Totals,
+        Restored { graph, rules, totals }: Restored,
         environment: Environment,
     ) -> Result<Self> {
         let JobSpec { plan, store, observers, .. } = spec;
-        let recover = |id| Ok((id, Shard::recover(id, store.clone(), Settings::of(plan))?));
-        let (shards, (event, events)) = (ids.into_iter().map(recover).collect::<Result<_>>()?, unbounded());
+        let ((event, events), mut tasks, mut job_totals) = (unbounded(), Vec::new(), Totals::default());
+        for (index, stage) in graph.stages.iter().enumerate() {
+            let store = StageRows(&stage.name).within(store, plan.shards);
+            let recover = |id: &_| {
+                let links = (!graph.publishes_directly(index)).then(|| LinkWriter::new(&graph, index)).transpose()?;
+                Ok((*id, Shard::recover(*id, store.clone(), graph.settings(index))?, links))
+            };
+            let (rule, observers) = match stage.role {
+                Role::Rule => (rules[stage.owner].clone(), observers[stage.owner].clone()),
+                _ => (RuleFactory::implied(&graph, index), Observers::default()),
+            };
+            let shards = ids.iter().map(recover).collect::<Result<_>>()?;
+            tasks.push(ShardTasks::new(index, shards, &rule, &environment, observers, event.clone()));
+            job_totals.add_stage(&stage_totals(&*store, ids.iter().copied())?, stage.role == Role::Rule);
+        }
         let mut coordinator = Self {
             spec,
             shared,
             commands,
-            tasks: ShardTasks::new(shards, &rule, &environment, observers.clone(), event),
+            tasks,
+            shards: ids.len(),
             input,
             outage: None,
-            reporter: Reporter::new(spec, shared, environment.clock.now()),
+            reporter: Reporter::new(spec, shared, &graph, environment.clock.now()),
             events,
-            rule,
+            versions: rules.iter().map(|rule| rule.version.clone()).collect(),
+            job_totals,
             totals,
+            graph,
             pacing: Pacing::default(),
             pending: None,
             next_commit: environment.clock.instant() + plan.commit_interval.to_duration(),
@@ -117,13 +158,15 @@ impl<'a> Coordinator<'a> {
             return Ok(Turn::Ended(ending));
         }
         let now = self.environment.clock.now();
-        let summary = self.tasks.summary(now);
+        self.deliver(None)?;
+        let summary = self.summarize(now);
         if self.throttled_until.is_some_and(|until| until <= self.instant()) {
             self.consult_quota(0);
         }
         let fetching = self.input.holds_round();
         if self.pending.is_none() && !fetching {
-            let committed = Committed { store: &self.spec.store, totals: &self.totals, running: true };
+            let committed =
+                Committed { plan: &self.spec.plan, store: &self.spec.store, totals: &self.totals, running: true };
             let change = self.commands.next_change(&committed);
             if change.is_some() || self.should_commit(&summary)? {
                 self.trigger_checkpoint(change.unwrap_or_default())?;
@@ -152,17 +195,42 @@ impl<'a> Coordinator<'a> {
         self.environment.clock.instant()
     }
 
+    /// Also lets each stage know how far behind the stages after it are.
+    fn summarize(&self, now: Timestamp) -> TaskSummary {
+        let all: Vec<_> = self.tasks.iter().map(|tasks| tasks.summary(now)).collect();
+        for (tasks, stage) in self.tasks.iter().zip(&self.graph.stages) {
+            tasks.set_backpressure(stage.links.iter().map(|link| all[link.to].batches).max().unwrap_or(0));
+        }
+        all.into_iter().reduce(TaskSummary::and).expect("a job has a stage")
+    }
+
+    /// Says whether any shard got a record.
+    fn deliver(&mut self, flushed: Option<usize>) -> Result<bool> {
+        let mut any = false;
+        for Delivery { stage, batches, ends_round } in self.input.deliveries(flushed)? {
+            any |= batches.iter().any(|batch| !batch.items.is_empty());
+            self.tasks[stage].deliver(batches, ends_round);
+        }
+        Ok(any)
+    }
+
+    /// A record read now could reach a later stage ahead of the barrier.
+    fn barrier_is_between_stages(&self) -> bool {
+        self.graph.has_links() && self.pending.as_ref().is_some_and(|pending| pending.checkpoint.is_some())
+    }
+
     fn may_read(&self, summary: &TaskSummary) -> bool {
-        summary.has_room
+        summary.has_room()
+            && !self.barrier_is_between_stages()
             && !(self.input_ended || self.commands.winding_down() || self.throttled_until.is_some())
             && self.input.pending_bytes() < self.environment.budget.pending_bytes
     }
 
     fn read(&mut self, now: Timestamp) -> Result<Duration> {
-        let (batches, status) = self.input.read_round(self.pacing.round, now)?;
+        let status = self.input.read_round(self.pacing.round, now)?;
         self.report_outage()?;
-        let wait = self.pacing.wait_after(status, batches.iter().any(|batch| !batch.items.is_empty()));
-        self.tasks.deliver(batches);
+        let delivered_any = self.deliver(None)?;
+        let wait = self.pacing.wait_after(status, delivered_any);
         self.input_ended = status == ReadStatus::EndOfInput;
         Ok(wait.min(MAX_WAIT))
     }
@@ -200,26 +268,67 @@ impl<'a> Coordinator<'a> {
         Ok(self.input_ended || self.backlog || summary.has_pending || self.input.has_moved()?)
     }
 
-    fn trigger_checkpoint(&mut self, ControlChange { changes, rule, retries }: ControlChange) -> Result<()> {
+    fn trigger_checkpoint(&mut self, ControlChange { changes, rules, retries }: ControlChange) -> Result<()> {
         self.hurried = false;
-        self.tasks.deliver(self.input.retry(&retries)?);
-        let version = self.rule.version.clone();
-        let checkpoint = Checkpoint { reader: self.input.checkpoint()?, shards: Vec::new(), control: changes, version };
-        let interval = self.spec.plan.commit_interval.to_duration();
-        self.tasks.barrier((interval / 2).min(MAX_BARRIER_WAIT), rule.as_ref());
-        self.next_commit = self.instant() + interval;
-
+        self.retry(&retries)?;
+        let (reader, versions) = (self.input.checkpoint()?, self.versions.clone());
+        self.next_commit = self.instant() + self.spec.plan.commit_interval.to_duration();
+        rules.iter().for_each(|(stage, rule)| self.versions[*stage].clone_from(&rule.version));
         let ending = self.commands.winding_down().then_some(Ending::WoundDown);
         self.pending = Some(PendingCheckpoint {
-            checkpoint: Some(checkpoint),
+            checkpoint: Some(Checkpoint { reader, shards: Vec::new(), control: changes, versions }),
+            acks: Vec::new(),
+            later_rows: Vec::new(),
+            new_rules: rules,
             ending: ending.or(self.input_ended.then_some(Ending::Finished)),
-            drained: true,
             overdue: false,
-            switch_pause: rule.is_some().then_some(Duration::ZERO),
+            pause: Duration::ZERO,
         });
-        self.rule = rule.unwrap_or_else(|| self.rule.clone());
-        // A node of a cluster may have no shard to wait for.
-        self.write_if_acknowledged();
+        self.advance_barrier()
+    }
+
+    fn retry(&self, letters: &[StoredDeadLetter]) -> Result<()> {
+        for (index, stage) in self.graph.rules() {
+            let mut partitioner = Partitioner::new(self.graph.plan.shards);
+            for stored in letters.iter().filter(|stored| stored.stage == stage.name) {
+                stored.letter.retry()?.inspect(|item| partitioner.push(item, Timestamp::MIN));
+            }
+            if partitioner.bytes() > 0 {
+                let batches = partitioner.take().into_iter().map(|items| Batch { items, steps: Arc::default() });
+                self.tasks[index].deliver(batches.collect(), false);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the barrier on while the stage that has it is done. A node of a cluster may have no shard to wait for.
+    fn advance_barrier(&mut self) -> Result<()> {
+        while let Some(Checkpoint { shards, .. }) =
+            self.pending.as_ref().and_then(|pending| pending.checkpoint.as_ref())
+            && shards.last().is_none_or(|passed| passed.len() == self.shards)
+        {
+            let next = shards.len();
+            if next == self.tasks.len() {
+                return self.write_checkpoint();
+            }
+            self.deliver(Some(next))?;
+            let (pending, stage) = (self.pending.as_mut().expect("it was just read"), &self.graph.stages[next]);
+            pending.checkpoint.iter_mut().for_each(|checkpoint| checkpoint.shards.push(Vec::new()));
+            pending.acks.push(StageAck { drained: true, settled: Timestamp::MAX });
+            let timeout = (self.spec.plan.commit_interval.to_duration() / 2).min(MAX_BARRIER_WAIT);
+            self.tasks[next].barrier(timeout, pending.new_rules.get(&stage.owner).filter(|_| stage.role == Role::Rule));
+        }
+        Ok(())
+    }
+
+    fn write_checkpoint(&mut self) -> Result<()> {
+        let Some(pending) = &mut self.pending else { return Ok(()) };
+        let Some(checkpoint) = &mut pending.checkpoint else { return Ok(()) };
+        self.input.seal(&mut checkpoint.reader, &pending.acks)?;
+        self.pacing.barrier_passed(pending.overdue);
+        // A writer that has gone has left its reason among the results.
+        pending.checkpoint.take().map(|checkpoint| self.environment.checkpoints.send(checkpoint).ok());
+        pending.later_rows.drain(..).for_each(|rows| self.input.forward(rows));
         Ok(())
     }
 
@@ -227,31 +336,37 @@ impl<'a> Coordinator<'a> {
         while let Ok(event) = self.events.try_recv() {
             match event {
                 TaskEvent::Changed => {}
-                TaskEvent::Passed(ack) => self.acknowledge(*ack),
+                TaskEvent::Emitted(rows) => self.forward(rows),
+                TaskEvent::Passed(ack) => self.acknowledge(*ack)?,
                 TaskEvent::Failed(error) => return Err(error),
             }
         }
         Ok(())
     }
 
-    fn acknowledge(&mut self, BarrierAck { checkpoint, drained, overdue, busy, pause }: BarrierAck) {
-        self.shared.status.lock().shards[checkpoint.shard.index()].busy_seconds += busy.as_secs_f64();
-        let pending = self.pending.as_mut().expect("a barrier is sent only with a pending checkpoint");
-        pending.drained &= drained;
-        pending.overdue |= overdue;
-        pending.switch_pause = pending.switch_pause.map(|longest| longest.max(pause));
-        pending.checkpoint.as_mut().expect("a shard passes each barrier once").shards.push(checkpoint);
-        self.write_if_acknowledged();
+    fn forward(&mut self, rows: LinkRows) {
+        rows.items.iter().for_each(|items| self.reporter.sample(items));
+        let (stage, shard) = rows.from;
+        let has_passed = |pending: &&mut PendingCheckpoint| {
+            let passed = pending.checkpoint.as_ref().and_then(|checkpoint| checkpoint.shards.get(stage));
+            passed.is_some_and(|passed| passed.iter().any(|checkpoint| checkpoint.shard == shard))
+        };
+        match self.pending.as_mut().filter(has_passed) {
+            Some(pending) => pending.later_rows.push(rows),
+            None => self.input.forward(rows),
+        }
     }
 
-    fn write_if_acknowledged(&mut self) {
-        let Some(pending) = &mut self.pending else { return };
-        if let Some(checkpoint) = pending.checkpoint.take_if(|checkpoint| checkpoint.shards.len() == self.tasks.size())
-        {
-            self.pacing.barrier_passed(pending.overdue);
-            // A writer that has gone has left its reason among the results.
-            self.environment.checkpoints.send(checkpoint).ok();
-        }
+    fn acknowledge(&mut self, ack: BarrierAck) -> Result<()> {
+        let BarrierAck { stage, settled, checkpoint, drained, overdue, busy, pause } = ack;
+        self.reporter.worked(stage, checkpoint.shard, busy);
+        let pending = self.pending.as_mut().expect("a barrier is sent only with a pending checkpoint");
+        let all = &mut pending.acks[stage];
+        *all = StageAck { drained: all.drained && drained, settled: all.settled.min(settled) };
+        pending.overdue |= overdue;
+        pending.pause = pending.pause.max(pause);
+        pending.checkpoint.as_mut().expect("a shard passes each barrier once").shards[stage].push(checkpoint);
+        self.advance_barrier()
     }
 
     fn take_result(&mut self) -> Result<Option<Ending>> {
@@ -273,16 +388,19 @@ impl<'a> Coordinator<'a> {
         let pending = self.pending.take();
         let result = result.inspect_err(|_| self.shared.status.lock().commit_failures += 1)?;
         let pending = pending.expect("a result answers a pending checkpoint");
-        result.shards.iter().for_each(|shard| self.tasks.written(shard.index, shard.epoch));
+        for (tasks, stage) in self.tasks.iter().zip(&result.stages) {
+            stage.shards.iter().for_each(|shard| tasks.written(shard.id.index(), shard.epoch));
+        }
         self.input.committed(result.reader_epoch, self.environment.budget.cache_bytes);
-        self.reporter.committed(&result, self.environment.clock.now());
-        (self.totals, self.backlog) = (result.totals, !pending.drained);
-        if let Some(pause) = pending.switch_pause {
-            let mut status = self.shared.status.lock();
-            (status.version, status.switch_pause_seconds) = (self.rule.version.clone(), Some(pause.as_secs_f64()));
+        self.reporter.committed(&result, &pending.acks, self.environment.clock.now());
+        self.totals = self.graph.rules().map(|(index, _)| result.stages[index].totals.clone()).collect();
+        (self.job_totals, self.backlog) = (result.totals, pending.acks.iter().any(|ack| !ack.drained));
+        if !pending.new_rules.is_empty() {
+            self.shared.show_versions(&self.graph, &self.versions);
+            self.shared.status.lock().switch_pause_seconds = Some(pending.pause.as_secs_f64());
         }
         self.commands.confirm();
-        let ending = pending.ending.filter(|ending| *ending == Ending::WoundDown || pending.drained);
+        let ending = pending.ending.filter(|ending| *ending == Ending::WoundDown || !self.backlog);
         match ending {
             Some(Ending::Finished) => self.reporter.refresh(&*self.input, None),
             Some(Ending::WoundDown) => {}
@@ -293,7 +411,7 @@ impl<'a> Coordinator<'a> {
 
     fn consult_quota(&mut self, output_bytes: usize) {
         let was_throttled = self.throttled_until.take().is_some();
-        let usage = Usage { totals: &self.totals, output_bytes };
+        let usage = Usage { totals: &self.job_totals, output_bytes };
         match self.spec.quota.as_ref().map_or(Verdict::Go, |quota| quota.judge(&usage)) {
             Verdict::Go if was_throttled => self.shared.enter(Phase::Running, None),
             Verdict::Go => {}

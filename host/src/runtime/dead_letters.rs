@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::job::Plan;
 use crate::model::wire::{Cursor, Damaged};
 use crate::model::{DeadLetter, ShardId, Timestamp};
 use crate::state::layout::{self, Table};
@@ -19,6 +20,9 @@ pub struct StoredDeadLetter {
     pub failed_at: Timestamp,
     pub version: String,
     pub letter: DeadLetter,
+    /// Empty for a message that reached no stage. In format 2, it is the bytes after the fields above.
+    #[serde(skip)]
+    pub stage: String,
 }
 
 /// The row under the bare prefix holds the next number, so that none is used twice.
@@ -31,11 +35,40 @@ impl StoredDeadLetter {
         layout::row_key(ShardId::CONTROL, Table::DeadLetter, &number.to_be_bytes())
     }
 
+    pub fn encode(&self) -> Vec<u8> {
+        [&postcard::to_stdvec(self).expect("plain data always serialises"), self.stage.as_bytes()].concat()
+    }
+
+    fn decode(row: &[u8]) -> Result<Self, Damaged> {
+        let (letter, stage) = postcard::take_from_bytes(row).map_err(|_| Damaged)?;
+        Ok(Self { stage: String::from_utf8(stage.to_vec()).map_err(|_| Damaged)?, ..letter })
+    }
+
+    /// Its row in the `dead-letter` output.
+    pub fn to_json(&self, plan: &Plan) -> Result<serde_json::Value, Damaged> {
+        let mut row = self.letter.to_json(&self.inputs(plan))?;
+        if !self.stage.is_empty() {
+            row["stage"] = self.stage.clone().into();
+        }
+        Ok(row)
+    }
+
+    /// One line for a log.
+    pub fn describe(&self, plan: &Plan) -> Result<String, Damaged> {
+        let line = self.letter.describe(&self.inputs(plan))?;
+        Ok(if self.stage.is_empty() { line } else { format!("in stage `{}`, {line}", self.stage) })
+    }
+
+    fn inputs(&self, plan: &Plan) -> Vec<String> {
+        let stage = plan.stages.iter().find(|stage| stage.name == self.stage);
+        stage.map_or(&plan.inputs, |stage| &stage.inputs).iter().map(|input| input.name.clone()).collect()
+    }
+
     /// Visits the letters from the oldest or the newest, for as long as `visit` says to go on.
     pub fn scan(store: &dyn Store, direction: Direction, mut visit: impl FnMut(Self) -> bool) -> Result<()> {
         let mut outcome = Ok(true);
         store.scan(&Self::key(0), &Self::key(u64::MAX), direction, &mut |_, row| {
-            outcome = postcard::from_bytes(row).map(&mut visit).map_err(|_| Damaged);
+            outcome = Self::decode(row).map(&mut visit);
             outcome == Ok(true)
         })?;
         Ok(outcome.map(drop)?)
@@ -67,19 +100,15 @@ impl DeadLetterStore {
         Ok(Self { next, stride, bytes: kept.iter().map(|(_, size)| size).sum(), kept })
     }
 
-    pub fn keep(&mut self, letters: Vec<DeadLetter>, version: &str, now: Timestamp, changes: &mut Changes) {
+    pub fn keep(&mut self, letters: Vec<StoredDeadLetter>, changes: &mut Changes) {
         if letters.is_empty() {
             return;
         }
         let surplus = letters.len().saturating_sub(MAX_LETTERS);
         for letter in letters.into_iter().skip(surplus) {
-            self.bytes += letter.size();
-            self.kept.push_back((self.next, letter.size()));
-            let kept = StoredDeadLetter { number: self.next, failed_at: now, version: version.to_owned(), letter };
-            changes.put(
-                &StoredDeadLetter::key(self.next),
-                &postcard::to_stdvec(&kept).expect("plain data always serialises"),
-            );
+            self.bytes += letter.letter.size();
+            self.kept.push_back((self.next, letter.letter.size()));
+            changes.put(&StoredDeadLetter::key(self.next), &StoredDeadLetter { number: self.next, ..letter }.encode());
             self.next += self.stride;
         }
         while (self.kept.len() > MAX_LETTERS || self.bytes > MAX_BYTES)

@@ -30,7 +30,8 @@ pub struct JobSpec {
     pub durable: bool,
     pub group: SchedulingGroup,
     pub rules: Arc<dyn RuleProvider>,
-    pub observers: Observers,
+    /// Of each stage of the job file.
+    pub observers: Vec<Observers>,
     pub quota: Option<Arc<dyn Quota>>,
     pub log: Log,
 }
@@ -137,6 +138,7 @@ impl Job {
     pub fn status(&self) -> Status {
         let mut status = self.local.status();
         self.exchange.complete(&mut status);
+        status.compare_stages();
         status
     }
 

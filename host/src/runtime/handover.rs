@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::control::{PartitionProgress, SourceProgress};
+use super::progress::{PartitionProgress, SourceProgress};
 use crate::model::wire::Damaged;
 use crate::model::{PartitionId, ShardId, Timestamp};
 use crate::state::layout::{self, Table};

@@ -5,7 +5,6 @@ mod advice;
 mod budget;
 mod checkpoint;
 mod commands;
-mod control;
 mod coordinator;
 mod dead_letters;
 mod edges;
@@ -14,9 +13,11 @@ mod exchange;
 mod handle;
 mod handover;
 mod in_process;
+mod manifest;
 mod observers;
 mod pacing;
 mod pool;
+mod progress;
 mod reader;
 mod reporter;
 mod rules;
@@ -29,27 +30,31 @@ mod writer;
 
 pub use budget::Budget;
 pub use commands::{Command, Replacement, Retry, RetryCounts, Rows};
-pub use control::{Manifest, PartitionProgress, SourceProgress};
 pub use dead_letters::StoredDeadLetter;
 pub use edges::open_source;
 pub use exchange::{
-    Exchange, InputGate, InputSample, LocalShards, ReadStatus, ReaderCheckpoint, Reassigned, ShardInput,
+    Delivery, Exchange, Frontier, InputGate, InputSample, LinkMessage, LinkProgress, LinkRows, LinkSection, LinkWriter,
+    LocalShards, ReadStatus, ReaderCheckpoint, Reassigned, Round, RoundMerger, ShardInput, StageAck, StageItems,
+    StageProgress, fold_links, last_generation,
 };
 pub use handle::{Job, JobSpec, LocalJob, Quota, Usage, Verdict};
 pub use handover::{Handover, ShuffleProgress};
 pub use in_process::InProcess;
+pub use manifest::Manifest;
 pub use observers::{Attachment, Observers};
 pub use pool::{CpuMeter, Pool, SchedulingGroup, lower_own_priority};
+pub use progress::{PartitionProgress, SourceProgress};
 pub use reader::SourceReader;
 pub use rules::{Committed, Peek, Recovered, RuleFactory, RuleProvider, Switch, SwitchOutcome};
 pub use snapshot::Snapshot;
-pub use status::{HotKey, InputStatus, NodeStatus, PartitionStatus, Phase, ShardLoad, Status, TimeStatus};
+pub use status::{HotKey, InputStatus, NodeStatus, PartitionStatus, Phase, ShardLoad, StageStatus, Status, TimeStatus};
 #[cfg(test)]
 pub use {
     checkpoint::{Checkpoint, CommitAssembler, CommitResult},
     commands::CommandQueue,
-    coordinator::{Coordinator, Turn},
+    coordinator::{Coordinator, Restored, Turn},
     environment::{Clock, Environment},
     handle::JobStatus,
+    manifest::stage_totals,
     pool::{Scheduler, Task},
 };

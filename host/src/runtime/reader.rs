@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use super::control::{PartitionProgress, SourceProgress};
-use super::exchange::{InputSample, ReadStatus, ReaderCheckpoint, ShardInput};
+use super::exchange::{InputSample, ReadStatus, ReaderCheckpoint, Round};
 use super::handover::Handover;
+use super::progress::{PartitionProgress, SourceProgress};
 use super::status::{HotKey, InputStatus, PartitionStatus, TimeStatus};
-use super::steps::{OpenSteps, Pipeline, Refusal, RoundEnd};
+use super::steps::{OpenSteps, Pipeline, Refusal, RoundEnd, Target};
 use super::{advice, edges};
 use crate::format::{DecodeError, Decoder};
+use crate::graph::Graph;
 use crate::job::{OnEnd, Plan, TimeSource};
 use crate::kafka::SourceOptions;
-use crate::model::{Batch, DeadLetter, Log, Message, Partition, Poll, Record, ShardId, Source, Subject, Timestamp};
+use crate::model::{DeadLetter, InputId, Log, Message, Partition, Poll, Record, ShardId, Source, Subject, Timestamp};
 use crate::state::{Epoch, Store};
 use crate::time::{Activity, Disorder, PartitionClock, TimeRules, Valve};
 
@@ -28,7 +29,9 @@ pub struct SourceReader {
     splits: Vec<Split>,
     source: Box<dyn Source>,
     valve: Valve,
-    pipeline: Pipeline,
+    /// One for each stage that reads an input of the job.
+    pipelines: Vec<Pipeline>,
+    graph: Arc<Graph>,
     handover: Handover,
     disorder: Vec<Disorder>,
     saved: SourceProgress,
@@ -41,7 +44,8 @@ pub struct SourceReader {
 
 struct Split {
     partition: Box<dyn Partition>,
-    decoder: Decoder,
+    /// For each stage input that reads this one, its pipeline and its decoder.
+    consumers: Vec<(usize, Decoder)>,
     /// It had nothing when asked in this round.
     resting: bool,
     ended: bool,
@@ -50,20 +54,20 @@ struct Split {
 impl SourceReader {
     /// Opens the job's inputs at the positions of `saved`.
     pub fn open(
-        plan: &Arc<Plan>,
+        graph: &Arc<Graph>,
         saved: SourceProgress,
         options: SourceOptions,
         steps: OpenSteps,
         store: &Arc<dyn Store>,
         log: &Log,
     ) -> Result<Self> {
-        let source = edges::open_source(plan, &saved.positions().collect(), options, log)?;
-        Self::new(plan, saved, source, steps, store, log)
+        let source = edges::open_source(&graph.plan, &saved.positions().collect(), options, log)?;
+        Self::new(graph, saved, source, steps, store, log)
     }
 
     /// `source` must stand at the positions of `saved`.
     pub fn new(
-        plan: &Arc<Plan>,
+        graph: &Arc<Graph>,
         saved: SourceProgress,
         source: Box<dyn Source>,
         steps: OpenSteps,
@@ -71,13 +75,17 @@ impl SourceReader {
         log: &Log,
     ) -> Result<Self> {
         let handover = Handover::load(&**store)?.ahead_of(&saved);
+        let (plan, reading) = (&graph.plan, graph.rules().filter(|(_, stage)| stage.sources().next().is_some()));
+        let pipeline =
+            |(index, _)| Pipeline::new(Target { graph, index, handover: &handover, log }, steps, &saved, store.clone());
         Ok(Self {
             plan: plan.clone(),
             log: log.clone(),
             splits: Vec::new(),
             source,
             valve: Valve::new(plan.advance_when_idle),
-            pipeline: Pipeline::new(plan, steps(plan, &handover, log)?, &saved, store.clone()),
+            pipelines: reading.map(pipeline).collect::<Result<_>>()?,
+            graph: graph.clone(),
             handover,
             disorder: vec![Disorder::default(); plan.inputs.len()],
             saved,
@@ -93,11 +101,33 @@ impl SourceReader {
 
     /// The messages that reached no shard, each with the shard that answers for it in a cluster.
     pub fn take_dead_letters(&mut self) -> Vec<(ShardId, DeadLetter)> {
-        self.pipeline.context.take_dead_letters()
+        self.pipelines.iter_mut().flat_map(|pipeline| pipeline.context.take_dead_letters()).collect()
     }
 
-    fn watermark(&self) -> Timestamp {
-        self.pipeline.context.gate.watermark()
+    pub fn watermark(&self) -> Timestamp {
+        self.pipelines[0].context.gate.watermark()
+    }
+
+    /// Moves every stage's gate, and gives the size of the round so far.
+    #[inline]
+    fn advance(&mut self, now: Timestamp) -> usize {
+        let target = self.valve.target(now);
+        let advance = |Pipeline { context, .. }: &mut Pipeline| {
+            context.gate.advance_to(target);
+            context.round_bytes() + context.pending_bytes() / 16
+        };
+        self.pipelines.iter_mut().map(advance).sum()
+    }
+
+    fn consumers_of(&self, source: InputId) -> Result<Vec<(usize, Decoder)>> {
+        let mut consumers = Vec::new();
+        for (index, pipeline) in self.pipelines.iter().enumerate() {
+            let stage = &self.graph.stages[pipeline.context.stage()];
+            for (_, own) in stage.sources().filter(|(read, _)| *read == source) {
+                consumers.push((index, Decoder::new(own, &stage.plan.inputs[own.index()], &self.plan.limits)?));
+            }
+        }
+        Ok(consumers)
     }
 
     fn discover(&mut self) -> Result<()> {
@@ -106,9 +136,9 @@ impl SourceReader {
             let input = &self.plan.inputs[id.input.index()];
             let saved = self.saved.partitions.iter().find(|saved| saved.id == id);
             let largest = saved.map_or(Timestamp::MIN, |saved| saved.largest);
-            let decoder = Decoder::new(id.input, input, &self.plan.limits)?;
+            let consumers = self.consumers_of(id.input)?;
             let index = self.valve.add(PartitionClock::new(id, TimeRules::of(input), largest));
-            self.splits.insert(index, Split { partition, decoder, resting: false, ended: false });
+            self.splits.insert(index, Split { partition, consumers, resting: false, ended: false });
         }
         Ok(())
     }
@@ -124,16 +154,14 @@ impl SourceReader {
         for _ in 0..max {
             let awake = (0..self.splits.len()).filter(|index| !self.splits[*index].resting);
             let Some(lowest) = awake.min_by_key(|index| self.valve.clocks[*index].watermark()) else {
-                self.pipeline.context.gate.advance_to(self.valve.target(now));
+                self.advance(now);
                 let ended = self.splits.iter().all(|split| split.ended);
                 return Ok(if ended { ReadStatus::EndOfInput } else { ReadStatus::NothingAvailable });
             };
             if self.valve.clocks[lowest].watermark() > self.ceiling || self.poll(lowest, now)? == Poll::Behind {
                 return Ok(ReadStatus::Awaited);
             }
-            let context = &mut self.pipeline.context;
-            context.gate.advance_to(self.valve.target(now));
-            if context.round_bytes() + context.pending_bytes() / 16 > ROUND_BYTES {
+            if self.advance(now) > ROUND_BYTES {
                 break;
             }
         }
@@ -142,34 +170,41 @@ impl SourceReader {
 
     #[inline]
     fn poll(&mut self, index: usize, now: Timestamp) -> Result<Poll> {
-        let (Split { partition, decoder, resting, ended }, clock) =
+        let (Split { partition, consumers, resting, ended }, clock) =
             (&mut self.splits[index], &mut self.valve.clocks[index]);
         let (input, mut outcome) = (clock.id.input, Ok(()));
+        let time = &self.plan.inputs[input.index()].time;
         let mut deliver = |message: Message<'_>| {
-            let (own, mut seen, mut refusal) = (clock.watermark(), false, None);
-            let decoded = decoder.decode(&message, now, &mut |decoded| {
-                seen = true;
-                match self.pipeline.process(&decoded, own) {
-                    Ok(()) if shows_progress(&decoded.record, &self.plan) => {
-                        self.disorder[input.index()].note(clock.largest.since(decoded.record.at));
-                        clock.largest = clock.largest.max(decoded.record.at);
+            let (own, mut seen, mut reported) = (clock.watermark(), false, None);
+            for (pipeline, decoder) in consumers.iter_mut() {
+                let (pipeline, mut refusal) = (&mut self.pipelines[*pipeline], None);
+                let decoded = decoder.decode(&message, now, &mut |decoded| {
+                    seen = true;
+                    match pipeline.process(&decoded, own) {
+                        Ok(()) if shows_progress(&decoded.record, time) => {
+                            self.disorder[input.index()].note(clock.largest.since(decoded.record.at));
+                            clock.largest = clock.largest.max(decoded.record.at);
+                        }
+                        Ok(()) | Err(Refusal::Ignored) => {}
+                        Err(Refusal::Unreadable(cause)) => refusal = Some(cause),
+                        Err(Refusal::Failed(error)) => outcome = Err(error),
                     }
-                    Ok(()) | Err(Refusal::Ignored) => {}
-                    Err(Refusal::Unreadable(cause)) => refusal = Some(cause),
-                    Err(Refusal::Failed(error)) => outcome = Err(error),
-                }
-            });
-            let decoded = refusal.map_or(decoded, |cause| Err(cause.into()));
-            self.messages += u64::from(seen || decoded.is_err());
-            match decoded {
-                Ok(()) => {}
-                Err(DecodeError::Unavailable(error)) => outcome = Err(error),
-                Err(DecodeError::Unreadable(_)) if self.handover.admits(NO_KEY, clock.id, message.offset).is_none() => {
-                }
-                Err(DecodeError::Unreadable(cause)) => {
-                    self.pipeline.context.reject(NO_KEY, DeadLetter::new(&cause, Subject::unreadable(input, &message)));
+                });
+                let decoded = refusal.map_or(decoded, |cause| Err(cause.into()));
+                seen |= decoded.is_err();
+                match decoded {
+                    Err(DecodeError::Unavailable(error)) => outcome = Err(error),
+                    Err(DecodeError::Unreadable(cause))
+                        if reported.as_ref() != Some(&cause)
+                            && self.handover.admits(NO_KEY, clock.id, message.offset).is_some() =>
+                    {
+                        pipeline.context.reject(NO_KEY, DeadLetter::new(&cause, Subject::unreadable(input, &message)));
+                        reported = Some(cause);
+                    }
+                    _ => {}
                 }
             }
+            self.messages += u64::from(seen);
         };
         let poll = if *ended { Poll::Ended } else { partition.poll(&mut deliver)? };
         outcome?;
@@ -197,70 +232,75 @@ impl SourceReader {
         let mut partitions = self.splits.iter_mut().zip(&self.valve.clocks).map(stand).collect::<Result<Vec<_>>>()?;
         let undiscovered = |saved: &&PartitionProgress| self.valve.clocks.iter().all(|clock| clock.id != saved.id);
         partitions.extend(self.saved.partitions.iter().filter(undiscovered));
-        let directory = self.pipeline.context.state.totals().clone();
+        let directory = self.pipelines[0].context.state.totals().clone();
         Ok(SourceProgress { watermark: self.watermark(), partitions, directory })
     }
-}
 
-impl ShardInput for SourceReader {
-    fn read_round(&mut self, max: usize, now: Timestamp) -> Result<(Vec<Batch>, ReadStatus)> {
+    /// Reads up to `max` messages. Gives no round if nothing happened, or while a step holds it.
+    pub fn read_round(&mut self, max: usize, now: Timestamp) -> Result<(Option<Round>, ReadStatus)> {
         let status = match self.held.take() {
             Some(status) => status,
             None => {
-                let limit = self.pipeline.round_limit(now)?;
+                let limit = self
+                    .pipelines
+                    .iter_mut()
+                    .try_fold(max, |limit, own| own.round_limit(now).map(|own| own.min(limit)))?;
                 if limit == 0 {
-                    return Ok((Vec::new(), ReadStatus::Awaited));
+                    return Ok((None, ReadStatus::Awaited));
                 }
                 self.discover()?;
-                self.fill(max.min(limit), now)?
+                self.fill(limit, now)?
             }
         };
-        for warning in self.splits.iter_mut().filter_map(|split| split.decoder.take_warning()) {
-            self.log.warn(warning);
+        let decoders = self.splits.iter_mut().flat_map(|split| &mut split.consumers);
+        decoders.filter_map(|(_, decoder)| decoder.take_warning()).for_each(|warning| self.log.warn(warning));
+        let end = self
+            .pipelines
+            .iter_mut()
+            .try_fold(RoundEnd::Done, |end, own| own.end_round(now).map(|own| own.max(end)))?;
+        if end == RoundEnd::Held {
+            self.held = Some(status);
+            return Ok((None, ReadStatus::MoreAvailable));
         }
-        Ok(match self.pipeline.end_round(now)? {
-            RoundEnd::Done => (self.pipeline.context.take_batches(), status),
-            RoundEnd::MoreDue => (self.pipeline.context.take_batches(), ReadStatus::MoreAvailable),
-            RoundEnd::Held => {
-                self.held = Some(status);
-                (Vec::new(), ReadStatus::MoreAvailable)
-            }
-        })
-    }
-
-    fn retry(&mut self, letters: &[DeadLetter]) -> Result<Vec<Batch>> {
-        let (watermark, context) = (self.watermark(), &mut self.pipeline.context);
-        for letter in letters {
-            letter.retry()?.inspect(|item| context.partitioner.push(item, watermark));
+        let mut round = Round::default();
+        for Pipeline { context, .. } in &mut self.pipelines {
+            round.steps = context.gate.take_steps();
+            round.items.extend(context.take_items());
         }
-        Ok(context.take_batches())
+        let status = if end == RoundEnd::MoreDue { ReadStatus::MoreAvailable } else { status };
+        Ok((Some(round).filter(|round| !(round.items.is_empty() && round.steps.is_empty())), status))
     }
 
-    fn pending_bytes(&self) -> usize {
-        self.pipeline.context.pending_bytes()
+    pub fn pending_bytes(&self) -> usize {
+        self.pipelines.iter().map(|pipeline| pipeline.context.pending_bytes()).sum()
     }
 
-    fn has_moved(&mut self) -> Result<bool> {
+    pub fn has_moved(&mut self) -> Result<bool> {
         Ok(self.progress()? != self.saved)
     }
 
-    fn checkpoint(&mut self) -> Result<ReaderCheckpoint> {
-        let (epoch, mut changes) = self.pipeline.context.state.end_epoch();
+    pub fn checkpoint(&mut self) -> Result<ReaderCheckpoint> {
+        let (epoch, mut changes) = self.pipelines[0].context.state.end_epoch();
         self.saved = self.progress()?;
         self.saved.save(&mut changes);
+        let mut late = std::mem::take(&mut self.pipelines[0].context.late);
+        for pipeline in &mut self.pipelines[1..] {
+            std::mem::take(&mut pipeline.context.late).iter().for_each(|row| late.push(row));
+        }
         Ok(ReaderCheckpoint {
             epoch,
             changes,
             positions: self.saved.positions().collect(),
-            late: std::mem::take(&mut self.pipeline.context.late),
+            late,
             unreadable: self.take_dead_letters().into_iter().map(|(_, letter)| letter).collect(),
             messages: std::mem::take(&mut self.messages),
+            ..ReaderCheckpoint::default()
         })
     }
 
-    fn committed(&mut self, epoch: Epoch, memory_bytes: usize) {
-        self.pipeline.context.state.written(epoch);
-        self.pipeline.context.state.shrink_to(memory_bytes);
+    pub fn committed(&mut self, epoch: Epoch, memory_bytes: usize) {
+        self.pipelines[0].context.state.written(epoch);
+        self.pipelines[0].context.state.shrink_to(memory_bytes);
         for saved in &self.saved.partitions {
             if let Ok(index) = self.valve.clocks.binary_search_by_key(&saved.id, |clock| clock.id) {
                 self.splits[index].partition.committed(saved.position);
@@ -268,15 +308,17 @@ impl ShardInput for SourceReader {
         }
     }
 
-    fn samples(&self) -> &[InputSample] {
-        &self.pipeline.context.samples
+    pub fn samples(&self, stage: usize) -> &[InputSample] {
+        self.pipelines.iter().find(|own| own.context.stage() == stage).map_or(&[], |own| &own.context.samples)
     }
 
-    fn hot_keys(&self) -> Vec<HotKey> {
-        self.pipeline.context.partitioner.hot_keys()
+    pub fn hot_keys(&self) -> Vec<HotKey> {
+        let mut hot: Vec<_> = self.pipelines.iter().flat_map(|own| own.context.partitioner.hot_keys()).collect();
+        hot.sort_by(|a, b| b.share.total_cmp(&a.share));
+        hot
     }
 
-    fn time_status(&self) -> TimeStatus {
+    pub fn time_status(&self) -> TimeStatus {
         let known = |at: Timestamp| (at != Timestamp::MIN).then_some(at);
         let holder = self.valve.holder().map(|clock| clock.id);
         let partition = |(split, clock): (&Split, &PartitionClock)| PartitionStatus {
@@ -295,19 +337,18 @@ impl ShardInput for SourceReader {
         TimeStatus { watermark: known(self.watermark()), held_because, inputs: inputs.collect() }
     }
 
-    fn holds_round(&self) -> bool {
+    pub fn holds_round(&self) -> bool {
         self.held.is_some()
     }
 
-    fn outage(&self) -> Option<String> {
-        self.pipeline.outage()
+    pub fn outage(&self) -> Option<String> {
+        self.pipelines.iter().find_map(Pipeline::outage)
     }
 }
 
 /// Whether the record's time says how far its stream has come. A snapshot row's says when the row last
 /// changed, and a delete's comes from another clock than the rows' `timestamp` field.
 #[inline]
-fn shows_progress(record: &Record<'_>, plan: &Plan) -> bool {
-    !record.snapshot
-        && (record.value.is_some() || !matches!(plan.inputs[record.input.index()].time, TimeSource::Field(_)))
+fn shows_progress(record: &Record<'_>, time: &TimeSource) -> bool {
+    !record.snapshot && (record.value.is_some() || !matches!(time, TimeSource::Field(_)))
 }

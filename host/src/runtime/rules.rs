@@ -6,10 +6,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use parking_lot::Mutex;
 
+use crate::graph::Graph;
+use crate::job::Plan;
 use crate::model::{ShardId, Timestamp};
 use crate::shard::Rule;
 use crate::state::layout::{self, Table};
-use crate::state::{Changes, Store, Totals};
+use crate::state::{Changes, StageRows, Store, Totals};
 
 /// One version of a job's rule. Shards borrow an instance for a slice, so there are never more
 /// instances than workers.
@@ -33,6 +35,14 @@ impl RuleFactory {
         Arc::new(Self { version, migrate_from, make: Box::new(make), spare: Mutex::new(ready) })
     }
 
+    /// For a stage that the job file only implies.
+    pub(super) fn implied(graph: &Arc<Graph>, stage: usize) -> Arc<Self> {
+        let graph = graph.clone();
+        Self::new(String::new(), Timestamp::MAX, Vec::new(), move || {
+            graph.implied_rule(stage).expect("it is no rule's stage")
+        })
+    }
+
     /// An instance whose work ended in an error is not used again.
     pub fn lend<T>(&self, work: impl FnOnce(&mut dyn Rule) -> Result<T>) -> Result<T> {
         let spare = self.spare.lock().pop();
@@ -45,21 +55,25 @@ impl RuleFactory {
 
 /// A job's last commit, at a moment when no other is on its way.
 pub struct Committed<'a> {
+    pub plan: &'a Plan,
     pub store: &'a Arc<dyn Store>,
-    pub totals: &'a Totals,
+    /// Of each stage of the job file.
+    pub totals: &'a [Totals],
     /// Shards have gone on since, so they may hold keys that `totals` does not count.
     pub running: bool,
 }
 
 impl Committed<'_> {
-    /// The state versions that keys may have, while the job's rule writes `being_written`.
-    pub fn state_versions(&self, being_written: u32) -> impl Iterator<Item = u32> {
-        self.totals.keys_by_state_version.keys().copied().chain(self.running.then_some(being_written))
+    /// The state versions that a stage's keys may have, while its rule writes `being_written`.
+    pub fn state_versions(&self, stage: usize, being_written: u32) -> impl Iterator<Item = u32> {
+        self.totals[stage].keys_by_state_version.keys().copied().chain(self.running.then_some(being_written))
     }
 }
 
 /// Goes on with another rule from one commit, which also records that in the history.
 pub struct Switch {
+    /// Its position in the job file.
+    pub stage: usize,
     /// The history's row that `changes` were made from.
     pub base: Option<Vec<u8>>,
     /// Rows of the control shard.
@@ -76,29 +90,44 @@ pub enum SwitchOutcome {
     Committed,
     /// The history is not, or may no longer be, the switch's base. It says whether the switch was committed.
     Outdated,
-    /// Keys may have this state version, which the new rule cannot read.
-    Unreadable(u32),
+    /// Keys of the stage may have this state version, which its new rule cannot read.
+    Unreadable {
+        stage: usize,
+        version: u32,
+    },
 }
 
 impl Switch {
-    pub fn history_key() -> [u8; 3] {
-        layout::table_prefix(ShardId::CONTROL, Table::History)
+    pub fn history_key(plan: &Plan, stage: usize) -> Vec<u8> {
+        StageRows(plan.stage_names()[stage]).key(&layout::table_prefix(ShardId::CONTROL, Table::History))
     }
 
-    /// Why the switch cannot follow this commit.
-    pub fn refusal(&self, committed: &Committed<'_>) -> Result<Option<SwitchOutcome>> {
-        if committed.store.get(&Self::history_key())? != self.base {
-            return Ok(Some(SwitchOutcome::Outdated));
+    /// Why these switches cannot all follow this commit.
+    pub fn refusal(switches: &[Self], committed: &Committed<'_>) -> Result<Option<SwitchOutcome>> {
+        for Self { stage, base, readable, being_written, .. } in switches {
+            if committed.store.get(&Self::history_key(committed.plan, *stage))? != *base {
+                return Ok(Some(SwitchOutcome::Outdated));
+            }
+            let mut stored = committed.state_versions(*stage, *being_written);
+            if let Some(version) = stored.find(|version| !readable.contains(version)) {
+                return Ok(Some(SwitchOutcome::Unreadable { stage: *stage, version }));
+            }
         }
-        let mut stored = committed.state_versions(self.being_written);
-        Ok(stored.find(|version| !self.readable.contains(version)).map(SwitchOutcome::Unreadable))
+        Ok(None)
+    }
+
+    pub fn changes_of(switches: &[Self]) -> Changes {
+        let mut all = Changes::default();
+        switches.iter().flat_map(|switch| switch.changes.iter()).for_each(|(key, value)| all.set(&[key], value));
+        all
     }
 }
 
 /// The rule that a job's stored state calls for, and the rows to commit before it runs.
 pub struct Recovered {
     pub changes: Changes,
-    pub rule: Arc<RuleFactory>,
+    /// Of each stage of the job file.
+    pub rules: Vec<Arc<RuleFactory>>,
 }
 
 /// Reads a committed row of the control shard.
@@ -115,8 +144,8 @@ pub trait RuleProvider: Send + Sync {
     /// Asked after every recovery.
     fn recover(&self, committed: &Committed<'_>) -> Result<Recovered>;
 
-    /// Every state version that the job is known to have written.
-    fn state_versions(&self, store: &dyn Store) -> Result<Vec<u32>>;
+    /// Every state version that a stage is known to have written.
+    fn state_versions(&self, stage: usize, store: &Arc<dyn Store>) -> Result<Vec<u32>>;
 
     /// Says whether recovering at once will mend this failure, by going on with another rule.
     fn mends(&self, failure: &anyhow::Error) -> bool;

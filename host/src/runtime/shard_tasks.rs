@@ -1,9 +1,9 @@
-//! A job's shards as tasks of the pool, each fed through a mailbox.
+//! One stage's shards as tasks of the pool, each fed through a mailbox.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
@@ -12,11 +12,12 @@ use parking_lot::Mutex;
 
 use super::budget::Budget;
 use super::environment::{Clock, Environment};
+use super::exchange::{LinkRows, LinkWriter};
 use super::observers::Observers;
 use super::pool::{Scheduler, Task};
 use super::rules::RuleFactory;
 use crate::model::{Batch, ShardId, Timestamp};
-use crate::shard::{MakeObserver, Shard, ShardCheckpoint, Slice};
+use crate::shard::{MakeObserver, Shard, ShardCheckpoint, Slice, TimedRows};
 use crate::state::Epoch;
 
 /// The reader waits while any shard has this many batches to finish.
@@ -25,12 +26,16 @@ const MAX_BATCHES: usize = 4;
 pub enum TaskEvent {
     /// A shard has room again, is full, or has run out of work.
     Changed,
+    Emitted(LinkRows),
     Passed(Box<BarrierAck>),
     Failed(anyhow::Error),
 }
 
 /// A shard has passed the barrier.
 pub struct BarrierAck {
+    pub stage: usize,
+    /// See [`Shard::settled`].
+    pub settled: Timestamp,
     pub checkpoint: ShardCheckpoint,
     /// It left no work for later.
     pub drained: bool,
@@ -48,6 +53,9 @@ pub struct ShardTasks {
 }
 
 struct Shared {
+    stage: usize,
+    /// The most batches that a shard of a later stage has to finish, in units of [`MAX_BATCHES`] and then of four times that.
+    backpressure: AtomicU8,
     clock: Arc<dyn Clock>,
     budget: Budget,
     observers: Observers,
@@ -65,7 +73,8 @@ struct ShardTask {
 
 #[derive(Default)]
 struct Mailbox {
-    batches: VecDeque<Batch>,
+    /// Each with whether it ends a round.
+    batches: VecDeque<(Batch, bool)>,
     barrier: Option<Barrier>,
     written: Option<Epoch>,
     /// The task is in the pool's queue, or running.
@@ -93,6 +102,10 @@ struct TaskLoad {
 
 struct ShardRunner {
     shard: Shard,
+    /// Absent if the shard's rows are the job's as they are.
+    links: Option<LinkWriter>,
+    /// For each of the shard's unfinished batches, if it has `links`.
+    ends_round: VecDeque<bool>,
     rule: Arc<RuleFactory>,
     observer_origins: Vec<MakeObserver>,
     migration: Migration,
@@ -109,23 +122,28 @@ enum Migration {
 
 impl ShardTasks {
     pub fn new(
-        shards: Vec<(ShardId, Shard)>,
+        stage: usize,
+        shards: Vec<(ShardId, Shard, Option<LinkWriter>)>,
         rule: &Arc<RuleFactory>,
         Environment { clock, scheduler, budget, .. }: &Environment,
         observers: Observers,
         events: Sender<TaskEvent>,
     ) -> Self {
         let shared = Arc::new(Shared {
+            stage,
+            backpressure: AtomicU8::new(0),
             clock: clock.clone(),
             budget: *budget,
             observers,
             events,
             dismissed: AtomicBool::new(false),
         });
-        let task = |(id, shard)| {
+        let task = |(id, shard, links): (_, Shard, Option<_>)| {
             let (rule, observer_origins) = (rule.clone(), Vec::new());
             let work = ShardRunner {
+                ends_round: vec![false; shard.unfinished_batches()].into(),
                 shard,
+                links,
                 rule,
                 observer_origins,
                 migration: Migration::AwaitsItsTime,
@@ -140,10 +158,6 @@ impl ShardTasks {
         tasks
     }
 
-    pub fn size(&self) -> usize {
-        self.tasks.len()
-    }
-
     fn post(&self, task: &Arc<ShardTask>, add: impl FnOnce(&mut Mailbox)) {
         let mut mailbox = task.mailbox.lock();
         add(&mut mailbox);
@@ -155,9 +169,18 @@ impl ShardTasks {
     }
 
     /// Takes a batch per shard.
-    pub fn deliver(&self, batches: Vec<Batch>) {
+    pub fn deliver(&self, batches: Vec<Batch>, ends_round: bool) {
         for (task, batch) in self.tasks.iter().zip(batches) {
-            self.post(task, |mailbox| mailbox.batches.push_back(batch));
+            self.post(task, |mailbox| mailbox.batches.push_back((batch, ends_round)));
+        }
+    }
+
+    /// Holds the shards back while a shard of a later stage has this many `batches` to finish. They still
+    /// work towards a barrier, unless that stage is far behind.
+    pub fn set_backpressure(&self, batches: usize) {
+        let level = u8::from(batches >= MAX_BATCHES) + u8::from(batches >= 4 * MAX_BATCHES);
+        if self.shared.backpressure.swap(level, Relaxed) > level {
+            self.tasks.iter().for_each(|task| self.post(task, |_| {}));
         }
     }
 
@@ -179,11 +202,11 @@ impl ShardTasks {
 
     /// Wakes the shards for which the clock has work, and looks at all of them.
     pub fn summary(&self, now: Timestamp) -> TaskSummary {
-        let mut summary = TaskSummary { has_room: true, resting: true, has_pending: false, wants_commit: false };
+        let mut summary = TaskSummary { batches: 0, resting: true, has_pending: false, wants_commit: false };
         for task in &self.tasks {
             let mut mailbox = task.mailbox.lock();
             let due = mailbox.load.wake_at.take_if(|at| *at <= now).is_some();
-            summary.has_room &= mailbox.batches.len() + mailbox.load.batches < MAX_BATCHES;
+            summary.batches = summary.batches.max(mailbox.batches.len() + mailbox.load.batches);
             summary.resting &= !mailbox.scheduled && !due;
             summary.has_pending |= mailbox.load.pending_bytes > 0;
             summary.wants_commit |= mailbox.load.pending_bytes > self.shared.budget.pending_bytes / 2;
@@ -196,11 +219,28 @@ impl ShardTasks {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct TaskSummary {
-    pub has_room: bool,
+    /// The most that any shard has to finish.
+    pub batches: usize,
     pub resting: bool,
     pub has_pending: bool,
     pub wants_commit: bool,
+}
+
+impl TaskSummary {
+    pub fn has_room(&self) -> bool {
+        self.batches < MAX_BATCHES
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            batches: self.batches.max(other.batches),
+            resting: self.resting && other.resting,
+            has_pending: self.has_pending || other.has_pending,
+            wants_commit: self.wants_commit || other.wants_commit,
+        }
+    }
 }
 
 /// Waits for the slices in progress, so that nothing reads the store while it is recovered.
@@ -233,25 +273,40 @@ impl ShardTask {
         let barrier = self.collect_mail(work);
         self.shared.observers.equip(self.id, &mut work.shard, &mut work.observer_origins);
 
-        let is_full = |pending_bytes| pending_bytes > budget.pending_bytes;
+        let sent = work.links.as_ref().map_or(0, |links| links.bytes);
+        let is_full = |pending_bytes: usize| pending_bytes.saturating_add(sent) > budget.pending_bytes;
+        let is_held_back = self.shared.backpressure.load(Relaxed) > u8::from(barrier.is_some());
         let mut slice = SliceOutcome::Unfinished;
-        if !is_full(work.shard.pending_bytes()) {
+        if !is_held_back && !is_full(work.shard.pending_bytes()) {
             slice = work.run(now, &mut |pending_bytes| is_full(pending_bytes) || preempted())?;
         }
-        let (stopped, full) = (clock.instant(), is_full(work.shard.pending_bytes()));
+        self.send_rows(work)?;
+        let (stopped, full) = (clock.instant(), is_held_back || work.pending_bytes() > budget.pending_bytes);
         work.busy += stopped - started;
 
         let drained = slice != SliceOutcome::Unfinished;
         let passed = barrier.filter(|barrier| drained || full || stopped >= barrier.deadline);
         let mut more = slice != SliceOutcome::Done && !full;
         let ack = passed.map(|barrier| {
-            let checkpoint = work.shard.checkpoint();
+            let (mut checkpoint, stage, settled) = (work.shard.checkpoint(), self.shared.stage, work.shard.settled());
+            if let Some(links) = &mut work.links {
+                (checkpoint.outputs, links.bytes) = (std::mem::take(&mut links.published), 0);
+                checkpoint.dead_letters.append(&mut links.dead_letters);
+            }
             more = slice != SliceOutcome::Done || barrier.rule.is_some();
             if let Some(rule) = barrier.rule {
                 (work.rule, work.migration) = (rule, Migration::AwaitsCommit);
             }
             let busy = std::mem::take(&mut work.busy);
-            BarrierAck { checkpoint, drained, overdue: !drained && !full, busy, pause: clock.instant() - stopped }
+            BarrierAck {
+                stage,
+                settled,
+                checkpoint,
+                drained,
+                overdue: !drained && !full,
+                busy,
+                pause: clock.instant() - stopped,
+            }
         });
         let load = work.load(more || full)?;
 
@@ -269,12 +324,34 @@ impl ShardTask {
         Ok(more)
     }
 
+    /// Passes the slice's rows on, cut where each round ended.
+    fn send_rows(&self, ShardRunner { shard, links, ends_round, .. }: &mut ShardRunner) -> Result<()> {
+        let Some(links) = links else { return Ok(()) };
+        let (TimedRows { outputs, times, batch_ends }, mut start) = (shard.take_rows(), 0);
+        let round_ends = batch_ends.into_iter().filter(|_| ends_round.pop_front() == Some(true));
+        for (end, ends_round) in round_ends.map(|end| (end, true)).chain([(outputs.len(), false)]) {
+            let items = links.write(outputs.since(start).zip(&times[start..end]))?;
+            if !items.is_empty() || ends_round && links.has_links() {
+                let rows = LinkRows { from: (self.shared.stage, self.id), items, ends_round };
+                self.shared.events.send(TaskEvent::Emitted(rows)).ok();
+            }
+            start = end;
+        }
+        Ok(())
+    }
+
     /// Hands the shard all that comes before the barrier, and gives the barrier.
-    fn collect_mail(&self, ShardRunner { shard, migration, .. }: &mut ShardRunner) -> Option<Barrier> {
+    fn collect_mail(
+        &self,
+        ShardRunner { shard, migration, links, ends_round, .. }: &mut ShardRunner,
+    ) -> Option<Barrier> {
         let mut mailbox = self.mailbox.lock();
         let all = mailbox.batches.len();
         let count = mailbox.barrier.as_mut().map_or(all, |barrier| std::mem::take(&mut barrier.after));
-        mailbox.batches.drain(..count).for_each(|batch| shard.push(batch));
+        for (batch, is_last) in mailbox.batches.drain(..count) {
+            shard.push(batch);
+            ends_round.extend(links.is_some().then_some(is_last));
+        }
         (mailbox.load.batches, mailbox.unread) = (shard.unfinished_batches(), false);
         let (written, barrier) = (mailbox.written.take(), mailbox.barrier.clone());
         drop(mailbox);
@@ -301,6 +378,11 @@ enum SliceOutcome {
 }
 
 impl ShardRunner {
+    /// Rows for later stages count until the next commit too, which bounds them.
+    fn pending_bytes(&self) -> usize {
+        self.shard.pending_bytes() + self.links.as_ref().map_or(0, |links| links.bytes)
+    }
+
     fn run(&mut self, now: Timestamp, interrupt: &mut dyn FnMut(usize) -> bool) -> Result<SliceOutcome> {
         if self.migration == Migration::AwaitsItsTime && now >= self.rule.migrate_from {
             self.migration = Migration::Started;
@@ -319,6 +401,6 @@ impl ShardRunner {
     fn load(&mut self, occupied: bool) -> Result<TaskLoad> {
         let migration = (self.migration == Migration::AwaitsItsTime).then_some(self.rule.migrate_from);
         let wake_at = if occupied { None } else { self.shard.next_timer()?.into_iter().chain(migration).min() };
-        Ok(TaskLoad { batches: self.shard.unfinished_batches(), pending_bytes: self.shard.pending_bytes(), wake_at })
+        Ok(TaskLoad { batches: self.shard.unfinished_batches(), pending_bytes: self.pending_bytes(), wake_at })
     }
 }

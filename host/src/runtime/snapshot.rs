@@ -12,12 +12,13 @@ use crate::state::{Changes, Direction, Store};
 
 const BLOCK_BYTES: usize = 1024 * 1024;
 
-/// Blocks of rows in key order, without the local ones.
+/// Blocks of rows, without the local ones.
 pub struct Snapshot {
     blocks: Receiver<Changes>,
     scan: Option<JoinHandle<Result<()>>>,
     /// Deleted once the scan has ended.
     folder: Option<tempfile::TempDir>,
+    last: Changes,
 }
 
 impl Snapshot {
@@ -42,7 +43,13 @@ impl Snapshot {
         };
         let scan = thread::Builder::new().name("snapshot".to_owned()).spawn(scan)?;
         has_begun.recv().ok();
-        Ok(Self { blocks, scan: Some(scan), folder: None })
+        Ok(Self { blocks, scan: Some(scan), folder: None, last: Changes::default() })
+    }
+
+    /// Adds rows that the store lacks, after all others.
+    pub fn followed_by(mut self, rows: &Changes) -> Self {
+        rows.iter().for_each(|(key, value)| value.into_iter().for_each(|value| self.last.put(key, value)));
+        self
     }
 
     /// For a store that exists only for this snapshot.
@@ -52,14 +59,30 @@ impl Snapshot {
     }
 }
 
+impl Snapshot {
+    fn next_of_last(&mut self) -> Option<Changes> {
+        let (mut block, mut rest) = (Changes::default(), Changes::default());
+        for (key, value) in self.last.iter() {
+            if block.size() < BLOCK_BYTES { &mut block } else { &mut rest }.set(&[key], value);
+        }
+        self.last = rest;
+        (!block.is_empty()).then_some(block)
+    }
+}
+
 impl Iterator for Snapshot {
     type Item = Result<Changes>;
 
     fn next(&mut self) -> Option<Result<Changes>> {
-        self.blocks.recv().ok().map(Ok).or_else(|| {
-            let panicked = |_| Err(anyhow!("reading the state panicked, which is a fault in Mortise"));
-            self.scan.take()?.join().unwrap_or_else(panicked).err().map(Err)
-        })
+        self.blocks
+            .recv()
+            .ok()
+            .map(Ok)
+            .or_else(|| {
+                let panicked = |_| Err(anyhow!("reading the state panicked, which is a fault in Mortise"));
+                self.scan.take()?.join().unwrap_or_else(panicked).err().map(Err)
+            })
+            .or_else(|| self.next_of_last().map(Ok))
     }
 }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::Timestamp;
+use crate::state::Totals;
 use crate::time::Activity;
 
 pub(super) const PAUSED_BY_REQUEST: &str = "paused by request";
@@ -67,6 +68,33 @@ pub struct Status {
     /// The processes that share the job, if it has `cluster = true`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<NodeStatus>,
+    /// If the job has more than one. They include those of row directories and keyed outputs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<StageStatus>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct StageStatus {
+    pub name: String,
+    pub version: String,
+    /// The job's inputs that it reads.
+    pub inputs: Vec<String>,
+    /// Of its slowest shard. The stage of a keyed output has none.
+    pub watermark: Option<Timestamp>,
+    pub keys: u64,
+    pub timers: u64,
+    pub state_bytes: u64,
+    pub keys_by_state_version: BTreeMap<u32, u64>,
+    pub calls: u64,
+    pub busy_seconds: f64,
+    /// As `busy_seconds`, with each commit counting for a tenth less than the next.
+    pub recent_busy_seconds: f64,
+    /// It had work left at the last commit.
+    pub behind: bool,
+    /// It is the first that is behind or, if none is, the first that reads the partition which holds the watermark.
+    pub holds_time: bool,
+    /// It has lately taken more of the workers' time than any other.
+    pub bottleneck: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -83,6 +111,28 @@ pub struct NodeStatus {
 }
 
 impl Status {
+    pub fn set_totals(&mut self, totals: &Totals) {
+        (self.keys, self.timers, self.state_bytes) = (totals.keys, totals.timers, totals.bytes);
+        self.keys_by_state_version.clone_from(&totals.keys_by_state_version);
+    }
+
+    /// Marks the stage that holds time back, and the bottleneck.
+    pub(super) fn compare_stages(&mut self) {
+        let holder = self.time.inputs.iter().find(|input| input.partitions.iter().any(|one| one.holds_watermark));
+        let reads_holder = |stage: &StageStatus| holder.is_some_and(|input| stage.inputs.contains(&input.name));
+        let holds = self.stages.iter().position(|stage| stage.behind).or(self.stages.iter().position(reads_holder));
+        let busiest = self.stages.iter().map(|stage| stage.recent_busy_seconds).fold(f64::MIN_POSITIVE, f64::max);
+        for (index, stage) in self.stages.iter_mut().enumerate() {
+            (stage.holds_time, stage.bottleneck) = (holds == Some(index), stage.recent_busy_seconds == busiest);
+        }
+    }
+
+    /// The state versions that the keys of a stage of the job file have.
+    pub fn state_versions_of(&self, stage: &str) -> Vec<u32> {
+        let own = self.stages.iter().find(|own| own.name == stage);
+        own.map_or(&self.keys_by_state_version, |own| &own.keys_by_state_version).keys().copied().collect()
+    }
+
     pub fn is_paused_by_request(&self) -> bool {
         self.phase == Phase::Paused && self.cause.as_deref() == Some(PAUSED_BY_REQUEST)
     }
@@ -127,4 +177,11 @@ pub struct ShardLoad {
     pub calls: u64,
     pub busy_seconds: f64,
     pub keys: u64,
+}
+
+impl StageStatus {
+    pub fn set_totals(&mut self, totals: &Totals) {
+        (self.keys, self.timers, self.state_bytes) = (totals.keys, totals.timers, totals.bytes);
+        self.keys_by_state_version.clone_from(&totals.keys_by_state_version);
+    }
 }

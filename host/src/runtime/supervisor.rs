@@ -11,19 +11,20 @@ use crossbeam_channel::unbounded;
 use super::budget::Budget;
 use super::checkpoint::CommitAssembler;
 use super::commands::{CommandQueue, ControlChange, Halt, Replacement};
-use super::control::Manifest;
-use super::coordinator::{Coordinator, Ending, Turn};
+use super::coordinator::{Coordinator, Ending, Restored, Turn};
 use super::environment::{Environment, SystemClock};
 use super::exchange::{Exchange, Reassigned};
 use super::handle::{JobSpec, JobStatus};
+use super::manifest::{Manifest, stage_totals};
 use super::pool::CpuMeter;
 use super::rules::{Committed, Recovered, RuleFactory};
 use super::status::Phase;
 use super::writer;
 use crate::commit::{Commit, Committer};
+use crate::graph::Stage;
 use crate::model::{Fenced, ShardId, Transient};
-use crate::shard::{Paused, ShardProgress};
-use crate::state::{Changes, Totals};
+use crate::shard::Paused;
+use crate::state::{Changes, StageRows};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const MAX_RETRY: Duration = Duration::from_secs(5);
@@ -109,7 +110,7 @@ impl Supervisor<'_> {
     }
 
     fn recover_and_run(&mut self) -> Result<Ending> {
-        let (rule, totals) = self.recover().inspect_err(|error| {
+        let restored = self.recover().inspect_err(|error| {
             // Commands that need the state would otherwise be tried for ever.
             if !Transient::explains(error) && !error.is::<Reassigned>() {
                 self.commands.refuse_all(error);
@@ -119,16 +120,17 @@ impl Supervisor<'_> {
         let Some(committer) = committer.as_mut().filter(|_| !commands.winding_down()) else {
             return Ok(Ending::WoundDown);
         };
-        let shards = exchange.open_input(spec)?;
-        let assembler = CommitAssembler::new(&spec.plan, &*spec.store, &shards)?;
+        let shards = exchange.open_input(spec, &restored.graph)?;
+        let assembler = CommitAssembler::new(&restored.graph, &*spec.store, &shards)?;
         let ((checkpoints, to_write), (written, results)) = (unbounded(), unbounded());
         thread::scope(|scope| {
             let group = &spec.group;
             let write = move || writer::write(&mut **committer, assembler, group, &to_write, &written);
             thread::Builder::new().name("committer".to_owned()).spawn_scoped(scope, write)?;
-            let (clock, scheduler, budget) = (Arc::new(SystemClock), Arc::new(group.clone()), Budget::of(&spec.plan));
+            let (clock, scheduler) = (Arc::new(SystemClock), Arc::new(group.clone()));
+            let budget = Budget::among(&spec.plan, restored.graph.stages.len());
             let environment = Environment { clock, scheduler, budget, checkpoints, results };
-            let mut coordinator = Coordinator::new((spec, shared, commands), shards, rule, totals, environment)?;
+            let mut coordinator = Coordinator::new((spec, shared, commands), shards, restored, environment)?;
             let mut meter = CpuMeter::start();
             loop {
                 match coordinator.take_turn().inspect_err(|_| coordinator.await_last_commit())? {
@@ -142,7 +144,7 @@ impl Supervisor<'_> {
         })
     }
 
-    fn recover(&mut self) -> Result<(Arc<RuleFactory>, Totals)> {
+    fn recover(&mut self) -> Result<Restored> {
         let (spec, shared) = (self.spec, self.shared);
         if self.committer.is_none() {
             self.committer = Some(self.vet()?);
@@ -166,35 +168,33 @@ impl Supervisor<'_> {
             !commands.stop
         })?;
 
-        let mut totals = Totals::default();
-        for shard in (0..spec.plan.shards).map(ShardId) {
-            totals.add(&ShardProgress::load(&*spec.store, shard)?.totals);
-        }
-        let committed = Committed { store: &spec.store, totals: &totals, running: false };
-        let manifest = Manifest::load(&*spec.store)?;
-        manifest.as_ref().map(|manifest| manifest.admit(&spec.plan)).transpose()?;
-        let Recovered { mut changes, mut rule } = spec.rules.recover(&committed)?;
-        if manifest.is_none() {
-            Manifest::of(&spec.plan).save(&mut changes);
-        }
+        let manifest = Manifest::update(&spec.plan, &*spec.store)?;
+        let graph = Arc::new(Manifest::graph(&spec.plan, Manifest::load(&*spec.store)?.as_ref()));
+        let of_stage = |stage: &Stage| {
+            stage_totals(&*StageRows(&stage.name).within(&spec.store, spec.plan.shards), ShardId::all(spec.plan.shards))
+        };
+        let all_totals = graph.stages.iter().map(of_stage).collect::<Result<Vec<_>>>()?;
+        let totals: Vec<_> = graph.rules().map(|(index, _)| all_totals[index].clone()).collect();
+        let committed = Committed { plan: &spec.plan, store: &spec.store, totals: &totals, running: false };
+        let Recovered { mut changes, mut rules } = spec.rules.recover(&committed)?;
+        manifest.iter().for_each(|(key, value)| changes.set(&[key], value));
         commit_alone(&mut **committer, self.exchange.take_over(spec)?)?;
         commit_alone(&mut **committer, changes)?;
 
+        let versions = |rules: &[Arc<RuleFactory>]| Vec::from_iter(rules.iter().map(|rule| rule.version.clone()));
+        shared.recovered(&graph, &all_totals, &versions(&rules));
         while commands.halt.is_some()
-            && let Some(ControlChange { changes, rule: next, .. }) = commands.next_change(&committed)
+            && let Some(ControlChange { changes, rules: new, .. }) = commands.next_change(&committed)
         {
             commit_alone(&mut **committer, changes)?;
-            if let Some(next) = next {
-                rule = next;
+            for (stage, rule) in new {
+                rules[stage] = rule;
                 commands.forgive_failure();
             }
-            shared.status.lock().version.clone_from(&rule.version);
+            shared.show_versions(&graph, &versions(&rules));
             commands.confirm();
         }
-        let mut status = shared.status.lock();
-        status.set_totals(&totals);
-        status.version.clone_from(&rule.version);
-        Ok((rule, totals))
+        Ok(Restored { graph, rules, totals })
     }
 
     /// Makes every check that can be made without disturbing a process that runs the same job.

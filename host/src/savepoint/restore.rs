@@ -1,19 +1,20 @@
 //! Turns a savepoint into a job's state, for any number of shards.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
 use super::Savepoint;
 use super::file::Blocks;
+use crate::graph::is_materializer;
 use crate::job::Plan;
 use crate::model::wire::{Cursor, Damaged};
 use crate::model::{Batch, Item, ShardId, Timestamp};
-use crate::runtime::{Handover, Replacement, Rows, ShuffleProgress, SourceProgress};
+use crate::runtime::{Handover, Manifest, Replacement, Rows, ShuffleProgress, SourceProgress};
 use crate::shard::{Inbox, ShardProgress};
 use crate::state::layout::{RowKey, Table};
-use crate::state::{Changes, Totals};
+use crate::state::{Changes, StageRows, Totals};
 
 /// A shard gives fewer sequence numbers a millisecond than this, so the clock stays ahead of them.
 const SEQUENCES_PER_MILLISECOND: u64 = 4000;
@@ -28,21 +29,20 @@ impl Savepoint {
         overrides: Changes,
         now: Timestamp,
     ) -> Result<Replacement> {
-        let mut manifest = self.manifest.clone();
-        (manifest.shards, manifest.started_from) = (plan.shards, started_from);
-        manifest.admit(plan).with_context(|| format!("cannot use the savepoint {}", self.name))?;
+        let mut stored = self.manifest.clone();
+        (stored.shards, stored.started_from) = (plan.shards, started_from);
+        stored.admit(plan).with_context(|| format!("cannot use the savepoint {}", self.name))?;
+        let manifest = Manifest::of(plan, Some(&stored));
         let name = self.name.clone();
         let rows = move || {
             let mut last_rows = overrides.clone();
             manifest.save(&mut last_rows);
-            let totals = vec![Totals::default(); manifest.shards.into()];
-            let (progress, backlogs, handover) = Default::default();
+            let (stages, handover) = Default::default();
             let (reading, places) = (self.reading.clone(), vec![None; self.manifest.shards.into()]);
             Ok(Box::new(Resharding {
                 blocks: self.blocks()?,
-                totals,
-                progress,
-                backlogs,
+                manifest: manifest.clone(),
+                stages,
                 places,
                 reading,
                 handover,
@@ -60,17 +60,23 @@ impl Savepoint {
 
 struct Resharding {
     blocks: Blocks,
-    /// By new shard.
-    totals: Vec<Totals>,
-    /// By old shard, as are the backlogs.
-    progress: Vec<ShardProgress>,
-    backlogs: BTreeMap<ShardId, Vec<u8>>,
+    /// The new one.
+    manifest: Manifest,
+    stages: BTreeMap<String, StageShards>,
     /// All absent, unless a cluster ran the job.
     places: Vec<Option<ShuffleProgress>>,
     reading: SourceProgress,
     handover: Handover,
     now: Timestamp,
     last_rows: Option<Changes>,
+}
+
+struct StageShards {
+    /// By new shard.
+    totals: Vec<Totals>,
+    /// By old shard, as are the backlogs.
+    progress: Vec<ShardProgress>,
+    backlogs: BTreeMap<ShardId, Vec<u8>>,
 }
 
 impl Iterator for Resharding {
@@ -85,8 +91,13 @@ impl Iterator for Resharding {
 }
 
 impl Resharding {
-    fn shard_of(&self, key: &[u8]) -> ShardId {
-        ShardId::of(key, self.totals.len() as u16)
+    fn stage(&mut self, name: &str) -> &mut StageShards {
+        if !self.stages.contains_key(name) {
+            let totals = vec![Totals::default(); self.manifest.shards.into()];
+            self.stages
+                .insert(name.to_owned(), StageShards { totals, progress: Vec::new(), backlogs: BTreeMap::new() });
+        }
+        self.stages.get_mut(name).expect("it was just added")
     }
 
     fn move_rows(&mut self, block: &Changes) -> Result<Changes> {
@@ -99,56 +110,95 @@ impl Resharding {
                 } else if ![Table::Manifest, Table::Progress, Table::Term].into_iter().any(|table| key.is_in(table)) {
                     moved.put(stored_key, row);
                 }
-            } else if let Some(owner) = key.owner()? {
-                let shard = self.shard_of(owner);
-                self.totals[shard.index()].count_row(&key, row)?;
-                moved.put(&key.moved_to(shard), row);
             } else if key.is_in(Table::ShuffleProgress) {
                 *self.places.get_mut(key.shard.index()).ok_or(Damaged)? = Some(ShuffleProgress::decode(row)?);
-            } else if key.is_in(Table::Backlog) {
-                self.backlogs.entry(key.shard).or_default().extend_from_slice(row);
-            } else {
-                self.progress.push(ShardProgress::decode(row)?);
+            } else if let Some((stage, own_key)) = StageRows::split(stored_key)? {
+                self.stage(stage.0).take(stage, &own_key, row, &mut moved)?;
+            } else if !key.is_in(Table::LinkProgress) {
+                self.stage("").take(StageRows(""), stored_key, row, &mut moved)?;
             }
         }
         Ok(moved)
     }
 
-    /// Every new shard starts from the earliest old watermark, and works its way to the reader's.
-    /// A cluster's shards may have been past that, where keys of the others must not follow yet.
+    /// A cluster's shards may have been past the reader's watermark, where keys of the others must not follow yet.
+    /// After a link they may even have been past rows that had not reached the others.
     fn close(&mut self, mut rows: Changes) -> Result<Changes> {
         let (reading, handover) = std::mem::take(&mut self.handover).fold(self.reading.clone(), &self.places);
         reading.save(&mut rows);
         handover.save(&mut rows);
+        let stored = self.manifest.clone();
+        let names = stored.stages.iter().map(|stage| stage.name.as_str());
+        for name in names.chain(stored.stages.iter().all(|stage| !stage.is_rule()).then_some("")) {
+            let (old_shards, was_cluster, now) = (self.places.len(), self.places.iter().any(Option::is_some), self.now);
+            let stage = self.stage(name);
+            // A shard whose time never moved has no row, though it may have a backlog.
+            let earliest = stage.progress.iter().map(|progress| progress.watermark).min();
+            let earliest = earliest.filter(|_| stage.progress.len() >= old_shards).unwrap_or(Timestamp::MIN);
+            let ceiling = match name {
+                _ if is_materializer(name) => {
+                    stage.progress.iter().map(|progress| progress.watermark).min().unwrap_or(earliest)
+                }
+                _ if was_cluster && !stored.stages.is_empty() => earliest.min(reading.watermark),
+                _ => reading.watermark,
+            };
+            let start = if is_materializer(name) { ceiling } else { earliest.min(ceiling) };
+            let own = stage.close(start, ceiling, now)?;
+            own.iter().for_each(|(key, value)| StageRows(name).set(key, value, &mut rows));
+        }
+        Ok(rows)
+    }
+}
+
+impl StageShards {
+    fn shard_of(&self, key: &[u8]) -> ShardId {
+        ShardId::of(key, self.totals.len() as u16)
+    }
+
+    fn take(&mut self, stage: StageRows<'_>, key: &[u8], row: &[u8], moved: &mut Changes) -> Result<()> {
+        let key = RowKey::parse(key)?;
+        if let Some(owner) = key.owner()? {
+            let shard = self.shard_of(owner);
+            self.totals[shard.index()].count_row(&key, row)?;
+            stage.set(&key.moved_to(shard), Some(row), moved);
+        } else if key.is_in(Table::Backlog) {
+            self.backlogs.entry(key.shard).or_default().extend_from_slice(row);
+        } else {
+            self.progress.push(ShardProgress::decode(row)?);
+        }
+        Ok(())
+    }
+
+    /// Every new shard starts from `watermark`, and works its way through the old ones' to the `ceiling` at most.
+    fn close(&self, watermark: Timestamp, ceiling: Timestamp, now: Timestamp) -> Result<Changes> {
         let old: Vec<Inbox> = self.backlogs.values().map(|saved| Inbox::decode(saved)).collect::<Result<_, _>>()?;
-        let batches = || old.iter().flat_map(|inbox| &inbox.batches);
-        let watermarks = || self.progress.iter().map(|progress| progress.watermark);
-        let mut steps: Vec<_> = batches().flat_map(|batch| batch.steps.iter().copied()).chain(watermarks()).collect();
-        steps.iter_mut().for_each(|step| *step = reading.watermark.min(*step));
-        steps.sort_unstable();
-        steps.dedup();
-        let steps: Arc<[Timestamp]> = steps.into();
+        let steps = old.iter().flat_map(|inbox| &inbox.batches).flat_map(|batch| batch.steps.iter().copied());
+        let steps = steps.chain(self.progress.iter().map(|progress| progress.watermark));
+        let steps: Arc<[Timestamp]> = BTreeSet::from_iter(steps.map(|step| step.min(ceiling))).into_iter().collect();
 
         let mut items = Vec::new();
-        for batch in batches() {
-            let mut from = Cursor(&batch.items);
-            while !from.is_empty() {
-                items.push(Item::decode(&mut from)?);
+        for inbox in &old {
+            let mut reached = Timestamp::MIN;
+            for batch in &inbox.batches {
+                let mut from = Cursor(&batch.items);
+                while !from.is_empty() {
+                    let (own, item) = Item::decode(&mut from)?;
+                    reached = reached.max(own);
+                    items.push((reached, item));
+                }
             }
         }
         // A stable sort, which keeps each key's order.
         items.sort_by_key(|(watermark, _)| *watermark);
         let mut new = vec![Batch { items: Vec::new(), steps }; self.totals.len()];
         for (watermark, item) in items {
-            item.encode(watermark.min(reading.watermark), &mut new[self.shard_of(item.key()).index()].items);
+            item.encode(watermark.min(ceiling), &mut new[self.shard_of(item.key()).index()].items);
         }
 
         // Row versions must rise past those that the job gave after this savepoint was taken.
-        let by_clock = self.now.0.unsigned_abs() * SEQUENCES_PER_MILLISECOND;
+        let by_clock = now.0.unsigned_abs() * SEQUENCES_PER_MILLISECOND;
         let sequence = self.progress.iter().map(|progress| progress.sequence).fold(by_clock, u64::max);
-        // A shard whose time never moved has no row, though it may have a backlog.
-        let earliest = watermarks().min().filter(|_| self.progress.len() >= self.places.len());
-        let watermark = earliest.unwrap_or(Timestamp::MIN).min(reading.watermark);
+        let mut rows = Changes::default();
         for ((shard, batch), totals) in (0..).map(ShardId).zip(new).zip(&self.totals) {
             ShardProgress { watermark, sequence, totals: totals.clone() }.save(shard, &mut rows);
             let mut inbox = Inbox::default();

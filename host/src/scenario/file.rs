@@ -21,7 +21,7 @@ pub(super) const EXPECTATIONS: [&str; 4] = ["out", "fails", "state", "timers"];
 pub struct Scenario {
     pub(super) file: PathBuf,
     pub(super) text: String,
-    /// The job as one shard, with the scenario's config.
+    /// The job, or one of its stages, as one shard, with the scenario's config.
     pub plan: Arc<Plan>,
     pub(super) full_rows: bool,
     pub(super) steps: Vec<Step>,
@@ -55,8 +55,15 @@ impl Scenario {
     pub fn load(file: &Path) -> Result<Self> {
         let (text, context) = (job::read_text(file)?, Context { file: file.to_owned(), trust: Trust::Operator });
         let document = Document::parse(&text, &context)?.about("the scenario");
-        let root = document.root().allow(&["job", "config", "full-rows", "step"])?;
-        let mut plan = Plan { shards: 1, ..job::load(&job_file(root, file)?)? };
+        let root = document.root().allow(&["job", "stage", "config", "full-rows", "step"])?;
+        let job = job::load(&job_file(root, file)?)?;
+        let position = match root.get("stage") {
+            Some(stage) => stage.blame(job.find_stage(Some(stage.text()?)))?,
+            None => job
+                .find_plugin_stage(None)
+                .or_else(|_| root.require("stage", &format!("{:?}", job.stage_names()[0])).map(|_| 0))?,
+        };
+        let mut plan = Plan { shards: 1, ..job.stage_alone(position) };
         root.read("config", |config| amend_config(&mut plan, config))?;
         let (mut steps, mut ended, mut counted) = (Vec::new(), false, (0, 1));
         for section in root.list("step", MAX_STEPS)? {

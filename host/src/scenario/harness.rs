@@ -10,9 +10,11 @@ use super::file::{Action, Messages};
 use super::outcome::Outcome;
 use crate::files::push_line;
 use crate::format::{DecodeError, Decoded, Decoder};
+use crate::graph::Graph;
 use crate::job::{Input, OnError, Plan};
-use crate::model::{Extras, Message, Payload, Record, Row, ShardId, Timestamp};
-use crate::runtime::steps::{self, Pipeline, Refusal};
+use crate::model::wire::Cursor;
+use crate::model::{Batch, Extras, Item, Log, Message, Payload, Record, Row, ShardId, Timestamp};
+use crate::runtime::steps::{self, Pipeline, Refusal, Target};
 use crate::runtime::{Handover, SourceProgress};
 use crate::shard::{Rule, Settings, Shard};
 use crate::state::inspect::{self, KeyView, readable};
@@ -39,10 +41,11 @@ impl Harness {
             |(id, input): (_, &Input)| Ok((Decoder::new(id, &Input { avro: None, ..input.clone() }, &plan.limits)?, 0));
         let store: Arc<dyn Store> = Arc::new(MemoryStore::default());
         let settings = Settings { on_error: OnError::DeadLetter, ..Settings::of(plan) };
-        let steps = steps::without_lookups(plan, &Handover::default());
+        let target =
+            Target { graph: &Graph::alone(plan), index: 0, handover: &Handover::default(), log: &Log::default() };
         Ok(Self {
             decoders: plan.inputs_by_id().map(decoder).collect::<Result<_>>()?,
-            pipeline: Pipeline::new(plan, steps, &SourceProgress::default(), store.clone()),
+            pipeline: Pipeline::new(target, steps::without_lookups, &SourceProgress::default(), store.clone())?,
             shard: Shard::recover(ShardId(0), store.clone(), settings)?,
             rule,
             store,
@@ -95,7 +98,6 @@ impl Harness {
         };
         let mut routed = Vec::new();
         let decoded = decoder.decode(&message, self.now, &mut |decoded| {
-            self.keys.insert(decoded.record.key.to_vec());
             routed.push(Extras::decode(decoded.record.extras).map_err(Into::into).and_then(|extras| {
                 let extras = &Extras { lookups: messages.lookups.clone(), ..extras }.encode();
                 let enriched = Decoded { record: Record { extras, ..decoded.record }, ..decoded };
@@ -116,7 +118,12 @@ impl Harness {
     /// Does all that is due, and commits it.
     fn work(&mut self, outcome: &mut Outcome) -> Result<()> {
         self.pipeline.end_round(self.now)?;
-        self.pipeline.context.take_batches().into_iter().for_each(|batch| self.shard.push(batch));
+        let items: Vec<u8> = self.pipeline.context.take_items().flat_map(|stage| stage.items).flatten().collect();
+        let mut unread = Cursor(&items);
+        while !unread.is_empty() {
+            self.keys.insert(Item::decode(&mut unread)?.1.key().to_vec());
+        }
+        self.shard.push(Batch { items, steps: self.pipeline.context.gate.take_steps() });
         let mut overflowed = false;
         self.shard.run(&mut *self.rule, self.now, &mut |pending_bytes| {
             overflowed |= pending_bytes > MAX_BYTES_A_STEP;

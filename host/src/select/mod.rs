@@ -2,11 +2,12 @@
 
 mod admit;
 mod evaluate;
+mod keying;
 mod read;
 mod write;
 
-pub use admit::Admission;
 use evaluate::{Rows, Side};
+pub use keying::Keying;
 use read::RowReader;
 
 use crate::expression::Expr;

@@ -1,5 +1,6 @@
 //! What a deploy asks for, and the version that it comes to.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -41,6 +42,13 @@ pub struct Change {
     pub job_file: Option<JobFile>,
     /// A WebAssembly component, in Base64.
     pub component: Option<String>,
+    /// The components of several stages, in Base64, by the stages' names. All switch in one commit.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub components: BTreeMap<String, String>,
+    /// The stage that `component` and `set` are for, if it is not the only one with a plugin. Other stages
+    /// of a running job then stay as they are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<String>,
     /// Values to put into the config, each under a name or a dotted path. Null removes one.
     #[schema(value_type = Object)]
     #[serde(deserialize_with = "bounded")]
@@ -83,26 +91,71 @@ impl Change {
         self.component = Some(BASE64_STANDARD.encode(component));
     }
 
-    /// The version to switch a running job to, and the job file's plan if there is one.
-    pub(super) fn resolve(self, backend: &dyn ApiBackend, job: &HostedJob) -> Result<(Candidate, Option<Plan>)> {
+    pub fn attach_to(&mut self, stage: String, component: &[u8]) {
+        self.components.insert(stage, BASE64_STANDARD.encode(component));
+    }
+
+    /// The versions to switch a running job's stages to, by position, and the job file's plan if there is one.
+    pub(super) fn resolve(mut self, backend: &dyn ApiBackend, job: &HostedJob) -> Result<(Candidates, Option<Plan>)> {
         let live = job.live()?;
         let plan = self.job_file.as_ref().map(|file| backend.plan(job, file)).transpose()?;
         if let Some(Err(refusal)) = plan.as_ref().map(|plan| plan.live_change_from(live.plan())) {
             bail!("{refusal}{}", backend.manager().map_or("", |_| ", as `mortise deploy --restart` does"));
         }
-        let base = match &plan {
-            Some(plan) if plan.plugin.is_none() && plan.join.is_some() => Candidate::of(plan, None),
-            Some(plan) if self.component.is_some() => Candidate::of(plan, None),
-            Some(plan) => Candidate::of(plan, live.running()?.component),
-            None => live.running()?,
+        let mut edits = self.take_edits(live.plan(), backend)?;
+        if self.stage.is_none() && plan.is_some() {
+            (0..live.plan().stage_names().len()).for_each(|position| _ = edits.entry(position).or_default());
+        } else if edits.is_empty() {
+            edits.insert(live.plan().find_plugin_stage(None)?, Edit::default());
+        }
+        let candidate = |(position, edit): (usize, Edit)| {
+            let base = match plan.as_ref().map(|plan| plan.stage_alone(position)) {
+                Some(stage) if stage.plugin.is_none() && stage.join.is_some() => Candidate::of(&stage, None),
+                Some(stage) if edit.component.is_some() => Candidate::of(&stage, None),
+                Some(stage) => Candidate::of(&stage, live.stage(position).running()?.component),
+                None => live.stage(position).running()?,
+            };
+            Ok((position, edit.apply_to(base)?))
         };
-        Ok((self.apply_to(base, backend)?, plan))
+        Ok((edits.into_iter().map(candidate).collect::<Result<_>>()?, plan))
     }
 
-    pub(super) fn apply_to(self, base: Candidate, backend: &dyn ApiBackend) -> Result<Candidate> {
-        let uploaded = self.component.map(|text| decode(&text, backend.max_component_bytes())).transpose()?;
+    /// The version of every stage, for a job that starts from this plan.
+    pub(super) fn first_versions(mut self, plan: &Plan, backend: &dyn ApiBackend) -> Result<Vec<Candidate>> {
+        let mut edits = self.take_edits(plan, backend)?;
+        let candidate = |position| {
+            edits.remove(&position).unwrap_or_default().apply_to(Candidate::of(&plan.stage_alone(position), None))
+        };
+        (0..plan.stage_names().len()).map(candidate).collect()
+    }
+
+    fn take_edits(&mut self, plan: &Plan, backend: &dyn ApiBackend) -> Result<BTreeMap<usize, Edit>> {
+        let (mut edits, max_bytes) = (BTreeMap::<_, Edit>::new(), backend.max_component_bytes());
+        for (stage, text) in std::mem::take(&mut self.components) {
+            edits.entry(plan.find_stage(Some(&stage))?).or_default().component = Some(decode(&text, max_bytes)?);
+        }
+        if self.stage.is_some() || self.component.is_some() || !self.set.is_empty() {
+            let edit = edits.entry(plan.find_plugin_stage(self.stage.as_deref())?).or_default();
+            let uploaded = self.component.take().map(|text| decode(&text, max_bytes)).transpose()?;
+            *edit = Edit { component: uploaded.or(edit.component.take()), set: std::mem::take(&mut self.set) };
+        }
+        Ok(edits)
+    }
+}
+
+type Candidates = Vec<(usize, Candidate)>;
+
+/// What a change says of one stage.
+#[derive(Default)]
+struct Edit {
+    component: Option<Arc<[u8]>>,
+    set: Map<String, Value>,
+}
+
+impl Edit {
+    fn apply_to(self, base: Candidate) -> Result<Candidate> {
         let config = if self.set.is_empty() { base.config } else { amend(&base.config, self.set)? };
-        Ok(Candidate { component: uploaded.or(base.component), config })
+        Ok(Candidate { component: self.component.or(base.component), config })
     }
 }
 

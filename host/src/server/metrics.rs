@@ -10,7 +10,7 @@ use prometheus_client::registry::Registry;
 
 use super::JobView;
 use crate::model::Timestamp;
-use crate::runtime::{PartitionStatus, Phase, ShardLoad, Status};
+use crate::runtime::{PartitionStatus, Phase, ShardLoad, StageStatus, Status};
 
 type Labels = Vec<(&'static str, String)>;
 type Series = Vec<(Labels, f64)>;
@@ -38,6 +38,8 @@ const COUNTERS: &[Metric] = &[
     ("commit_failures", "Commits that failed", |job, _| one(job.commit_failures as f64)),
     ("shard_calls", "Calls made by a shard", |job, _| by_shard(job, |shard| shard.calls as f64)),
     ("shard_busy_seconds", "Time that a shard has worked", |job, _| by_shard(job, |shard| shard.busy_seconds)),
+    ("stage_calls", "Calls made in a stage", |job, _| by_stage(job, |stage| Some(stage.calls as f64))),
+    ("stage_busy_seconds", "Time that a stage has worked", |job, _| by_stage(job, |stage| Some(stage.busy_seconds))),
 ];
 
 const GAUGES: &[Metric] = &[
@@ -69,6 +71,17 @@ const GAUGES: &[Metric] = &[
     ("keys", "Keys with state or timers", |job, _| one(job.keys as f64)),
     ("state_bytes", "The size of the job's state", |job, _| one(job.state_bytes as f64)),
     ("shard_keys", "Keys in a shard", |job, _| by_shard(job, |shard| shard.keys as f64)),
+    ("stage_keys", "Keys in a stage", |job, _| by_stage(job, |stage| Some(stage.keys as f64))),
+    ("stage_timers", "Timers that are set in a stage", |job, _| by_stage(job, |stage| Some(stage.timers as f64))),
+    ("stage_state_bytes", "The size of a stage's state", |job, _| {
+        by_stage(job, |stage| Some(stage.state_bytes as f64))
+    }),
+    ("stage_watermark_seconds", "A stage's watermark, as Unix time", |job, _| {
+        by_stage(job, |stage| seconds(stage.watermark))
+    }),
+    ("stage_holds_time", "1 for the stage that holds the job's time back", |job, _| {
+        by_stage(job, |stage| Some(stage.holds_time.into()))
+    }),
 ];
 
 const PHASES: [(Phase, &str); 7] = [
@@ -87,6 +100,10 @@ fn one(value: f64) -> Series {
 
 fn by_shard(job: &Status, read: fn(&ShardLoad) -> f64) -> Series {
     job.shards.iter().enumerate().map(|(number, shard)| (vec![("shard", number.to_string())], read(shard))).collect()
+}
+
+fn by_stage(job: &Status, read: fn(&StageStatus) -> Option<f64>) -> Series {
+    job.stages.iter().filter_map(|stage| Some((vec![("stage", stage.name.clone())], read(stage)?))).collect()
 }
 
 fn by_partition(job: &Status, read: impl Fn(&PartitionStatus) -> Option<f64>) -> Series {

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::ring::Ring;
-use crate::deploy::LiveJob;
+use crate::deploy::LiveStage;
 use crate::runtime::Attachment;
 use crate::trace::{self, TraceEntry, TraceStep};
 
@@ -17,7 +17,10 @@ const LEASE: Duration = Duration::from_secs(15);
 const MAX_KEYS: usize = 8;
 
 #[derive(Clone, Default)]
-pub(super) struct Traces(Arc<Mutex<HashMap<String, Trace>>>);
+pub(super) struct Traces(Arc<Mutex<HashMap<StageKey, Trace>>>);
+
+/// A stage's position, and a key.
+type StageKey = (usize, String);
 
 struct Trace {
     calls: Arc<Mutex<Ring<TraceEntry>>>,
@@ -43,20 +46,20 @@ fn text_bytes(call: &TraceEntry) -> usize {
 
 impl Traces {
     /// Begins the trace if there is none.
-    pub fn page(&self, live: &LiveJob, key: &str, from: Option<u64>) -> Result<TracePage> {
-        let mut traces = self.0.lock();
-        let has_room = traces.len() < MAX_KEYS || traces.contains_key(key);
+    pub fn page(&self, stage: &LiveStage<'_>, key: &str, from: Option<u64>) -> Result<TracePage> {
+        let (mut traces, traced) = (self.0.lock(), (stage.position(), key.to_owned()));
+        let has_room = traces.len() < MAX_KEYS || traces.contains_key(&traced);
         ensure!(has_room, "{MAX_KEYS} keys of this job are being traced; end one, and try again in {LEASE:?}");
-        let trace = traces.entry(key.to_owned()).or_insert_with(|| self.begin(live, key));
+        let trace = traces.entry(traced).or_insert_with(|| self.begin(stage, key));
         trace.asked = Instant::now();
         let (calls, next) = trace.calls.lock().page(from, usize::MAX);
         Ok(TracePage { calls, next })
     }
 
-    fn begin(&self, live: &LiveJob, key: &str) -> Trace {
+    fn begin(&self, stage: &LiveStage<'_>, key: &str) -> Trace {
         let calls = Arc::<Mutex<Ring<_>>>::default();
         let (ring, alive, traces) = (calls.clone(), Arc::downgrade(&calls), self.clone());
-        let observers = trace::observers(key.into(), live.plan().input_names(), move |call| {
+        let observers = trace::observers(key.into(), stage.plan().input_names(), move |call| {
             let bytes = text_bytes(&call);
             ring.lock().push(call, bytes);
         });
@@ -66,7 +69,7 @@ impl Traces {
                 traces.0.lock().retain(|_, trace| trace.asked.elapsed() < LEASE);
             }
         });
-        Trace { calls, asked: Instant::now(), _attachment: live.job.spec.observers.attach(observers) }
+        Trace { calls, asked: Instant::now(), _attachment: stage.observers().attach(observers) }
     }
 
     pub fn clear(&self) {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{CallError, CallResult, Effect, Paused, Pending, Settings};
+use super::{CallError, CallResult, Effect, Paused, Pending, RowTime, Settings};
 use crate::job::OnError;
 use crate::model::{DeadLetter, Extras, Millis, Payload, Record, Row, Subject, TimeDomain, Timer, Timestamp};
 use crate::state::{Clocks, Direction, Expiry, KeyedState, Visit};
@@ -24,6 +24,8 @@ pub(super) struct Times {
     pub clocks: Clocks,
     /// A timer at or below these fires without waiting for more input.
     pub due: Clocks,
+    /// See [`RowTime::watermark`].
+    pub settled: Timestamp,
 }
 
 pub struct Call<'a> {
@@ -35,6 +37,7 @@ pub struct Call<'a> {
     pub(super) effects: Option<Vec<Effect>>,
     pub(super) first_row: usize,
     first_dead_letter: usize,
+    row_time: Option<Timestamp>,
 }
 
 impl<'a> Call<'a> {
@@ -47,12 +50,23 @@ impl<'a> Call<'a> {
     ) -> Self {
         state.begin();
         let (first_row, first_dead_letter) = (pending.outputs.len(), pending.dead_letters.len());
-        Self { state, pending, settings, times, effects: observed.then(Vec::new), first_row, first_dead_letter }
+        Self {
+            state,
+            pending,
+            settings,
+            times,
+            effects: observed.then(Vec::new),
+            first_row,
+            first_dead_letter,
+            row_time: None,
+        }
     }
 
     /// Undoes the call so far, so that it can be tried again.
     pub fn roll_back(&mut self) -> Result<()> {
         self.pending.outputs.truncate(self.first_row);
+        self.pending.times.truncate(self.first_row);
+        self.row_time = None;
         self.pending.dead_letters.truncate(self.first_dead_letter);
         self.state.roll_back()
     }
@@ -173,12 +187,21 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
+    /// Gives the rows that this call emits from here on an event time other than the call's own.
+    pub fn set_row_time(&mut self, at: Option<Timestamp>) {
+        self.row_time = at;
+    }
+
     /// Emits a row. If it has no key, it gets the current one.
     pub fn emit(&mut self, row: Row<'_>) -> CallResult {
         let row = Row { key: row.key.or(Some(self.state.key())), ..row };
         self.check_row(&row)?;
         if self.settings.emits_at(self.times.clocks.event) {
             self.pending.outputs.push(row);
+            if self.settings.times_rows {
+                let (at, snapshot) = (self.row_time.unwrap_or(self.times.clocks.event), self.pending.snapshot);
+                self.pending.times.push(RowTime { at, watermark: self.times.settled, snapshot });
+            }
         }
         Ok(())
     }

@@ -16,6 +16,7 @@ pub(super) struct Caller<'a> {
     pub rule: &'a mut dyn Rule,
     pub observers: &'a mut [Box<dyn Observer>],
     pub watermark: Timestamp,
+    pub settled: Timestamp,
     pub now: Timestamp,
 }
 
@@ -112,12 +113,14 @@ impl Caller<'_> {
 
     fn deliver(&mut self, record: &Record<'_>, watermark: Timestamp, refusal: Option<String>) -> Result<()> {
         self.pending.counters.records += 1;
+        self.pending.snapshot = record.snapshot;
         self.state.end_chain();
         self.call(Trigger::Record(record), self.times(watermark, watermark.max(record.at)), refusal).map(drop)
     }
 
     fn fire(&mut self, timer: &Timer, refusal: Option<String>) -> Result<()> {
         self.pending.counters.timers += 1;
+        self.pending.snapshot = false;
         let mut times = self.times(self.watermark, self.watermark);
         match timer.domain {
             TimeDomain::EventTime if self.settings.delivery == Delivery::EventTime => {
@@ -131,7 +134,12 @@ impl Caller<'_> {
     }
 
     fn times(&self, watermark: Timestamp, event: Timestamp) -> Times {
-        Times { watermark, clocks: Clocks { event, processing: self.now }, due: due_clocks(self.watermark, self.now) }
+        Times {
+            watermark,
+            clocks: Clocks { event, processing: self.now },
+            due: due_clocks(self.watermark, self.now),
+            settled: self.settled,
+        }
     }
 
     /// Calls the rule, unless there is a `refusal`, and gives the cause if the call failed.

@@ -45,6 +45,16 @@ impl Inbox {
         Ok(inbox)
     }
 
+    /// Adds a batch to what is stored, and leaves the stored rows as they are.
+    pub fn append(&mut self, shard: ShardId, batch: &Batch, changes: &mut Changes) {
+        let mut saved = Vec::new();
+        batch.encode_from(0, &mut saved);
+        for chunk in saved.chunks(CHUNK_BYTES) {
+            changes.put(&chunk_key(shard, self.stored_chunks), chunk);
+            self.stored_chunks += 1;
+        }
+    }
+
     pub fn save(&mut self, shard: ShardId, changes: &mut Changes) {
         let (mut saved, mut done) = (Vec::new(), self.done);
         for batch in &self.batches {

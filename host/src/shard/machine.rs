@@ -1,11 +1,12 @@
 //! The order in which a shard does things.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::caller::{Caller, due_clocks};
-use super::{Counters, Inbox, Observer, Pending, Rule, Settings, ShardProgress};
+use super::{Counters, Inbox, Observer, Pending, Rule, Settings, ShardProgress, TimedRows};
 use crate::model::wire::Cursor;
 use crate::model::{Batch, DeadLetter, Item, Outputs, ShardId, TimeDomain, Timestamp};
 use crate::state::{Changes, Epoch, KeyedState, Store, inspect};
@@ -21,6 +22,8 @@ pub struct Shard {
     state: KeyedState,
     inbox: Inbox,
     watermark: Timestamp,
+    /// All that was due up to here has been done. The watermark may be a step ahead.
+    settled: Timestamp,
     pending: Pending,
     saved: ShardProgress,
     /// The key at which background migration goes on.
@@ -61,6 +64,7 @@ impl Shard {
             inbox: Inbox::load(&*store, id)?,
             store,
             watermark: saved.watermark,
+            settled: Timestamp::MIN,
             pending: Pending { sequence: saved.sequence, ..Pending::default() },
             saved,
             migration: None,
@@ -78,6 +82,17 @@ impl Shard {
 
     pub fn unfinished_batches(&self) -> usize {
         self.inbox.batches.len()
+    }
+
+    /// No row that the shard has yet to emit carries a watermark below this.
+    pub fn settled(&self) -> Timestamp {
+        self.settled
+    }
+
+    /// Takes the rows so far, which the next checkpoint then lacks.
+    pub fn take_rows(&mut self) -> TimedRows {
+        let Pending { outputs, times, batch_ends, .. } = &mut self.pending;
+        TimedRows { outputs: take(outputs), times: take(times), batch_ends: take(batch_ends) }
     }
 
     /// Roughly the size of what the next checkpoint would give.
@@ -99,6 +114,7 @@ impl Shard {
                 return Ok(Slice::Interrupted);
             }
             self.inbox.done = 0;
+            self.pending.batch_ends.extend(self.settings.times_rows.then_some(self.pending.outputs.len()));
         }
         self.work_through(&Batch::default(), rule, now, interrupt)
     }
@@ -161,12 +177,13 @@ impl Shard {
         loop {
             let domain = if let Some(at) = self.state.first_indexed(TimeDomain::EventTime, target)? {
                 if at > self.watermark {
-                    let step = steps.get(steps.partition_point(|step| *step < at));
-                    self.watermark = step.map_or(target, |step| target.min(*step));
+                    let (passed, ahead) = steps.split_at(steps.partition_point(|step| *step < at));
+                    self.settled = passed.last().map_or(self.watermark, |step| self.watermark.max(*step));
+                    self.watermark = ahead.first().map_or(target, |step| target.min(*step));
                 }
                 TimeDomain::EventTime
             } else {
-                self.watermark = target;
+                (self.watermark, self.settled) = (target, target);
                 let limit = due_clocks(target, now).processing;
                 if self.state.first_indexed(TimeDomain::ProcessingTime, limit)?.is_none() {
                     return Ok(Slice::Finished);
@@ -203,8 +220,9 @@ impl Shard {
     }
 
     fn caller<'a>(&'a mut self, rule: &'a mut dyn Rule, now: Timestamp) -> Result<Caller<'a>> {
-        let Self { state, pending, settings, observers, watermark, .. } = self;
-        let mut caller = Caller { state, pending, settings, rule, observers, watermark: *watermark, now };
+        let Self { state, pending, settings, observers, watermark, settled, .. } = self;
+        let mut caller =
+            Caller { state, pending, settings, rule, observers, watermark: *watermark, settled: *settled, now };
         caller.opened()?;
         Ok(caller)
     }
@@ -238,7 +256,7 @@ impl Shard {
     /// Ends the epoch. Once the store has the changes, say so with [`KeyedState::written`].
     pub fn checkpoint(&mut self) -> ShardCheckpoint {
         let (epoch, mut changes) = self.state.end_epoch();
-        let sequence = self.pending.sequence;
+        let Pending { sequence, snapshot, .. } = self.pending;
         let progress = ShardProgress { watermark: self.watermark, sequence, totals: self.state.totals().clone() };
         if progress != self.saved {
             progress.save(self.id, &mut changes);
@@ -246,7 +264,7 @@ impl Shard {
         }
         self.inbox.save(self.id, &mut changes);
         let Pending { outputs, dead_letters, mut counters, .. } =
-            std::mem::replace(&mut self.pending, Pending { sequence, ..Pending::default() });
+            std::mem::replace(&mut self.pending, Pending { sequence, snapshot, ..Pending::default() });
         counters.cache_misses = self.state.take_cache_misses();
         ShardCheckpoint { shard: self.id, epoch, changes, outputs, dead_letters, counters, progress }
     }

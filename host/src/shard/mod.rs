@@ -27,6 +27,8 @@ pub struct Settings {
     pub emit_from: Option<Timestamp>,
     pub row_bytes: usize,
     pub timer_chain: u32,
+    /// Each row is kept with its [`RowTime`], for whoever takes the rows on.
+    pub times_rows: bool,
 }
 
 impl Settings {
@@ -38,6 +40,7 @@ impl Settings {
             row_bytes: plan.limits.row_bytes,
             // A join's chains end by themselves, when the key's rows run out.
             timer_chain: if plan.join.is_some() { u32::MAX } else { plan.limits.timer_chain },
+            times_rows: false,
         }
     }
 
@@ -49,8 +52,33 @@ impl Settings {
 impl Default for Settings {
     fn default() -> Self {
         let Limits { row_bytes, timer_chain, .. } = Limits::default();
-        Self { delivery: Delivery::default(), on_error: OnError::default(), emit_from: None, row_bytes, timer_chain }
+        Self {
+            delivery: Delivery::default(),
+            on_error: OnError::default(),
+            emit_from: None,
+            row_bytes,
+            timer_chain,
+            times_rows: false,
+        }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RowTime {
+    pub at: Timestamp,
+    /// When the row was emitted, the shard had done all that was due up to here.
+    pub watermark: Timestamp,
+    /// A snapshot row caused it, so its time says nothing of how far the stream has come.
+    pub snapshot: bool,
+}
+
+/// What a shard with [`Settings::times_rows`] has emitted.
+#[derive(Default)]
+pub struct TimedRows {
+    pub outputs: Outputs,
+    pub times: Vec<RowTime>,
+    /// How many rows there were when each batch was finished.
+    pub batch_ends: Vec<usize>,
 }
 
 /// A call failed under `on-error = "pause"`.
@@ -92,6 +120,11 @@ impl Counters {
 #[derive(Default)]
 struct Pending {
     outputs: Outputs,
+    times: Vec<RowTime>,
+    /// How many rows there were when each batch was finished.
+    batch_ends: Vec<usize>,
+    /// The record being handled, or last handled before a continuation, is from a snapshot.
+    snapshot: bool,
     dead_letters: Vec<DeadLetter>,
     dead_letter_bytes: usize,
     counters: Counters,

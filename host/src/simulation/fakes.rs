@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
 
-use super::scenario::Scenario;
+use super::Workload;
 use crate::model::{Message, Partition, PartitionId, Poll, Position, Source, Timestamp};
 use crate::runtime::{Clock, Committed, Peek, Recovered, RuleProvider, Scheduler, SourceProgress, Task};
 use crate::state::{Changes, Direction, MemoryStore, Store, Visit};
@@ -24,12 +24,11 @@ struct FakePartition {
 }
 
 impl FakeSource {
-    pub fn new(scenario: &Scenario, reading: &SourceProgress, random: &mut fastrand::Rng) -> Self {
-        // Only under event-time delivery may partitions overtake each other without changing the result.
+    pub fn new(workload: &Workload, reading: &SourceProgress, random: &mut fastrand::Rng) -> Self {
         let stalls: &[Poll] =
-            if scenario.event_time_delivery { &[Poll::Behind, Poll::Blocked, Poll::CaughtUp] } else { &[Poll::Behind] };
-        let partitions = scenario.partitions.iter().map(|(id, events)| {
-            let lines = events.iter().map(|event| serde_json::to_string(event).unwrap()).collect();
+            if workload.may_overtake { &[Poll::Behind, Poll::Blocked, Poll::CaughtUp] } else { &[Poll::Behind] };
+        let partitions = workload.partitions.iter().map(|(id, lines)| {
+            let lines = lines.clone();
             let position = reading.positions().find(|(known, _)| known == id).unwrap_or((*id, Position::default())).1;
             Box::new(FakePartition { id: *id, lines, position, stalls, random: random.fork() }) as _
         });
@@ -154,7 +153,7 @@ impl RuleProvider for NoVersions {
         bail!("a simulation has no history")
     }
 
-    fn state_versions(&self, _: &dyn Store) -> Result<Vec<u32>> {
+    fn state_versions(&self, _: usize, _: &Arc<dyn Store>) -> Result<Vec<u32>> {
         Ok(Vec::new())
     }
 

@@ -9,23 +9,22 @@ use std::sync::atomic::Ordering::Relaxed;
 use anyhow::{Result, ensure};
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use fastrand::Rng;
-use serde_json::Value;
 
 use super::fakes::{FakeClock, FakeScheduler, FakeSource, FlakyStore, NoVersions};
-use super::rule::OnShard;
-use super::scenario::{Rows, Scenario};
+use super::{Lines, Workload};
 use crate::commit::{Commit, Committer, Routes};
 use crate::files::{FileCommitter, FileOutputs};
+use crate::graph::{Graph, Stage};
 use crate::job::Plan;
+use crate::join;
 use crate::model::{DEAD_LETTER, LATE, Log, MAIN, ShardId, Timestamp};
 use crate::runtime::{
-    Budget, Checkpoint, Clock, Command, CommandQueue, CommitAssembler, CommitResult, Coordinator, Environment, JobSpec,
-    JobStatus, LocalShards, Manifest, Observers, Pool, RuleFactory, Snapshot, SourceProgress, SourceReader, Switch,
-    Turn, steps,
+    Budget, Checkpoint, Clock, Command, CommandQueue, CommitAssembler, CommitResult, Coordinator, Environment,
+    InProcess, JobSpec, JobStatus, Manifest, Observers, Pool, Restored, RuleFactory, Snapshot, SourceProgress,
+    SourceReader, Switch, Turn, stage_totals, steps,
 };
 use crate::savepoint::{Reason, Savepoint, SavepointStore};
-use crate::shard::ShardProgress;
-use crate::state::{Changes, Store, Totals, inspect};
+use crate::state::{Changes, StageRows, Store, Totals, inspect};
 
 /// Far more steps than any scenario needs. A job that takes them has stalled, as after a lost wake-up.
 const MAX_STEPS: usize = 200_000;
@@ -55,7 +54,7 @@ impl Crash {
 
 #[derive(PartialEq, Eq, Debug)]
 pub struct Outcome {
-    pub rows: Rows,
+    pub lines: Lines,
     pub crashes: Vec<Crash>,
     /// Of the steps taken and of every row committed.
     pub digest: u64,
@@ -63,7 +62,7 @@ pub struct Outcome {
 
 /// What survives a crash.
 struct World<'a> {
-    scenario: &'a Scenario,
+    workload: &'a Workload,
     plan: Arc<Plan>,
     store: Arc<FlakyStore>,
     folder: &'a Path,
@@ -89,10 +88,11 @@ struct Process<'a> {
     finished: bool,
 }
 
-pub fn simulate(scenario: &Scenario) -> Result<Outcome> {
-    let (folder, mut random) = (tempfile::tempdir()?, Rng::with_seed(!scenario.seed));
-    let (plan, (store, clock, steps, digest)) = (Arc::new(scenario.plan(random.u16(1..5))), Default::default());
-    let mut world = World { scenario, plan, store, folder: folder.path(), random, clock, steps, digest };
+pub fn simulate(workload: &Workload) -> Result<Outcome> {
+    let (folder, mut random) = (tempfile::tempdir()?, Rng::with_seed(!workload.seed));
+    let (plan, (store, clock, steps, digest)) =
+        (Arc::new(workload.plan(*random.choice(workload.shards).unwrap())), Default::default());
+    let mut world = World { workload, plan, store, folder: folder.path(), random, clock, steps, digest };
     let mut crashes = Vec::new();
     while let Some(crash) = world.live_once()? {
         crashes.push(crash);
@@ -101,14 +101,20 @@ pub fn simulate(scenario: &Scenario) -> Result<Outcome> {
         }
     }
     world.check_totals()?;
-    Ok(Outcome { rows: world.rows()?, crashes, digest: world.digest.finish() })
-}
-
-fn rule() -> Arc<RuleFactory> {
-    RuleFactory::new(String::new(), Timestamp::MIN, Vec::new(), || Box::new(OnShard))
+    Ok(Outcome { lines: world.lines()?, crashes, digest: world.digest.finish() })
 }
 
 impl World<'_> {
+    fn graph(&self) -> Graph {
+        Manifest::graph(&self.plan, None)
+    }
+
+    fn rule(&self, position: usize) -> Arc<RuleFactory> {
+        let (plan, plugin) = (self.plan.stage(position), self.workload.plugin);
+        let make = move || if plan.join.is_some() { join::rule(&plan, None) } else { plugin() };
+        RuleFactory::new(String::new(), Timestamp::MIN, Vec::new(), make)
+    }
+
     fn routes(&self) -> Routes {
         Routes::new(&self.plan, Some(self.folder.into()))
     }
@@ -127,7 +133,7 @@ impl World<'_> {
             durable: false,
             group: Pool::new(0).group(1),
             rules: Arc::new(NoVersions),
-            observers: Observers::default(),
+            observers: vec![Observers::default(); self.plan.stage_names().len()],
             quota: None,
             log: Log::default(),
         }
@@ -137,14 +143,14 @@ impl World<'_> {
     fn live_once(&mut self) -> Result<Option<Crash>> {
         let (spec, mut committer, mut manifest) = (self.spec(), self.committer(), Changes::default());
         committer.recover(&mut |_, _| true)?;
-        Manifest::of(&self.plan).save(&mut manifest);
+        Manifest::of(&self.plan, None).save(&mut manifest);
         committer.commit(Commit { changes: vec![manifest], ..Commit::default() })?;
         let progress = SourceProgress::load(&*self.store)?;
-        let source = Box::new(FakeSource::new(self.scenario, &progress, &mut self.random));
-        let input =
-            Box::new(SourceReader::new(&self.plan, progress, source, steps::in_process, &spec.store, &spec.log)?);
-        let shards = LocalShards { ids: (0..self.plan.shards).map(ShardId).collect(), input, dead_letter_stride: 1 };
-        let assembler = CommitAssembler::new(&self.plan, &*self.store, &shards)?;
+        let source = Box::new(FakeSource::new(self.workload, &progress, &mut self.random));
+        let graph = Arc::new(self.graph());
+        let reader = SourceReader::new(&graph, progress, source, steps::in_process, &spec.store, &spec.log)?;
+        let shards = InProcess::input(reader, &graph, &spec.store)?;
+        let assembler = CommitAssembler::new(&graph, &*self.store, &shards)?;
 
         let [cache_bytes, pending_bytes] =
             [[0, 2000, usize::MAX], [500, 20_000, usize::MAX]].map(|sizes| self.random.choice(sizes).unwrap());
@@ -158,7 +164,10 @@ impl World<'_> {
             results: written,
         };
         let (status, mut queue) = (JobStatus::new(&self.plan), CommandQueue::new(received, false));
-        let coordinator = Coordinator::new((&spec, &status, &mut queue), shards, rule(), self.totals()?, environment)?;
+        let rules = graph.rules().map(|(_, stage)| self.rule(stage.owner)).collect();
+        let totals = graph.rules().map(|(_, stage)| self.totals(stage)).collect::<Result<_>>()?;
+        let coordinator =
+            Coordinator::new((&spec, &status, &mut queue), shards, Restored { graph, rules, totals }, environment)?;
         let (unreported, doom, finished) = (None, self.draw_crash(), false);
         self.run(Process {
             coordinator,
@@ -220,10 +229,20 @@ impl World<'_> {
     }
 
     fn command(&mut self, process: &Process<'_>) {
-        let switch =
-            Switch { base: None, changes: Changes::default(), rule: rule(), readable: 1..=1, being_written: 1 };
-        let command =
-            if self.random.bool() { Command::Flush(unbounded().0) } else { Command::Switch(switch, unbounded().0) };
+        let stage = self.random.usize(..self.plan.stage_names().len());
+        let switch = Switch {
+            stage,
+            base: None,
+            changes: Changes::default(),
+            rule: self.rule(stage),
+            readable: 1..=1,
+            being_written: 1,
+        };
+        let command = if self.random.bool() {
+            Command::Flush(unbounded().0)
+        } else {
+            Command::Switch(vec![switch], unbounded().0)
+        };
         process.commands.send(command).ok();
     }
 
@@ -267,41 +286,36 @@ impl World<'_> {
     fn rescale(&mut self) -> Result<()> {
         let savepoints = SavepointStore { location: self.folder.display().to_string(), job: "job".into(), keep: None };
         let taken = savepoints.take(Snapshot::begin(self.store.clone())?, Reason::Manual)?.finish()?;
-        self.plan = Arc::new(self.scenario.plan(self.random.u16(1..5)));
+        self.plan = Arc::new(self.workload.plan(*self.random.choice(self.workload.shards).unwrap()));
         let savepoint = Savepoint::open(&taken.location)?;
         let replacement = savepoint.replacement(&self.plan, None, Changes::default(), self.clock.now())?;
         self.committer().replace(&mut (replacement.rows)()?)
     }
 
-    fn totals(&self) -> Result<Totals> {
-        let mut totals = Totals::default();
-        for shard in 0..self.plan.shards {
-            totals.add(&ShardProgress::load(&*self.store, ShardId(shard))?.totals);
-        }
-        Ok(totals)
+    fn store_of(&self, stage: &Stage) -> Arc<dyn Store> {
+        StageRows(&stage.name).within(&(self.store.clone() as _), self.plan.shards)
+    }
+
+    fn totals(&self, stage: &Stage) -> Result<Totals> {
+        stage_totals(&*self.store_of(stage), ShardId::all(self.plan.shards))
     }
 
     /// The running totals, which decide whether the cache holds every key, must match the rows.
     fn check_totals(&self) -> Result<()> {
-        let kept = inspect::TotalsView::from(self.totals()?);
-        let counted = inspect::overview(&*self.store as &dyn Store, 0)?.totals;
-        ensure!(kept == counted && counted.timers == 0, "shards report {kept:?}, and the store holds {counted:?}");
-        Ok(())
+        self.graph().stages.iter().try_for_each(|stage| {
+            let kept = inspect::TotalsView::from(self.totals(stage)?);
+            let counted = inspect::overview(&*self.store_of(stage), 0)?.totals;
+            ensure!(kept == counted && counted.timers == 0, "shards report {kept:?}, and the store holds {counted:?}");
+            Ok(())
+        })
     }
 
     fn file(&self, output: &str) -> PathBuf {
         self.folder.join(format!("{output}.jsonl"))
     }
 
-    fn rows(&self) -> Result<Rows> {
-        let mut rows = Rows::new();
-        for output in OUTPUTS {
-            for line in fs::read_to_string(self.file(output))?.lines() {
-                let row: Value = serde_json::from_str(line)?;
-                let [key, text] = ["key", "text"].map(|name| row[name].as_str().unwrap_or_default().to_owned());
-                rows.entry((output.to_owned(), key)).or_default().push(text);
-            }
-        }
-        Ok(rows)
+    fn lines(&self) -> Result<Lines> {
+        let read = |output| Ok((output, fs::read_to_string(self.file(output))?.lines().map(str::to_owned).collect()));
+        OUTPUTS.into_iter().map(read).collect()
     }
 }

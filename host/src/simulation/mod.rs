@@ -6,21 +6,60 @@ mod machine;
 mod model;
 mod rule;
 mod scenario;
+mod stream_graphs;
+mod table_graphs;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use crate::job::{self, Plan, Trust};
+use crate::model::PartitionId;
+use crate::shard::Rule;
 use machine::{Crash, simulate};
 use scenario::Scenario;
 
-fn agrees_with_the_model(seeds: impl Iterator<Item = u64>) {
+/// The lines of each output's file.
+type Lines = BTreeMap<&'static str, Vec<String>>;
+
+/// A job and its input.
+struct Workload {
+    seed: u64,
+    /// Without `shards`, which is one of those below at each start from nothing or from a savepoint.
+    job_file: String,
+    shards: &'static [u16],
+    partitions: Vec<(PartitionId, Vec<String>)>,
+    /// Partitions may overtake each other without changing the result.
+    may_overtake: bool,
+    /// The rule of every stage that is no join.
+    plugin: fn() -> Box<dyn Rule>,
+}
+
+impl Workload {
+    fn plan(&self, shards: u16) -> Plan {
+        let context = job::Context { file: "job.toml".into(), trust: Trust::Operator };
+        job::parse(&format!("shards = {shards}\n{}", self.job_file), &context)
+            .unwrap_or_else(|error| panic!("{error:#}\n{}", self.job_file))
+    }
+}
+
+/// `check` gets a seed, and a way to run the workload that it makes of that.
+fn with_every_crash(seeds: impl Iterator<Item = u64>, check: impl Fn(u64, &mut dyn FnMut(&Workload) -> Lines)) {
     let mut crashes = BTreeSet::new();
     for seed in seeds {
-        let scenario = Scenario::generate(seed);
-        let outcome = simulate(&scenario).unwrap_or_else(|error| panic!("seed {seed}: {error:#}"));
-        assert_eq!(outcome.rows, model::expected(&scenario), "seed {seed}");
-        crashes.extend(outcome.crashes);
+        check(seed, &mut |workload| {
+            let outcome =
+                simulate(workload).unwrap_or_else(|error| panic!("seed {seed}: {error:#}\n{}", workload.job_file));
+            crashes.extend(outcome.crashes);
+            outcome.lines
+        });
     }
     assert_eq!(crashes, Crash::ALL.into(), "every kind of crash must have happened");
+}
+
+fn agrees_with_the_model(seeds: impl Iterator<Item = u64>) {
+    with_every_crash(seeds, |seed, run| {
+        let scenario = Scenario::generate(seed);
+        assert_eq!(scenario::rows_by_key(&run(&scenario.workload())), model::expected(&scenario), "seed {seed}");
+    });
 }
 
 #[test]
@@ -32,7 +71,7 @@ fn crashes_change_no_output() {
 
 #[test]
 fn a_seed_replays_exactly() {
-    for scenario in (0..20).map(Scenario::generate) {
+    for scenario in (0..20).map(|seed| Scenario::generate(seed).workload()) {
         assert_eq!(simulate(&scenario).unwrap(), simulate(&scenario).unwrap(), "seed {}", scenario.seed);
     }
 }
@@ -41,4 +80,26 @@ fn a_seed_replays_exactly() {
 #[ignore = "the long form: make simulation"]
 fn ten_thousand_seeds() {
     agrees_with_the_model(0..10_000);
+}
+
+#[test]
+fn graphs_of_changing_tables_end_in_the_batch_result() {
+    with_every_crash(0..60, table_graphs::check);
+}
+
+#[test]
+fn graphs_of_timed_streams_lose_no_row_to_lateness() {
+    with_every_crash(0..60, stream_graphs::check);
+}
+
+#[test]
+#[ignore = "the long form: make simulation"]
+fn two_thousand_graphs_of_tables() {
+    with_every_crash(0..2000, table_graphs::check);
+}
+
+#[test]
+#[ignore = "the long form: make simulation"]
+fn two_thousand_graphs_of_streams() {
+    with_every_crash(0..2000, stream_graphs::check);
 }

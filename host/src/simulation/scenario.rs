@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::job::{self, Plan, Trust};
+use super::rule::OnShard;
+use super::{Lines, Workload};
 use crate::model::{InputId, PartitionId};
 
 /// Each output's rows by key, in order.
@@ -42,13 +44,31 @@ impl Scenario {
         Self { seed, event_time_delivery, out_of_order, partitions: [(0, 0), (0, 1), (1, 0)].map(partition).into() }
     }
 
-    pub fn plan(&self, shards: u16) -> Plan {
+    pub fn workload(&self) -> Workload {
         let delivery = if self.event_time_delivery { "event-time" } else { "arrival" };
-        let mut text = format!("delivery = '{delivery}'\nshards = {shards}\n[plugin]\n");
+        let mut text = format!("delivery = '{delivery}'\n[plugin]\n");
         for name in ["left", "right"] {
             let source = format!("name = '{name}'\nfile = '{name}.jsonl'\nkey = 'key'\ntimestamp = 'at'");
             writeln!(text, "[[input]]\n{source}\nout-of-order = '{}ms'", self.out_of_order).unwrap();
         }
-        job::parse(&text, &job::Context { file: "job.toml".into(), trust: Trust::Operator }).unwrap()
+        let lines = |events: &[Event]| events.iter().map(|event| serde_json::to_string(event).unwrap()).collect();
+        Workload {
+            seed: self.seed,
+            job_file: text,
+            shards: &[1, 2, 3, 4],
+            partitions: self.partitions.iter().map(|(id, events)| (*id, lines(events))).collect(),
+            may_overtake: self.event_time_delivery,
+            plugin: || Box::new(OnShard),
+        }
     }
+}
+
+pub fn rows_by_key(lines: &Lines) -> Rows {
+    let mut rows = Rows::new();
+    for (output, line) in lines.iter().flat_map(|(output, lines)| lines.iter().map(move |line| (output, line))) {
+        let row: Value = serde_json::from_str(line).unwrap();
+        let [key, text] = ["key", "text"].map(|name| row[name].as_str().unwrap_or_default().to_owned());
+        rows.entry(((*output).to_owned(), key)).or_default().push(text);
+    }
+    rows
 }

@@ -36,8 +36,8 @@ impl<'a> Job<'a> {
         Ok(Self { names: input_names(&joined.scans), joined: *joined, kind, keys, sources, sink })
     }
 
-    /// Whether one shard could retract a sink's key after another has written that key's new row.
-    pub fn races_across_shards(&self) -> bool {
+    /// Whether a row can move between join keys while its key in the sink stays. The first release then used one shard.
+    pub fn once_had_one_shard(&self) -> bool {
         let scans = &self.joined.scans;
         let holds_key = |side: usize, fields: &[FieldPath]| self.keys[side].iter().all(|key| fields.contains(key));
         let moves =

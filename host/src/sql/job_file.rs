@@ -16,7 +16,8 @@ use crate::model::Millis;
 /// With processing time, how long after a quiet moment time goes on by the clock.
 const CLOCK_GRACE: Millis = Millis(1000);
 
-pub fn write(script: &Script, script_name: &str, warnings: &mut Vec<Fault>) -> Checked<String> {
+/// Also says whether the first release ran the script on one shard.
+pub fn write(script: &Script, script_name: &str, warnings: &mut Vec<Fault>) -> Checked<(String, bool)> {
     let job = Job::new(script, warnings)?;
     let clocks = job.clocks(script.settings.time_zone_line)?;
     let mut tables: Vec<_> = job.joined.scans.iter().map(|scan| scan.table).collect();
@@ -28,21 +29,14 @@ pub fn write(script: &Script, script_name: &str, warnings: &mut Vec<Fault>) -> C
     if (0..2).any(|side| job.follows_clock(clocks[side])) {
         file["advance-when-idle"] = value(true);
     }
-    if job.races_across_shards() {
-        let problem = "a row can move between join keys while its key in the sink stays, so the job runs on one core";
-        warnings.push(Fault::new(
-            job.joined.line,
-            format!("{problem}; to use more, add the join key to the sink's PRIMARY KEY"),
-        ));
-        file["shards"] = value(1);
-    }
+    let had_one_shard = job.once_had_one_shard();
     tables.extend(script.insert.as_ref().map(|insert| script.table(&insert.table)).transpose()?);
     file["kafka"] = section(kafka::properties(&tables, warnings)?.into_iter().map(|(name, text)| (name, value(text))));
     file["input"] = Item::ArrayOfTables((0..2).map(|side| job.input(side, clocks[side])).collect());
     file["join"] = job.join();
     file["select"] = job.select();
     file["output"] = Item::ArrayOfTables(ArrayOfTables::from_iter(job.sink.output));
-    Ok(file.to_string())
+    Ok((file.to_string(), had_one_shard))
 }
 
 impl Job<'_> {

@@ -34,6 +34,8 @@ pub struct Compiled {
     pub job_file: String,
     /// Each names the script and a line.
     pub warnings: Vec<String>,
+    /// The first release ran such a script on one shard, and state from then goes on with one.
+    pub may_have_one_shard: bool,
     context: Context,
 }
 
@@ -50,7 +52,7 @@ pub fn compile(text: &str, file: &Path) -> Result<Compiled> {
     let mut warnings = Vec::new();
     // The tokenizer counts lines, and ends comments, only at a line feed.
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let job_file = syntax::read_all(&text, |parser| script::read(parser, &mut warnings))
+    let (job_file, may_have_one_shard) = syntax::read_all(&text, |parser| script::read(parser, &mut warnings))
         .and_then(|script| {
             job_file::write(&script, &stem, &mut warnings).map_err(|fault| fault.or_at(script.query.line))
         })
@@ -59,5 +61,5 @@ pub fn compile(text: &str, file: &Path) -> Result<Compiled> {
     let mut explained = file.as_os_str().to_owned();
     explained.push(" --explain");
     let context = Context { file: explained.into(), trust: Trust::Operator };
-    Ok(Compiled { job_file, warnings: warnings.into_iter().map(located).collect(), context })
+    Ok(Compiled { job_file, warnings: warnings.into_iter().map(located).collect(), may_have_one_shard, context })
 }

@@ -40,6 +40,11 @@ impl Totals {
         }
     }
 
+    /// Adds a stage's totals to a job's. The keys and timers of a stage that the job only implies are not the user's.
+    pub fn add_stage(&mut self, stage: &Self, is_rule: bool) {
+        if is_rule { self.add(stage) } else { self.bytes += stage.bytes }
+    }
+
     pub(super) fn count_key(&mut self, key: &[u8], state_version: u32, change: i64) {
         self.keys = self.keys.saturating_add_signed(change);
         self.bytes = self.bytes.saturating_add_signed(change * key.len() as i64);

@@ -9,6 +9,8 @@ use crate::model::{ShardId, TimeDomain, Timestamp};
 
 /// The version of everything in this file, and of the values that other modules store.
 pub const FORMAT_VERSION: u32 = 1;
+/// Format 1, with the rows of further stages beside it. A job that has none stays in format 1.
+pub const STAGED_FORMAT_VERSION: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -36,6 +38,10 @@ pub enum Table {
     ShuffleProgress = 9,
     /// One row of the control shard: what each shard had had when a cluster ended.
     Handover = 10,
+    /// A stage's name, a zero byte, and then one of that stage's rows from its table's tag on. Since format 2.
+    Stage = 11,
+    /// One row: how far a shard of a cluster has come in the rows of earlier stages. Since format 2.
+    LinkProgress = 12,
     /// A time domain, a block's first timestamp, a hash of the block. Derived from head rows.
     TimerIndex = 0x80,
     /// How far this store has followed the changelog.
@@ -44,6 +50,8 @@ pub enum Table {
     OutputLength = 0x82,
     /// One row, while a savepoint is being loaded.
     Replacing = 0x83,
+    /// As [`Self::Stage`], for a stage's local rows.
+    LocalStage = 0x84,
 }
 
 /// Above every key of the store.

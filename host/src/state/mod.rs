@@ -10,6 +10,7 @@ pub mod layout;
 mod memory;
 mod ranges;
 mod spill;
+mod stage;
 mod timer_index;
 mod values;
 
@@ -19,6 +20,7 @@ pub use changes::Changes;
 pub use key_timers::Due;
 pub use keyed::{Epoch, KeyExport, KeyedState, Totals};
 pub use memory::MemoryStore;
+pub use stage::StageRows;
 pub use timer_index::index_restored_rows;
 pub use values::{Clocks, Expiry};
 

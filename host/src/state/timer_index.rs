@@ -11,7 +11,7 @@ use anyhow::Result;
 use foldhash::quality::FixedState;
 
 use super::layout::{self, Header, RowKey, Table};
-use super::{Changes, Direction, Epoch, Store};
+use super::{Changes, Direction, Epoch, StageRows, Store};
 use crate::model::wire::{self, Cursor, Damaged};
 use crate::model::{Millis, ShardId, TimeDomain, Timestamp};
 
@@ -257,22 +257,26 @@ fn into_blocks(mut timer_index: Vec<IndexEntry>) -> Vec<(BlockId, Vec<u8>)> {
 
 /// The index rows for head rows that come from a changelog or a savepoint.
 pub fn index_restored_rows(restored: &Changes) -> Result<Changes, Damaged> {
-    let mut timer_index: BTreeMap<[u8; 4], Vec<IndexEntry>> = BTreeMap::new();
+    let mut timer_index: BTreeMap<(&str, [u8; 4]), Vec<IndexEntry>> = BTreeMap::new();
     for (key, row) in restored.iter() {
+        let staged = StageRows::split(key)?;
+        let (stage, key) = staged.as_ref().map_or(("", key), |(stage, own)| (stage.0, own));
         let key = RowKey::parse(key)?;
         let Some(row) = row.filter(|_| key.is_in(Table::Head)) else { continue };
         for (domain, armed) in TimeDomain::BOTH.into_iter().zip(Header::decode(row)?.0.armed) {
             if let Some(at) = armed {
                 timer_index
-                    .entry(block_prefix(key.shard, domain))
+                    .entry((stage, block_prefix(key.shard, domain)))
                     .or_default()
                     .push(IndexEntry(at, SmallKey::new(key.rest)));
             }
         }
     }
     let mut index = Changes::default();
-    for (prefix, timer_index) in timer_index {
-        into_blocks(timer_index).iter().for_each(|(id, block)| index.put(&block_key(prefix, *id), block));
+    for ((stage, prefix), timer_index) in timer_index {
+        into_blocks(timer_index)
+            .iter()
+            .for_each(|(id, block)| StageRows(stage).set(&block_key(prefix, *id), Some(block), &mut index));
     }
     Ok(index)
 }

@@ -49,6 +49,12 @@ impl Client {
         below
     }
 
+    /// Names the stage in every request.
+    pub fn asking_for(mut self, stage: Option<&str>) -> Self {
+        stage.inspect(|stage| _ = self.url.query_pairs_mut().append_pair("stage", stage));
+        self
+    }
+
     pub fn get<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize) -> Result<T> {
         self.send(self.request(Method::GET, path).query(query))
     }

@@ -1,6 +1,6 @@
 use anyhow::{Result, ensure};
 
-use super::Target;
+use super::StageTarget;
 use crate::cli::terminal::table;
 use crate::deploy::{DeadLetterView, Retried};
 use crate::server::Retry;
@@ -9,7 +9,7 @@ use crate::server::Retry;
 #[derive(clap::Args)]
 pub struct DeadLetters {
     #[command(flatten)]
-    target: Target,
+    target: StageTarget,
     /// Try the letters with these numbers again, or all of them.
     #[arg(long, value_name = "N", num_args = 0..)]
     retry: Option<Vec<u64>>,

@@ -5,10 +5,11 @@ use reqwest::Method;
 use serde_json::Value;
 
 use super::status::phase;
-use super::target::{Found, Target};
+use super::target::{Found, StageTarget, Target};
+use crate::cli::endpoint::Endpoint;
 use crate::cli::local;
 use crate::cli::terminal::printable;
-use crate::deploy::Deployed;
+use crate::deploy::{Deployed, DeploymentView};
 use crate::job;
 use crate::server::{Change, Checked, Creation, JobFile, JobView, Problem};
 
@@ -16,7 +17,7 @@ use crate::server::{Change, Checked, Creation, JobFile, JobView, Problem};
 #[derive(clap::Args)]
 pub struct Deploy {
     #[command(flatten)]
-    target: Target,
+    target: StageTarget,
     /// Use this component or project instead of `plugin.path`.
     #[arg(long, value_name = "FILE")]
     plugin: Option<PathBuf>,
@@ -57,7 +58,7 @@ impl Deploy {
         };
         ensure!(!exists || self.from_savepoint.is_none(), "job `{}` has state already; delete it first", found.name);
         let starts = self.restart || !exists;
-        let change = self.change(&found, starts || self.plugin.is_some() || self.set.is_empty())?;
+        let change = self.change(&found, starts, starts || self.plugin.is_some() || self.set.is_empty())?;
         if starts { self.start(&found, &change, exists) } else { self.swap(&found, &change) }
     }
 
@@ -87,13 +88,31 @@ impl Deploy {
         target.server.print(&checked, |_| Vec::new())
     }
 
-    fn change(&self, found: &Found, with_job_file: bool) -> Result<Change> {
-        let mut change = Change { set: self.set.iter().cloned().collect(), ..Change::default() };
+    fn change(&self, found: &Found, starts: bool, with_job_file: bool) -> Result<Change> {
+        let mut change =
+            Change { set: self.set.iter().cloned().collect(), stage: self.target.stage.clone(), ..Change::default() };
         let mut plugin = self.plugin.clone();
         if let Some(file) = self.target.file()?.filter(|_| with_job_file) {
             change.as_in_job_file = plugin.is_none() && self.set.is_empty();
             let text = job::read_text(&file)?;
-            plugin = plugin.or_else(|| found.endpoint.as_ref()?.plugin.clone()).or(job::outline(&text, &file)?.plugin);
+            let mut named = job::outline(&text, &file)?.plugins;
+            if let Some(Endpoint { plugin: Some(own), stage, .. }) = &found.endpoint {
+                let only = Some(&named).filter(|named| named.len() == 1).map(|named| named[0].0.clone());
+                let stage = stage.clone().or(only).unwrap_or_default();
+                named.retain(|(other, _)| *other != stage);
+                named.push((stage, own.clone()));
+            }
+            let is_meant = |stage: &str| change.stage.as_ref().map_or(named.len() == 1, |meant| meant == stage);
+            let (meant, others): (Vec<_>, Vec<_>) = named.iter().cloned().partition(|(stage, _)| is_meant(stage));
+            let mut attached = if starts || change.stage.is_none() { others } else { Vec::new() };
+            attached.extend(meant.into_iter().filter(|_| plugin.is_none()));
+            for (stage, path) in attached {
+                // A server of the first release knows no stages.
+                match stage.is_empty() {
+                    true => plugin = Some(path),
+                    false => change.attach_to(stage, &local::component(&path)?),
+                }
+            }
             change.job_file = Some(JobFile { text, path: std::path::absolute(file)? });
         }
         ensure!(
@@ -107,16 +126,22 @@ impl Deploy {
     }
 }
 
-pub(super) fn conclude(target: &Target, job: &str, deployed: &Deployed) -> Result<()> {
+pub(super) fn conclude(target: &StageTarget, job: &str, deployed: &Deployed) -> Result<()> {
     let (version, config) = (&deployed.deployment.version, printable(&deployed.deployment.config));
-    if deployed.changed {
+    for (stage, DeploymentView { version, config, .. }) in &deployed.stages {
+        eprintln!("Stage `{stage}` of job `{job}` now runs version {version}, with config {}.", printable(config));
+        if deployed.warnings.is_empty() {
+            eprintln!("To undo it: {} --stage {stage}", Target::next(target, "rollback"));
+        }
+    }
+    if !deployed.changed {
+        eprintln!("Job `{job}` already runs version {version}.");
+    } else if deployed.stages.is_empty() {
         eprintln!("Job `{job}` now runs version {version}, with config {config}.");
         // The only warning is that a plain rollback will not do, and it names what will.
         if deployed.warnings.is_empty() {
             eprintln!("To undo it: {}", target.next("rollback"));
         }
-    } else {
-        eprintln!("Job `{job}` already runs version {version}.");
     }
     target.server.print(deployed, |_| Vec::new())
 }

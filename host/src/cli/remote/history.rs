@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 
-use super::Target;
+use super::StageTarget;
 use crate::cli::local;
 use crate::cli::terminal::table;
 use crate::deploy::{DeploymentView, HistoryView, Rewind};
 use crate::model::Timestamp;
 use crate::server::StateRollback;
 
-pub fn show(target: &Target) -> Result<()> {
+pub fn show(target: &StageTarget) -> Result<()> {
     let history: HistoryView = target.require()?.job().get("history", &())?;
     let running = history.deployments.last().map(|current| current.number);
     let row = |one: &DeploymentView| {
@@ -38,7 +38,7 @@ pub fn show(target: &Target) -> Result<()> {
 #[derive(clap::Args)]
 pub struct Rollback {
     #[command(flatten)]
-    target: Target,
+    target: StageTarget,
     /// Also return to the state from before the last deploy. Outputs since then repeat.
     #[arg(long)]
     with_state: bool,

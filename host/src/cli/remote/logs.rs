@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::target::{Found, Target};
+use super::target::{Found, StageTarget, Target};
 use crate::cli::terminal::{print_line, printable, render};
 use crate::server::{LogPage, TracePage};
 
@@ -42,7 +42,7 @@ impl Logs {
 #[derive(clap::Args)]
 pub struct Trace {
     #[command(flatten)]
-    target: Target,
+    target: StageTarget,
     /// The key: its field's text, or a JSON array of strings for several fields.
     key: String,
 }

@@ -15,28 +15,28 @@ mod tokens;
 use anyhow::Result;
 use clap::Subcommand;
 
-pub use target::Target;
+pub use target::{StageTarget, Target};
 
 #[derive(Subcommand)]
 pub enum Command {
     Deploy(deploy::Deploy),
     List(status::List),
     /// Show what a running job is doing, and what holds it back.
-    Status(Target),
+    Status(StageTarget),
     Logs(logs::Logs),
     /// Commit, and read nothing more until the job is resumed.
     Pause(Target),
     /// Let a paused or failed job go on from its last commit.
     Resume(Target),
     /// List the versions that a running job has had.
-    History(Target),
+    History(StageTarget),
     Rollback(history::Rollback),
     /// Show how a job's shadow has differed from the live version so far.
-    Shadow(Target),
+    Shadow(StageTarget),
     /// Deploy the version that runs as a job's shadow.
-    Promote(Target),
+    Promote(StageTarget),
     /// Stop a job's shadow.
-    Discard(Target),
+    Discard(StageTarget),
     Trace(logs::Trace),
     DeadLetters(dead_letters::DeadLetters),
     Delete(delete::Delete),

@@ -1,13 +1,14 @@
 //! `list`, `status`, `pause` and `resume`.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use indicatif::{HumanBytes, HumanCount};
 
-use super::target::{Found, Server, Target};
+use super::target::{Found, Server, StageTarget, Target};
 use crate::cli::endpoint::Endpoint;
 use crate::cli::terminal::{printable, table, word};
+use crate::job;
 use crate::model::Millis;
-use crate::runtime::{InputStatus, NodeStatus, Status};
+use crate::runtime::{InputStatus, NodeStatus, StageStatus, Status};
 use crate::server::JobView;
 
 /// List a server's jobs, or else those that `mortise run` runs on this machine.
@@ -49,8 +50,16 @@ fn ask(run: Endpoint) -> Result<(JobView, String)> {
     Ok((Found::of_run(run)?.job().get("", &())?, place))
 }
 
-pub fn show(target: &Target) -> Result<()> {
-    target.server.print(&target.require()?.job().get("", &())?, describe)
+pub fn show(target: &StageTarget) -> Result<()> {
+    let mut job: JobView = target.require()?.job().get("", &())?;
+    if let Some(name) = &target.stage {
+        let all = std::mem::take(&mut job.status.stages);
+        let names = Vec::from_iter(all.iter().map(|stage| stage.name.as_str()).filter(|name| !name.contains('.')));
+        ensure!(!names.is_empty(), "the job has no stages; leave --stage out");
+        ensure!(names.contains(&name.as_str()), "the job has no stage {name:?}; {}", job::suggest(name, &names));
+        job.status.stages = all.into_iter().filter(|stage| stage.name.split('.').next() == Some(name)).collect();
+    }
+    target.server.print(&job, describe)
 }
 
 /// `verb` is `pause` or `resume`.
@@ -100,12 +109,30 @@ fn describe(JobView { name, tenant, status }: &JobView) -> Vec<String> {
     lines.push(String::new());
     let head = ["INPUT", "PARTITION", "ACTIVITY", "LAG", "DISORDER P99", "WATERMARK"];
     lines.extend(table(head, time.inputs.iter().flat_map(partitions)));
+    if !status.stages.is_empty() {
+        lines.push(String::new());
+        let head = ["STAGE", "VERSION", "CALLS", "BUSY", "KEYS", "STATE", "WATERMARK"];
+        lines.extend(table(head, status.stages.iter().map(stage)));
+    }
     if !status.nodes.is_empty() {
         lines.push(String::new());
         let head = ["NODE", "PHASE", "VERSION", "SHARDS", "RESTORING", "PARTITIONS"];
         lines.extend(table(head, status.nodes.iter().map(node)));
     }
     lines
+}
+
+fn stage(stage: &StageStatus) -> [String; 7] {
+    let mark = |applies, text| if applies { text } else { "" };
+    [
+        stage.name.clone(),
+        if stage.version.is_empty() { "-".to_owned() } else { stage.version.clone() },
+        HumanCount(stage.calls).to_string(),
+        format!("{:.1} s{}", stage.busy_seconds, mark(stage.bottleneck, " (bottleneck)")),
+        HumanCount(stage.keys).to_string(),
+        HumanBytes(stage.state_bytes).to_string(),
+        stage.watermark.map_or("-".to_owned(), |at| at.to_string()) + mark(stage.holds_time, "  (holds time back)"),
+    ]
 }
 
 fn node(NodeStatus { name, phase, version, shards, restoring, partitions, .. }: &NodeStatus) -> [String; 6] {

@@ -1,5 +1,6 @@
 //! Which process a command talks to, and about which job.
 
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -124,5 +125,41 @@ impl Target {
     /// A command for the same job, to suggest as the next.
     pub fn next(&self, verb: &str) -> String {
         format!("mortise {verb} {}", self.job.display())
+    }
+}
+
+/// For a command that concerns one stage of the job.
+#[derive(clap::Args)]
+pub struct StageTarget {
+    #[command(flatten)]
+    target: Target,
+    /// Which stage, if the job has several.
+    #[arg(long, value_name = "NAME")]
+    pub stage: Option<String>,
+}
+
+impl Deref for StageTarget {
+    type Target = Target;
+
+    fn deref(&self) -> &Target {
+        &self.target
+    }
+}
+
+impl StageTarget {
+    fn narrow(&self, found: Found) -> Found {
+        Found { api: found.api.asking_for(self.stage.as_deref()), ..found }
+    }
+
+    pub fn find(&self, state: Option<&Path>) -> Result<Option<Found>> {
+        Ok(self.target.find(state)?.map(|found| self.narrow(found)))
+    }
+
+    pub fn require(&self) -> Result<Found> {
+        self.target.require().map(|found| self.narrow(found))
+    }
+
+    pub fn next(&self, verb: &str) -> String {
+        self.stage.iter().fold(self.target.next(verb), |command, stage| format!("{command} --stage {stage}"))
     }
 }

@@ -10,7 +10,7 @@ fn receiver(options: &str, input: &str) -> ShuffleReceiver {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("job.toml"), text).unwrap();
     let plan = crate::job::load(&folder.path().join("job.toml")).unwrap();
-    let mut receiver = ShuffleReceiver::new(Arc::new(plan), &SourceProgress::default());
+    let mut receiver = ShuffleReceiver::new(Arc::new(Graph::new(&Arc::new(plan), true)), &SourceProgress::default());
     (0..2).for_each(|number| _ = receiver.expect(PartitionId { input: InputId(0), number }));
     receiver
 }
@@ -39,14 +39,14 @@ impl Topic {
         let end = PartitionProgress { id, position, largest: largest(range.end) };
         let ranges = vec![OffsetRange { from: range.start as u64, to: end, idle: idle_at.is_some() }];
         let header = BatchHeader { read_at: Timestamp(idle_at.unwrap_or(0)), ranges };
-        to.take(ShuffleBatch { header, letters: Vec::new(), items: &items }, rest).unwrap();
+        to.take(ShuffleBatch { header, letters: Vec::new(), items: vec![("", &items)] }, rest).unwrap();
         to.watermark().0
     }
 }
 
 /// The partition and offset of each record for the shard. None may be at or below its watermark.
 fn delivered(receiver: &mut ShuffleReceiver) -> Vec<(u32, u64)> {
-    let (batch, mut found) = (receiver.batch(), Vec::new());
+    let (batch, mut found) = (receiver.batches().remove(0), Vec::new());
     let mut items = Cursor(&batch.items);
     while !items.is_empty() {
         let (watermark, Item::Record(record)) = Item::decode(&mut items).unwrap() else { panic!() };
@@ -67,7 +67,7 @@ fn repeats_gaps_and_restarts_change_neither_what_is_delivered_nor_what_is_late()
             topics[random.usize(0..2)].send(&mut shard, &mut rest, from..40.min(from + random.usize(0..9)), None);
             found.extend(delivered(&mut shard));
             if random.u8(..8) == 0 {
-                shard = ShuffleReceiver::new(shard.plan.clone(), &shard.reading());
+                shard = ShuffleReceiver::new(shard.graph.clone(), &shard.reading());
                 (0..2).for_each(|number| _ = shard.expect(PartitionId { input: InputId(0), number }));
             }
         }

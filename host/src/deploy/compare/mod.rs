@@ -1,6 +1,7 @@
 //! Two versions of a rule side by side on the same records: live as a shadow, or offline as a diff.
 
 mod diff;
+mod feed;
 mod matcher;
 mod pair;
 mod report;
@@ -11,4 +12,4 @@ mod tests;
 
 pub use diff::{Range, diff};
 pub use report::Comparison;
-pub use shadow::Shadow;
+pub use shadow::{Shadow, Shadowed};

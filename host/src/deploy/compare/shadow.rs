@@ -19,8 +19,8 @@ use super::tap::{Sample, SampledBatch, Tap};
 use crate::deploy::Version;
 use crate::job::Plan;
 use crate::model::wire::Cursor;
-use crate::model::{Batch, Item, Millis, ShardId, Timestamp};
-use crate::runtime::{Attachment, CpuMeter, JobSpec, lower_own_priority};
+use crate::model::{Batch, Item, Log, Millis, ShardId, Timestamp};
+use crate::runtime::{Attachment, CpuMeter, Observers, SchedulingGroup, lower_own_priority};
 use crate::shard::ShardProgress;
 use crate::state::{Changes, MemoryStore, Store};
 
@@ -32,6 +32,16 @@ const QUIET: Duration = Duration::from_millis(250);
 const CLOCK_MARGIN: Millis = Millis(1000);
 /// More than a live shard can have used since its last commit.
 const SEQUENCE_MARGIN: u64 = 1 << 32;
+
+/// The stage of a live job that a shadow follows.
+#[derive(Clone)]
+pub struct Shadowed {
+    pub plan: Arc<Plan>,
+    pub store: Arc<dyn Store>,
+    pub observers: Observers,
+    pub group: SchedulingGroup,
+    pub log: Log,
+}
 
 /// Stops when dropped.
 pub struct Shadow {
@@ -47,7 +57,7 @@ struct Shared {
 }
 
 impl Shadow {
-    pub fn start(job: &Arc<JobSpec>, old: &Version, new: &Version) -> Result<Self> {
+    pub fn start(job: Shadowed, old: &Version, new: &Version) -> Result<Self> {
         let rules = [ComparedRule::new(&job.plan, old)?, ComparedRule::new(&job.plan, new)?];
         let sample = Arc::new(Sample::new(job.plan.memory_bytes / MEMORY_PARTS));
         let matcher = Mutex::new(RowMatcher::new(&old.label, &new.label));
@@ -82,7 +92,7 @@ impl Drop for Shadow {
 }
 
 struct Follower {
-    job: Arc<JobSpec>,
+    job: Shadowed,
     shared: Arc<Shared>,
     rules: [ComparedRule; 2],
     mirrors: BTreeMap<ShardId, Mirror>,

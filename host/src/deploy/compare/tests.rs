@@ -73,11 +73,11 @@ impl Bench {
             routes: Routes::new(&self.plan, Some(self.folder.path().join("out"))),
             store: self.store.clone(),
             durable: false,
-            candidate: self.candidate.clone(),
+            candidates: vec![self.candidate.clone()],
             by: "test".into(),
             savepoint_store: SavepointStore { location, job: "job".into(), keep: None },
             from_savepoint: None,
-            observers: Observers::default(),
+            observers: vec![Observers::default()],
             paused: true,
         };
         LiveJob::start(host, start).unwrap()
@@ -93,7 +93,7 @@ impl Bench {
     fn shadowed(&self, half: i64, config: Option<Value>) -> (LiveJob, u64) {
         run_to_end(&self.paused_before(half));
         let (before, live) = (self.rows(), self.paused_before(2 * half));
-        live.start_shadow(self.with(config)).unwrap();
+        live.stage(0).start_shadow(self.with(config)).unwrap();
         run_to_end(&live);
         (live, self.rows() - before)
     }
@@ -125,7 +125,7 @@ fn run_to_end(live: &LiveJob) {
 
 #[track_caller]
 fn report_once(live: &LiveJob, is_done: impl Fn(&Comparison) -> bool) -> Comparison {
-    eventually(|| live.shadow_report().unwrap().unwrap(), is_done)
+    eventually(|| live.stage(0).shadow_report().unwrap().unwrap(), is_done)
 }
 
 fn same_rows(report: &Comparison) -> u64 {
@@ -176,8 +176,8 @@ fn a_candidate_that_never_returns_holds_nothing_up() {
     let bench = Bench::new(MISBEHAVING, "limits.call-time = '2s'", few_keys);
     let (live, rows) = bench.shadowed(1000, Some(json!({ "do": "loop" })));
     assert_eq!(rows, 2000);
-    assert_eq!(same_rows(&live.discard_shadow().unwrap()), 0);
-    assert!(live.shadow_report().unwrap().is_none());
+    assert_eq!(same_rows(&live.stage(0).discard_shadow().unwrap()), 0);
+    assert!(live.stage(0).shadow_report().unwrap().is_none());
 }
 
 #[test]
@@ -191,15 +191,15 @@ fn a_candidate_that_hoards_state_is_given_fewer_keys() {
 fn promoting_deploys_the_candidate_and_a_deploy_ends_a_shadow() {
     let bench = Bench::new(MISBEHAVING, "", few_keys);
     let live = bench.paused_before(1);
-    assert!(live.promote_shadow("test").unwrap_err().to_string().contains("no shadow"));
-    assert!(live.start_shadow(bench.with(Some(json!({ "fail-open": true })))).is_err());
+    assert!(live.stage(0).promote_shadow("test").unwrap_err().to_string().contains("no shadow"));
+    assert!(live.stage(0).start_shadow(bench.with(Some(json!({ "fail-open": true })))).is_err());
 
-    live.start_shadow(bench.with(Some(json!({ "tag": 1 })))).unwrap();
-    let shadowed = live.shadow_report().unwrap().unwrap().new.version;
-    assert_eq!(live.promote_shadow("test").unwrap().deployment.version, shadowed);
-    assert!(live.shadow_report().unwrap().is_none());
+    live.stage(0).start_shadow(bench.with(Some(json!({ "tag": 1 })))).unwrap();
+    let shadowed = live.stage(0).shadow_report().unwrap().unwrap().new.version;
+    assert_eq!(live.stage(0).promote_shadow("test").unwrap().deployment.version, shadowed);
+    assert!(live.stage(0).shadow_report().unwrap().is_none());
 
-    live.start_shadow(bench.with(Some(json!({ "tag": 2 })))).unwrap();
-    live.deploy(bench.with(Some(json!({ "tag": 3 }))), "test", None).unwrap();
-    assert!(live.shadow_report().unwrap().is_none());
+    live.stage(0).start_shadow(bench.with(Some(json!({ "tag": 2 })))).unwrap();
+    live.deploy(vec![(0, bench.with(Some(json!({ "tag": 3 }))))], "test", None).unwrap();
+    assert!(live.stage(0).shadow_report().unwrap().is_none());
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::job::Plan;
+use crate::job::{JoinKind, Plan};
 use crate::join::function::{Headers, PlainRow};
 use crate::join::layout::{self, EmittedRow, RowIdentity, name};
 use crate::join::table::combination::Combination;
@@ -20,6 +20,10 @@ pub struct EmittedRows {
     plain: Option<PlainRow>,
     /// With a `[select]`, whether it has a key. If not, its rows are known by their values.
     selects_key: Option<bool>,
+    /// A later stage finds these outputs' rows by their values.
+    linked: Vec<String>,
+    /// In a `latest` join a row takes the place of the last one under its key, even in a file.
+    overwrites: bool,
     headers: Headers,
     /// The key of the entry last read, and that entry, or nothing.
     emitted_key: Vec<u8>,
@@ -34,6 +38,8 @@ impl EmittedRows {
             version: None,
             plain: (!has_plugin).then(|| PlainRow::new(plan)),
             selects_key: plan.select.as_ref().map(|select| !select.key.is_empty()),
+            linked: plan.linked_outputs.clone(),
+            overwrites: plan.join.as_ref().is_some_and(|join| matches!(join.kind, JoinKind::Latest { .. })),
             headers: Headers::new(plan),
             emitted_key: Vec::new(),
             found: Vec::new(),
@@ -85,7 +91,10 @@ impl EmittedRows {
             call.map_put(name::EMITTED, &self.emitted_key, &self.scratch, expiry::until(call, expires))?;
         }
         // A row with no key overwrites nothing, not even an equal row.
-        if stood != (output, mark) || (row.is_some() && matches!(mark, Some(RowIdentity::Value(_)))) {
+        let by_value = row.is_some() && matches!(mark, Some(RowIdentity::Value(_)));
+        let overwritten =
+            by_value && self.overwrites && stood.0 == output && !output.is_some_and(|to| self.is_linked(to));
+        if (stood != (output, mark) || by_value) && !overwritten {
             self.retract_found(call, combination)?;
         }
         if let Some(RowIdentity::Key(key)) = row.and_then(|row| self.mark(row)) {
@@ -94,8 +103,12 @@ impl EmittedRows {
         Ok(was_match)
     }
 
+    fn is_linked(&self, output: &str) -> bool {
+        self.linked.iter().any(|linked| linked == output)
+    }
+
     fn mark<'r>(&self, row: Row<'r>) -> Option<RowIdentity<'r>> {
-        match (self.selects_key?, row.payload) {
+        match (if self.is_linked(row.output) { false } else { self.selects_key? }, row.payload) {
             (false, Payload::Value(value)) => Some(RowIdentity::Value(value)),
             _ => row.key.map(RowIdentity::Key),
         }
@@ -112,9 +125,14 @@ impl EmittedRows {
         self.keys.encode(call.key(), combination, &mut self.scratch);
         let encoded =
             self.plain.as_mut().map(|plain| plain.encode(&Match { rows: &combination.rows(), ..Match::default() }));
+        let is_linked = self.linked.iter().any(|linked| linked == output);
         let (key, withdrawn) = match mark {
             // Another combination's row may have taken this one's place under the key.
             Some(RowIdentity::Key(key)) if call.map_get(name::OWNERS, key)? != Some(&self.emitted_key) => return Ok(()),
+            // Stored before keyed outputs had a stage. The key holds all the fields that such a stage reads.
+            Some(RowIdentity::Key(key)) if is_linked => {
+                call.map_remove(name::OWNERS, key).map(|()| (&self.scratch[..], Some(key)))?
+            }
             Some(RowIdentity::Key(key)) => call.map_remove(name::OWNERS, key).map(|()| (key, None))?,
             Some(RowIdentity::Value(value)) => (&self.scratch[..], Some(value)),
             None => (&self.scratch[..], encoded),

@@ -7,7 +7,7 @@ use std::io::Write;
 
 use super::combination::Combination;
 use super::rows::InputTable;
-use crate::job::{Plan, Selector};
+use crate::job::{Origin, Plan, Selector};
 use crate::join::layout;
 
 #[derive(Clone, Copy)]
@@ -20,7 +20,11 @@ enum Encoding {
 
 impl Encoding {
     fn of(selector: Option<&Selector>) -> Self {
-        if matches!(selector, Some(Selector::Fields(fields)) if fields.len() > 1) { Self::Fields } else { Self::Text }
+        match selector {
+            Some(Selector::Fields(fields)) if fields.len() > 1 => Self::Fields,
+            Some(Selector::Computed(parts)) if parts.len() > 1 => Self::Fields,
+            _ => Self::Text,
+        }
     }
 
     fn write(self, name: &[u8], out: &mut Vec<u8>) {
@@ -44,7 +48,12 @@ pub struct OutputKey {
 impl OutputKey {
     pub fn new(plan: &Plan, tables: &[InputTable]) -> Self {
         let encoding = |input: usize| {
-            if tables[input].appends { Encoding::Serial } else { Encoding::of(plan.inputs[input].id.as_ref()) }
+            match &plan.inputs[input].origin {
+                _ if tables[input].appends => Encoding::Serial,
+                // An earlier join's key is spliced in, so that identities stay flat.
+                Origin::Link(link) if link.retracts => Encoding::Fields,
+                _ => Encoding::of(plan.inputs[input].id.as_ref()),
+            }
         };
         let ids = (0..tables.len()).filter(|input| tables[*input].in_output_key).map(|input| (input, encoding(input)));
         Self { join_key: Encoding::of(Some(&plan.inputs[0].key)), ids: ids.collect() }

@@ -16,8 +16,8 @@ pub use temporal::Temporal;
 use super::function::JoinFunction;
 use super::layout::Work;
 use super::page::{self, Budget};
-use crate::job::Plan;
-use crate::model::{Record, Timer, Timestamp};
+use crate::job::{JoinKind, Plan};
+use crate::model::{InputId, Record, Timer, Timestamp};
 use crate::shard::{Call, CallResult, Rule};
 use buffer::Buffer;
 use passes::Passes;
@@ -37,7 +37,14 @@ pub trait Kind: Send + 'static {
 }
 
 pub fn rule(kind: impl Kind, plan: &Plan, function: JoinFunction) -> Box<dyn Rule> {
-    Box::new(TimedJoin { kind, buffer: Buffer::new(plan), passes: Passes::new(function), work: Work::default() })
+    let is_temporal = plan.join.as_ref().is_some_and(|join| join.kind == JoinKind::Temporal);
+    let row_time = if is_temporal { Some(0) } else { plan.row_time.map(InputId::index) };
+    Box::new(TimedJoin {
+        kind,
+        buffer: Buffer::new(plan),
+        passes: Passes::new(function, row_time),
+        work: Work::default(),
+    })
 }
 
 struct TimedJoin<K> {

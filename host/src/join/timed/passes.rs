@@ -4,6 +4,7 @@ use super::buffer::Buffer;
 use crate::join::function::{JoinFunction, Verdict};
 use crate::join::layout::{BufferKind, Disposition, Pairing, Pass, Release, RowPosition, Span, StoredRow, Work};
 use crate::join::page::{Budget, PAGE_ENTRIES, Page};
+use crate::model::Millis;
 use crate::model::wire::Damaged;
 use crate::shard::{Call, CallResult, Match, MatchRow};
 
@@ -24,6 +25,7 @@ impl Work {
 
 pub struct Passes {
     function: JoinFunction,
+    row_time: Option<usize>,
     pages: [Page; 2],
 }
 
@@ -33,13 +35,15 @@ struct Step<'a, 'c> {
     buffer: &'a mut Buffer,
     function: &'a mut JoinFunction,
     budget: &'a mut Budget,
+    /// The side whose time a match has. With none, it has the later one.
+    row_time: Option<usize>,
     /// What every match of the work has in common.
     context: Match<'static>,
 }
 
 impl Passes {
-    pub fn new(function: JoinFunction) -> Self {
-        Self { function, pages: Default::default() }
+    pub fn new(function: JoinFunction, row_time: Option<usize>) -> Self {
+        Self { function, row_time, pages: Default::default() }
     }
 
     /// Does some of the first pass, and takes it off once it is done.
@@ -52,7 +56,7 @@ impl Passes {
     ) -> CallResult {
         budget.spend(0);
         let context = Match { window: work.window, correction: work.correction, ..Match::default() };
-        let mut step = Step { call, buffer, function: &mut self.function, budget, context };
+        let mut step = Step { call, buffer, function: &mut self.function, budget, row_time: self.row_time, context };
         let done = match work.passes.front_mut() {
             Some(Pass::Pair(pairing)) => step.pair(pairing, &mut self.pages)?,
             Some(Pass::Release(release)) => step.release(release, &mut self.pages[0])?,
@@ -156,6 +160,9 @@ impl Step<'_, '_> {
         let verdict = self.function.shape(self.call, &Match { rows: &rows, ..self.context }, None)?;
         self.budget.spend(verdict.weight(&rows));
         if let Verdict::Accepted(row) = verdict {
+            let picked = self.row_time.and_then(|side| rows[side]).map(|row| row.at);
+            let own = picked.or(rows.iter().flatten().map(|row| row.at).max());
+            self.call.set_row_time(self.context.window.map(|(_, end)| end - Millis::ONE).or(own));
             self.call.emit(row)?;
         }
         Ok(!matches!(verdict, Verdict::Rejected))

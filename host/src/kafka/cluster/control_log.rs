@@ -161,13 +161,14 @@ impl ControlLog {
         Ok(queries::describe(&self.consumer, topic)?.map(|found| found.partitions))
     }
 
-    /// Commits the rows, unless the row of `key` no longer holds `expected`.
-    pub fn commit_if(&mut self, key: &[u8], expected: Option<&[u8]>, rows: &Changes) -> Result<()> {
+    /// Commits the rows, unless the row of some key no longer holds what is `expected`.
+    pub fn commit_if(&mut self, expected: &[(Vec<u8>, Option<Vec<u8>>)], rows: &Changes) -> Result<()> {
         // Checked first too, so that a process which has taken the job over is not disturbed.
         self.catch_up()?;
         let writer = Writer::transactional(&self.settings, &self.settings.transactional_id())?;
         self.catch_up()?;
-        if self.store.get(key)?.as_deref() == expected {
+        let stored = expected.iter().map(|(key, _)| self.store.get(key)).collect::<Result<Vec<_>>>()?;
+        if stored.iter().eq(expected.iter().map(|(_, row)| row)) {
             commit(&self.settings, &writer, rows)?;
         }
         self.catch_up()

@@ -29,6 +29,8 @@ use crate::state::layout::{self, RowKey, Table};
 use crate::state::{Changes, Direction, Store};
 
 const FENCED_AT_ONCE: usize = 16;
+/// The code that reads rows takes no record without a key.
+const LINK_KEY: &[u8] = b"l";
 const WIPED_BYTES_AT_ONCE: usize = 4 << 20;
 
 pub struct ShardLog {
@@ -157,7 +159,11 @@ impl ShardLog {
     ) -> Result<()> {
         let (changelog, control) = (self.changelog().topic(), self.settings.control_topic());
         writer.begin()?;
-        outputs.send(writer, &commit.outputs, &commit.version)?;
+        outputs.send(writer, &commit.outputs)?;
+        let links = self.settings.links_topic();
+        for (shard, message) in &commit.links {
+            writer.send(row(&links, shard.0, LINK_KEY, Some(message), UNTRACKED))?;
+        }
         for (key, value) in commit.changes.iter().flat_map(Changes::iter) {
             match RowKey::parse(key)? {
                 local if local.is_local() => {}

@@ -1,4 +1,4 @@
-//! The shuffle topic, with a partition for each shard. It is written outside transactions.
+//! The topics that bring shards their work, with a partition for each.
 
 use anyhow::{Error, Result};
 use rdkafka::{Offset, TopicPartitionList};
@@ -8,10 +8,19 @@ use crate::kafka::client::{Connection, Consumer, Isolation};
 use crate::kafka::generations::row;
 use crate::kafka::partition_queue::{OutOfRange, PartitionQueue};
 use crate::kafka::queries::{self, Bound};
+use crate::kafka::restore::read_to;
 use crate::kafka::topics::Admin;
 use crate::kafka::writer::{UNTRACKED, Writer};
 use crate::model::{ShardId, Transient};
 use crate::state::Changes;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Queue {
+    /// Records of the inputs, written outside transactions.
+    Shuffle,
+    /// Rows between stages, written within them.
+    Links,
+}
 
 /// After any error it is dropped.
 pub struct Outbound {
@@ -21,11 +30,20 @@ pub struct Outbound {
 }
 
 pub struct Inbound {
+    /// What to do if records are gone.
+    fix: &'static str,
     queues: Vec<PartitionQueue>,
     consumer: Consumer,
 }
 
 impl Brokers {
+    fn topic_of(&self, queue: Queue) -> String {
+        match queue {
+            Queue::Shuffle => self.0.shuffle_topic(),
+            Queue::Links => self.0.links_topic(),
+        }
+    }
+
     pub fn outbound(&self) -> Result<Outbound> {
         let (writer, shuffle) = (Writer::plain(&self.0)?, self.0.shuffle_topic());
         queries::locate(writer.connection(), &shuffle);
@@ -33,12 +51,16 @@ impl Brokers {
     }
 
     /// Reads these shards' partitions, each from its offset or else from its first record.
-    pub fn inbound(&self, starts: &[(ShardId, Option<u64>)]) -> Result<Inbound> {
-        let (settings, topic) = (&self.0, self.0.shuffle_topic());
-        let consumer = Consumer::new(settings.create(&settings.reading(starts.len(), Isolation::Uncommitted))?);
+    pub fn inbound(&self, queue: Queue, starts: &[(ShardId, Option<u64>)]) -> Result<Inbound> {
+        let (settings, topic) = (&self.0, self.topic_of(queue));
+        let (isolation, fix) = match queue {
+            Queue::Shuffle => (Isolation::Uncommitted, "start the job once without `cluster`"),
+            Queue::Links => (Isolation::Committed, "start the job from a savepoint"),
+        };
+        let consumer = Consumer::new(settings.create(&settings.reading(starts.len(), isolation))?);
         let partitions: Vec<_> = starts.iter().map(|(shard, _)| (topic.as_str(), shard.0.into())).collect();
         if partitions.is_empty() {
-            return Ok(Inbound { queues: Vec::new(), consumer });
+            return Ok(Inbound { fix, queues: Vec::new(), consumer });
         }
         queries::locate(&consumer, &topic);
         let firsts = queries::offsets(&consumer, &partitions, Bound::Earliest)?;
@@ -46,12 +68,26 @@ impl Brokers {
             |((shard, offset), first): (&(ShardId, Option<u64>), u64)| (shard.0.into(), offset.unwrap_or(first));
         let queues =
             PartitionQueue::start(&consumer, &topic, &starts.iter().zip(firsts).map(start).collect::<Vec<_>>())?;
-        Ok(Inbound { queues, consumer })
+        Ok(Inbound { fix, queues, consumer })
+    }
+
+    /// Visits all that has been committed to the links from these offsets on.
+    pub fn read_links_to_end(
+        &self,
+        starts: &[(ShardId, Option<u64>)],
+        visit: &mut dyn FnMut(ShardId, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (topic, mut inbound) = (self.0.links_topic(), self.inbound(Queue::Links, starts)?);
+        let partitions: Vec<_> = starts.iter().map(|(shard, _)| (topic.as_str(), shard.0.into())).collect();
+        let ends = queries::offsets(&inbound.consumer, &partitions, Bound::End(Isolation::Uncommitted))?;
+        inbound.queues.iter_mut().zip(starts).zip(ends).try_for_each(|((queue, (shard, _)), end)| {
+            read_to(&inbound.consumer, &topic, queue, end, &mut |_, value| visit(*shard, value.unwrap_or_default()))
+        })
     }
 
     /// Deletes each shard's records before its offset.
-    pub fn trim_shuffle(&self, offsets: &[(ShardId, u64)]) -> Result<()> {
-        let (mut cuts, topic) = (TopicPartitionList::new(), self.0.shuffle_topic());
+    pub fn trim(&self, queue: Queue, offsets: &[(ShardId, u64)]) -> Result<()> {
+        let (mut cuts, topic) = (TopicPartitionList::new(), self.topic_of(queue));
         for (shard, offset) in offsets {
             cuts.add_partition(&topic, shard.0.into()).set_offset(Offset::Offset(*offset as i64))?;
         }
@@ -81,7 +117,7 @@ impl Inbound {
     pub fn take<T>(&mut self, index: usize, read: impl FnOnce(u64, &[u8], &[u8]) -> Result<T>) -> Result<Option<T>> {
         // The shard's next owner deletes records, perhaps before this node learns that there is one.
         let explain = |error: Error| match error.downcast::<OutOfRange>() {
-            Ok(gone) => Transient(format!("{gone}; if this lasts, start the job once without `cluster`")).into(),
+            Ok(gone) => Transient(format!("{gone}; if this lasts, {}", self.fix)).into(),
             Err(other) => other,
         };
         let Some(record) = self.queues[index].take().map_err(explain)? else { return Ok(None) };

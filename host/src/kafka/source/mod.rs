@@ -71,7 +71,7 @@ fn look_up(settings: &Settings, inputs: &[(InputId, &Input)]) -> Result<Vec<Inpu
     let scout: Producer = Closing::new(settings.create::<BaseProducer<_>>(&settings.plain())?, drop);
     let topics = inputs.iter().filter_map(|(id, input)| match &input.origin {
         Origin::Topic(origin) => Some(InputTopic::look_up(&scout, *id, &input.name, origin)),
-        Origin::File(_) | Origin::Stdin => None,
+        _ => None,
     });
     topics.collect()
 }

@@ -4,7 +4,7 @@ use wasmtime::AsContext;
 use wasmtime::component::{ComponentType, Lift, Linker, WasmStr};
 
 use super::{GuestBytes, text};
-use crate::model::{Extras, Header, Level, Payload, Row};
+use crate::model::{Extras, Header, Level, Payload, Row, Timestamp};
 use crate::plugin::component::interface;
 use crate::plugin::guest_log::shorten;
 use crate::plugin::host::Host;
@@ -39,6 +39,14 @@ pub(super) fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
         emit(view, scope, Row { output, key: None, payload, headers: &[] })
     })?;
     output.define("emit-message", emit_message)?;
+    output.define("set-row-time", |_, scope, (at,): (i64,)| match &mut scope.task {
+        Task::Element(call, _) | Task::Timer(call) => {
+            call.set_row_time(Some(Timestamp(at)));
+            Ok(())
+        }
+        Task::Migration(_) => refuse!("`migrate` emits no rows, so it cannot set their time"),
+        Task::Merge(..) => refuse!("`merge` cannot set a row's time; an interval join takes `row-time` in its stage"),
+    })?;
     output.define("forward", |view, scope, (id,)| {
         let record = scope.record()?;
         emit(view, scope, unchanged(view.data().handles.output(id)?, record, &Extras::decode(record.extras)?))

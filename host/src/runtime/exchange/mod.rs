@@ -2,20 +2,27 @@
 
 mod gate;
 mod hot_keys;
+mod link_format;
+mod link_writer;
 mod partitioner;
+mod rounds;
 
 use std::sync::Arc;
 
 use anyhow::Result;
 
 pub use gate::InputGate;
+pub use link_format::{Frontier, LinkMessage, LinkProgress, LinkSection, StageProgress, fold_links};
+pub use link_writer::LinkWriter;
 pub use partitioner::Partitioner;
+pub use rounds::{RoundMerger, last_generation};
 
 use super::commands::Command;
 use super::handle::{JobSpec, LocalJob};
 use super::snapshot::Snapshot;
 use super::status::{HotKey, Status, TimeStatus};
 use crate::commit::Committer;
+use crate::graph::Graph;
 use crate::model::{Batch, DeadLetter, Outputs, PartitionId, Position, ShardId, Timestamp};
 use crate::state::{Changes, Epoch, Store};
 
@@ -36,7 +43,7 @@ pub trait Exchange: Send + Sync {
     fn take_over(&self, spec: &JobSpec) -> Result<Changes>;
 
     /// The shards of the last recovery, and their input.
-    fn open_input(&self, spec: &JobSpec) -> Result<LocalShards>;
+    fn open_input(&self, spec: &JobSpec, graph: &Arc<Graph>) -> Result<LocalShards>;
 
     /// Carries out a command for the whole job. The answer goes to the command's sender.
     fn execute(&self, job: &LocalJob, command: Command);
@@ -67,11 +74,14 @@ pub struct LocalShards {
 
 /// The receiving end of an exchange.
 pub trait ShardInput {
-    /// Reads up to `max` messages, and gives a batch per shard unless nothing happened.
-    fn read_round(&mut self, max: usize, now: Timestamp) -> Result<(Vec<Batch>, ReadStatus)>;
+    /// Reads up to `max` messages, for [`Self::deliveries`].
+    fn read_round(&mut self, max: usize, now: Timestamp) -> Result<ReadStatus>;
 
-    /// Gives the batches that hand dead letters to the rule again.
-    fn retry(&mut self, letters: &[DeadLetter]) -> Result<Vec<Batch>>;
+    /// Takes rows on their way from one stage to later ones.
+    fn forward(&mut self, rows: LinkRows);
+
+    /// What is ready for the shards. A stage that is `flushed` gets all that is held for it, ready or not.
+    fn deliveries(&mut self, flushed: Option<usize>) -> Result<Vec<Delivery>>;
 
     /// Roughly the size of what the next checkpoint would give.
     fn pending_bytes(&self) -> usize;
@@ -82,10 +92,16 @@ pub trait ShardInput {
     /// Every batch so far must be part of the same commit.
     fn checkpoint(&mut self) -> Result<ReaderCheckpoint>;
 
+    /// Completes the checkpoint once every stage has passed the barrier. With links, nothing was read in between.
+    fn seal(&mut self, _checkpoint: &mut ReaderCheckpoint, _stages: &[StageAck]) -> Result<()> {
+        Ok(())
+    }
+
     /// Notes that the last checkpoint, of this epoch, is committed.
     fn committed(&mut self, epoch: Epoch, memory_bytes: usize);
 
-    fn samples(&self) -> &[InputSample];
+    /// What each input of a stage has had from the reader, if this process sees all of that.
+    fn samples(&self, stage: usize) -> Option<&[InputSample]>;
 
     fn hot_keys(&self) -> Vec<HotKey>;
 
@@ -102,6 +118,45 @@ pub trait ShardInput {
     }
 }
 
+/// Encoded items for one stage, by shard.
+pub struct StageItems {
+    pub stage: usize,
+    pub items: Vec<Vec<u8>>,
+}
+
+/// What a reader has read in one go.
+#[derive(Default)]
+pub struct Round {
+    pub items: Vec<StageItems>,
+    /// Every value that the job's watermark took.
+    pub steps: Arc<[Timestamp]>,
+}
+
+/// A batch for each of one stage's shards in this process.
+pub struct Delivery {
+    pub stage: usize,
+    pub batches: Vec<Batch>,
+    /// Nothing more of the round is to come.
+    pub ends_round: bool,
+}
+
+/// Rows that one shard has emitted for later stages.
+pub struct LinkRows {
+    pub from: (usize, ShardId),
+    pub items: Vec<StageItems>,
+    /// With these, the shard has finished one more round.
+    pub ends_round: bool,
+}
+
+/// Where a stage's shards in this process stood at a barrier.
+#[derive(Clone, Copy)]
+pub struct StageAck {
+    /// They left no work for later.
+    pub drained: bool,
+    /// No later row of theirs carries a watermark below this.
+    pub settled: Timestamp,
+}
+
 /// Why a round of reading ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReadStatus {
@@ -113,6 +168,7 @@ pub enum ReadStatus {
 }
 
 /// The input's part in one commit.
+#[derive(Default)]
 pub struct ReaderCheckpoint {
     pub epoch: Epoch,
     pub changes: Changes,
@@ -120,6 +176,9 @@ pub struct ReaderCheckpoint {
     pub late: Outputs,
     pub unreadable: Vec<DeadLetter>,
     pub messages: u64,
+    /// Rows for stages on other nodes, by shard, and how far those from other nodes have been read.
+    pub link_messages: Vec<(ShardId, Vec<u8>)>,
+    pub link_changes: Changes,
 }
 
 /// How many records an input has had, and the key of one of them.
@@ -127,4 +186,14 @@ pub struct ReaderCheckpoint {
 pub struct InputSample {
     pub records: u64,
     pub sample_key: Vec<u8>,
+}
+
+impl InputSample {
+    #[inline]
+    pub fn add(&mut self, key: &[u8]) {
+        self.records += 1;
+        if self.records.is_power_of_two() {
+            key.clone_into(&mut self.sample_key);
+        }
+    }
 }

@@ -1,9 +1,8 @@
 //! The sending end of an exchange: fills a batch for each shard.
 
-use std::sync::Arc;
-
 use super::hot_keys::HotKeys;
-use crate::model::{Batch, Item, ShardId, Timestamp};
+use crate::join::DirectoryRule;
+use crate::model::{Item, Record, ShardId, Timestamp};
 use crate::runtime::status::HotKey;
 
 pub struct Partitioner {
@@ -40,15 +39,18 @@ impl Partitioner {
         self.hot_keys.heaviest()
     }
 
-    /// A batch per shard, or none if there is neither an item nor a step of the watermark.
-    pub fn take(&mut self, steps: Arc<[Timestamp]>) -> Vec<Batch> {
-        if std::mem::take(&mut self.bytes) == 0 && steps.is_empty() {
-            return Vec::new();
-        }
-        let batch = |items: &mut Vec<u8>| {
-            let next = Vec::with_capacity(items.len() + items.len() / 4);
-            Batch { items: std::mem::replace(items, next), steps: steps.clone() }
-        };
-        self.items.iter_mut().map(batch).collect()
+    /// The encoded items of each shard.
+    pub fn take(&mut self) -> Vec<Vec<u8>> {
+        self.bytes = 0;
+        self.items
+            .iter_mut()
+            .map(|items| std::mem::replace(items, Vec::with_capacity(items.len() + items.len() / 4)))
+            .collect()
+    }
+
+    /// Adds a record for the row directory, under its row's id.
+    pub fn push_to_directory(&mut self, record: &Record<'_>, keyed: bool, watermark: Timestamp) {
+        let (key, id) = (&DirectoryRule::key_of(record), &DirectoryRule::destination(record, keyed));
+        self.push(&Item::Record(Record { key, id, ..*record }), watermark);
     }
 }

@@ -32,6 +32,7 @@ impl Step for Enrich {
     fn process(&mut self, element: &Element<'_>, next: &mut Next<'_>) -> Result<(), Refusal> {
         self.lookups.ask(&element.record);
         wire::put_time(&mut self.held, element.watermark);
+        self.held.push(element.keyed.into());
         element.record.encode(&mut self.held);
         next.context.held_bytes = self.held.len();
         Ok(())
@@ -47,13 +48,13 @@ impl Step for Enrich {
         }
         let mut held = Cursor(&self.held);
         while !held.is_empty() {
-            let (watermark, record) = (held.time()?, Record::decode(&mut held)?);
+            let (watermark, keyed, record) = (held.time()?, held.byte()? != 0, Record::decode(&mut held)?);
             match self.lookups.extras_of(&record)? {
                 Ok(extras) => {
                     let record = Record { extras: &extras, ..record };
-                    next.send(&Element { record, keyed: true, watermark, passed: watermark })?;
+                    next.send(&Element { record, keyed, watermark, passed: watermark })?;
                 }
-                Err(letter) => next.context.reject(record.key, letter),
+                Err(letter) => next.context.reject_record(&record, letter),
             }
         }
         self.held.clear();

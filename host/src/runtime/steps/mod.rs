@@ -4,16 +4,20 @@
 mod lookup;
 mod routing;
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::control::SourceProgress;
-use super::exchange::{InputGate, InputSample, Partitioner};
+use super::exchange::{InputGate, InputSample, Partitioner, StageItems};
 use super::handover::Handover;
+use super::progress::SourceProgress;
 use crate::format::Decoded;
+use crate::graph::Graph;
 use crate::job::Plan;
-use crate::model::{Batch, DeadLetter, Item, Log, Outputs, Record, ShardId, Timestamp};
+use crate::join::DirectoryRule;
+use crate::model::{DeadLetter, InputId, Item, Log, Outputs, Record, ShardId, Subject, Timestamp};
 use crate::shard::Settings;
 use crate::state::{KeyedState, Store};
 use lookup::Enrich;
@@ -21,27 +25,42 @@ use routing::{Admit, DropLate, MoveRows, SkipHandedOver};
 
 pub type Steps = Vec<Box<dyn Step>>;
 
+/// The stage that a list of steps leads to.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub graph: &'a Graph,
+    pub index: usize,
+    pub handover: &'a Handover,
+    pub log: &'a Log,
+}
+
+impl Target<'_> {
+    fn plan(&self) -> &Arc<Plan> {
+        &self.graph.stages[self.index].plan
+    }
+}
+
 /// Makes the steps of one kind of exchange.
-pub type OpenSteps = fn(&Arc<Plan>, &Handover, &Log) -> Result<Steps>;
+pub type OpenSteps = fn(Target<'_>) -> Result<Steps>;
 
 /// The gate comes early, so that a late record neither moves a row nor costs a lookup.
-pub fn in_process(plan: &Arc<Plan>, handover: &Handover, log: &Log) -> Result<Steps> {
-    let mut steps = without_lookups(plan, handover);
-    steps.extend(Enrich::open(plan, log)?);
+pub fn in_process(target: Target<'_>) -> Result<Steps> {
+    let mut steps = without_lookups(target)?;
+    steps.extend(Enrich::open(target.plan(), target.log)?);
     Ok(steps)
 }
 
 /// For records that bring their lookups' results with them, as a scenario's do.
-pub fn without_lookups(plan: &Arc<Plan>, handover: &Handover) -> Steps {
-    [Admit::of(plan), SkipHandedOver::of(handover), Some(Box::new(DropLate)), MoveRows::of(plan)]
-        .into_iter()
-        .flatten()
-        .collect()
+pub fn without_lookups(target: Target<'_>) -> Result<Steps> {
+    let steps =
+        [Admit::of(target), SkipHandedOver::of(target.handover), Some(Box::new(DropLate)), MoveRows::of(target)];
+    Ok(steps.into_iter().flatten().collect())
 }
 
 /// Each record keeps its own partition's watermark, and the gate is on the far side of the shuffle.
-pub fn before_shuffle(plan: &Arc<Plan>, handover: &Handover, log: &Log) -> Result<Steps> {
-    Ok([Admit::of(plan), SkipHandedOver::of(handover), Enrich::open(plan, log)?].into_iter().flatten().collect())
+pub fn before_shuffle(target: Target<'_>) -> Result<Steps> {
+    let steps = [Admit::of(target), SkipHandedOver::of(target.handover), Enrich::open(target.plan(), target.log)?];
+    Ok(steps.into_iter().flatten().collect())
 }
 
 /// A record on its way through the steps.
@@ -101,7 +120,14 @@ pub trait Step: Send {
 /// What the steps share, and where their results go.
 pub struct StepContext {
     pub gate: InputGate,
+    stage: usize,
     pub partitioner: Partitioner,
+    /// For the stage's row directory, if that is the stage before it.
+    directory: Partitioner,
+    /// By input.
+    via_directory: Vec<bool>,
+    /// The job's input behind each of the stage's.
+    sources: BTreeMap<InputId, InputId>,
     /// The control shard's keyed state, which is committed with the reader's positions.
     pub state: KeyedState,
     pub samples: Vec<InputSample>,
@@ -125,14 +151,35 @@ impl StepContext {
         std::mem::take(&mut self.dead_letters)
     }
 
-    /// A batch per shard, or none if nothing has happened.
-    pub fn take_batches(&mut self) -> Vec<Batch> {
-        self.partitioner.take(self.gate.take_steps())
+    /// As [`Self::reject`], for a letter that names one of the stage's inputs.
+    fn reject_record(&mut self, record: &Record<'_>, mut letter: DeadLetter) {
+        if let Subject::Unreadable { input, .. } = &mut letter.subject {
+            *input = self.sources[input];
+        }
+        self.reject(&self.exchange_key(record), letter);
+    }
+
+    /// The key that decides which shard gets the record.
+    fn exchange_key<'a>(&self, record: &Record<'a>) -> Cow<'a, [u8]> {
+        if self.via_directory[record.input.index()] { DirectoryRule::key_of(record).into() } else { record.key.into() }
+    }
+
+    pub fn stage(&self) -> usize {
+        self.stage
+    }
+
+    /// The round's records so far.
+    pub fn take_items(&mut self) -> impl Iterator<Item = StageItems> {
+        let filled = [(self.stage.wrapping_sub(1), &mut self.directory), (self.stage, &mut self.partitioner)];
+        filled
+            .into_iter()
+            .filter(|(_, own)| own.bytes() > 0)
+            .map(|(stage, own)| StageItems { stage, items: own.take() })
     }
 
     #[inline]
     pub fn round_bytes(&self) -> usize {
-        self.partitioner.bytes() + self.held_bytes
+        self.partitioner.bytes() + self.directory.bytes() + self.held_bytes
     }
 
     /// Roughly the size of what awaits a commit.
@@ -152,7 +199,12 @@ impl Next<'_> {
     #[inline]
     pub fn send(&mut self, element: &Element<'_>) -> Result<(), Refusal> {
         let Some((step, steps)) = self.steps.split_first_mut() else {
-            self.context.partitioner.push(&Item::Record(element.record), element.watermark);
+            let (Element { record, keyed, watermark, .. }, context) = (element, &mut *self.context);
+            if context.via_directory[record.input.index()] {
+                context.directory.push_to_directory(record, *keyed, *watermark);
+            } else {
+                context.partitioner.push(&Item::Record(*record), *watermark);
+            }
             return Ok(());
         };
         step.process(element, &mut Next { steps, context: self.context })
@@ -165,10 +217,15 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    pub fn new(plan: &Plan, steps: Steps, saved: &SourceProgress, store: Arc<dyn Store>) -> Self {
+    pub fn new(target: Target<'_>, steps: OpenSteps, saved: &SourceProgress, store: Arc<dyn Store>) -> Result<Self> {
+        let (plan, stage) = (target.plan(), &target.graph.stages[target.index]);
         let context = StepContext {
             gate: InputGate::new(Settings::of(plan), saved.watermark),
+            stage: target.index,
             partitioner: Partitioner::new(plan.shards),
+            directory: Partitioner::new(plan.shards),
+            via_directory: stage.entries.iter().map(|entry| *entry != target.index).collect(),
+            sources: stage.sources().map(|(source, own)| (own, source)).collect(),
             state: KeyedState::new(ShardId::CONTROL, store, saved.directory.clone()),
             samples: vec![InputSample::default(); plan.inputs.len()],
             late: Outputs::default(),
@@ -176,7 +233,7 @@ impl Pipeline {
             dead_letter_bytes: 0,
             held_bytes: 0,
         };
-        Self { steps, context }
+        Ok(Self { steps: steps(target)?, context })
     }
 
     /// `watermark` is that of the record's partition, before this record.

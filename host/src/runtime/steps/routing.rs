@@ -1,52 +1,56 @@
 //! The steps that decide whether a record goes on, and under which key.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::{Element, Next, Refusal, RoundEnd, Step};
+use super::{Element, Next, Refusal, RoundEnd, Step, Target};
 use crate::format::Decoded;
 use crate::job::Plan;
 use crate::join::RowDirectory;
 use crate::model::{PartitionId, Record, Timestamp};
 use crate::runtime::handover::Handover;
-use crate::select::Admission;
+use crate::select::Keying;
 
-/// Refuses a record with no key or with a value that is not of its `[select]` type, and counts the rest.
+/// Applies an input's `where`, key and types. Refuses a record that has no key, and counts the rest.
 pub struct Admit {
     /// By input. The row directory gives a record without a key its meaning.
     needs_key: Vec<bool>,
-    types: Vec<Option<Admission>>,
+    keyings: Vec<Keying>,
 }
 
 impl Admit {
-    pub fn of(plan: &Plan) -> Option<Box<dyn Step>> {
-        let needs_key = plan.inputs.iter().map(|input| !RowDirectory::is_needed(plan, input)).collect();
-        Some(Box::new(Self { needs_key, types: plan.inputs_by_id().map(|(id, _)| Admission::of(plan, id)).collect() }))
+    pub fn of(target: Target<'_>) -> Option<Box<dyn Step>> {
+        let (plan, entries) = (target.plan(), &target.graph.stages[target.index].entries);
+        let has_directory = |(entry, in_reader): (&usize, bool)| in_reader || *entry != target.index;
+        let needs_key = entries.iter().zip(uses_readers_directory(target)).map(|input| !has_directory(input)).collect();
+        let keyings = plan.inputs_by_id().map(|(id, input)| Keying::new(plan, id, input)).collect();
+        Some(Box::new(Self { needs_key, keyings }))
     }
+}
+
+/// By input.
+fn uses_readers_directory(target: Target<'_>) -> Vec<bool> {
+    let plan = target.plan();
+    plan.inputs.iter().map(|input| !target.graph.directory_stages && RowDirectory::is_needed(plan, input)).collect()
 }
 
 impl Step for Admit {
     fn process(&mut self, element: &Element<'_>, next: &mut Next<'_>) -> Result<(), Refusal> {
-        let Element { record, keyed, .. } = element;
-        let input = record.input.index();
+        let (input, mut element) = (element.record.input.index(), *element);
+        let keying = &mut self.keyings[input];
+        if !keying.changes_nothing() {
+            let decoded = Decoded { record: element.record, keyed: element.keyed };
+            let Some(Decoded { record, keyed }) = keying.apply(decoded).map_err(Refusal::Unreadable)? else {
+                return Ok(());
+            };
+            element = Element { record, keyed, ..element };
+        }
         // Such rows would all meet under the empty key.
-        if !keyed && self.needs_key[input] {
-            let cause = record.value.map(|_| "no key: the row's key is null or missing".to_owned());
+        if !element.keyed && self.needs_key[input] {
+            let cause = element.record.value.map(|_| "no key: the row's key is null or missing".to_owned());
             return Err(cause.map_or(Refusal::Ignored, Refusal::Unreadable));
         }
-        let key = match &mut self.types[input] {
-            Some(types) => types.key_of(&Decoded { record: *record, keyed: *keyed }).map_err(Refusal::Unreadable)?,
-            None => Cow::Borrowed(record.key),
-        };
-        let sample = &mut next.context.samples[input];
-        sample.records += 1;
-        if sample.records.is_power_of_two() {
-            key[..].clone_into(&mut sample.sample_key);
-        }
-        match &key {
-            Cow::Borrowed(_) => next.send(element),
-            Cow::Owned(key) => next.send(&Element { record: Record { key, ..*record }, ..*element }),
-        }
+        next.context.samples[input].add(element.record.key);
+        next.send(&element)
     }
 }
 
@@ -61,7 +65,8 @@ impl SkipHandedOver {
 
 impl Step for SkipHandedOver {
     fn process(&mut self, element: &Element<'_>, next: &mut Next<'_>) -> Result<(), Refusal> {
-        let Record { input, partition, offset, key, .. } = element.record;
+        let Record { input, partition, offset, .. } = element.record;
+        let (input, key) = (next.context.sources[&input], &next.context.exchange_key(&element.record));
         let Some(reached) = self.0.admits(key, PartitionId { input, number: partition }, offset) else { return Ok(()) };
         next.send(&Element { passed: element.passed.max(reached), ..*element })
     }
@@ -87,8 +92,8 @@ pub struct MoveRows {
 }
 
 impl MoveRows {
-    pub fn of(plan: &Arc<Plan>) -> Option<Box<dyn Step>> {
-        let applies: Vec<_> = plan.inputs.iter().map(|input| RowDirectory::is_needed(plan, input)).collect();
+    pub fn of(target: Target<'_>) -> Option<Box<dyn Step>> {
+        let (plan, applies) = (target.plan(), uses_readers_directory(target));
         applies.contains(&true).then(|| Box::new(Self { plan: plan.clone(), applies }) as _)
     }
 }

@@ -36,14 +36,14 @@ impl JobManager {
         let deciding = self.deciding.lock();
         let file = change.job_file.as_ref().context("a new job needs a job file")?;
         let tenant = self.owner(caller, &job::outline(&file.text, &file.path)?.name)?;
-        let (plan, record, candidate) = self.draft(caller, tenant, change)?;
+        let (plan, record, candidates) = self.draft(caller, tenant, change)?;
         self.check_room(&record)?;
         let slot =
             JobSlot::new(JobRecord { from_savepoint, ..record }, JobSlot::fresh_folder(&self.options.data, &plan.name));
         let _turn = slot.turn.lock();
         self.jobs.lock().insert(plan.name, slot.clone());
         drop(deciding);
-        if let Err(error) = self.first_start(&slot, &candidate) {
+        if let Err(error) = self.first_start(&slot, &candidates) {
             self.remove(&slot)?;
             return Err(error);
         }
@@ -70,21 +70,21 @@ impl JobManager {
         caller: &Caller,
         tenant: Option<String>,
         mut change: Change,
-    ) -> Result<(Plan, JobRecord, Candidate)> {
+    ) -> Result<(Plan, JobRecord, Vec<Candidate>)> {
         let job_file = change.job_file.take().context("starting a job takes its job file")?;
         let plan = self.plan_for(tenant.as_deref(), &job_file)?;
-        let candidate = change.apply_to(Candidate::of(&plan, None), self)?;
+        let candidates = change.first_versions(&plan, self)?;
         let record = JobRecord {
             name: plan.name.clone(),
-            component: None,
-            config: candidate.config.clone(),
+            first_stage: Default::default(),
+            later_stages: Vec::new(),
             by: caller.name.clone(),
             from_savepoint: None,
             paused: false,
             tenant,
             job_file: job_file.into(),
         };
-        Ok((plan, record, candidate))
+        Ok((plan, record, candidates))
     }
 
     fn check_room(&self, JobRecord { name, tenant, .. }: &JobRecord) -> Result<()> {
@@ -99,9 +99,9 @@ impl JobManager {
         Ok(())
     }
 
-    fn first_start(&self, slot: &JobSlot, candidate: &Candidate) -> Result<()> {
+    fn first_start(&self, slot: &JobSlot, candidates: &[Candidate]) -> Result<()> {
         files::make_folder(&slot.folder)?;
-        let record = slot.keep(slot.record(), candidate)?;
+        let record = slot.keep(slot.record(), candidates)?;
         *slot.record.lock() = record.clone();
         let live = self.launch(slot)?;
         slot.save(record)?;
@@ -112,18 +112,24 @@ impl JobManager {
     pub fn restart_job(&self, caller: &Caller, job: &HostedJob, change: Change) -> Result<()> {
         let slot = self.slot_of(job)?;
         let (_turn, mut old) = (slot.turn.lock(), slot.record());
-        let (plan, new, candidate) = self.draft(caller, job.tenant.clone(), change)?;
+        let (plan, new, candidates) = self.draft(caller, job.tenant.clone(), change)?;
         ensure!(plan.name == job.name, "the job file is that of `{}`; a job cannot change its name", plan.name);
         self.slot_of(job)?;
         Manifest::load(&*self.store_of(&slot)?)?.map(|stored| stored.admit(&plan)).transpose()?;
         let new = JobRecord { paused: old.paused, from_savepoint: old.from_savepoint.clone(), ..new };
-        let new = slot.keep(new, &candidate)?;
-        if let Ok(Some(running)) = job.restored().and_then(|live| live.last_committed()) {
+        let new = slot.keep(new, &candidates)?;
+        let running = |live: Arc<LiveJob>| {
+            let stages = 0..live.plan().stage_names().len();
+            stages.map(|position| live.stage(position).last_committed()).collect::<Result<Option<Vec<_>>>>()
+        };
+        if let Ok(Some(running)) = job.restored().and_then(running) {
             old = slot.keep(old, &running)?;
         }
         let outcome = self.relaunch(&slot, new).and_then(|live| match await_start(&live)? {
             // A start leaves in place a version that was deployed over this very one.
-            Phase::Running | Phase::Paused => live.deploy(candidate, &caller.name, None).map(drop),
+            Phase::Running | Phase::Paused => {
+                live.deploy(candidates.into_iter().enumerate().collect(), &caller.name, None).map(drop)
+            }
             _ => Ok(()),
         });
         if outcome.is_err() {

@@ -14,13 +14,12 @@ use super::{JobManager, files};
 use crate::commit::Routes;
 use crate::deploy::{Candidate, Host, LiveJob, Start};
 use crate::job::{self, Origin, Plan, Trust};
-use crate::model::{Log, LogLine, ShardId};
+use crate::model::{Log, LogLine};
 use crate::plugin;
 use crate::runtime::{Manifest, Observers};
 use crate::savepoint::{Savepoint, SavepointStore};
 use crate::server::{HostedJob, JobFile, LogBook};
-use crate::shard::ShardProgress;
-use crate::state::{Store, Totals};
+use crate::state::Store;
 
 const RECORD: &str = "job.json";
 /// Savepoints lie on the server's disk, outside the state quota.
@@ -33,12 +32,27 @@ pub(super) struct JobRecord {
     pub name: String,
     pub tenant: Option<String>,
     pub job_file: StoredJobFile,
-    /// The digest of the component that it was started with, which names that file.
-    pub component: Option<String>,
-    pub config: String,
+    /// Of the job file's first stage.
+    #[serde(flatten)]
+    pub first_stage: StageRecord,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub later_stages: Vec<StageRecord>,
     pub by: String,
     pub from_savepoint: Option<String>,
     pub paused: bool,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct StageRecord {
+    /// The digest of the component that it was started with, which names that file.
+    component: Option<String>,
+    config: String,
+}
+
+impl JobRecord {
+    fn stages(&self) -> impl Iterator<Item = &StageRecord> {
+        [&self.first_stage].into_iter().chain(&self.later_stages)
+    }
 }
 
 /// A job's place on the server, whether or not it runs.
@@ -89,20 +103,24 @@ impl JobSlot {
         Ok(())
     }
 
-    /// Stores the candidate's component, and gives the record that starts with it.
-    pub fn keep(&self, record: JobRecord, candidate: &Candidate) -> Result<JobRecord> {
+    /// Stores each stage's component, and gives the record that starts with them.
+    pub fn keep(&self, record: JobRecord, candidates: &[Candidate]) -> Result<JobRecord> {
         let store = |bytes: &[u8]| {
             let digest = plugin::digest(bytes);
             files::write(&self.component_file(&digest), bytes).map(|()| digest)
         };
-        let component = candidate.component.as_deref().map(store).transpose()?;
-        Ok(JobRecord { component, config: candidate.config.clone(), ..record })
+        let stage = |Candidate { component, config }: &Candidate| {
+            Ok(StageRecord { component: component.as_deref().map(store).transpose()?, config: config.clone() })
+        };
+        let mut later_stages = candidates.iter().map(stage).collect::<Result<Vec<_>>>()?;
+        Ok(JobRecord { first_stage: later_stages.remove(0), later_stages, ..record })
     }
 
     pub fn drop_other_components(&self) {
-        let own = self.record().component.map(|digest| self.component_file(&digest));
+        let own: Vec<_> =
+            self.record().stages().filter_map(|stage| Some(self.component_file(stage.component.as_ref()?))).collect();
         for path in fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
-            if path.extension().is_some_and(|extension| extension == "wasm") && Some(&path) != own.as_ref() {
+            if path.extension().is_some_and(|extension| extension == "wasm") && !own.contains(&path) {
                 fs::remove_file(path).ok();
             }
         }
@@ -167,17 +185,18 @@ impl JobManager {
     }
 
     fn start(&self, slot: &JobSlot) -> Result<LiveJob> {
-        let JobRecord { name, tenant, job_file, component, config, by, from_savepoint, paused } = slot.record();
+        let record = slot.record();
+        let JobRecord { name, tenant, job_file, by, from_savepoint, paused, .. } = record.clone();
         let (account, store) = (self.account(tenant.as_deref()), self.store_of(slot)?);
         let manifest = Manifest::load(&*store)?;
-        let mut stored = Totals::default();
-        for shard in 0..manifest.as_ref().map_or(0, |manifest| manifest.shards) {
-            stored.add(&ShardProgress::load(&*store, ShardId(shard))?.totals);
-        }
+        let stored = manifest.as_ref().map(|manifest| manifest.totals(&store)).transpose()?.unwrap_or_default();
         let quota = account.as_ref().map(|account| account.quota(&name, &stored));
         let plan = Arc::new(self.plan_for(tenant.as_deref(), &job_file.into())?);
-        let component = component.map(|digest| fs::read(slot.component_file(&digest))).transpose();
-        let component = component.context("cannot read the job's component; deploy it again with --restart")?;
+        let candidate = |StageRecord { component, config }: &StageRecord| {
+            let component = component.as_ref().map(|digest| fs::read(slot.component_file(digest))).transpose();
+            let component = component.context("cannot read the job's component; deploy it again with --restart")?;
+            Ok(Candidate { component: component.map(Arc::from), config: config.clone() })
+        };
 
         let group = account.as_ref().map_or(&self.group, |account| &account.group).clone();
         let (compiler, memory) = (self.compiler.clone(), account.map(|account| account.guest_memory.clone()));
@@ -185,13 +204,13 @@ impl JobManager {
         let start = Start {
             routes: Routes::new(&plan, (!plan.reads_topics()).then(|| slot.folder.join("out"))),
             savepoint_store: savepoint_store(slot, &plan),
-            candidate: Candidate { component: component.map(Arc::from), config },
+            candidates: record.stages().map(candidate).collect::<Result<_>>()?,
             from_savepoint: from_savepoint
                 .filter(|_| manifest.is_none())
                 .as_deref()
                 .map(Savepoint::open)
                 .transpose()?,
-            observers: Observers::default(),
+            observers: record.stages().map(|_| Observers::default()).collect(),
             durable: true,
             plan,
             store,

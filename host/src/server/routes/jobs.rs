@@ -7,8 +7,8 @@ use axum::extract::{Query, State};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::Shared;
 use super::state::Key;
+use super::{OfStage, Shared};
 use crate::runtime::Phase;
 use crate::server::fault::{Answer, blocking};
 use crate::server::guard::Own;
@@ -54,14 +54,19 @@ pub struct TraceCursor {
 }
 
 /// The calls made for one key. The first request begins the trace, which ends 15 seconds after the last.
-#[utoipa::path(get, path = "/api/v1/jobs/{job}/trace", params(("job" = String, Path), Key, TraceCursor),
+#[utoipa::path(get, path = "/api/v1/jobs/{job}/trace", params(("job" = String, Path), Key, OfStage, TraceCursor),
     responses((status = 200, body = TracePage)))]
 pub async fn get_trace(
     Own(job): Own,
     Query(Key { key }): Query<Key>,
+    Query(OfStage { stage }): Query<OfStage>,
     Query(on): Query<TraceCursor>,
 ) -> Answer<TracePage> {
-    blocking(move || job.traces.page(&*job.live()?, &key, on.from)).await
+    blocking(move || {
+        let live = job.live()?;
+        job.traces.page(&live.stage(live.plan().find_stage(stage.as_deref())?), &key, on.from)
+    })
+    .await
 }
 
 /// Commits, and then reads nothing until the job is resumed.

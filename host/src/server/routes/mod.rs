@@ -27,6 +27,13 @@ use super::{ApiBackend, Problem, console, guard, linger};
 
 type Shared = State<Arc<dyn ApiBackend>>;
 
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct OfStage {
+    /// A stage's name, where the job has several.
+    stage: Option<String>,
+}
+
 /// Lists the handlers, each of which has a `#[utoipa::path]` and a name of its own.
 macro_rules! api {
     ($($handler:path),* $(,)?) => {

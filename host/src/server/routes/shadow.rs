@@ -1,11 +1,11 @@
 //! Trying a version on live records before it is deployed.
 
 use anyhow::Context;
-use axum::extract::State;
+use axum::extract::{Query, State};
 use axum::http::StatusCode;
 
-use super::Shared;
-use super::versions::{Checked, describe};
+use super::versions::{Checked, describe_all};
+use super::{OfStage, Shared};
 use crate::deploy::{Comparison, Deployed};
 use crate::server::fault::{Answer, blocking};
 use crate::server::guard::{Noted, Own, noted};
@@ -21,29 +21,38 @@ fn no_shadow() -> Problem {
 pub async fn start_shadow(State(backend): Shared, Own(job): Own, change: Change) -> Noted<Checked> {
     let started = blocking(move || {
         let live = job.live()?;
-        let warnings = live.start_shadow(change.resolve(&*backend, &job)?.0)?;
-        Ok(Checked { version: live.shadow_report()?.with_context(no_shadow)?.new.version, warnings })
+        let stage = live.plugin_stage(change.stage.as_deref())?;
+        let own = change.resolve(&*backend, &job)?.0.into_iter().find(|(position, _)| *position == stage.position());
+        let warnings = stage.start_shadow(own.context("the change is not for that stage; name its stage")?.1)?;
+        Ok(Checked { version: stage.shadow_report()?.with_context(no_shadow)?.new.version, warnings })
     });
     noted(started.await, |shadow| format!("version {}", shadow.version))
 }
 
 /// How the shadow's results have differed from the live version's so far.
-#[utoipa::path(get, path = "/api/v1/jobs/{job}/shadow", params(("job" = String, Path)),
+#[utoipa::path(get, path = "/api/v1/jobs/{job}/shadow", params(("job" = String, Path), OfStage),
     responses((status = 200, body = Comparison)))]
-pub async fn get_shadow(Own(job): Own) -> Answer<Comparison> {
-    blocking(move || job.live()?.shadow_report()?.with_context(no_shadow)).await
+pub async fn get_shadow(Own(job): Own, Query(OfStage { stage }): Query<OfStage>) -> Answer<Comparison> {
+    blocking(move || job.live()?.plugin_stage(stage.as_deref())?.shadow_report()?.with_context(no_shadow)).await
 }
 
 /// Deploys the shadow's version.
-#[utoipa::path(post, path = "/api/v1/jobs/{job}/shadow/promote", params(("job" = String, Path)),
+#[utoipa::path(post, path = "/api/v1/jobs/{job}/shadow/promote", params(("job" = String, Path), OfStage),
     responses((status = 200, body = Deployed)))]
-pub async fn promote_shadow(caller: Caller, Own(job): Own) -> Noted<Deployed> {
-    noted(blocking(move || job.live()?.promote_shadow(&caller.name)).await, |done| describe(&done.deployment))
+pub async fn promote_shadow(
+    caller: Caller,
+    Own(job): Own,
+    Query(OfStage { stage }): Query<OfStage>,
+) -> Noted<Deployed> {
+    noted(
+        blocking(move || job.live()?.plugin_stage(stage.as_deref())?.promote_shadow(&caller.name)).await,
+        describe_all,
+    )
 }
 
 /// Stops the shadow, and gives its last report.
-#[utoipa::path(delete, path = "/api/v1/jobs/{job}/shadow", params(("job" = String, Path)),
+#[utoipa::path(delete, path = "/api/v1/jobs/{job}/shadow", params(("job" = String, Path), OfStage),
     responses((status = 200, body = Comparison)))]
-pub async fn discard_shadow(Own(job): Own) -> Answer<Comparison> {
-    blocking(move || job.live()?.discard_shadow()).await
+pub async fn discard_shadow(Own(job): Own, Query(OfStage { stage }): Query<OfStage>) -> Answer<Comparison> {
+    blocking(move || job.live()?.plugin_stage(stage.as_deref())?.discard_shadow()).await
 }

@@ -7,6 +7,7 @@ use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::OfStage;
 use crate::deploy::{self, DeadLetterView, LiveJob, Retried};
 use crate::savepoint::{SavepointInfo, SavepointStore};
 use crate::server::fault::{Answer, blocking};
@@ -28,10 +29,18 @@ impl Limit {
 }
 
 /// Sizes per state name, the largest keys and the next timers. This reads the job's whole state.
-#[utoipa::path(get, path = "/api/v1/jobs/{job}/state", params(("job" = String, Path), Limit),
+#[utoipa::path(get, path = "/api/v1/jobs/{job}/state", params(("job" = String, Path), OfStage, Limit),
     responses((status = 200, body = Overview)))]
-pub async fn get_state(Own(job): Own, Query(limit): Query<Limit>) -> Answer<Overview> {
-    blocking(move || inspect::overview(job.restored()?.store(), limit.max())).await
+pub async fn get_state(
+    Own(job): Own,
+    Query(OfStage { stage }): Query<OfStage>,
+    Query(limit): Query<Limit>,
+) -> Answer<Overview> {
+    blocking(move || {
+        let live = job.restored()?;
+        inspect::overview(&*live.stage(live.plan().find_stage(stage.as_deref())?).store, limit.max())
+    })
+    .await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -42,12 +51,18 @@ pub struct Key {
 }
 
 /// One key's committed state and timers.
-#[utoipa::path(get, path = "/api/v1/jobs/{job}/state/key", params(("job" = String, Path), Key, Limit),
+#[utoipa::path(get, path = "/api/v1/jobs/{job}/state/key", params(("job" = String, Path), Key, OfStage, Limit),
     responses((status = 200, body = KeyView)))]
-pub async fn get_key(Own(job): Own, Query(Key { key }): Query<Key>, Query(limit): Query<Limit>) -> Answer<KeyView> {
+pub async fn get_key(
+    Own(job): Own,
+    Query(Key { key }): Query<Key>,
+    Query(OfStage { stage }): Query<OfStage>,
+    Query(limit): Query<Limit>,
+) -> Answer<KeyView> {
     blocking(move || {
         let live = job.restored()?;
-        inspect::key(live.store(), live.plan().shards, key.as_bytes(), limit.max())?
+        let stage = live.stage(live.plan().find_stage(stage.as_deref())?);
+        inspect::key(&*stage.store, live.plan().shards, key.as_bytes(), limit.max())?
             .with_context(|| Problem::new(StatusCode::NOT_FOUND, format!("key {key:?} has no state and no timers")))
     })
     .await
@@ -102,12 +117,16 @@ pub async fn take_savepoint(caller: Caller, Own(job): Own, Json(saving): Json<Sa
 }
 
 /// The latest dead letters, newest first.
-#[utoipa::path(get, path = "/api/v1/jobs/{job}/dead-letters", params(("job" = String, Path), Limit),
+#[utoipa::path(get, path = "/api/v1/jobs/{job}/dead-letters", params(("job" = String, Path), OfStage, Limit),
     responses((status = 200, body = Vec<DeadLetterView>)))]
-pub async fn list_dead_letters(Own(job): Own, Query(limit): Query<Limit>) -> Answer<Vec<DeadLetterView>> {
+pub async fn list_dead_letters(
+    Own(job): Own,
+    Query(OfStage { stage }): Query<OfStage>,
+    Query(limit): Query<Limit>,
+) -> Answer<Vec<DeadLetterView>> {
     blocking(move || {
         let live = job.restored()?;
-        deploy::list_dead_letters(live.store(), &live.plan().input_names(), limit.max())
+        deploy::list_dead_letters(live.store(), live.plan(), stage.as_deref(), limit.max())
     })
     .await
 }
@@ -120,13 +139,17 @@ pub struct Retry {
 }
 
 /// Feeds dead letters back through the running rule.
-#[utoipa::path(post, path = "/api/v1/jobs/{job}/dead-letters/retry", params(("job" = String, Path)),
+#[utoipa::path(post, path = "/api/v1/jobs/{job}/dead-letters/retry", params(("job" = String, Path), OfStage),
     request_body = Retry, responses((status = 200, body = Retried)))]
-pub async fn retry_dead_letters(Own(job): Own, Json(Retry { numbers }): Json<Retry>) -> Answer<Retried> {
+pub async fn retry_dead_letters(
+    Own(job): Own,
+    Query(OfStage { stage }): Query<OfStage>,
+    Json(Retry { numbers }): Json<Retry>,
+) -> Answer<Retried> {
     blocking(move || {
         // The job's own thread looks each letter up in this list.
         ensure!(numbers.as_ref().is_none_or(|numbers| numbers.len() <= 10_000), "name at most 10,000 dead letters");
-        job.live()?.retry_dead_letters(numbers)
+        job.live()?.retry_dead_letters(numbers, stage)
     })
     .await
 }

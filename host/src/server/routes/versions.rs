@@ -1,21 +1,21 @@
 //! Changing the version that a job runs.
 
 use axum::Json;
-use axum::extract::State;
+use axum::extract::{Query, State};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Shared;
-use crate::deploy::{Deployed, DeploymentView, HistoryView, Rewind};
+use super::{OfStage, Shared};
+use crate::deploy::{Deployed, DeploymentView, HistoryView, Rewind, in_stage};
 use crate::server::fault::{Answer, blocking};
 use crate::server::guard::{Noted, Own, noted};
 use crate::server::{Caller, Change};
 
 /// The versions that the job has run, with who deployed them and when.
-#[utoipa::path(get, path = "/api/v1/jobs/{job}/history", params(("job" = String, Path)),
+#[utoipa::path(get, path = "/api/v1/jobs/{job}/history", params(("job" = String, Path), OfStage),
     responses((status = 200, body = HistoryView)))]
-pub async fn get_history(Own(job): Own) -> Answer<HistoryView> {
-    blocking(move || job.restored()?.history().map(HistoryView::from)).await
+pub async fn get_history(Own(job): Own, Query(OfStage { stage }): Query<OfStage>) -> Answer<HistoryView> {
+    blocking(move || job.restored()?.plugin_stage(stage.as_deref())?.history().map(HistoryView::from)).await
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -30,8 +30,15 @@ pub struct Checked {
     responses((status = 200, body = Checked)))]
 pub async fn check(State(backend): Shared, Own(job): Own, change: Change) -> Answer<Checked> {
     blocking(move || {
-        let (version, warnings) = job.live()?.check(&change.resolve(&*backend, &job)?.0)?;
-        Ok(Checked { version: version.label.clone(), warnings })
+        let live = job.live()?;
+        let (mut versions, mut warnings) = (vec![String::new(); live.plan().stage_names().len()], Vec::new());
+        for (position, candidate) in change.resolve(&*backend, &job)?.0 {
+            let stage = live.stage(position);
+            let (version, own) = in_stage(stage.name(), stage.check(&candidate))?;
+            versions[position].clone_from(&version.label);
+            warnings.extend(own);
+        }
+        Ok(Checked { version: live.plan().version_of(&versions), warnings })
     })
     .await
 }
@@ -43,21 +50,35 @@ pub async fn deploy(State(backend): Shared, caller: Caller, Own(job): Own, chang
     let deployed = blocking(move || {
         // A server brings a job back from the file that started it, so to it every deploy is over that file.
         let from_job_file = change.as_in_job_file && change.job_file.is_some() && backend.manager().is_none();
-        let (live, (candidate, plan)) = (job.live()?, change.resolve(&*backend, &job)?);
-        live.deploy_as(candidate, &caller.name, plan.as_ref().unwrap_or(live.plan()).probation, from_job_file)
+        let (live, (candidates, plan)) = (job.live()?, change.resolve(&*backend, &job)?);
+        live.deploy_as(candidates, &caller.name, plan.as_ref().unwrap_or(live.plan()).probation, from_job_file)
     });
-    noted(deployed.await, |done| describe(&done.deployment))
+    noted(deployed.await, describe_all)
 }
 
-pub(super) fn describe(deployment: &DeploymentView) -> String {
+pub(super) fn describe_all(done: &Deployed) -> String {
+    let stages =
+        Vec::from_iter(done.stages.iter().map(|(name, deployment)| format!("stage {name}, {}", describe(deployment))));
+    if stages.is_empty() { describe(&done.deployment) } else { stages.join("; ") }
+}
+
+fn describe(deployment: &DeploymentView) -> String {
     format!("version {}", deployment.version)
 }
 
 /// Switches back to the version before. State stays as it is.
-#[utoipa::path(post, path = "/api/v1/jobs/{job}/rollback", params(("job" = String, Path)),
+#[utoipa::path(post, path = "/api/v1/jobs/{job}/rollback", params(("job" = String, Path), OfStage),
     responses((status = 200, body = DeploymentView)))]
-pub async fn roll_back(caller: Caller, Own(job): Own) -> Noted<DeploymentView> {
-    noted(blocking(move || job.live()?.roll_back(&caller.name).map(DeploymentView::from)).await, describe)
+pub async fn roll_back(
+    caller: Caller,
+    Own(job): Own,
+    Query(OfStage { stage }): Query<OfStage>,
+) -> Noted<DeploymentView> {
+    noted(
+        blocking(move || job.live()?.plugin_stage(stage.as_deref())?.roll_back(&caller.name).map(DeploymentView::from))
+            .await,
+        describe,
+    )
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -68,9 +89,16 @@ pub struct StateRollback {
 }
 
 /// Returns to the version before, and to the savepoint that the last deploy took. Outputs since then repeat.
-#[utoipa::path(post, path = "/api/v1/jobs/{job}/rollback-with-state", params(("job" = String, Path)),
+#[utoipa::path(post, path = "/api/v1/jobs/{job}/rollback-with-state", params(("job" = String, Path), OfStage),
     request_body = StateRollback, responses((status = 200, body = Rewind)))]
-pub async fn roll_back_with_state(caller: Caller, Own(job): Own, Json(asked): Json<StateRollback>) -> Noted<Rewind> {
-    let rewind = blocking(move || job.live()?.roll_back_with_state(&caller.name, asked.dry_run)).await;
+pub async fn roll_back_with_state(
+    caller: Caller,
+    Own(job): Own,
+    Query(OfStage { stage }): Query<OfStage>,
+    Json(asked): Json<StateRollback>,
+) -> Noted<Rewind> {
+    let rewind =
+        blocking(move || job.live()?.plugin_stage(stage.as_deref())?.roll_back_with_state(&caller.name, asked.dry_run))
+            .await;
     noted(rewind, |rewind| if asked.dry_run { "dry run".to_owned() } else { format!("version {}", rewind.version) })
 }

@@ -1,5 +1,6 @@
 //! Real Apache Kafka nodes on loopback.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
 use std::net::TcpListener;
@@ -40,8 +41,9 @@ struct Node {
 
 /// A port below the range that outgoing connections use, so that it stays free across a restart.
 pub fn free_port() -> u16 {
+    static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
     eventually("a free port", || {
-        let port = fastrand::u16(10_000..32_000);
+        let port = Some(fastrand::u16(10_000..32_000)).filter(|port| GIVEN.lock().insert(*port))?;
         TcpListener::bind(("127.0.0.1", port)).ok().map(|_| port)
     })
 }

@@ -1,0 +1,123 @@
+//! One stage of a running job, which has a history of its own.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+
+use super::probation::{self, Probation};
+use super::switch::Prepared;
+use super::versions::Versions;
+use super::{Candidate, Deployment, History, LiveJob, Version, components};
+use crate::job::Plan;
+use crate::model::{Millis, Timestamp};
+use crate::runtime::{Command, Observers};
+use crate::state::Store;
+
+pub struct LiveStage<'a> {
+    pub(super) live: &'a LiveJob,
+    pub(super) versions: &'a Versions,
+    /// Its part of the last commit, which is incomplete while the job restores it.
+    pub store: Arc<dyn Store>,
+}
+
+impl LiveJob {
+    /// The stage at this position in the job file.
+    pub fn stage(&self, position: usize) -> LiveStage<'_> {
+        let versions = &self.versions.stages[position];
+        LiveStage { live: self, versions, store: versions.store(&self.job.store) }
+    }
+
+    /// The stage whose versions a user means. See [`Plan::find_plugin_stage`].
+    pub fn plugin_stage(&self, name: Option<&str>) -> Result<LiveStage<'_>> {
+        Ok(self.stage(self.plan().find_plugin_stage(name)?))
+    }
+}
+
+impl LiveStage<'_> {
+    pub fn position(&self) -> usize {
+        self.versions.position
+    }
+
+    pub fn name(&self) -> &str {
+        &self.versions.name
+    }
+
+    pub fn plan(&self) -> &Arc<Plan> {
+        &self.versions.plan
+    }
+
+    pub fn observers(&self) -> &Observers {
+        &self.live.job.spec.observers[self.position()]
+    }
+
+    pub fn history(&self) -> Result<History> {
+        History::load(&*self.store)
+    }
+
+    /// The history once the job has recovered and committed all that it has done so far.
+    pub(super) fn settled_history(&self) -> Result<(History, Deployment)> {
+        self.live.job.ask(Command::Flush)?;
+        Ok((self.history()?, self.current()?))
+    }
+
+    pub(super) fn current(&self) -> Result<Deployment> {
+        self.history()?.deployments.pop().context("the job's state names no version")
+    }
+
+    /// The running component and config, for a deploy that changes only one of them.
+    pub fn running(&self) -> Result<Candidate> {
+        components::load(&*self.store, &self.settled_history()?.1)
+    }
+
+    /// As [`Self::running`], but from the store as it stands, so that it never waits for the job.
+    pub fn last_committed(&self) -> Result<Option<Candidate>> {
+        self.history()?.current().map(|current| components::load(&*self.store, current)).transpose()
+    }
+
+    /// Compiles and opens a candidate, and checks it against the stage's state. Nothing changes.
+    /// Gives what whoever deploys it should know first.
+    pub fn check(&self, candidate: &Candidate) -> Result<(Arc<Version>, Vec<String>)> {
+        let new = self.versions.load(candidate)?;
+        let current = self.settled_history()?.1;
+        let stored = self.live.job.status().state_versions_of(self.name()).into_iter().chain([current.state_version]);
+        Deployment::new(&new, "").check_reads(stored)?;
+        let old = self.versions.of(&current, &*self.store)?;
+        if let (Some(old), Some(new)) = (old.declarations(), new.declarations()) {
+            let turned = |from: &[String], to: &[String]| from.iter().find(|name| to.contains(name)).cloned();
+            if let Some(name) = turned(&old.values, &new.maps).or_else(|| turned(&old.maps, &new.values)) {
+                bail!("state `{name}` is a value in one version and a map in the other; give the new one another name");
+            }
+        }
+        let (from, to) = (current.state_version, *new.readable().end());
+        let warning = (to > from).then(|| {
+            format!(
+                "this version migrates state from version {from} to {to}, which the running one cannot read, so a plain \
+                 or automatic rollback will be unsafe; `mortise rollback --with-state` returns to the state as it is now"
+            )
+        });
+        Ok((new, warning.into_iter().collect()))
+    }
+
+    /// Checks the candidate, and makes its rule with a probation of this `span`, unless it runs already.
+    pub(super) fn prepare(
+        &self,
+        candidate: Candidate,
+        by: &str,
+        span: Millis,
+    ) -> Result<(Option<Prepared>, Vec<String>)> {
+        let (new, warnings) = self.check(&candidate)?;
+        let current = self.current()?;
+        if current.version == new.label {
+            return Ok((None, warnings));
+        }
+        warnings.iter().for_each(|warning| self.versions.log.warn(warning));
+
+        let probation_until = (span > Millis::ZERO).then(|| Timestamp::now() + span);
+        let deployment = Deployment { replaces: Some(current.number), probation_until, ..Deployment::new(&new, by) };
+        let old = self.versions.of(&current, &*self.store)?;
+        let probation = probation_until.map(|until| Probation { deployment: deployment.id, until, old });
+        let rule = probation::rule(self.plan(), &new, probation, self.live.workers)?;
+        let (stage, base) = (self.position(), current.id);
+        Ok((Some(Prepared { stage, base, deployment, candidate: Some(candidate), rule }), warnings))
+    }
+}

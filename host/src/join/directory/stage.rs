@@ -1,0 +1,94 @@
+//! The row directory as a stage of its own, keyed by row id. It scales with the job, and works in a cluster.
+
+use super::ttl;
+use crate::job::Plan;
+use crate::join::layout::{self, DirectoryEntry, name};
+use crate::join::recency::Recency;
+use crate::model::wire::{Cursor, Damaged};
+use crate::model::{MAIN, Millis, Record, Row, TimeDomain, Timer};
+use crate::shard::{Call, CallResult, Rule, Ttl};
+
+/// Emits each record that goes on, encoded, as a row of `main`.
+pub struct DirectoryRule {
+    /// By input.
+    has_version: Vec<bool>,
+    has_id: Vec<bool>,
+    /// How long an entry lasts. A `latest` join's rows live as long as their key, which is not known here.
+    retention: Option<Millis>,
+    encoded: Vec<u8>,
+}
+
+impl DirectoryRule {
+    /// `plan` is that of the stage that the rows go to, whose watermark trails this one's by `lag`.
+    pub fn new(plan: &Plan, lag: Millis) -> Self {
+        let ttl = ttl(plan).filter(|_| !super::renews_keys(plan));
+        Self {
+            has_version: plan.inputs.iter().map(|input| input.version.is_some()).collect(),
+            has_id: plan.inputs.iter().map(|input| input.id.is_some()).collect(),
+            retention: ttl.map(|ttl| Millis(ttl.0.saturating_mul(2).saturating_add(lag.0))),
+            encoded: Vec::new(),
+        }
+    }
+
+    /// The key of a record's entry.
+    pub fn key_of(record: &Record<'_>) -> Vec<u8> {
+        layout::directory_key(Some(record.input), if record.id.is_empty() { record.key } else { record.id })
+    }
+
+    /// What stands in for a record's id on its way here: whether it has a join key, and that key.
+    pub fn destination(record: &Record<'_>, keyed: bool) -> Vec<u8> {
+        [&[u8::from(keyed)], record.key].concat()
+    }
+
+    /// Undoes [`Self::key_of`] and [`Self::destination`], except that the id is the key where there was none.
+    pub fn unwrap<'a>(sent: &Record<'a>) -> Result<(Record<'a>, bool), Damaged> {
+        let (mut id, mut key) = (Cursor(sent.key), Cursor(sent.id));
+        let (_input, keyed) = (id.number()?, key.byte()? != 0);
+        Ok((Record { id: id.0, key: key.0, ..*sent }, keyed))
+    }
+
+    fn emit(&mut self, call: &mut Call<'_>, record: &Record<'_>) -> CallResult {
+        self.encoded.clear();
+        let id = if self.has_id[record.input.index()] { record.id } else { &[] };
+        Record { id, ..*record }.encode(&mut self.encoded);
+        call.emit(Row::new(MAIN, &[], &self.encoded))
+    }
+}
+
+impl Rule for DirectoryRule {
+    fn on_record(&mut self, call: &mut Call<'_>, sent: &Record<'_>) -> CallResult {
+        let (record, keyed) = Self::unwrap(sent)?;
+        let stored = call.get(name::DIRECTORY_ENTRY)?.map(<[u8]>::to_vec);
+        let known: DirectoryEntry<'_> = stored.as_deref().map(layout::decode).transpose()?.unwrap_or_default();
+        let mut rank = Vec::new();
+        if self.has_version[record.input.index()] {
+            Recency::Version.rank(&record, &mut rank)?;
+            if !Recency::Version.supersedes(&mut rank, known.rank, record.value.is_none() && known.key.is_some()) {
+                return Ok(());
+            }
+        }
+        let key = Some(record.key).filter(|_| keyed && record.value.is_some());
+        if key.is_none() && rank.is_empty() {
+            call.remove(name::DIRECTORY_ENTRY)?;
+        } else {
+            // A join counts a snapshot row's time-to-live from the clock.
+            let delay = if record.snapshot { call.now().since(call.event_time()).0.max(0) } else { 0 };
+            let ttl = self
+                .retention
+                .map(|span| Ttl { domain: TimeDomain::EventTime, span: Millis(span.0.saturating_add(delay)) });
+            layout::encode(&DirectoryEntry { key, rank: &rank, retention: None }, &mut self.encoded);
+            call.put(name::DIRECTORY_ENTRY, &self.encoded, ttl)?;
+        }
+        match known.key.filter(|old| key != Some(old)) {
+            Some(old) => self.emit(call, &Record { key: old, value: None, ..record })?,
+            // A delete's own key may be a placeholder, so it counts only if the row is not listed.
+            None if keyed && key.is_none() => self.emit(call, &record)?,
+            None => {}
+        }
+        key.map_or(Ok(()), |_| self.emit(call, &record))
+    }
+
+    fn on_timer(&mut self, _: &mut Call<'_>, _: &Timer) -> CallResult {
+        Ok(())
+    }
+}
