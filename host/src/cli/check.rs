@@ -51,7 +51,8 @@ impl Check {
         outputs.retain(|output| output != LATE);
         let (routes, graph) = (Routes::new(&plan, None), Manifest::graph(&Arc::new(plan), None));
         if graph.has_links() {
-            println!("{}", printable(&graph.to_string()));
+            graph.to_string().lines().for_each(|line| println!("{}", printable(line)));
+            println!();
         }
         for output in outputs.into_iter().chain([LATE, DEAD_LETTER].map(str::to_owned)) {
             match routes.of(&output) {

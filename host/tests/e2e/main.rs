@@ -9,5 +9,6 @@ mod run;
 mod sdk;
 mod server;
 mod sql;
+mod stages;
 mod support;
 mod tools;

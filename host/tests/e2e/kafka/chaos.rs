@@ -28,9 +28,10 @@ enum Fault {
     Freeze,
 }
 
+type Feed<'a> = &'a (dyn Fn(&Job<'_>, &Sender, std::ops::Range<usize>) + Sync);
+
 struct Chaos<'a> {
     job: Job<'a>,
-    workload: Workload,
     sender: Sender,
     random: fastrand::Rng,
     /// The state folders of two machines. The first is in use.
@@ -38,26 +39,12 @@ struct Chaos<'a> {
 }
 
 impl Chaos<'_> {
-    /// Each fault strikes while the job works on a share of the records.
     fn run(job: Job<'_>, records: usize, faults: &[(Fault, usize)]) -> Tally {
-        let seed = std::env::var("SEED").map_or_else(|_| fastrand::u64(..), |seed| seed.parse().unwrap());
-        println!("SEED={seed}");
-        let (workload, sender) = (Workload::new(records, seed), job.broker.sender());
-        let mut chaos = Chaos { job, workload, sender, random: fastrand::Rng::with_seed(seed), folders: ["a", "b"] };
-        let mut faults: Vec<_> = faults.iter().flat_map(|(fault, times)| vec![*fault; *times]).collect();
-        chaos.random.shuffle(&mut faults);
-
-        let total = chaos.workload.records.len();
-        let mut running = chaos.start();
-        for (done, fault) in faults.iter().enumerate() {
-            println!("{} of {}: {fault:?}", done + 1, faults.len());
-            chaos.job.await_no_lag();
-            running = chaos.strike(*fault, running, done * total / faults.len()..(done + 1) * total / faults.len());
-        }
-        chaos.job.await_no_lag();
-        assert!(!running.has_exited(), "{}", running.stderr());
-        drop(running);
-        let Chaos { job, workload, folders, .. } = chaos;
+        let seed = seed();
+        let workload = Workload::new(records, seed);
+        let total = workload.records.len();
+        let Chaos { job, folders, .. } =
+            Chaos::strike_all(job, seed, faults, total, &|job, sender, share| workload.send(job, sender, share));
         let job = job.with("on-end = \"flush\"").with_inputs(&workload::bounded());
         job.start_in(folders[0]).finish().succeeds();
         let tally = workload.tally(&job);
@@ -65,16 +52,51 @@ impl Chaos<'_> {
         tally
     }
 
+    fn run_wide_table(broker: &Broker, changes: usize, faults: &[(Fault, usize)]) {
+        let seed = seed();
+        let shop = Shop::new(changes, seed);
+        let Chaos { job, folders, .. } =
+            Chaos::strike_all(Job::wide_table(broker), seed, faults, changes, &|job, sender, share| {
+                shop.send(&job.name, sender, share)
+            });
+        let job = job.with_inputs(BOUNDED);
+        job.start_in(folders[0]).finish().succeeds();
+        assert!(job.rows("dead-letter").is_empty());
+        broker.settled_ends(&job.topic("main"));
+        assert!(broker.compacted(&job.topic("main")) == shop.expected(changes), "the table is not the model's");
+        println!("{changes} changes: the model's {} rows", shop.expected(changes).len());
+    }
+
+    /// Each fault strikes while the job works on a share of the `total` records.
+    fn strike_all<'a>(job: Job<'a>, seed: u64, faults: &[(Fault, usize)], total: usize, send: Feed<'_>) -> Chaos<'a> {
+        let mut chaos =
+            Chaos { sender: job.broker.sender(), job, random: fastrand::Rng::with_seed(seed), folders: ["a", "b"] };
+        let mut faults: Vec<_> = faults.iter().flat_map(|(fault, times)| vec![*fault; *times]).collect();
+        chaos.random.shuffle(&mut faults);
+
+        let mut running = chaos.start();
+        for (done, fault) in faults.iter().enumerate() {
+            println!("{} of {}: {fault:?}", done + 1, faults.len());
+            chaos.job.await_no_lag();
+            running =
+                chaos.strike(*fault, running, send, done * total / faults.len()..(done + 1) * total / faults.len());
+        }
+        chaos.job.await_no_lag();
+        assert!(!running.has_exited(), "{}", running.stderr());
+        drop(running);
+        chaos
+    }
+
     fn start(&self) -> Running {
         self.job.start_in(self.folders[0])
     }
 
-    fn strike(&mut self, fault: Fault, mut running: Running, share: std::ops::Range<usize>) -> Running {
+    fn strike(&mut self, fault: Fault, mut running: Running, send: Feed<'_>, share: std::ops::Range<usize>) -> Running {
         let [in_work, in_recovery] = [(); 2].map(|()| Duration::from_millis(self.random.u64(0..400)));
         let (gauge, main) = (self.job.broker.gauge("read_uncommitted"), self.job.topic("main"));
         let before = self.job.broker.settled_ends(&main);
         let running = thread::scope(|scope| {
-            scope.spawn(|| self.workload.send(&self.job, &self.sender, share));
+            scope.spawn(|| send(&self.job, &self.sender, share));
             match fault {
                 Fault::KillInCommit | Fault::Zombie | Fault::Freeze => {
                     // Asks without pausing, since a commit takes only milliseconds.
@@ -133,6 +155,19 @@ fn a_million_records_survive_every_fault() {
     // A kill in a recovery takes two kills.
     let faults = [(Kill, 20), (KillInCommit, 20), (KillInRecovery, 5), (Wipe, 5), (BrokerRestart, 3), (Zombie, 1)];
     assert_eq!(Chaos::run(workload::job(&Broker::cluster(1)), 1_000_000, &faults), EXACT);
+}
+
+#[test]
+#[ignore = "takes minutes: `make chaos` runs it"]
+fn the_wide_table_survives_every_fault() {
+    use Fault::*;
+    let faults = [(Kill, 8), (KillInCommit, 8), (KillInRecovery, 2), (Wipe, 2), (BrokerRestart, 1), (Zombie, 1)];
+    Chaos::run_wide_table(&Broker::cluster(1), 200_000, &faults);
+}
+
+#[test]
+fn the_wide_table_ends_right_after_kills() {
+    Chaos::run_wide_table(Broker::shared(), 9000, &[(Fault::KillInCommit, 2), (Fault::Wipe, 1)]);
 }
 
 /// Some of them strike while a commit's offsets are on their way.

@@ -14,6 +14,7 @@ mod workload;
 use rdkafka::Message;
 use serde_json::{Value, json};
 
+use crate::support::shop::{self, Shop};
 use crate::support::{Broker, Finished, Running, Workspace, component, eventually, unique};
 
 /// The time that a scenario calls 0.
@@ -64,6 +65,19 @@ impl<'a> Job<'a> {
     fn counting(broker: &'a Broker, partitions: i32) -> Self {
         let job = Self::new(broker, "tests/guests/misbehaving", "ttl = \"60s\"");
         job.input("events", partitions, "key = \"key\"\ntimestamp = \"ts\"")
+    }
+
+    /// `examples/wide-table`, on topics.
+    fn wide_table(broker: &'a Broker) -> Self {
+        let job = Self { plugin: String::new(), ..Self::new(broker, "plugins/order-timeout", "") };
+        let job =
+            shop::TABLES.into_iter().fold(job, |job, table| job.input(table, shop::PARTITIONS, "format = 'debezium'"));
+        let example = Shop::job_file();
+        let inputs = job
+            .inputs
+            .iter()
+            .map(|(name, own)| (*name, format!("{own}\n{} = 'id'", if *name == "order_lines" { "id" } else { "key" })));
+        Self { inputs: inputs.collect(), tables: example[example.find("[[stage]]").unwrap()..].into(), ..job }
     }
 
     fn input(mut self, name: &'static str, partitions: i32, options: &str) -> Self {
@@ -161,6 +175,13 @@ impl<'a> Job<'a> {
 
 fn at(seconds: i64) -> i64 {
     START + seconds * 1000
+}
+
+/// Random, unless SEED gives it.
+fn seed() -> u64 {
+    let seed = std::env::var("SEED").map_or_else(|_| fastrand::u64(..), |seed| seed.parse().unwrap());
+    println!("SEED={seed}");
+    seed
 }
 
 fn now() -> i64 {

@@ -5,11 +5,20 @@ use std::process::Command;
 
 use crate::support::{Workspace, checkout};
 
-const JOBS: [&str; 6] = ["rule", "interval", "window", "temporal", "regular", "latest"];
+const JOBS: [&str; 8] = [
+    "v1/jobs/rule",
+    "v1/jobs/interval",
+    "v1/jobs/window",
+    "v1/jobs/temporal",
+    "v1/jobs/regular",
+    "v1/jobs/latest",
+    "v1/jobs/select-key",
+    "v2/jobs/stages",
+];
 
 fn copy_of(job: &str) -> Workspace {
     let workspace = Workspace::new();
-    let fixture = checkout("tests/fixtures/v1/jobs").join(job).join(".");
+    let fixture = checkout("tests/fixtures").join(job).join(".");
     assert!(Command::new("cp").arg("-R").arg(fixture).arg(workspace.path(".")).status().unwrap().success());
     workspace
 }
@@ -23,12 +32,12 @@ fn assert_ends_as_recorded(workspace: &Workspace, flags: &str) {
 }
 
 #[test]
-fn state_folders_and_the_plugin_of_the_first_release_open() {
+fn state_folders_of_every_format_and_the_first_plugin_open() {
     JOBS.iter().for_each(|job| assert_ends_as_recorded(&copy_of(job), "--state state"));
 }
 
 #[test]
-fn savepoints_of_the_first_release_open_with_another_shard_count() {
+fn savepoints_of_every_format_open_with_another_shard_count() {
     for workspace in JOBS.map(copy_of) {
         let job = fs::read_to_string(workspace.path("job.toml")).unwrap();
         workspace.write("job.toml", job.replace("shards = 2", "shards = 3"));

@@ -99,3 +99,32 @@ fn an_upsert_sink_ends_with_one_row_per_primary_key() {
     let row = |id, name: Value| (json!({"id": id}).to_string(), json!({"id": id, "name": name}).to_string());
     assert_eq!(table, [row(10, json!("Bo")), row(11, json!(null)), row(13, json!(null))].into());
 }
+
+#[test]
+fn a_row_that_exists_throughout_gets_no_tombstone_and_state_of_one_shard_goes_on() {
+    let (workspace, sink) = (Workspace::new(), unique("wide"));
+    let table = |name, columns| format!("CREATE TABLE {name} (id INT, {columns}, PRIMARY KEY (id) NOT ENFORCED) WITH");
+    let from_file =
+        |name| format!("('connector' = 'filesystem', 'path' = '{name}.jsonl', 'format' = 'debezium-json');");
+    let to_topic = format!("({}, 'key.format' = 'json', 'value.format' = 'json');", options("upsert-kafka", &sink));
+    let script = [
+        format!("SET 'pipeline.name' = '{}';", unique("sql")),
+        table("customers", "name STRING") + &from_file("customers"),
+        table("orders", "customer_id INT") + &from_file("orders"),
+        table("wide", "name STRING") + &to_topic,
+        "INSERT INTO wide SELECT o.id, c.name FROM orders o LEFT JOIN customers c ON o.customer_id = c.id;".into(),
+    ];
+    workspace.write_lines("job.sql", script);
+    let change = |at: u8, after: Value| json!({"op": "u", "after": after, "source": {"ts_ms": at}});
+    let orders = [change(1, json!({"id": 1, "customer_id": 7})), change(2, json!({"id": 1, "customer_id": 8}))];
+    workspace.write_lines("customers.jsonl", [7, 8].map(|id| change(0, json!({"id": id, "name": format!("c{id}")}))));
+
+    // The first release compiled this script with one shard.
+    let explained = workspace.run("sql job.sql --explain").succeeds().stdout.replace("\"flush\"", "\"suspend\"");
+    workspace.write("job.toml", format!("shards = 1\n{explained}"));
+    workspace.write_lines("orders.jsonl", &orders[..1]);
+    workspace.run("run job.toml").succeeds();
+    workspace.write_lines("orders.jsonl", &orders);
+    workspace.run("sql job.sql").succeeds();
+    assert_eq!(Broker::shared().settled_rows(&sink), ["c7", "c8"].map(|name| json!({"id": 1, "name": name})));
+}

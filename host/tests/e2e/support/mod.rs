@@ -4,6 +4,7 @@ mod broker;
 mod http_mock;
 mod process;
 mod server;
+pub mod shop;
 mod topics;
 mod workspace;
 

@@ -98,7 +98,7 @@ fn any_node_takes_orders_and_questions_for_the_whole_job() {
     cluster.job.write("orders", 0, [order("last", at(60))]);
     assert_eq!(ids(&cluster.job.await_rows("timeout", 8)), keys);
     let shuffle = cluster.job.topic("mortise-shuffle");
-    eventually("consumed parcels to be deleted", || {
+    eventually("consumed batches to be deleted", || {
         let has_order = |value: &[u8]| value.windows(6).any(|window| window == b"CREATE");
         cluster.job.broker.records(&shuffle).iter().all(|record| !has_order(record.payload().unwrap())).then_some(())
     });
@@ -130,10 +130,8 @@ fn what_a_cluster_cannot_run_is_refused_by_name() {
     let cluster = Cluster::new(Job::orders(Broker::shared(), 1));
     let workspace = &cluster.job.workspace;
     workspace.run("run job.toml --out out").fails_with(&["`--out`", "`cluster`"]);
-    for (option, named) in [(BOUNDED, "`stop-at-end`"), ("format = \"debezium\"\nid = \"row\"", "`id`")] {
-        cluster.rewrite("refused.toml", &[("[[input]]", &format!("[[input]]\n{option}"))]);
-        for verb in ["run", "check"] {
-            workspace.run(&format!("{verb} refused.toml")).fails_with(&[named, "`cluster`"]);
-        }
+    cluster.rewrite("refused.toml", &[("[[input]]", &format!("[[input]]\n{BOUNDED}"))]);
+    for verb in ["run", "check"] {
+        workspace.run(&format!("{verb} refused.toml")).fails_with(&["`stop-at-end`", "`cluster`"]);
     }
 }

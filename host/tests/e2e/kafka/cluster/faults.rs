@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use super::*;
 
 #[derive(Clone, Copy, Debug)]
-enum Fault {
+pub enum Fault {
     AddNode,
     Kill,
     /// The node is killed, and comes back with an empty disk.
@@ -22,7 +22,7 @@ enum Fault {
 
 use Fault::*;
 
-const EVERY_FAULT: [Fault; 6] = [AddNode, Kill, Wipe, Zombie, BrokerDeath, SwapInRebalance];
+pub const EVERY_FAULT: [Fault; 6] = [AddNode, Kill, Wipe, Zombie, BrokerDeath, SwapInRebalance];
 
 /// A job, and a change of its config that changes no row.
 type Subject<'a> = (Job<'a>, &'static str);
@@ -37,28 +37,36 @@ fn outer_interval_join(broker: &Broker) -> Subject<'_> {
     (Job { plugin, tables, ..workload::job(broker) }, "precedence=[\"orders\"]")
 }
 
-/// Each fault strikes while records are being written.
 fn survive((job, swap): Subject<'_>, records: usize, faults: &[Fault]) {
-    let seed = std::env::var("SEED").map_or_else(|_| fastrand::u64(..), |seed| seed.parse().unwrap());
-    println!("SEED={seed}");
     let writer = Job { name: job.name.clone(), ..Job::new(job.broker, "plugins/order-timeout", "") };
-    let (workload, mut cluster) = (Workload::new(records, seed), Cluster::new(job));
+    let (workload, mut cluster) = (Workload::new(records, seed()), Cluster::new(job));
+    strike_while(&mut cluster, faults, swap, workload.records.len(), |part| feed(&writer, &workload, part));
+    cluster.finish_as_one_process_would();
+}
+
+/// Each fault strikes while a part of the `records` is being written.
+pub(super) fn strike_while(
+    cluster: &mut Cluster<'_>,
+    faults: &[Fault],
+    swap: &str,
+    records: usize,
+    write: impl Fn(Range<usize>) + Sync,
+) {
     ["a", "b"].into_iter().for_each(|node| cluster.start(node));
     cluster.await_balance();
-    let bound = |done: usize| done * workload.records.len() / faults.len();
+    let (bound, broker) = (|done: usize| done * records / faults.len(), cluster.job.broker);
     for (done, fault) in faults.iter().enumerate() {
-        let (gauge, main, began) = (writer.broker.gauge("read_uncommitted"), writer.topic("main"), Instant::now());
-        let before = writer.broker.settled_ends(&main);
+        let (gauge, main, began) = (broker.gauge("read_uncommitted"), cluster.job.topic("main"), Instant::now());
+        let before = broker.settled_ends(&main);
         thread::scope(|scope| {
-            scope.spawn(|| feed(&writer, &workload, bound(done)..bound(done + 1)));
+            scope.spawn(|| write(bound(done)..bound(done + 1)));
             // Asks without pausing, so as to strike between some outputs and their commit.
             eventually("outputs", || (0..200).find(|_| gauge.ends(&main).is_some_and(|ends| ends != before)));
-            strike(&mut cluster, *fault, swap);
+            strike(cluster, *fault, swap);
         });
         cluster.await_balance();
         println!("{fault:?}: settled after {:.0?}", began.elapsed());
     }
-    cluster.finish_as_one_process_would();
 }
 
 fn strike(cluster: &mut Cluster<'_>, fault: Fault, swap: &str) {

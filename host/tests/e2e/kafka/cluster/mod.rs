@@ -2,6 +2,7 @@
 
 mod changes;
 mod faults;
+mod stages;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
