@@ -63,17 +63,20 @@ class Mortise:
         return replace(self, options=self.options | options)
 
     def __call__(self, task: Task) -> Usage:
-        job, folder = job_for(task), task.folder
+        return self.run(job_for(task), task.folder, task.data.events, *([] if task.topics else ["--out", "out"]))
+
+    def run(self, job: Job, folder: Path, events: int, *flags: str) -> Usage:
+        """Runs a job to its end. It must read that many events."""
         self.check(job, folder)
         peak_disk = 0
-        with self.start(job, folder, *([] if task.topics else ["--out", "out"])) as api:
+        with self.start(job, folder, *flags) as api:
             # Unlike Popen's own wait, wait4 tells what the process used.
             while not (ended := os.wait4(api.process.pid, os.WNOHANG))[0]:
                 peak_disk = max(peak_disk, disk_bytes(folder / "state"))
                 time.sleep(SAMPLE_SECONDS)
             _, status, used = ended
             api.process.returncode = os.waitstatus_to_exitcode(status)
-        summary = summary_of(api, task.data.events)
+        summary = summary_of(api, events)
         return Usage(
             seconds=working_seconds(summary, api.log),
             cpu_seconds=used.ru_utime + used.ru_stime,
@@ -83,13 +86,18 @@ class Mortise:
         )
 
     def write_job(self, job: Job, folder: Path) -> Path:
-        job = job | self.options
+        file = folder / "job.toml"
+        file.write_text(to_toml(self._with_components(job | self.options)))
+        return file
+
+    def _with_components(self, job: Job) -> Job:
+        """Names the built component in place of each plugin's project."""
+        if "stage" in job:
+            return job | {"stage": [self._with_components(stage) for stage in job["stage"]]}
         if project := project_of(job):
             component = build_plugin(self.binary, self.project or project)
-            job["plugin"] = job["plugin"] | {"path": str(component)}
-        file = folder / "job.toml"
-        file.write_text(to_toml(job))
-        return file
+            return job | {"plugin": job["plugin"] | {"path": str(component)}}
+        return job
 
     def check(self, job: Job, folder: Path) -> float:
         """Loads the plugin, which leaves it compiled for a run. Gives the seconds that this took."""

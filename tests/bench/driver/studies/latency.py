@@ -8,23 +8,32 @@ from ..jobfile import input_names, on_topics
 from ..lab import Lab, check_output
 from ..results import Results
 from ..study import Experiment, Study, Target
-from ..workloads import OUTPUTS, SPARSE_ORDERS
+from ..workloads import OUTPUTS, SPARSE_ORDERS, Workload
 
 BACKLOG = replace(SPARSE_ORDERS, on_kafka=True)
+COMMITS = {"commit-interval": "100ms"}
 SECONDS = 9
 
 
-def measure(lab: Lab) -> dict[str, Any]:
-    mortise = lab.settings.mortise.with_options({"commit-interval": "100ms"})
-    data = lab.dataset(BACKLOG)
-    usage, output = lab.run(mortise, BACKLOG)
+def full_load(lab: Lab, backlog: Workload) -> float:
+    """Events per second."""
+    data = lab.dataset(backlog)
+    usage, output = lab.run(lab.settings.mortise.with_options(COMMITS), backlog)
     check_output(output, data.expected)
-    full, runs = data.events / usage.seconds, []
-    for _ in range(lab.settings.runs):
-        topics = lab.new_topics([*input_names(BACKLOG.job), *OUTPUTS])
-        with lab.scratch() as folder, mortise.start(on_topics(BACKLOG.job, topics, topics), folder):
-            runs.append(lab.on_topics("latency", topics, rate=full / 2, seconds=SECONDS))
-    return {"full_load": full, "runs": runs}
+    return data.events / usage.seconds
+
+
+def paced_run(lab: Lab, job: str, rate: float) -> Any:
+    """The delays of a job that reports paid orders, at `rate` events per second."""
+    mortise = lab.settings.mortise.with_options(COMMITS)
+    topics = lab.new_topics([*input_names(job), *OUTPUTS])
+    with lab.scratch() as folder, mortise.start(on_topics(job, topics, topics), folder):
+        return lab.on_topics("latency", topics, rate=rate, seconds=SECONDS)
+
+
+def measure(lab: Lab) -> dict[str, Any]:
+    full = full_load(lab, BACKLOG)
+    return {"full_load": full, "runs": [paced_run(lab, BACKLOG.job, full / 2) for _ in range(lab.settings.runs)]}
 
 
 def delay(results: Results, name: str) -> float:
