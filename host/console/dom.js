@@ -1,5 +1,6 @@
 // The page's building blocks. A string always becomes a text node, never markup.
 
+/** @import { OfStage } from "./types.js" */
 /** @typedef {Node | string | null | false} Child */
 /** @typedef {Record<string, string | number>} Attributes */
 
@@ -45,11 +46,15 @@ export function button(label, act, kind = "") {
   return Object.assign(html("button", { type: "button", class: kind }, label), { onclick: act });
 }
 
-/** @param {{ job: string, view?: string, key?: string }} place */
-export const address = (place) => `#${String(new URLSearchParams(place))}`;
+/** @param {{ job: string } & Partial<Record<"view" | "key" | "stage", string | null | undefined>>} place */
+export function address(place) {
+  const given = Object.entries(place).flatMap(([name, value]) => (typeof value === "string" ? [[name, value]] : []));
+  return `#${String(new URLSearchParams(given))}`;
+}
 
-/** @param {string} job @param {string} key */
-export const keyLink = (job, key) => html("a", { href: address({ job, view: "keys", key }) }, code(key || '""'));
+/** @param {string} job @param {string} key @param {OfStage} of */
+export const keyLink = (job, key, of = {}) =>
+  html("a", { href: address({ job, view: "keys", key, ...of }) }, code(key || '""'));
 
 /**
  * A heading that starts with `#` is that of a column of numbers.

@@ -1,6 +1,6 @@
 // Numbers and times as people read them.
 
-/** @import { Status } from "./types.js" */
+/** @import { OfStage, Status } from "./types.js" */
 
 export const NONE = "–";
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
@@ -46,6 +46,9 @@ export function delay(watermark) {
 
 /** @param {unknown} value */
 export const json = (value) => JSON.stringify(value);
+
+/** Ends a sentence about one stage of several. @param {OfStage} of */
+export const inStage = ({ stage }) => (stage ? ` in stage ${stage}` : "");
 
 /** @param {Status} status */
 export function totalLag(status) {

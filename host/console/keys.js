@@ -3,25 +3,33 @@
 /** @import { KeyState } from "./types.js" */
 import { ask, ifMissing } from "./api.js";
 import { address, card, code, empty, hint, html, notice, question, table } from "./dom.js";
-import { NONE, json, time } from "./format.js";
+import { NONE, inStage, json, time } from "./format.js";
 import { live } from "./live.js";
+import { chosenStage } from "./stages.js";
 
 const MOST_ENTRIES = "200";
 
-/** @param {string} job @param {string | null} key */
-export function keys(job, key) {
+/** @param {string} job @param {URLSearchParams} place */
+export function keys(job, place) {
+  const key = place.get("key");
   const form = question("Key", { value: key ?? "" }, "Look up", (key) => {
-    location.hash = address({ job, view: "keys", key });
+    location.hash = address({ job, view: "keys", key, stage: place.get("stage") });
   });
   const help = hint("The key field's text, or for several fields a JSON array such as ", code('["eu","42"]'), ".");
-  return html("div", { class: "stack" }, html("div", { class: "card" }, form, help), key !== null && lookUp(job, key));
+  return html(
+    "div",
+    { class: "stack" },
+    html("div", { class: "card" }, form, help),
+    key !== null && lookUp(job, key, place),
+  );
 }
 
-/** @param {string} job @param {string} key */
-function lookUp(job, key) {
+/** @param {string} job @param {string} key @param {URLSearchParams} place */
+function lookUp(job, key, place) {
   return live(async () => {
-    const state = await ask("GET", job, "state/key", { key, limit: MOST_ENTRIES }).catch(ifMissing);
-    return state ? describe(state) : [empty("The key ", code(key), " has no state and no timers.")];
+    const of = await chosenStage(job, place);
+    const state = await ask("GET", job, "state/key", { key, limit: MOST_ENTRIES, ...of }).catch(ifMissing);
+    return state ? describe(state) : [empty("The key ", code(key), ` has no state and no timers${inStage(of)}.`)];
   });
 }
 

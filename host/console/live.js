@@ -7,7 +7,7 @@ import { empty, failure, html } from "./dom.js";
 const REFRESH_MS = 2000;
 
 /** Changes only what differs, so that focus, selection and scrolling stay. @param {Node} shown @param {Node} wanted */
-function patch(shown, wanted) {
+export function patch(shown, wanted) {
   const [before, after] = [[...shown.childNodes], [...wanted.childNodes]];
   for (const surplus of before.slice(after.length)) surplus.remove();
   for (const [index, next] of after.entries()) {

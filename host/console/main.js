@@ -1,23 +1,25 @@
-// Shows what the address asks for: `#job=NAME&view=VIEW&key=KEY`, or the list of jobs.
+// Shows what the address asks for: `#job=NAME&view=VIEW&key=KEY&stage=STAGE`, or the list of jobs.
 
 /** @import { Child } from "./dom.js" */
+/** @import { Status } from "./types.js" */
 import { Refusal, ask, session } from "./api.js";
 import { address, badge, button, code, failure, hint, html, notice, question } from "./dom.js";
 import { jobs } from "./jobs.js";
 import { keys } from "./keys.js";
 import { letters } from "./letters.js";
-import { live } from "./live.js";
+import { live, patch } from "./live.js";
 import { logs } from "./logs.js";
 import { overview } from "./overview.js";
+import { stageLinks } from "./stages.js";
 import { versions } from "./versions.js";
 
-const OVERVIEW = { view: "overview", label: "Overview", draw: overview };
+const OVERVIEW = { view: "overview", label: "Overview", draw: overview, byStage: false };
 const VIEWS = [
   OVERVIEW,
-  { view: "keys", label: "Keys", draw: keys },
-  { view: "dead-letters", label: "Dead letters", draw: letters },
-  { view: "logs", label: "Logs", draw: logs },
-  { view: "versions", label: "Versions", draw: versions },
+  { view: "keys", label: "Keys", draw: keys, byStage: true },
+  { view: "dead-letters", label: "Dead letters", draw: letters, byStage: true },
+  { view: "logs", label: "Logs", draw: logs, byStage: false },
+  { view: "versions", label: "Versions", draw: versions, byStage: true },
 ];
 
 /** @param {string} title @param {Child[]} content */
@@ -52,10 +54,12 @@ function signIn(reason) {
   form.querySelector("input")?.focus();
 }
 
-/** @param {string} job */
-function heading(job) {
+/** @param {string} job @param {(status: Status) => void} onStatus */
+function heading(job, onStatus) {
   return live(async () => {
-    const { phase, version, cause, warning, restored } = (await ask("GET", job, "")).status;
+    const { status } = await ask("GET", job, "");
+    const { phase, version, cause, warning, restored } = status;
+    onStatus(status);
     return [
       html(
         "div",
@@ -78,7 +82,11 @@ function showJob(job, place) {
     html("a", { href: address({ job, view }), "aria-current": view === chosen.view ? "page" : "false" }, label),
   );
   const back = html("a", { href: "#", class: "back" }, "All jobs");
-  show(`${chosen.label} · ${job}`, back, heading(job), html("nav", {}, ...tabs), chosen.draw(job, place.get("key")));
+  const stages = html("div");
+  const top = heading(job, (status) => {
+    patch(stages, html("div", {}, chosen.byStage && stageLinks(job, status, place)));
+  });
+  show(`${chosen.label} · ${job}`, back, top, html("nav", {}, ...tabs), stages, chosen.draw(job, place));
   // The keyboard goes on from here, rather than from the top of the page.
   (document.querySelector("input") ?? tabs[VIEWS.indexOf(chosen)])?.focus();
 }

@@ -1,17 +1,18 @@
-// How a job is doing: its counts, its last hour, its time and its busiest keys.
+// How a job is doing: its counts, its last hour, its stages, its time and its busiest keys.
 
 /** @import { Sample, Status } from "./types.js" */
 import { ask } from "./api.js";
 import { chart } from "./chart.js";
 import { badge, card, code, empty, hint, html, keyLink, notice, table } from "./dom.js";
-import { bytes, count, delay, rounded, time } from "./format.js";
+import { NONE, bytes, count, delay, rounded, time } from "./format.js";
 import { live } from "./live.js";
 
 /** @param {string} job */
 export function overview(job) {
   return live(async () => {
     const [{ status }, samples] = await Promise.all([ask("GET", job, ""), ask("GET", job, "timeline")]);
-    return [counts(status), charts(samples), html("div", { class: "split" }, watermarks(status), hotKeys(job, status))];
+    const split = html("div", { class: "split" }, watermarks(status), hotKeys(job, status));
+    return [counts(status), charts(samples), stageTable(status), split];
   });
 }
 
@@ -46,6 +47,26 @@ function charts(samples) {
     chart("Lag", samples, [{ label: "unread", read: (sample) => sample.lag }], rounded),
     chart("State", samples, [{ label: "stored", read: (sample) => sample.state_bytes }], bytes),
   );
+}
+
+/** @param {Status} status */
+function stageTable({ stages = [] }) {
+  const rows = stages.map((stage) => [
+    html(
+      "span",
+      {},
+      `${stage.name} `,
+      stage.holds_time && badge("holds time back", "holding"),
+      " ",
+      stage.bottleneck && badge("bottleneck", "warn"),
+    ),
+    code(stage.version || NONE),
+    html("time", {}, time(stage.watermark)),
+    ...[stage.calls, stage.keys, stage.timers].map(count),
+    bytes(stage.state_bytes),
+  ]);
+  const headings = ["Stage", "Version", "Watermark (UTC)", "#Calls", "#Keys", "#Timers", "#State"];
+  return rows.length > 0 && card("Stages", table(headings, rows));
 }
 
 /** @param {Status} status */

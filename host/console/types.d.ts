@@ -21,7 +21,23 @@ export interface Status {
   state_bytes: number;
   hot_keys: { key: string; share: number }[];
   time: { watermark: number | null; held_because: string | null; inputs: { name: string; partitions: Partition[] }[] };
+  stages?: Stage[];
 }
+
+export interface Stage {
+  name: string;
+  version: string;
+  watermark: number | null;
+  keys: number;
+  timers: number;
+  state_bytes: number;
+  calls: number;
+  holds_time: boolean;
+  bottleneck: boolean;
+}
+
+/** The query parameter that names a stage, where a job has several. */
+export type OfStage = { stage: string } | Record<string, never>;
 
 export interface Partition {
   number: number;
@@ -51,7 +67,7 @@ export interface DeadLetter {
   number: number;
   failed_at: number;
   version: string;
-  row: { cause: string; key?: string; original?: string; [detail: string]: unknown };
+  row: { cause: string; key?: string; stage?: string; original?: string; [detail: string]: unknown };
 }
 
 export interface LogLine {

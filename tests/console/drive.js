@@ -1,4 +1,4 @@
-// Uses the console in headless Chromium. host/tests/e2e/server/monitoring.rs runs the job that it looks at.
+// Uses the console in headless Chromium. host/tests/e2e/server/monitoring.rs runs the jobs that it looks at.
 // With SCREENSHOTS set to a folder, it leaves a picture of each step there.
 
 import assert from "node:assert/strict";
@@ -6,8 +6,10 @@ import { chromium } from "playwright-core";
 
 /** @type {unknown} */
 const scene = JSON.parse(process.env.SCENE ?? "");
-const { url, job, markup, token, readOnlyToken, newcomerToken } =
-  /** @type {Record<"url" | "job" | "markup" | "token" | "readOnlyToken" | "newcomerToken", string>} */ (scene);
+const { url, job, stagedJob, markup, token, readOnlyToken, newcomerToken } =
+  /** @type {Record<"url" | "job" | "stagedJob" | "markup" | "token" | "readOnlyToken" | "newcomerToken", string>} */ (
+    scene
+  );
 const PAST_A_DOUBLE = "9007199254740993";
 
 const browser = await chromium.launch({ executablePath: process.env.CHROMIUM, args: ["--no-proxy-server"] });
@@ -83,6 +85,7 @@ const steps = {
     await section("Event time").getByRole("status").getByText("partition 1").waitFor();
     for (const name of ["Throughput", "Lag", "State"]) await section(name).getByRole("img").waitFor();
     assert.equal(await page.locator("dd").first().textContent(), "6");
+    assert.equal(await section("Stages").count(), 0);
   },
   async "hot-key"() {
     await follow(markup);
@@ -110,6 +113,7 @@ const steps = {
   async shadow() {
     await follow("Versions");
     await row("changed", markup, '"tag":"old"', `"tag":${PAST_A_DOUBLE}`);
+    assert.equal(await page.getByRole("navigation", { name: "Stage" }).count(), 0);
     await confirm("Promote");
     await sees("this token is read-only");
   },
@@ -128,6 +132,55 @@ const steps = {
     await sees("Rolled back to version");
     await section("History")
       .getByRole("row", { name: /^3 .* live .*"old"/ })
+      .waitFor();
+  },
+  async stages() {
+    await follow("All jobs");
+    await follow(stagedJob);
+    await section("Stages")
+      .getByRole("row", { name: /^first holds time back/ })
+      .waitFor();
+    await section("Stages")
+      .getByRole("row", { name: /^second/ })
+      .waitFor();
+    await section("Stages").getByText("bottleneck").first().waitFor();
+  },
+  async "stage-keys"() {
+    await follow(markup);
+    await section("State").getByText("count").waitFor();
+    await follow("second");
+    await sees("has no state and no timers in stage second");
+    await page.getByLabel("Key", { exact: true }).fill("one");
+    await page.keyboard.press("Enter");
+    await section("State").getByText("count").waitFor();
+  },
+  async "stage-dead-letters"() {
+    await follow("Dead letters");
+    await sees('stage "first"');
+    await follow("second");
+    await sees("No dead letters in stage second");
+    await follow("All stages");
+    await sees('stage "first"');
+  },
+  async "stage-discard"() {
+    await follow("Versions");
+    await row('{"tag":"one"}');
+    await confirm("Discard");
+    await sees("Discarded version");
+  },
+  async "stage-shadow"() {
+    await follow("second");
+    await row("changed", '"tag":"two"', '"tag":2');
+    await follow("one");
+    await section("State").getByText("count").waitFor();
+    await page.goBack();
+  },
+  async "stage-promote-and-roll-back"() {
+    await confirm("Promote");
+    await row('{"tag":2}');
+    await confirm("Roll back");
+    await section("History")
+      .getByRole("row", { name: /^3 .* live .*"two"/ })
       .waitFor();
   },
   async outage() {

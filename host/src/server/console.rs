@@ -23,7 +23,7 @@ pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
         "image/svg+xml": "icon.svg";
         "text/css; charset=utf-8": "style.css";
         "text/javascript; charset=utf-8": "api.js", "chart.js", "dom.js", "format.js", "jobs.js", "keys.js",
-            "letters.js", "live.js", "logs.js", "main.js", "overview.js", "versions.js";
+            "letters.js", "live.js", "logs.js", "main.js", "overview.js", "stages.js", "versions.js";
     };
     files.into_iter().fold(Router::new(), |router, (path, kind, text)| {
         router.route(path, get(([(header::CONTENT_TYPE, kind), (header::CONTENT_SECURITY_POLICY, POLICY)], text)))

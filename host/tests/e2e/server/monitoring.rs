@@ -113,9 +113,25 @@ fn the_console_shows_a_job_and_promotes_and_rolls_back_in_a_browser() {
     broker.produce(&topic, 1, [json!({ "key": "slow", "ts": 1_700_000_000_000_u64 })]);
     user.await_status(&job, |status| status["records_in"] == 6);
 
+    let (staged, plugin) = (format!("{}.staged", user.tenant), component(MISBEHAVING));
+    let stage = |name: &str, tag: &str, from: &str, key: &str| {
+        let rule = format!("plugin.path = '{plugin}'\nplugin.config.tag = '{tag}'");
+        format!("[[stage]]\nname = '{name}'\n{rule}\n[[stage.input]]\nfrom = '{from}'\nkey = '{key}'\n")
+    };
+    let stages = stage("first", "one", "in", "key") + &stage("second", "two", "first", "tag");
+    let input = format!("[[input]]\nname = 'in'\ntopic = '{staged}.in'\ntimestamp = 'ts'\nidle-after = '1h'");
+    server.workspace.write("staged.toml", format!("name = '{staged}'\nshards = 2\n{input}\n{stages}"));
+    broker.create_topic(&format!("{staged}.in"), 1, &[]);
+    user.run("deploy staged.toml").succeeds();
+    user.run(&format!("deploy {staged} --stage first --set tag=1 --shadow")).succeeds();
+    user.run(&format!("deploy {staged} --stage second --set tag=2 --shadow")).succeeds();
+    let records = ["echo", "error"].map(|order| json!({ "key": MARKUP, "ts": 1, "do": order }));
+    broker.produce(&format!("{staged}.in"), 0, records);
+    user.await_status(&staged, |status| status["rows_out"] == 1 && status["dead_lettered"] == 1);
+
     let reader = server.admin().run(&format!("token create eye --tenant {} --read-only", user.tenant)).succeeds();
     let scene = json!({
-        "url": server.url, "job": job, "markup": MARKUP,
+        "url": server.url, "job": job, "stagedJob": staged, "markup": MARKUP,
         "token": user.token, "readOnlyToken": reader.stdout.trim(), "newcomerToken": newcomer.token,
     });
     Running::spawn(Command::new(checkout("scripts/console")).arg("drive").env("SCENE", scene.to_string()))
