@@ -9,7 +9,7 @@ UNIT_FLAGS := $(addprefix --config profile.release.package.mortise.,opt-level=1 
 	debug-assertions=true overflow-checks=true)
 SDK_CHECKS := $(wildcard guest-sdk/*/check)
 
-.PHONY: build demo unit test test-host test-sdks cluster-test lint chaos simulation kafka bench $(SDK_CHECKS)
+.PHONY: build demo unit test test-host test-sdks cluster-test cdc-test lint chaos simulation kafka bench $(SDK_CHECKS)
 .NOTPARALLEL:
 
 build:
@@ -55,6 +55,10 @@ simulation: build
 cluster-test: build
 	@scripts/setup wasm java
 	scripts/cargo test $(CARGO_FLAGS) --test e2e kafka::cluster -- --include-ignored --nocapture --test-threads 1
+
+# For example: make cdc-test ARGS=postgres SEED=7. See tests/cdc/README.md.
+cdc-test: build
+	tests/cdc/run $(ARGS)
 
 kafka:
 	@scripts/setup java

@@ -1,0 +1,6 @@
+CREATE TABLE customers (id BIGINT PRIMARY KEY, name VARCHAR(100) NOT NULL, vip BOOLEAN, born DATE);
+CREATE TABLE orders (
+    id BIGINT PRIMARY KEY, customer_id BIGINT,
+    total DECIMAL(12, 2) NOT NULL, rate DECIMAL(30, 10), gift TINYINT(1) NOT NULL,
+    placed DATETIME NOT NULL, shipped DATETIME(6), paid TIMESTAMP(3) NULL, slot TIME(6)
+);
