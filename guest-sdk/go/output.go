@@ -40,6 +40,10 @@ func (o Output) EmitMessage(message Message) {
 // Forward sends the record being processed, unchanged.
 func (o Output) Forward() { output.Forward(o.handle.id()) }
 
+// SetRowTime gives the rows that this call emits from here on, to any output, the event time that a
+// later stage sees. It is not for a merge.
+func SetRowTime(at Timestamp) { output.SetRowTime(int64(at)) }
+
 func unlessNil(data []byte) wit.Option[[]byte] {
 	return wit.Option[[]byte]{Value: data, Present: data != nil}
 }

@@ -49,3 +49,35 @@ func (Record) Offset() uint64 { return element.Offset() }
 
 // Before returns the row that this record updates or deletes, or nil if its input does not say.
 func (Record) Before() []byte { return element.Before().Value }
+
+// An Operation is what a change did to its row. A row that moves to another key is an [OpDelete]
+// under the old key, and an [OpUpdate] under the new one.
+type Operation string
+
+const (
+	// OpNone is for a record whose input is not a change stream.
+	OpNone Operation = ""
+	// OpInsert adds a row.
+	OpInsert Operation = "insert"
+	// OpUpdate changes a row. An upsert input reports its inserts as updates too.
+	OpUpdate Operation = "update"
+	// OpDelete removes a row, so the record has no value.
+	OpDelete Operation = "delete"
+	// OpSnapshot is for a row that was read from the table, and not from its log.
+	OpSnapshot Operation = "snapshot"
+)
+
+// In the order of the contract's enum.
+var operations = [...]Operation{OpInsert, OpUpdate, OpDelete, OpSnapshot}
+
+// Operation returns what the record did to its row.
+func (Record) Operation() Operation {
+	if operation := element.ChangeOperation(); operation.Present {
+		return operations[operation.Value]
+	}
+	return OpNone
+}
+
+// RowID returns which row of its table the record is, written like a key, or nil if its input has
+// no `id`. A delete has it too.
+func (Record) RowID() []byte { return element.RowId().Value }

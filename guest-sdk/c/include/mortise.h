@@ -137,12 +137,25 @@ typedef struct {
     mortise_bytes value;
 } mortise_header;
 
+// What a change did to its row. A row that moves to another key is a delete under the old key, and
+// an update under the new one.
+typedef enum {
+    MORTISE_OP_NONE, // The input is not a change stream.
+    MORTISE_OP_INSERT,
+    MORTISE_OP_UPDATE, // An `upsert` input reports its inserts as updates too.
+    MORTISE_OP_DELETE,
+    MORTISE_OP_SNAPSHOT // The row was read from the table, and not from its log.
+} mortise_operation;
+
 // For mortise_process_element only.
 const mortise_header *mortise_headers(size_t *count);
 mortise_bytes mortise_message_key(void);
 uint32_t mortise_partition(void);
 uint64_t mortise_offset(void);
 mortise_bytes mortise_before(void);
+mortise_operation mortise_change_operation(void);
+// Which row of its table the record is, written like a key. Absent if the input has no `id`.
+mortise_bytes mortise_row_id(void);
 
 // For mortise_merge only. The first two are false unless the join is `window` or `latest`.
 bool mortise_window(int64_t *start, int64_t *end);
@@ -207,6 +220,9 @@ void mortise_emit_message(mortise_output output, mortise_bytes key, mortise_byte
                           const mortise_header *headers, size_t header_count);
 // Emits the record being processed, unchanged.
 void mortise_forward(mortise_output output);
+// Gives the rows that this call emits from here on the event time that a later stage sees. Not for
+// mortise_merge.
+void mortise_set_row_time(int64_t at);
 
 // ---- JSON. A value is its own text, so a number passed along keeps every digit.
 //

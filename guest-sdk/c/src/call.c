@@ -78,6 +78,18 @@ mortise_bytes mortise_before(void) {
     return mortise_plugin_element_before(&row) ? FROM_HOST(row) : MORTISE_ABSENT;
 }
 
+mortise_operation mortise_change_operation(void) {
+    mortise_plugin_element_operation_t operation;
+    // The contract's enum has the same order, without MORTISE_OP_NONE.
+    return mortise_plugin_element_change_operation(&operation) ? MORTISE_OP_INSERT + operation
+                                                               : MORTISE_OP_NONE;
+}
+
+mortise_bytes mortise_row_id(void) {
+    plugin_list_u8_t id;
+    return mortise_plugin_element_row_id(&id) ? FROM_HOST(id) : MORTISE_ABSENT;
+}
+
 bool mortise_window(int64_t *start, int64_t *end) {
     mortise_plugin_join_tuple2_timestamp_timestamp_t bounds;
     if (!mortise_plugin_join_window_bounds(&bounds)) {
@@ -138,3 +150,5 @@ void mortise_emit_message(mortise_output output, mortise_bytes key, mortise_byte
 }
 
 void mortise_forward(mortise_output output) { mortise_plugin_output_forward(id_of(output.handle)); }
+
+void mortise_set_row_time(int64_t at) { mortise_plugin_output_set_row_time(at); }

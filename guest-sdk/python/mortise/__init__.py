@@ -3,7 +3,7 @@
 Put a subclass of `Plugin` in `plugin.py`, and mark it with `@export`.
 """
 
-from .calls import Context, Match, Record, Row, Timer
+from .calls import Context, Match, Operation, Record, Row, Timer
 from .clock import MAX_TIME, MIN_TIME, Clock, duration
 from .codec import BYTES, JSON, Codec
 from .lookup import Lookup, LookupFailedError
@@ -26,6 +26,7 @@ __all__ = [
     "LookupFailedError",
     "MapState",
     "Match",
+    "Operation",
     "Output",
     "Plugin",
     "Record",

@@ -2,14 +2,32 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
-from _mortise_wit.imports import context, element, join, timers
+from _mortise_wit.imports import context, element, join, output, timers
 
 from .clock import Clock, to_domain, to_timestamp
 from .codec import decode_json
 
 _UNREAD = object()
+
+
+class Operation(Enum):
+    """What a change did to its row.
+
+    A row that moves to another key is a `DELETE` under the old key, and an `UPDATE` under the new.
+    """
+
+    INSERT = 0
+
+    UPDATE = 1
+    """An `upsert` input reports its inserts as updates too."""
+
+    DELETE = 2
+
+    SNAPSHOT = 3
+    """The row was read from the table, and not from its log."""
 
 
 class Row:
@@ -62,6 +80,17 @@ class Record(Row):
         """The row that it updates or deletes, if its change stream says."""
         row = element.before()
         return None if row is None else decode_json(row)
+
+    @property
+    def operation(self) -> Operation | None:
+        """What it did to its row; `None` if its input is not a change stream."""
+        operation = element.change_operation()
+        return None if operation is None else Operation(operation.value)
+
+    @property
+    def row_id(self) -> bytes | None:
+        """Which row of its table it is, written like a key; `None` if its input has no `id`."""
+        return element.row_id()
 
 
 @dataclass(slots=True)
@@ -142,3 +171,10 @@ class Context:
             timers.cancel_named(which)
         else:
             timers.cancel_at(to_domain(clock), to_timestamp(which))
+
+    def set_row_time(self, at: int) -> None:
+        """Sets the event time, which a later stage sees, of the rows that this call emits next.
+
+        For `process_element` and `on_timer`.
+        """
+        output.set_row_time(to_timestamp(at))

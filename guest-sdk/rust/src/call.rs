@@ -136,6 +136,13 @@ impl Context<'_> {
     pub fn cancel_named_timer(&self, name: &str) {
         self.host().cancel_named(name);
     }
+
+    /// Gives the rows that this call emits from here on the event time `at`, which a later stage
+    /// sees. Without it they have the record's or the timer's time; a late record's rows have the
+    /// watermark.
+    pub fn set_row_time(&self, at: Timestamp) {
+        self.host().set_row_time(at);
+    }
 }
 
 impl<'a> Deref for Context<'a> {

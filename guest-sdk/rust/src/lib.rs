@@ -54,7 +54,7 @@ pub use field::Field;
 pub use join::{Match, Row};
 pub use message::{Header, Message};
 pub use plugin::{Merge, NoConfig, Rule};
-pub use record::Record;
+pub use record::{Operation, Record};
 pub use serde_json;
 pub use setup::{Input, Lookup, Output, Setup};
 pub use time::{Clock, Duration, Timer, Timestamp};

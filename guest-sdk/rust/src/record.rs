@@ -7,6 +7,20 @@ use crate::call::Instance;
 use crate::error::parse;
 use crate::{Field, Header, Input, Output, Result, Timestamp, fail};
 
+/// What a change did to its row. A row that moves to another key is a `Delete` under the old key,
+/// and an `Update` under the new one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    /// The row is new.
+    Insert,
+    /// The row changed. An `upsert` input reports its inserts as updates too.
+    Update,
+    /// The row is gone, so the record has no value.
+    Delete,
+    /// The row was read from the table, and not from its log.
+    Snapshot,
+}
+
 /// One input record. Nothing is parsed or fetched until it is asked for.
 pub struct Record<'a> {
     pub(crate) instance: &'a Instance,
@@ -94,5 +108,16 @@ impl<'a> Record<'a> {
             Some(json) => parse(&json, "the row before the change"),
             None => Ok(None),
         }
+    }
+
+    /// What it did to its row, or none if its input is not a change stream.
+    pub fn operation(&self) -> Option<Operation> {
+        self.instance.host.change_operation()
+    }
+
+    /// Which row of its table it is, written like a key, or none if its input has no `id`.
+    /// A delete has it too.
+    pub fn row_id(&self) -> Option<Vec<u8>> {
+        self.instance.host.row_id()
     }
 }

@@ -1,9 +1,10 @@
 // What a plugin's handlers are handed. None of it may be kept beyond the call.
 
-import * as context from "mortise:plugin/context@1.0.0";
-import * as element from "mortise:plugin/element@1.0.0";
-import * as join from "mortise:plugin/join@1.0.0";
-import * as timers from "mortise:plugin/timers@1.0.0";
+import * as context from "mortise:plugin/context@1.1.0";
+import * as element from "mortise:plugin/element@1.1.0";
+import * as join from "mortise:plugin/join@1.1.0";
+import * as output from "mortise:plugin/output@1.1.0";
+import * as timers from "mortise:plugin/timers@1.1.0";
 
 import { JSON_CODEC, TEXT } from "./codec.js";
 import { type Clock, fromTimestamp, type Integer, toDomain, toTimestamp } from "./time.js";
@@ -27,6 +28,13 @@ export class Row<T = unknown> {
     return this.parsed as T;
   }
 }
+
+/**
+ * What a change did to its row. A `"snapshot"` row was read from the table, and not from its log. An `upsert` input
+ * reports its inserts as updates. A row that moves to another key is a delete under the old key, and an update
+ * under the new one.
+ */
+export type Operation = "insert" | "update" | "delete" | "snapshot";
 
 /** The record that `processElement` is handling. */
 export class InputRecord<T = unknown> extends Row<T> {
@@ -52,6 +60,16 @@ export class InputRecord<T = unknown> extends Row<T> {
   get before(): T | undefined {
     const row = element.before();
     return row === undefined ? undefined : (JSON_CODEC.decode(row) as T);
+  }
+
+  /** What it did to its row, if its input is a change stream. */
+  get operation(): Operation | undefined {
+    return element.changeOperation();
+  }
+
+  /** Which row of its table it is, written like a key, if its input has an `id`. A delete has it too. */
+  get rowId(): Uint8Array | undefined {
+    return element.rowId();
   }
 }
 
@@ -129,5 +147,10 @@ export class Context {
   cancelTimer(which: Integer | string, { clock }: Pick<TimerOptions, "clock"> = {}): void {
     if (typeof which === "string") timers.cancelNamed(which);
     else timers.cancelAt(toDomain(clock), toTimestamp(which));
+  }
+
+  /** Sets the event time, which a later stage sees, of the rows that this call emits next. Not for `merge`. */
+  setRowTime(at: Integer): void {
+    output.setRowTime(toTimestamp(at));
   }
 }

@@ -1,6 +1,6 @@
 // The component's exports, in the form that ComponentizeJS calls.
 
-import type { TimeDomain } from "mortise:plugin/types@1.0.0";
+import type { TimeDomain } from "mortise:plugin/types@1.1.0";
 
 import { Context, InputRecord, Match, Row } from "./calls.js";
 import { parseJson } from "./codec.js";

@@ -6,7 +6,7 @@
 // eslint-disable-next-line @typescript-eslint/triple-slash-reference -- ambient modules cannot be imported
 /// <reference path="./wit.d.ts" />
 
-export type { Context, InputRecord, Match, Row, Timer, TimerOptions } from "./calls.js";
+export type { Context, InputRecord, Match, Operation, Row, Timer, TimerOptions } from "./calls.js";
 export { BYTES, type Codec, parseJson, stringifyJson } from "./codec.js";
 export { log } from "./log.js";
 export { type Lookup, LookupFailedError } from "./lookup.js";

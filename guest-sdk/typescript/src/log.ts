@@ -1,6 +1,6 @@
 // The plugin's log.
 
-import * as host from "mortise:plugin/logging@1.0.0";
+import * as host from "mortise:plugin/logging@1.1.0";
 
 function writer(level: host.Level): (message: string) => void {
   return (message: unknown) => {

@@ -1,6 +1,6 @@
 // Dimension data that the host fetched ahead of the call.
 
-import { lookup } from "mortise:plugin/context@1.0.0";
+import { lookup } from "mortise:plugin/context@1.1.0";
 
 import { JSON_CODEC } from "./codec.js";
 

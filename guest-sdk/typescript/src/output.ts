@@ -1,6 +1,6 @@
 // Where results go.
 
-import * as host from "mortise:plugin/output@1.0.0";
+import * as host from "mortise:plugin/output@1.1.0";
 
 import { JSON_CODEC, toBytes } from "./codec.js";
 

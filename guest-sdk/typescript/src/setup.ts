@@ -1,6 +1,6 @@
 // What a plugin learns and declares when it opens.
 
-import * as host from "mortise:plugin/setup@1.0.0";
+import * as host from "mortise:plugin/setup@1.1.0";
 
 import { type Codec, JSON_CODEC, KEY_CODECS, type MapKeys } from "./codec.js";
 import { Lookup } from "./lookup.js";

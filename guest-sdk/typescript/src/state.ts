@@ -1,6 +1,6 @@
 // The current key's state. What is read is a copy: after changing it, write it back.
 
-import * as host from "mortise:plugin/state@1.0.0";
+import * as host from "mortise:plugin/state@1.1.0";
 
 import type { Codec } from "./codec.js";
 

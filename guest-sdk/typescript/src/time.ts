@@ -1,6 +1,6 @@
 // Times and durations. Both are whole milliseconds, and bigint so that all 64 bits survive.
 
-import type { TimeDomain } from "mortise:plugin/types@1.0.0";
+import type { TimeDomain } from "mortise:plugin/types@1.1.0";
 
 /** A whole number. JSON gives a `number` when that is exact, and a `bigint` otherwise. */
 export type Integer = number | bigint;

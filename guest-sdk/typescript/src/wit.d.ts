@@ -1,12 +1,12 @@
 // The imports of wit/plugin.wit, as ComponentizeJS presents them.
 
-declare module "mortise:plugin/types@1.0.0" {
+declare module "mortise:plugin/types@1.1.0" {
   export type TimeDomain = "event-time" | "processing-time";
   export type Header = [string, Uint8Array | undefined];
 }
 
-declare module "mortise:plugin/setup@1.0.0" {
-  import type { TimeDomain } from "mortise:plugin/types@1.0.0";
+declare module "mortise:plugin/setup@1.1.0" {
+  import type { TimeDomain } from "mortise:plugin/types@1.1.0";
   export function joinKind(): string | undefined;
   export function declareValue(name: string): number;
   export function declareMap(name: string): number;
@@ -16,23 +16,25 @@ declare module "mortise:plugin/setup@1.0.0" {
   export function findLookup(name: string): number | undefined;
 }
 
-declare module "mortise:plugin/context@1.0.0" {
+declare module "mortise:plugin/context@1.1.0" {
   export function key(): Uint8Array;
   export function watermark(): bigint;
   export function processingTime(): bigint;
   export function lookup(id: number): Uint8Array | undefined;
 }
 
-declare module "mortise:plugin/element@1.0.0" {
-  import type { Header } from "mortise:plugin/types@1.0.0";
+declare module "mortise:plugin/element@1.1.0" {
+  import type { Header } from "mortise:plugin/types@1.1.0";
   export function headers(): Header[];
   export function messageKey(): Uint8Array | undefined;
   export function partition(): number;
   export function offset(): bigint;
   export function before(): Uint8Array | undefined;
+  export function changeOperation(): "insert" | "update" | "delete" | "snapshot" | undefined;
+  export function rowId(): Uint8Array | undefined;
 }
 
-declare module "mortise:plugin/state@1.0.0" {
+declare module "mortise:plugin/state@1.1.0" {
   export function get(id: number): Uint8Array | undefined;
   export function put(id: number, value: Uint8Array): void;
   export function clear(id: number): void;
@@ -49,16 +51,16 @@ declare module "mortise:plugin/state@1.0.0" {
   ): { entries: [Uint8Array, Uint8Array][]; more: boolean };
 }
 
-declare module "mortise:plugin/timers@1.0.0" {
-  import type { TimeDomain } from "mortise:plugin/types@1.0.0";
+declare module "mortise:plugin/timers@1.1.0" {
+  import type { TimeDomain } from "mortise:plugin/types@1.1.0";
   export function setAt(domain: TimeDomain, at: bigint): void;
   export function cancelAt(domain: TimeDomain, at: bigint): void;
   export function setNamed(name: string, domain: TimeDomain, at: bigint): void;
   export function cancelNamed(name: string): void;
 }
 
-declare module "mortise:plugin/output@1.0.0" {
-  import type { Header } from "mortise:plugin/types@1.0.0";
+declare module "mortise:plugin/output@1.1.0" {
+  import type { Header } from "mortise:plugin/types@1.1.0";
   export function emit(id: number, value: Uint8Array): void;
   export function emitMessage(
     id: number,
@@ -67,15 +69,16 @@ declare module "mortise:plugin/output@1.0.0" {
     headers: Header[],
   ): void;
   export function forward(id: number): void;
+  export function setRowTime(at: bigint): void;
 }
 
-declare module "mortise:plugin/join@1.0.0" {
+declare module "mortise:plugin/join@1.1.0" {
   export function windowBounds(): [bigint, bigint] | undefined;
   export function isCorrection(): boolean;
   export function rowVersion(): bigint | undefined;
 }
 
-declare module "mortise:plugin/logging@1.0.0" {
+declare module "mortise:plugin/logging@1.1.0" {
   export type Level = "trace" | "debug" | "info" | "warn" | "error";
   export function log(severity: Level, message: string): void;
 }

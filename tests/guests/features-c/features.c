@@ -122,6 +122,23 @@ static void describe(mortise_record record) {
          or_null(mortise_before()), mortise_now() > 0 ? "true" : "false");
 }
 
+static void describe_change(void) {
+    static const char *const names[] = {[MORTISE_OP_INSERT] = "insert",
+                                        [MORTISE_OP_UPDATE] = "update",
+                                        [MORTISE_OP_DELETE] = "delete",
+                                        [MORTISE_OP_SNAPSHOT] = "snapshot"};
+    EMIT("{\"operation\":\"%s\",\"row_id\":%s}", names[mortise_change_operation()],
+         QUOTE(mortise_row_id()));
+}
+
+static void retime(mortise_bytes json) {
+    int64_t at = 0;
+    mortise_json_int(json, &at);
+    mortise_forward(side);
+    mortise_set_row_time(at);
+    mortise_forward(side);
+}
+
 static mortise_error echo(mortise_bytes json) {
     int64_t id;
     uint64_t unsigned_id;
@@ -177,7 +194,11 @@ mortise_error mortise_process_element(mortise_record record) {
     mortise_bytes action = mortise_json_string(mortise_json_field(record.value, "do"));
     mortise_bytes n = mortise_json_field(record.value, "n");
     mortise_bytes text = mortise_json_field(record.value, "text");
-    if (mortise_is(action, "add")) {
+    if (mortise_change_operation() != MORTISE_OP_NONE) {
+        describe_change();
+    } else if (mortise_is(action, "retime")) {
+        retime(n);
+    } else if (mortise_is(action, "add")) {
         add(n);
     } else if (mortise_is(action, "remove")) {
         mortise_map_remove(squares, mortise_int_key(number(n)));

@@ -64,6 +64,14 @@ func open(setup *mortise.Setup) (*features, error) {
 }
 
 func (f *features) ProcessElement(record mortise.Record) error {
+	if operation := record.Operation(); operation != mortise.OpNone {
+		change := row{"operation": operation, "row_id": nil}
+		if id := record.RowID(); id != nil {
+			change["row_id"] = string(id)
+		}
+		f.main.Emit(change)
+		return nil
+	}
 	var command struct {
 		Do, Text string
 		N        int64
@@ -90,6 +98,10 @@ func (f *features) ProcessElement(record mortise.Record) error {
 		return f.echo(record)
 	case "timers":
 		f.setTimers(record.At)
+	case "retime":
+		f.side.Forward()
+		mortise.SetRowTime(mortise.Timestamp(command.N))
+		f.side.Forward()
 	case "route":
 		headers := []mortise.Header{{Name: "trace", Value: []byte("1")}, {Name: "null"}}
 		f.side.Forward()

@@ -41,6 +41,13 @@ class Features(mortise.Plugin):
         self.names = setup.map_state("names", str, codec=mortise.BYTES)
 
     def process_element(self, record: Record, context: Context) -> None:
+        if operation := record.operation:
+            row_id = None if record.row_id is None else record.row_id.decode()
+            self.main.emit({"operation": operation.name.lower(), "row_id": row_id})
+        else:
+            self.obey(record, context)
+
+    def obey(self, record: Record, context: Context) -> None:
         number, text = record.value.get("n"), record.value.get("text")
         match record.value["do"]:
             case "add":
@@ -62,6 +69,10 @@ class Features(mortise.Plugin):
                 self.main.emit(fields | {"members": len(fields["any"])})
             case "timers":
                 self.set_timers(record.timestamp, context)
+            case "retime":
+                self.side.forward()
+                context.set_row_time(number)
+                self.side.forward()
             case "route":
                 self.side.forward()
                 self.side.emit({"own": True}, key="own", headers={"trace": "1", "null": None})

@@ -112,6 +112,11 @@ export default mortise.definePlugin((setup) => {
       names.set("churned", encoder.encode(text));
       if (decoder.decode(names.get("churned")) !== text) throw new Error("read back other bytes");
     },
+    retime({ n }, _, context) {
+      side.forward();
+      context.setRowTime(n);
+      side.forward();
+    },
     fail(command) {
       add(command);
       throw new Error(`failed on ${String(command.n)}`);
@@ -124,7 +129,9 @@ export default mortise.definePlugin((setup) => {
 
   return {
     processElement(record: mortise.InputRecord<Command>, context) {
-      actions[record.value.do]?.(record.value, record, context);
+      const { operation, rowId } = record;
+      if (operation) main.emit({ operation, row_id: rowId ? String.fromCharCode(...rowId) : null });
+      else actions[record.value.do]?.(record.value, record, context);
     },
     onTimer({ clock, timestamp, name = "" }) {
       main.emit({ timer: name, event_time: clock === "event", at: timestamp });

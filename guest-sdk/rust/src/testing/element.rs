@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Json;
-use crate::{Message, Timestamp};
+use crate::{Message, Operation, Timestamp};
 
 /// What each lookup gave, by name.
 pub(crate) type Fetched = BTreeMap<String, Result<Vec<u8>, String>>;
@@ -17,6 +17,8 @@ pub struct Element {
     pub(crate) message: Message,
     pub(crate) position: (u32, u64),
     pub(crate) before: Option<Vec<u8>>,
+    pub(crate) operation: Option<Operation>,
+    pub(crate) row_id: Option<Vec<u8>>,
     pub(crate) fetched: Fetched,
 }
 
@@ -42,6 +44,8 @@ impl Element {
             message: Message::default(),
             position: (0, 0),
             before: None,
+            operation: None,
+            row_id: None,
             fetched: Fetched::new(),
         }
     }
@@ -73,6 +77,18 @@ impl Element {
     /// Gives it the row that it updates or deletes.
     pub fn before(mut self, row: Json) -> Self {
         self.before = Some(row.to_string().into());
+        self
+    }
+
+    /// Makes it a change of this kind. For a delete, start from [`tombstone`](Self::tombstone).
+    pub fn operation(mut self, operation: Operation) -> Self {
+        self.operation = Some(operation);
+        self
+    }
+
+    /// Gives it the row id that an input's `id` would.
+    pub fn row_id(mut self, id: impl Into<Vec<u8>>) -> Self {
+        self.row_id = Some(id.into());
         self
     }
 

@@ -22,7 +22,7 @@ pub struct Harness {
     pub(super) opened: Opened,
     clocks: Now,
     pub(super) keys: BTreeMap<String, KeyStore>,
-    pub(super) emitted: BTreeMap<String, Vec<Message>>,
+    pub(super) emitted: BTreeMap<String, Vec<(Timestamp, Message)>>,
 }
 
 impl Harness {
@@ -46,7 +46,7 @@ impl Harness {
         let mut earlier = Ok(());
         if self.job.in_event_time {
             if element.at <= self.clocks.event {
-                self.emitted.entry("late".to_owned()).or_default().push(element.message);
+                self.emitted.entry("late".to_owned()).or_default().push((element.at, element.message));
                 return Ok(());
             }
             earlier = self.advance_watermark(element.at.0 - 1);
@@ -169,8 +169,8 @@ impl Harness {
         let ((), mut done) = instance.host.transact(frame, || hook(plugin.rule()?, &Context(instance.call())))?;
         done.store.version = self.version();
         self.keys.insert(done.key, done.store);
-        for (output, message) in done.emitted {
-            self.emitted.entry(output).or_default().push(message);
+        for (output, at, message) in done.emitted {
+            self.emitted.entry(output).or_default().push((at, message));
         }
         Ok(())
     }

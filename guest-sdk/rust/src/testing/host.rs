@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::element::{Element, Fetched};
 use super::store::{Entries, KeyStore, Now, Stored};
 use crate::state::{Page, Scan};
-use crate::{Clock, Duration, Error, Header, Level, Message, Result, Timer, Timestamp};
+use crate::{Clock, Duration, Error, Header, Level, Message, Operation, Result, Timer, Timestamp};
 
 /// One call: what it is given, and what it has done. It is dropped if the call fails.
 #[derive(Default)]
@@ -21,7 +21,10 @@ pub(crate) struct Frame {
     pub join: JoinFacts,
     pub store: KeyStore,
     pub is_migration: bool,
-    pub emitted: Vec<(String, Message)>,
+    /// The event time of the rows emitted next, if the call has chosen one.
+    pub row_time: Option<Timestamp>,
+    /// Each row's output and event time, and the row.
+    pub emitted: Vec<(String, Timestamp, Message)>,
 }
 
 #[derive(Clone, Default)]
@@ -165,6 +168,14 @@ impl Host {
         self.element().before.clone()
     }
 
+    pub fn change_operation(&self) -> Option<Operation> {
+        self.element().operation
+    }
+
+    pub fn row_id(&self) -> Option<Vec<u8>> {
+        self.element().row_id.clone()
+    }
+
     fn entries(&self, id: u32) -> RefMut<'_, Entries> {
         let name = self.states.borrow()[id as usize].name.clone();
         RefMut::map(self.frame.borrow_mut(), |frame| frame.store.state.entry(name).or_default())
@@ -257,11 +268,18 @@ impl Host {
         self.publish(id, message);
     }
 
+    pub fn set_row_time(&self, at: Timestamp) {
+        let mut frame = self.frame.borrow_mut();
+        assert!(!frame.is_migration, "`migrate` cannot set a row time");
+        frame.row_time = Some(at);
+    }
+
     fn publish(&self, id: u32, message: Message) {
         let output = self.outputs.borrow().get(id as usize).cloned().expect("an unknown output");
         let mut frame = self.frame.borrow_mut();
         assert!(!frame.is_migration, "`migrate` cannot emit");
-        frame.emitted.push((output, message));
+        let at = frame.row_time.unwrap_or(frame.now.event);
+        frame.emitted.push((output, at, message));
     }
 
     pub fn window_bounds(&self) -> Option<Range<Timestamp>> {

@@ -4,7 +4,7 @@
 use super::store::Entries;
 use super::{Harness, Json};
 use crate::state::MapKey;
-use crate::{Level, Message, Timer};
+use crate::{Level, Message, Timer, Timestamp};
 
 #[track_caller]
 pub(super) fn as_json(bytes: &[u8]) -> Json {
@@ -18,13 +18,24 @@ impl Harness {
     /// Removes and returns an output's rows. A tombstone reads as null.
     #[track_caller]
     pub fn take(&mut self, output: &str) -> Vec<Json> {
-        let rows = self.take_messages(output).into_iter();
-        rows.map(|row| row.value.as_deref().map_or(Json::Null, as_json)).collect()
+        self.take_timed(output).into_iter().map(|(_, row)| row).collect()
+    }
+
+    /// The same, each with the event time that a later stage would see.
+    #[track_caller]
+    pub fn take_timed(&mut self, output: &str) -> Vec<(i64, Json)> {
+        let rows = self.take_emitted(output).into_iter();
+        rows.map(|(at, row)| (at.0, row.value.as_deref().map_or(Json::Null, as_json))).collect()
     }
 
     /// Removes and returns an output's rows as bytes, with their keys and headers.
     #[track_caller]
     pub fn take_messages(&mut self, output: &str) -> Vec<Message> {
+        self.take_emitted(output).into_iter().map(|(_, message)| message).collect()
+    }
+
+    #[track_caller]
+    fn take_emitted(&mut self, output: &str) -> Vec<(Timestamp, Message)> {
         let outputs = self.opened.instance.host.outputs.borrow();
         let is_known = output == "late" || outputs.iter().any(|name| name == output);
         assert!(is_known, "the rule has no output `{output}`, only {outputs:?}");

@@ -92,9 +92,9 @@ impl MergeHarness {
         let matched = Match { call: instance.call(), rows };
         let frame = Frame { key, fetched, join, ..Frame::default() };
         let ((), mut done) = instance.host.transact(frame, || plugin.merge(&matched))?;
-        if done.emitted.len() > 1 || done.emitted.iter().any(|(_, row)| row.value.is_none()) {
+        if done.emitted.len() > 1 || done.emitted.iter().any(|(_, _, row)| row.value.is_none()) {
             return Err(Error::in_job("a merge may emit one row, and no tombstone".to_owned()));
         }
-        Ok(done.emitted.pop().map(|(output, message)| Merged { output, message }))
+        Ok(done.emitted.pop().map(|(output, _, message)| Merged { output, message }))
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::bindings::mortise::plugin::types::TimeDomain;
 use super::bindings::mortise::plugin::{context, element, join, logging, output, setup, state, timers};
 use crate::state::{Page, Scan};
-use crate::{Clock, Header, Level, Message, Timestamp};
+use crate::{Clock, Header, Level, Message, Operation, Timestamp};
 
 pub(crate) struct Host;
 
@@ -34,6 +34,7 @@ impl Host {
         element::partition() -> u32;
         element::offset() -> u64;
         element::before() -> Option<Vec<u8>>;
+        element::row_id() -> Option<Vec<u8>>;
         state::get(id: u32) -> Option<Vec<u8>>;
         state::put(id: u32, value: &[u8]);
         state::clear(id: u32);
@@ -57,6 +58,15 @@ impl Host {
         Timestamp(context::processing_time())
     }
 
+    pub fn change_operation(&self) -> Option<Operation> {
+        element::change_operation().map(|operation| match operation {
+            element::Operation::Insert => Operation::Insert,
+            element::Operation::Update => Operation::Update,
+            element::Operation::Delete => Operation::Delete,
+            element::Operation::Snapshot => Operation::Snapshot,
+        })
+    }
+
     pub fn map_scan(&self, id: u32, scan: &Scan) -> Page {
         let (lower, upper) = (scan.lower.as_deref(), scan.upper.as_deref());
         let page = state::map_scan(id, lower, upper, scan.descending, scan.limit);
@@ -77,6 +87,10 @@ impl Host {
 
     pub fn emit_message(&self, id: u32, message: &Message) {
         output::emit_message(id, message.key.as_deref(), message.value.as_deref(), &message.headers);
+    }
+
+    pub fn set_row_time(&self, at: Timestamp) {
+        output::set_row_time(at.0);
     }
 
     pub fn window_bounds(&self) -> Option<Range<Timestamp>> {

@@ -1,3 +1,4 @@
+use mortise_sdk::Operation;
 use mortise_sdk::prelude::*;
 use mortise_sdk::testing::{Element, Harness, Job, json};
 
@@ -175,5 +176,36 @@ fn a_migration_that_emits_fails_and_changes_nothing() -> Result {
     test.swap::<Postpones<1>>(json!({}))?;
     assert!(failure(test.send("noisy", 6, json!({}))).contains("cannot emit"));
     assert_eq!(test.timers("noisy"), timers);
+    Ok(())
+}
+
+#[test]
+fn a_row_time_holds_for_the_rest_of_its_call() -> Result {
+    rule!(
+        Backdates,
+        |kit, ctx, _| {
+            ctx.emit(kit.main, &"own")?;
+            ctx.set_row_time(Timestamp(3));
+            ctx.set_timer(Clock::Event, Timestamp(20));
+            ctx.emit(kit.main, &"set")
+        },
+        |kit, ctx, _| ctx.emit(kit.main, &"timer")
+    );
+    let mut test = Harness::new::<Backdates>(json!({}))?;
+    test.send("k", 10, json!({}))?;
+    test.finish()?;
+    assert_eq!(test.take_timed("main"), [(10, json!("own")), (3, json!("set")), (20, json!("timer"))]);
+    Ok(())
+}
+
+#[test]
+fn a_change_has_an_operation_and_a_row_id() -> Result {
+    rule!(Describes, |kit, ctx, record| {
+        ctx.emit(kit.main, &(record.operation().map(|operation| format!("{operation:?}")), record.row_id()))
+    });
+    let mut test = Harness::new::<Describes>(json!({}))?;
+    test.send("k", 0, json!({}))?;
+    test.process(Element::tombstone("k", 0).operation(Operation::Delete).row_id("7"))?;
+    assert_eq!(test.take("main"), [json!([null, null]), json!(["Delete", b"7"])]);
     Ok(())
 }

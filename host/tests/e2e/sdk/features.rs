@@ -61,6 +61,8 @@ impl Guest {
         self.handles_records_and_timers(from_library);
         self.explains_failures(source, crashing_source);
         self.merges();
+        self.describes_changes();
+        self.sets_row_times();
         self
     }
 
@@ -198,6 +200,43 @@ impl Guest {
         };
         let expected = vec![merged(1, Some(3), -900, Some("gold")), merged(2, None, -800, None)];
         assert_eq!(sorted(workspace.rows("out/main.jsonl")), sorted(expected));
+    }
+
+    fn describes_changes(&self) {
+        let row = json!({ "key": "k", "id": 7, "ts": 0 });
+        let change = |op| json!({ "op": op, "ts_ms": 0, if op == "d" { "before" } else { "after" }: row });
+        for (option, id) in [("id = 'id'", Some("7")), ("", None)] {
+            let workspace = Workspace::new();
+            workspace.write_lines("left.jsonl", ["r", "u", "d", "c"].map(change));
+            workspace.write("job.toml", format!("{}format = 'debezium'\n{option}", self.job("", "", &["left"])));
+            workspace.run("run job.toml --out out").succeeds();
+            let expected =
+                ["snapshot", "update", "delete", "insert"].map(|op| json!({ "operation": op, "row_id": id }));
+            assert_eq!(workspace.rows("out/main.jsonl"), expected);
+        }
+    }
+
+    /// The second stage is order-timeout, which reports a payment without an order with its event time.
+    fn sets_row_times(&self) {
+        let workspace = Workspace::new();
+        let retime = |key, ts, n| json!({ "do": "retime", "type": "PAY", "key": key, "ts": ts, "n": n });
+        workspace.write_lines("left.jsonl", [retime("earlier", 1000, -2000), retime("later", 3000, 9000)]);
+        let job = format!(
+            "[limits]\ncall-time = '60s'\n[[input]]\nname = 'left'\nfile = 'left.jsonl'\ntimestamp = 'ts'\n\
+             [[stage]]\nname = 'a'\nplugin = {{ path = {:?}, config.delay = '10ms' }}\n\
+             input = [{{ from = 'left', key = 'key' }}]\n\
+             lookup = [{{ name = 'levels', input = 'left', by = 'user', http = 'http://127.0.0.1:{}/{{key}}' }}]\n\
+             [[stage]]\nname = 'b'\nplugin = {{ path = {:?}, config.timeout = '1h' }}\n\
+             input = [{{ from = 'a.side', key = 'key', out-of-order = '1m' }}]\n",
+            component(&self.project),
+            self.port,
+            component("plugins/order-timeout"),
+        );
+        workspace.write("job.toml", job);
+        workspace.run("run job.toml --out out").succeeds();
+        let expected = [("earlier", 1000), ("earlier", -2000), ("later", 3000), ("later", 9000)]
+            .map(|(key, at)| json!({ "order_id": key, "type": "PAY", "at": at }));
+        assert_eq!(sorted(workspace.rows("out/unmatched.jsonl")), sorted(expected.into()));
     }
 
     fn migrates(&self) {

@@ -78,6 +78,10 @@ impl Rule for Features {
     }
 
     fn process_element(&self, ctx: &Context, record: &Record) -> Result {
+        if let Some(operation) = record.operation() {
+            let id = record.row_id().map(String::from_utf8).transpose()?;
+            return ctx.emit(self.main, &row! { "operation": format!("{operation:?}").to_lowercase(), "row_id": id });
+        }
         let (n, text) = (record.get("n").unwrap_or(0), record.get::<String>("text").unwrap_or_default());
         match record.get("do")? {
             "add" => self.add(ctx, n)?,
@@ -90,6 +94,11 @@ impl Rule for Features {
                 ctx.emit(self.main, &Echo { members: echo.any.len(), ..echo })?;
             }
             "timers" => self.set_timers(ctx, record.at()),
+            "retime" => {
+                record.forward(self.side);
+                ctx.set_row_time(Timestamp(n));
+                record.forward(self.side);
+            }
             "route" => {
                 record.forward(self.side);
                 let headers = vec![("trace".into(), Some("1".into())), ("null".into(), None)];
