@@ -1,8 +1,11 @@
 // Reports each order as paid, cancelled or timed out, whichever of its records arrives first.
 #include <assert.h>
 #include <inttypes.h>
+#include <string.h>
 
 #include <mortise.h>
+
+#include "kinds.h"
 
 typedef enum { UNKNOWN, HELD, OPEN, SETTLED } phase;
 
@@ -26,7 +29,7 @@ mortise_error mortise_open(mortise_bytes config) {
     timed_out = mortise_declare_output("timeout");
     unmatched = mortise_declare_output("unmatched");
     late = mortise_declare_output("late");
-    return MORTISE_OK;
+    return read_kinds(config);
 }
 
 static const char *type_name(bool is_paid) { return is_paid ? "PAY" : "CANCEL"; }
@@ -96,6 +99,9 @@ static void settle(order open, bool is_paid, int64_t at) {
 
 static void create_order(int64_t at) {
     order stored = load();
+    if (stored.phase == UNKNOWN && is_repeat(CREATE, false)) {
+        return;
+    }
     if (stored.phase == UNKNOWN && deadline(at) <= mortise_watermark()) {
         mortise_forward(late);
     } else if (stored.phase == UNKNOWN) {
@@ -108,30 +114,55 @@ static void create_order(int64_t at) {
 
 static void close_order(bool is_paid, int64_t at) {
     order stored = load();
-    if (stored.phase == UNKNOWN) {
-        await((order){.phase = HELD, .at = at, .is_paid = is_paid});
-    } else if (stored.phase == OPEN) {
+    order held = {.phase = HELD, .at = at, .until = deadline(at), .is_paid = is_paid};
+    if (stored.phase == OPEN) {
         settle(stored, is_paid, at);
-    } else {
+    } else if (is_repeat(is_paid ? PAY : CANCEL, stored.phase != UNKNOWN)) {
+        return;
+    } else if (stored.phase != UNKNOWN) {
         reject(is_paid, at);
+    } else if (mortise_change_operation() == MORTISE_OP_SNAPSHOT) {
+        store(held);
+        mortise_set_named_timer("snapshot", MORTISE_EVENT_TIME, held.until);
+    } else {
+        await(held);
+    }
+}
+
+// Deleting an open order's own row cancels it. Deleting a payment or an event changes nothing.
+static void delete_row(mortise_record record) {
+    mortise_bytes id = mortise_row_id();
+    bool is_order = strcmp(record.input, mortise_input(0)) == 0 &&
+                    (!id.data || are_equal(id, mortise_key()));
+    order stored = load();
+    if (is_order && stored.phase == OPEN && record.at <= stored.until) {
+        settle(stored, false, record.at);
     }
 }
 
 mortise_error mortise_process_element(mortise_record record) {
-    mortise_bytes type = mortise_json_string(mortise_json_field(record.value, "type"));
-    if (mortise_is(type, "CREATE")) {
-        create_order(record.at);
-    } else if (mortise_is(type, "PAY") || mortise_is(type, "CANCEL")) {
-        close_order(mortise_is(type, "PAY"), record.at);
-    } else {
-        return MORTISE_ERROR("type is %s, not CREATE, PAY or CANCEL", mortise_json_quote(type));
+    if (!record.value.data && mortise_change_operation() == MORTISE_OP_DELETE) {
+        delete_row(record);
+        return MORTISE_OK;
     }
-    return MORTISE_OK;
+    kind found;
+    mortise_error failure = kind_of(record, &found);
+    if (found == CREATE) {
+        create_order(record.at);
+    } else if (found != UNLISTED) {
+        close_order(found == PAY, record.at);
+    }
+    return failure;
 }
 
 mortise_error mortise_on_timer(mortise_timer timer) {
     order stored = load();
-    if (stored.phase == HELD) {
+    if (timer.name) {
+        // A snapshot's row for an order that was closed before the job began is not unmatched.
+        if (stored.phase != HELD || stored.until != timer.at) {
+            return MORTISE_OK;
+        }
+    } else if (stored.phase == HELD) {
         reject(stored.is_paid, stored.at);
     } else if (stored.phase == OPEN) {
         report(timed_out, "TIMEOUT", stored.at, timer.at);

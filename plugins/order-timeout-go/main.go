@@ -13,6 +13,8 @@ func main() {}
 
 type rule struct {
 	timeout                         mortise.Duration
+	kinds                           kinds
+	firstInput                      string
 	order                           mortise.Value[order]
 	main, timedOut, unmatched, late mortise.Output
 }
@@ -33,45 +35,56 @@ type rejection struct {
 var statusAfter = map[string]string{"PAY": "PAID", "CANCEL": "CANCELLED"}
 
 func open(setup *mortise.Setup) (*rule, error) {
-	var config struct {
-		Timeout *mortise.Duration `json:"timeout"`
-	}
+	config := struct {
+		Timeout             *mortise.Duration
+		TypeField           string `json:"type-field"`
+		Create, Pay, Cancel values
+	}{nil, "type", values{"CREATE"}, values{"PAY"}, values{"CANCEL"}}
 	if err := setup.Config(&config); err != nil {
 		return nil, err
 	}
 	if config.Timeout == nil || *config.Timeout < 0 {
 		return nil, errors.New(`plugin.config.timeout must be a duration such as "30m", and not negative`)
 	}
+	configured := map[string]values{"CREATE": config.Create, "PAY": config.Pay, "CANCEL": config.Cancel}
+	kinds, err := newKinds(config.TypeField, configured)
+	if err != nil {
+		return nil, err
+	}
 	return &rule{
-		timeout:   *config.Timeout,
-		order:     mortise.NewValue[order](setup, "order"),
-		main:      setup.Output("main"),
-		timedOut:  setup.Output("timeout"),
-		unmatched: setup.Output("unmatched"),
-		late:      setup.Output("late"),
+		kinds:      kinds,
+		firstInput: setup.Inputs()[0],
+		timeout:    *config.Timeout,
+		order:      mortise.NewValue[order](setup, "order"),
+		main:       setup.Output("main"),
+		timedOut:   setup.Output("timeout"),
+		unmatched:  setup.Output("unmatched"),
+		late:       setup.Output("late"),
 	}, nil
 }
 
 func (r *rule) ProcessElement(record mortise.Record) error {
-	var fields struct {
-		Type string `json:"type"`
+	if record.Value == nil && record.Operation() == mortise.OpDelete {
+		r.delete(record)
+		return nil
 	}
-	if err := record.Decode(&fields); err != nil {
-		return err
-	}
-	switch fields.Type {
+	kind, err := r.kinds.of(record)
+	switch kind {
 	case "CREATE":
-		r.create(record.At)
+		r.create(record)
 	case "PAY", "CANCEL":
-		r.close(event{fields.Type, record.At, record.At.Add(r.timeout)})
-	default:
-		return mortise.Errorf("type is %q, not CREATE, PAY or CANCEL", fields.Type)
+		r.close(record, event{kind, record.At, record.At.Add(r.timeout)})
 	}
-	return nil
+	return err
 }
 
 func (r *rule) OnTimer(timer mortise.Timer) error {
 	switch stored, _ := r.order.Get(); {
+	case timer.Name != "":
+		// A snapshot's row for an order that was closed before the job began is not unmatched.
+		if stored.Held == nil || stored.Held.Until != timer.At {
+			return nil
+		}
 	case stored.Held != nil:
 		r.reject(*stored.Held)
 	case stored.Open != nil:
@@ -81,10 +94,20 @@ func (r *rule) OnTimer(timer mortise.Timer) error {
 	return nil
 }
 
-func (r *rule) create(at mortise.Timestamp) {
-	deadline := at.Add(r.timeout)
+// Deleting an open order's own row cancels it. Deleting a payment or an event changes nothing.
+func (r *rule) delete(record mortise.Record) {
+	id := record.RowID()
+	isOrder := record.Input == r.firstInput && (id == nil || string(id) == mortise.Key())
+	if stored, _ := r.order.Get(); isOrder && stored.Open != nil && record.At <= stored.Open[1] {
+		r.settle(stored.Open[0], stored.Open[1], event{Type: "CANCEL", At: record.At})
+	}
+}
+
+func (r *rule) create(record mortise.Record) {
+	at, deadline := record.At, record.At.Add(r.timeout)
 	opened := order{Open: &[2]mortise.Timestamp{at, deadline}}
 	switch stored, known := r.order.Get(); {
+	case !known && r.kinds.isRepeat(record, "CREATE", false):
 	case !known && deadline <= mortise.Watermark():
 		r.late.Forward()
 	case !known:
@@ -96,14 +119,18 @@ func (r *rule) create(at mortise.Timestamp) {
 	}
 }
 
-func (r *rule) close(closing event) {
+func (r *rule) close(record mortise.Record, closing event) {
 	switch stored, known := r.order.Get(); {
-	case !known:
-		r.wait(order{Held: &closing}, closing.Until)
 	case stored.Open != nil:
 		r.settle(stored.Open[0], stored.Open[1], closing)
-	default:
+	case r.kinds.isRepeat(record, closing.Type, known):
+	case known:
 		r.reject(closing)
+	case record.Operation() == mortise.OpSnapshot:
+		r.order.Set(order{Held: &closing})
+		mortise.SetNamedTimer("snapshot", mortise.EventTime, closing.Until)
+	default:
+		r.wait(order{Held: &closing}, closing.Until)
 	}
 }
 

@@ -6,12 +6,15 @@
 
 import { definePlugin } from "mortise-sdk";
 
+import { readKinds } from "./kinds.js";
+
 /** @import { Context, InputRecord, Integer, ValueState } from "mortise-sdk" */
 /** @typedef {{ open?: [Integer, Integer], settled?: Integer, held?: [string, Integer, Integer] }} Order */
 
 export default definePlugin((setup) => {
   const timeout = setup.duration("timeout");
   if (timeout < 0n) throw new RangeError("`timeout` cannot be negative");
+  const kinds = readKinds(setup);
   /** @type {ValueState<Order>} */
   const state = setup.valueState("order");
   const main = setup.output("main");
@@ -29,25 +32,40 @@ export default definePlugin((setup) => {
     }
   };
 
+  /**
+   * Deleting an open order's own row cancels it. Deleting a payment or an event changes nothing.
+   * @type {(record: InputRecord, context: Context) => void}
+   */
+  const deleteRow = ({ input, rowId, timestamp }, context) => {
+    const isOrder = input === setup.inputs[0] && (!rowId || rowId.join() === context.keyBytes.join());
+    const open = state.get()?.open;
+    if (isOrder && open && timestamp <= open[1]) settle(context, open, "CANCEL", timestamp);
+  };
+
   return {
-    /** @param {InputRecord<{ type: string }>} record */
-    processElement({ value: { type }, timestamp: at }, context) {
-      if (!["CREATE", "PAY", "CANCEL"].includes(type)) {
-        throw new Error(`unknown type ${type}: expected CREATE, PAY or CANCEL`);
+    /** @param {InputRecord<Record<string, unknown>>} record */
+    processElement(record, context) {
+      if (record.raw === undefined && record.operation === "delete") {
+        deleteRow(record, context);
+        return;
       }
+      const type = kinds.of(record);
+      if (type === undefined) return;
       const order = state.get();
+      const at = record.timestamp;
       const due = at + timeout;
       if (order === undefined) {
+        if (kinds.isRepeat(record, type, false)) return;
         if (type === "CREATE" && due <= context.watermark) {
           // It may be a resent order that was paid and forgotten long ago.
           late.forward();
         } else {
           state.set(type === "CREATE" ? { open: [at, due] } : { held: [type, at, due] });
-          context.setTimer(due);
+          context.setTimer(due, type !== "CREATE" && record.operation === "snapshot" ? { name: "snapshot" } : {});
         }
       } else if (type !== "CREATE") {
-        if (order.open === undefined) unmatched.emit({ order_id: context.key, type, at });
-        else settle(context, order.open, type, at);
+        if (order.open) settle(context, order.open, type, at);
+        else if (!kinds.isRepeat(record, type, true)) unmatched.emit({ order_id: context.key, type, at });
       } else if (order.held) {
         const [heldType, heldAt, heldUntil] = order.held;
         context.cancelTimer(BigInt(heldUntil));
@@ -57,9 +75,12 @@ export default definePlugin((setup) => {
       }
     },
 
-    onTimer({ timestamp }, context) {
+    onTimer({ timestamp, name }, context) {
       const { open, held } = state.get() ?? {};
-      if (open !== undefined) {
+      if (name !== undefined) {
+        // A snapshot's row for an order that was closed before the job began is not unmatched.
+        if (!held || BigInt(held[2]) !== timestamp) return;
+      } else if (open !== undefined) {
         timedOut.emit({ order_id: context.key, status: "TIMEOUT", created_at: open[0], at: timestamp });
       } else if (held) {
         unmatched.emit({ order_id: context.key, type: held[0], at: held[1] });

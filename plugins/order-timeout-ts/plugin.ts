@@ -2,6 +2,8 @@
 
 import { type Context, definePlugin, type InputRecord, type Integer, type Setup, type Timer } from "mortise-sdk";
 
+import { type Fields, Kinds } from "./kinds.js";
+
 const STATUS_AFTER = { PAY: "PAID", CANCEL: "CANCELLED" };
 
 type Ending = keyof typeof STATUS_AFTER;
@@ -17,12 +19,16 @@ type Order =
 
 class OrderTimeout {
   private readonly timeout;
+  private readonly kinds;
+  private readonly firstInput;
   private readonly order;
   private readonly outputs;
 
   constructor(setup: Setup) {
     this.timeout = setup.duration("timeout");
     if (this.timeout < 0n) throw new RangeError("`timeout` cannot be negative");
+    this.kinds = new Kinds(setup);
+    this.firstInput = setup.inputs[0];
     this.order = setup.valueState<Order>("order");
     this.outputs = {
       main: setup.output("main"),
@@ -32,30 +38,50 @@ class OrderTimeout {
     };
   }
 
-  processElement(record: InputRecord<{ type: string }>, context: Context): void {
-    const { type } = record.value;
+  processElement(record: InputRecord<Fields>, context: Context): void {
+    if (record.raw === undefined && record.operation === "delete") {
+      this.delete(record, context);
+      return;
+    }
+    const type = this.kinds.of(record);
+    if (type === undefined) return;
     const order = this.order.get();
     if (type === "CREATE") {
-      this.create(context, order, record.timestamp);
-    } else if (type !== "PAY" && type !== "CANCEL") {
-      throw new Error(`unknown type ${type}: expected CREATE, PAY or CANCEL`);
-    } else if (order === undefined) {
-      const until = record.timestamp + this.timeout;
-      this.wait(context, { held: [type, record.timestamp, until] }, until);
-    } else if ("open" in order) {
+      if (order || !this.kinds.isRepeat(record, type, false)) this.create(context, order, record.timestamp);
+    } else if (order && "open" in order) {
       this.settle(context, order.open, type, record.timestamp);
-    } else {
+    } else if (this.kinds.isRepeat(record, type, order !== undefined)) {
+      return;
+    } else if (order) {
       this.reject(context, type, record.timestamp);
+    } else {
+      const until = record.timestamp + this.timeout;
+      this.order.set({ held: [type, record.timestamp, until] });
+      context.setTimer(until, record.operation === "snapshot" ? { name: "snapshot" } : {});
     }
   }
 
   onTimer(timer: Timer, context: Context): void {
     const order = this.order.get();
+    if (timer.name !== undefined) {
+      // A snapshot's row for an order that was closed before the job began is not unmatched.
+      if (order && "held" in order && BigInt(order.held[2]) === timer.timestamp) this.order.clear();
+      return;
+    }
     this.order.clear();
     if (order && "open" in order) {
       this.outputs.timeout.emit(outcome(context, "TIMEOUT", order.open[0], timer.timestamp));
     } else if (order && "held" in order) {
       this.reject(context, order.held[0], order.held[1]);
+    }
+  }
+
+  /** Deleting an open order's own row cancels it. Deleting a payment or an event changes nothing. */
+  private delete({ input, rowId, timestamp }: InputRecord, context: Context): void {
+    const isOrder = input === this.firstInput && (!rowId || rowId.join() === context.keyBytes.join());
+    const order = this.order.get();
+    if (isOrder && order && "open" in order && timestamp <= order.open[1]) {
+      this.settle(context, order.open, "CANCEL", timestamp);
     }
   }
 

@@ -1,9 +1,11 @@
 //! The second version of order-timeout: a VIP order gets longer, and a `RISK` record closes an
 //! order early. It stores orders in another form, to which `migrate` converts the first version's.
 
+mod kinds;
 mod state;
 
-use mortise_sdk::Field;
+use kinds::{Kinds, Values};
+use mortise_sdk::Operation;
 use mortise_sdk::prelude::*;
 use serde::Deserialize;
 use state::{Kind, Order, Stage, StageV1};
@@ -13,20 +15,22 @@ use state::{Kind, Order, Stage, StageV1};
 struct Config {
     timeout: Duration,
     vip_extra: Option<Duration>,
+    vip_field: Option<String>,
+    type_field: Option<String>,
+    create: Option<Values>,
+    pay: Option<Values>,
+    cancel: Option<Values>,
+    risk: Option<Values>,
 }
 
 const VIP_EXTRA: Duration = Duration::from_mins(10);
 
-#[derive(Deserialize)]
-struct Event<'a> {
-    r#type: Kind,
-    #[serde(borrow)]
-    vip: Option<Field<'a>>,
-}
-
 struct OrderTimeout {
     timeout: Duration,
     vip_extra: Duration,
+    vip_field: String,
+    kinds: Kinds,
+    first_input: Input,
     order: Value<Order>,
     order_v1: Value<StageV1>,
     main: Output,
@@ -43,9 +47,18 @@ impl Rule for OrderTimeout {
     fn open(config: Config, setup: &Setup) -> Result<Self> {
         let timeout = config.timeout.not_negative("timeout")?;
         let [main, timed_out, unmatched, late] = setup.outputs(["main", "timeout", "unmatched", "late"]);
+        let values = [
+            (Kind::Create, config.create, "CREATE"),
+            (Kind::Pay, config.pay, "PAY"),
+            (Kind::Cancel, config.cancel, "CANCEL"),
+            (Kind::Risk, config.risk, "RISK"),
+        ];
         Ok(Self {
             timeout,
             vip_extra: config.vip_extra.unwrap_or(VIP_EXTRA).not_negative("vip-extra")?,
+            vip_field: config.vip_field.unwrap_or_else(|| "vip".to_owned()),
+            kinds: Kinds::new(config.type_field, values)?,
+            first_input: setup.input(&setup.inputs()[0])?,
             // One name, read as either version's type.
             order: setup.value("order"),
             order_v1: setup.value("order"),
@@ -65,16 +78,35 @@ impl Rule for OrderTimeout {
     }
 
     fn process_element(&self, ctx: &Context, record: &Record) -> Result {
-        let (event, at) = (record.parse::<Event>()?, record.at());
-        let order = self.order.get(ctx)?;
-        match (event.r#type, order) {
-            (Kind::Create, _) => self.create(ctx, record, &event, order),
-            (kind, Some(order)) => self.close(ctx, order, kind, at),
-            (kind, None) => self.keep(ctx, Stage::Held(kind), at, at + self.timeout).map(drop),
+        if record.bytes().is_none() && record.operation().is_some() {
+            return self.delete(ctx, record);
+        }
+        let Some(kind) = self.kinds.of(record)? else {
+            return Ok(());
+        };
+        let (at, until) = (record.at(), record.at() + self.timeout);
+        match (kind, self.order.get(ctx)?) {
+            (Kind::Create, order @ Some(_)) => self.create(ctx, record, order),
+            (_, Some(order)) if order.stage == Stage::Open => self.close(ctx, order, kind, at),
+            (_, order) if self.kinds.is_repeat(record, kind, order.is_some())? => Ok(()),
+            (_, Some(_)) => self.reject(ctx, kind, at),
+            (Kind::Create, None) => self.create(ctx, record, None),
+            (_, None) if record.operation() == Some(Operation::Snapshot) => {
+                ctx.set_named_timer("snapshot", Clock::Event, until);
+                self.order.set(ctx, &Order { stage: Stage::Held(kind), since: at, until })
+            }
+            (_, None) => self.keep(ctx, Stage::Held(kind), at, until).map(drop),
         }
     }
 
     fn on_timer(&self, ctx: &Context, timer: &Timer) -> Result {
+        if timer.name.is_some() {
+            // A snapshot's row for an order that was closed before the job began is not unmatched.
+            if matches!(self.order.get(ctx)?, Some(Order { stage: Stage::Held(_), until, .. }) if until == timer.at) {
+                self.order.clear(ctx);
+            }
+            return Ok(());
+        }
         let Some(Order { stage, since, .. }) = self.order.take(ctx)? else {
             return Ok(());
         };
@@ -87,9 +119,20 @@ impl Rule for OrderTimeout {
 }
 
 impl OrderTimeout {
-    fn create(&self, ctx: &Context, record: &Record, event: &Event, known: Option<Order>) -> Result {
+    /// Deleting an open order's own row cancels it. Deleting a payment or an event changes nothing.
+    fn delete(&self, ctx: &Context, record: &Record) -> Result {
+        let is_order = record.input() == self.first_input && record.row_id().is_none_or(|id| id == ctx.key_bytes());
+        match self.order.get(ctx)? {
+            Some(order) if is_order && order.stage == Stage::Open && record.at() <= order.until => {
+                self.close(ctx, order, Kind::Cancel, record.at())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn create(&self, ctx: &Context, record: &Record, known: Option<Order>) -> Result {
         let mut deadline = record.at() + self.timeout;
-        if event.vip.is_some_and(|vip| vip.text() == "true") {
+        if record.field(&self.vip_field)?.is_some_and(|vip| vip.text() == "true") {
             deadline = deadline + self.vip_extra;
         }
         match known {
@@ -114,9 +157,7 @@ impl OrderTimeout {
 
     fn close(&self, ctx: &Context, order: Order, kind: Kind, at: Timestamp) -> Result {
         let status = match kind {
-            _ if order.stage != Stage::Open || at > order.until => {
-                return self.reject(ctx, kind, at);
-            }
+            _ if at > order.until => return self.reject(ctx, kind, at),
             Kind::Pay => "PAID",
             Kind::Risk => "RISK",
             _ => "CANCELLED",

@@ -1,15 +1,23 @@
 //! Reports each order as paid, cancelled or timed out, whichever of its records arrives first.
 
+mod kinds;
+
+use kinds::{Kinds, Values};
+use mortise_sdk::Operation;
 use mortise_sdk::prelude::*;
 use serde::{Deserialize, Serialize};
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct Config {
     timeout: Duration,
+    type_field: Option<String>,
+    create: Option<Values>,
+    pay: Option<Values>,
+    cancel: Option<Values>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 enum Kind {
     Create,
@@ -30,6 +38,8 @@ enum Order {
 
 struct OrderTimeout {
     timeout: Duration,
+    kinds: Kinds,
+    first_input: Input,
     order: Value<Order>,
     main: Output,
     timed_out: Output,
@@ -43,16 +53,21 @@ impl Rule for OrderTimeout {
     fn open(config: Config, setup: &Setup) -> Result<Self> {
         let (timeout, order) = (config.timeout.not_negative("timeout")?, setup.value("order"));
         let [main, timed_out, unmatched, late] = setup.outputs(["main", "timeout", "unmatched", "late"]);
-        Ok(Self { timeout, order, main, timed_out, unmatched, late })
+        let Config { type_field, create, pay, cancel, .. } = config;
+        let values = [(Kind::Create, create, "CREATE"), (Kind::Pay, pay, "PAY"), (Kind::Cancel, cancel, "CANCEL")];
+        let (kinds, first_input) = (Kinds::new(type_field, values)?, setup.input(&setup.inputs()[0])?);
+        Ok(Self { timeout, kinds, first_input, order, main, timed_out, unmatched, late })
     }
 
     fn process_element(&self, ctx: &Context, record: &Record) -> Result {
-        let (kind, at) = (record.get("type")?, record.at());
-        let due = at + self.timeout;
+        if record.bytes().is_none() && record.operation().is_some() {
+            return self.delete(ctx, record);
+        }
+        let Some(kind) = self.kinds.of(record)? else {
+            return Ok(());
+        };
+        let (at, due) = (record.at(), record.at() + self.timeout);
         match (self.order.get(ctx)?, kind) {
-            (None, Kind::Create) if due <= ctx.watermark() => record.forward(self.late),
-            (None, Kind::Create) => self.wait(ctx, Order::Open(at, due), due)?,
-            (None, _) => self.wait(ctx, Order::Held(kind, at, due), due)?,
             (Some(Order::Held(held, held_at, held_until)), Kind::Create) => {
                 ctx.cancel_timer(Clock::Event, held_until);
                 self.wait(ctx, Order::Open(at, due), due)?;
@@ -60,12 +75,27 @@ impl Rule for OrderTimeout {
             }
             (Some(_), Kind::Create) => {}
             (Some(Order::Open(created_at, deadline)), _) => self.settle(ctx, (created_at, deadline), kind, at)?,
+            (order, _) if self.kinds.is_repeat(record, kind, order.is_some())? => {}
             (Some(_), _) => self.reject(ctx, kind, at)?,
+            (None, Kind::Create) if due <= ctx.watermark() => record.forward(self.late),
+            (None, Kind::Create) => self.wait(ctx, Order::Open(at, due), due)?,
+            (None, _) if record.operation() == Some(Operation::Snapshot) => {
+                ctx.set_named_timer("snapshot", Clock::Event, due);
+                self.order.set(ctx, &Order::Held(kind, at, due))?;
+            }
+            (None, _) => self.wait(ctx, Order::Held(kind, at, due), due)?,
         }
         Ok(())
     }
 
     fn on_timer(&self, ctx: &Context, timer: &Timer) -> Result {
+        if timer.name.is_some() {
+            // A snapshot's row for an order that was closed before the job began is not unmatched.
+            if matches!(self.order.get(ctx)?, Some(Order::Held(_, _, until)) if until == timer.at) {
+                self.order.clear(ctx);
+            }
+            return Ok(());
+        }
         match self.order.take(ctx)? {
             Some(Order::Held(kind, at, _)) => self.reject(ctx, kind, at),
             Some(Order::Open(created_at, _)) => report(ctx, self.timed_out, "TIMEOUT", created_at, timer.at),
@@ -75,6 +105,17 @@ impl Rule for OrderTimeout {
 }
 
 impl OrderTimeout {
+    /// Deleting an open order's own row cancels it. Deleting a payment or an event changes nothing.
+    fn delete(&self, ctx: &Context, record: &Record) -> Result {
+        let is_order = record.input() == self.first_input && record.row_id().is_none_or(|id| id == ctx.key_bytes());
+        match self.order.get(ctx)? {
+            Some(Order::Open(created_at, deadline)) if is_order && record.at() <= deadline => {
+                self.settle(ctx, (created_at, deadline), Kind::Cancel, record.at())
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn wait(&self, ctx: &Context, order: Order, until: Timestamp) -> Result {
         ctx.set_timer(Clock::Event, until);
         self.order.set(ctx, &order)

@@ -1,5 +1,5 @@
-use mortise_sdk::Result;
-use mortise_sdk::testing::{Harness, Json, json};
+use mortise_sdk::testing::{Element, Harness, Json, json};
+use mortise_sdk::{Operation, Result};
 
 use super::OrderTimeout;
 
@@ -103,5 +103,43 @@ fn the_stored_bytes_are_those_of_the_other_languages() -> Result {
         let timers: Vec<_> = test.timers("7").into_iter().map(|set| (set.at.0, set.name)).collect();
         assert_eq!(timers, [(timer, None)]);
     }
+    Ok(())
+}
+
+#[test]
+fn the_config_names_the_field_and_its_values() -> Result {
+    let config = json!({ "timeout": "100ms", "type-field": "event.code", "create": "1", "pay": ["2", "3"] });
+    let mut test = Harness::new::<OrderTimeout>(config)?;
+    test.send("7", 10, json!({ "event": { "code": 1 } }))?;
+    test.send("7", 20, json!({ "event": { "code": "3" } }))?;
+    assert_eq!(test.take("main"), closed("PAID", 20));
+    let error = Harness::new::<OrderTimeout>(json!({ "timeout": "1s", "pay": "CANCEL" })).err().unwrap();
+    assert!(error.to_string().contains("listed twice"), "{error}");
+    Ok(())
+}
+
+#[test]
+fn only_deleting_the_orders_own_row_cancels_it() -> Result {
+    let mut test = after(&[("CREATE", 10)])?;
+    let delete = |row, at| Element::tombstone("7", at).operation(Operation::Delete).row_id(row);
+    test.process(delete("event-1", 20))?;
+    test.process(delete("7", 111))?;
+    assert!(test.process(Element::tombstone("7", 25)).is_err());
+    test.process(delete("7", 30))?;
+    assert_eq!(test.take("main"), closed("CANCELLED", 30));
+    Ok(())
+}
+
+#[test]
+fn a_snapshots_payment_settles_an_order_that_follows() -> Result {
+    let mut test = after(&[])?;
+    for (kind, at) in [("PAY", 5), ("CREATE", 10)] {
+        test.process(Element::new("7", at, json!({ "type": kind })).operation(Operation::Snapshot))?;
+    }
+    test.advance_watermark(105)?;
+    assert_eq!(test.value("7", "order"), Some(json!({ "settled": 10 })));
+    test.finish()?;
+    assert_eq!(test.take("main"), closed("PAID", 5));
+    assert!(test.live_keys().is_empty());
     Ok(())
 }

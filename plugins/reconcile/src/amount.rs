@@ -6,19 +6,19 @@ use mortise_sdk::{Record, Result, fail};
 /// Bounds the text and the exponent, since adding `1e999999999` exactly would take a gigabyte.
 const MAX_DIGITS: u8 = 64;
 
-/// The record's `amount`, which is a number or a string.
-pub fn of(record: &Record) -> Result<BigDecimal> {
-    let Some(text) = record.field("amount")?.map(|field| field.text()) else {
-        fail!("the record has no `amount`");
+/// The amount in the field `name`, which is a number or a string.
+pub fn of(record: &Record, name: &str) -> Result<BigDecimal> {
+    let Some(text) = record.field(name)?.map(|field| field.text()) else {
+        fail!("the record has no `{name}`");
     };
     if text.len() > MAX_DIGITS.into() {
-        fail!("`amount` is longer than {MAX_DIGITS} characters");
+        fail!("`{name}` is longer than {MAX_DIGITS} characters");
     }
     let Ok(amount) = text.parse::<BigDecimal>() else {
-        fail!("`amount` is {text:?}, not a decimal number such as 19.90");
+        fail!("`{name}` is {text:?}, not a decimal number such as 19.90");
     };
     if amount.fractional_digit_count().unsigned_abs() > MAX_DIGITS.into() {
-        fail!("`amount` is {text}, whose exponent is beyond {MAX_DIGITS}");
+        fail!("`{name}` is {text}, whose exponent is beyond {MAX_DIGITS}");
     }
     Ok(amount)
 }

@@ -1,5 +1,5 @@
-use mortise_sdk::Result;
 use mortise_sdk::testing::{Element, Harness, Job, Json, json};
+use mortise_sdk::{Operation, Result};
 
 use super::Reconcile;
 
@@ -81,5 +81,20 @@ fn a_bad_amount_or_id_fails_with_the_cause() -> Result {
         assert!(error.contains(cause), "{error}");
     }
     assert!(test.live_keys().is_empty());
+    Ok(())
+}
+
+#[test]
+fn without_a_row_id_a_delete_finds_its_payment_by_the_before_image() -> Result {
+    let delete = Element::tombstone("7", 3).input("payments").operation(Operation::Delete);
+    let records = [order(0, "5"), pay(1, "1", "5"), pay(2, "2", "5"), delete.before(json!({ "payment_id": 2 }))];
+    assert_eq!(outcome(records, [0; 4])?, json!([["matched", "5"]]));
+    Ok(())
+}
+
+#[test]
+fn deleting_an_order_releases_a_payment_whose_own_timer_has_fired() -> Result {
+    let records = [pay(0, "1", "5"), order(50, "5"), Element::tombstone("7", 120).operation(Operation::Delete)];
+    assert_eq!(outcome(records, [0, 0, 110])?, json!([["orphan", "5"]]));
     Ok(())
 }
