@@ -6,6 +6,7 @@ mod cli;
 mod cluster;
 mod commit;
 mod deploy;
+mod encode;
 mod expression;
 mod files;
 mod format;

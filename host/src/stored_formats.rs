@@ -96,6 +96,7 @@ fn a_records_extras() {
         before: None,
         version: Some(vec![1]),
         lookups: vec![(1, Ok(Some(b"1".into()))), (2, Err("e".into()))],
+        ..Extras::default()
     };
     let bytes = unhex("02 0168010176 016e00  01016f  00  010101  02 0100010131 02010165");
     assert_eq!((extras.encode(), Extras::decode(&bytes)), (bytes, Ok(extras)));

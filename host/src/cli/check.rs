@@ -30,6 +30,7 @@ pub struct Check {
 impl Check {
     pub fn run(self) -> Result<()> {
         let (plan, log) = (job::load(&self.job)?, Terminal::new(true).log());
+        plan.warnings.iter().for_each(|warning| log.warn(warning));
         if plan.cluster {
             crate::cluster::Node::check(&plan)?;
         }
@@ -45,6 +46,7 @@ impl Check {
         for (position, candidate) in
             local::candidates(&plan, self.plugin.as_deref(), self.stage.as_deref())?.iter().enumerate()
         {
+            in_stage(plan.stage_names()[position], crate::encode::encoders(&plan.stage(position)))?;
             let version = Version::load(candidate, &plan.stage(position), &compile, &log);
             outputs.extend(in_stage(plan.stage_names()[position], version)?.published(&plan, position));
         }

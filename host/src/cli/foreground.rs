@@ -86,6 +86,11 @@ fn counts(status: &Status, seconds: f64) -> String {
     format!("{read} in, {out} out, {late} late, {dead} dead-lettered; {rate} events/s")
 }
 
+pub fn ignored_changes(status: &Status) -> Option<String> {
+    let [stale, unmatched] = [status.stale_changes, status.unmatched_tombstones].map(HumanCount);
+    (stale.0 + unmatched.0 > 0).then(|| format!("{stale} dropped as stale, {unmatched} tombstones that found no row"))
+}
+
 fn progress(status: &Status, elapsed: Duration) -> String {
     match (status.restored, &status.cause) {
         (Some(group), _) => format!("restoring state from the changelog: {:.0}%", group * 100.0),
@@ -104,6 +109,7 @@ pub fn conclude(Summary { seconds, status }: &Summary) -> Result<()> {
         let verb = if status.phase == Phase::Finished { "Finished" } else { "Stopped" };
         eprintln!("{verb} after {seconds:.2} s: {}", counts(status, *seconds));
     }
+    ignored_changes(status).inspect(|ignored| eprintln!("Changes: {ignored}"));
     let hot = status.hot_keys.iter().filter(|hot| hot.share >= HOT_SHARE && status.records_in >= HOT_AFTER_RECORDS);
     let hot: Vec<_> = hot.map(|hot| format!("{:?} ({:.0}%)", hot.key, hot.share * 100.0)).collect();
     if !hot.is_empty() {

@@ -11,7 +11,6 @@ use super::member::Member;
 use super::owned_shards::shards_in;
 use super::receiver::{ShuffleReceiver, SideOutputs};
 use super::ticker::Ticker;
-use crate::job::Origin;
 use crate::kafka::cluster::{Assignment, Inbound, Queue};
 use crate::model::{InputId, PartitionId, Position, ShardId, Timestamp};
 use crate::runtime::{
@@ -133,12 +132,11 @@ impl ShuffleInput {
 /// Time must wait also for a partition that was added while the cluster was down.
 fn all_partitions(member: &Member) -> Result<Vec<PartitionId>> {
     let mut all = Vec::new();
-    for (input, of) in member.node.plan.inputs_by_id() {
-        let Origin::Topic(origin) = &of.origin else { continue };
-        let count = member.control_log.lock().partitions_of(&origin.topic)?;
-        let count =
-            count.with_context(|| format!("the topic {} of the input `{}` does not exist", origin.topic, of.name))?;
-        all.extend((0..count).map(|number| PartitionId { input, number }));
+    for (first, topic) in member.node.plan.named_topics() {
+        let (count, input) =
+            (member.control_log.lock().partitions_of(topic)?, &member.node.plan.inputs[first.input.index()].name);
+        let count = count.with_context(|| format!("the topic {topic} of the input `{input}` does not exist"))?;
+        all.extend((0..count).map(|number| PartitionId { number: first.number + number, ..first }));
     }
     Ok(all)
 }

@@ -15,7 +15,7 @@ use super::member::Member;
 use super::owned_shards::shards_in;
 use crate::commit::{Committer, Routes};
 use crate::graph::Graph;
-use crate::job::{Destination, Input, Origin, Plan};
+use crate::job::{Destination, Origin, Plan};
 use crate::kafka::cluster::{Assignment, Brokers};
 use crate::model::PartitionId;
 use crate::runtime::{Command, Exchange, JobSpec, LocalJob, LocalShards, Phase, Snapshot, Status};
@@ -33,10 +33,6 @@ pub(super) struct Context {
     pub topics: Vec<String>,
     pub member: Mutex<Weak<Member>>,
     local: OnceLock<LocalJob>,
-}
-
-fn topic_of(input: &Input) -> Option<&String> {
-    if let Origin::Topic(origin) = &input.origin { Some(&origin.topic) } else { None }
 }
 
 impl Node {
@@ -60,7 +56,7 @@ impl Node {
             "`--out` would leave a part of the outputs on each node; remove it, or `cluster`"
         );
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "node".to_owned());
-        let topics: BTreeSet<_> = plan.inputs.iter().filter_map(topic_of).cloned().collect();
+        let topics: BTreeSet<_> = plan.named_topics().map(|(_, topic)| topic.clone()).collect();
         Ok(Self(Arc::new(Context {
             name: format!("{host}-{}-{:04x}", std::process::id(), fastrand::u16(..)),
             plan: plan.clone(),
@@ -101,8 +97,8 @@ impl Context {
     /// Every input that reads one of these partitions' topics has that partition here.
     pub fn partitions_in(&self, assignment: &Assignment) -> BTreeSet<PartitionId> {
         let of_partition = |&(topic, number): &(usize, u32)| {
-            let readers = self.plan.inputs_by_id().filter(move |(_, input)| topic_of(input) == self.topics.get(topic));
-            readers.map(move |(input, _)| PartitionId { input, number })
+            let readers = self.plan.named_topics().filter(move |(_, name)| Some(*name) == self.topics.get(topic));
+            readers.map(move |(first, _)| PartitionId { number: first.number + number, ..first })
         };
         assignment.keys().flat_map(of_partition).collect()
     }

@@ -134,11 +134,15 @@ impl NodeReports {
                 inputs.extend((index == inputs.len()).then(|| InputStatus { partitions: Vec::new(), ..own.clone() }));
                 let all = &mut inputs[index];
                 all.disorder_p99_ms = all.disorder_p99_ms.max(own.disorder_p99_ms);
-                all.partitions.retain(|old| own.partitions.iter().all(|new| new.number != old.number));
-                let shown =
-                    |one: &PartitionStatus| PartitionStatus { holds_watermark: holds && one.holds_watermark, ..*one };
+                all.partitions.retain(|old| {
+                    own.partitions.iter().all(|new| (&new.topic, new.number) != (&old.topic, old.number))
+                });
+                let shown = |one: &PartitionStatus| PartitionStatus {
+                    holds_watermark: holds && one.holds_watermark,
+                    ..one.clone()
+                };
                 all.partitions.extend(own.partitions.iter().map(shown));
-                all.partitions.sort_by_key(|partition| partition.number);
+                all.partitions.sort_by_key(|partition| (partition.topic.clone(), partition.number));
             }
         }
         let owners = self.fresh().filter(|report| !report.node.shards.is_empty());
@@ -169,6 +173,8 @@ fn add_counts(all: &mut Status, other: &Status) {
     all.rows_out += other.rows_out;
     all.late += other.late;
     all.dead_lettered += other.dead_lettered;
+    all.stale_changes += other.stale_changes;
+    all.unmatched_tombstones += other.unmatched_tombstones;
     all.calls += other.calls;
     all.key_reads += other.key_reads;
     all.cache_misses += other.cache_misses;

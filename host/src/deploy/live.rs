@@ -73,6 +73,7 @@ impl LiveJob {
     pub fn start(host: Host, start: Start) -> Result<Self> {
         let Start { plan, routes, store, durable, candidates, by, savepoint_store, from_savepoint, observers, paused } =
             start;
+        plan.warnings.iter().for_each(|warning| host.log.warn(warning));
         let exchange: Arc<dyn Exchange> =
             if plan.cluster { Arc::new(Node::new(&plan, &routes)?) } else { Arc::new(InProcess) };
         let versions = Arc::new(JobVersions::new(&plan, candidates, &by, &host, &*exchange)?);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use crate::encode::Fitted;
 use crate::job::Plan;
 use crate::model::{DEAD_LETTER, LATE, Log, MAIN};
 use crate::plugin::{self, Component, Declarations, Instance, Plugin, Setup};
@@ -109,8 +110,11 @@ impl Version {
 /// The job's rule: its join around the guest, or else the guest itself.
 pub fn rule_around(plan: &Plan, guest: Option<impl Rule + Merge + 'static>) -> Box<dyn Rule> {
     match guest {
-        Some(guest) if plan.join.is_none() => Box::new(guest),
-        Some(guest) => join::rule(plan, Some(Box::new(guest))),
-        None => join::rule(plan, select::merge(plan)),
+        Some(guest) if plan.join.is_none() => Fitted::rule(Box::new(guest), plan),
+        Some(guest) => join::rule(plan, Some(Fitted::merge(Box::new(guest), plan))),
+        None => match select::merge(plan) {
+            Some(merge) => join::rule(plan, Some(Fitted::merge(merge, plan))),
+            None => Fitted::rule(join::rule(plan, None), plan),
+        },
     }
 }

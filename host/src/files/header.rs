@@ -54,7 +54,7 @@ impl Search {
             _ => &[],
         });
         let time = if let TimeSource::Field(path) = &input.time { Some(path) } else { None };
-        let wanted = selected.chain(time).chain(&input.version).map(|path| path.join(".")).collect();
+        let wanted = selected.chain(time).chain(input.version.iter().flatten()).map(|path| path.join(".")).collect();
         Self { separators: separator.map_or(SEPARATORS.to_vec(), |only| vec![only]), wanted, rejected: Vec::new() }
     }
 

@@ -24,7 +24,7 @@ pub fn text(json: &[u8]) -> Option<Cow<'_, [u8]>> {
 
 /// Writes a key of these JSON values over `out`. Fails with the index of one that has no text.
 #[inline]
-fn encode<'a>(values: impl ExactSizeIterator<Item = Option<&'a [u8]>>, out: &mut Vec<u8>) -> Result<(), usize> {
+pub fn encode<'a>(values: impl ExactSizeIterator<Item = Option<&'a [u8]>>, out: &mut Vec<u8>) -> Result<(), usize> {
     out.clear();
     let several = values.len() > 1;
     for (index, value) in values.enumerate() {
@@ -48,26 +48,23 @@ pub fn of_fields<'f>(fields: &'f [Field], row: Found<'_>, out: &mut Vec<u8>) -> 
     encode(fields.iter().map(|field| row.get(field)), out).map_err(|index| &fields[index])
 }
 
+/// A big-endian integer's digits.
+pub fn of_integer(key: &[u8]) -> Result<Vec<u8>, String> {
+    let (Some(first), 1 | 2 | 4 | 8) = (key.first(), key.len()) else {
+        return Err(format!(
+            "the Kafka key has {} bytes, and an integer has 1, 2, 4 or 8; check `key-format`",
+            key.len()
+        ));
+    };
+    let number = key[1..].iter().fold(i64::from(first.cast_signed()), |number, byte| number << 8 | i64::from(*byte));
+    Ok(number.to_string().into_bytes())
+}
+
 /// Says why `field` gave no key or id.
 #[cold]
 pub fn lacking(role: &str, field: &Field, row: Found<'_>) -> String {
     let problem = if row.get(field).is_some() { "is not text, a number or a boolean" } else { "is missing or null" };
     format!("no {role}: the field `{}` {problem}", field.name)
-}
-
-/// What Kafka Connect's JSON converter has wrapped with a schema, or else `json` itself.
-pub fn without_schema(json: &[u8]) -> &[u8] {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Wrapped<'a> {
-        #[serde(borrow, rename = "schema")]
-        _schema: &'a RawValue,
-        payload: &'a RawValue,
-    }
-    if !json.trim_ascii_start().starts_with(b"{") {
-        return json;
-    }
-    serde_json::from_slice::<Wrapped>(json).map_or(json, |wrapped| wrapped.payload.get().as_bytes())
 }
 
 /// Writes a structured Kafka key as its values would be written in a row, so that `{"id":42}` is

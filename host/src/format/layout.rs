@@ -72,9 +72,10 @@ pub struct Layout {
     pub keyless: Option<Vec<u8>>,
     pub id: Option<Identity>,
     pub time: Time,
-    pub version: Option<Field>,
+    pub version: Vec<Field>,
+    pub raw_keys: bool,
     input: InputId,
-    times: Times,
+    pub times: Times,
     max_future: Option<Millis>,
     key_bytes: usize,
 }
@@ -90,7 +91,8 @@ impl Layout {
                 TimeSource::Message => Time::Message,
                 TimeSource::Reading => Time::Reading,
             },
-            version: input.version.as_ref().map(|path| scanner.want(path)),
+            version: input.version.iter().flatten().map(|path| scanner.want(path)).collect(),
+            raw_keys: input.decoding.raw_keys,
             input: id,
             times: Times::new(input),
             max_future: matches!(input.origin.source(), Origin::Topic(_)).then_some(input.max_future),
@@ -119,10 +121,13 @@ impl Layout {
         Ok(at)
     }
 
-    /// Reads `json`, the value of the version field.
-    pub fn version(&self, field: &Field, json: Option<&[u8]>) -> Result<Vec<u8>, String> {
-        json.and_then(|json| self.times.version(json))
-            .ok_or_else(|| format!("no version: the field `{}` is not a number, a time or text", field.name))
+    /// Reads the values of the version's fields. Several sort part by part, with a null first.
+    pub fn version(&self, values: &[Option<&[u8]>]) -> Result<Vec<u8>, String> {
+        let lacking = |field: &Field| format!("no version: the field `{}` is not a number, a time or text", field.name);
+        if values.len() == 1 || values.iter().all(Option::is_none) {
+            return values[0].and_then(|json| self.times.version(json)).ok_or_else(|| lacking(&self.version[0]));
+        }
+        self.times.version_of_parts(values.iter().copied()).map_err(|index| lacking(&self.version[index]))
     }
 
     /// The record, as yet without a value, if its parts are within the limits.

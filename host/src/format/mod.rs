@@ -1,26 +1,36 @@
 //! Turns an input's messages into keyed, timed records.
 
-mod avro;
 mod changes;
 mod envelope;
 mod key;
+pub mod large_columns;
 mod layout;
+mod logical;
 mod plain;
+pub mod registered;
+mod row_changes;
 mod scan;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod times;
+mod values;
 mod warnings;
+mod wrapper;
+
+use std::sync::Arc;
 
 use anyhow::Result;
 
-use self::avro::Avro;
 use self::changes::ChangeDecoder;
-pub use self::key::{ColumnKey, KeyReader};
+pub use self::key::{ColumnKey, KeyReader, Members};
+use self::logical::Shape;
 use self::plain::Plain;
+use self::registered::{KEY_HEADER, Registered, VALUE_HEADER};
 pub use self::scan::{Field, Scanner};
 use self::warnings::{Kind, Warnings};
-use crate::job::{Format, Input, Selector};
+use self::wrapper::Wrappers;
+use crate::job::{Format, Input, KeyFormat, Schemas, Selector, TimeSource};
 use crate::model::{InputId, Limits, Message, Record, Timestamp};
 
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +38,8 @@ pub struct Decoded<'a> {
     pub record: Record<'a>,
     /// False for a change to a row with an `id` whose key is null or not told. The record's key is then empty.
     pub keyed: bool,
+    /// The row with its logical types decoded, where the record's value is not.
+    pub plain: Option<&'a [u8]>,
 }
 
 /// Nothing of the message was emitted.
@@ -52,6 +64,8 @@ struct Unpacked<'a> {
     message: &'a Message<'a>,
     payload: Option<&'a [u8]>,
     original: Option<&'a [u8]>,
+    /// The payload's logical types, if it has a schema.
+    shape: Option<Arc<Shape>>,
     key: Option<&'a [u8]>,
     now: Timestamp,
 }
@@ -74,7 +88,11 @@ impl Reader {
 /// Decodes one partition.
 pub struct Decoder {
     reader: Reader,
-    avro: Option<Avro>,
+    registered: Option<Registered>,
+    /// Of the values, unless the job reads the wrapper itself, and of the keys.
+    wrappers: (Option<Wrappers>, Wrappers),
+    key_format: Option<KeyFormat>,
+    decodes_keys: bool,
     reads_message_key: bool,
     warnings: Warnings,
     skips_blanks: bool,
@@ -90,11 +108,15 @@ impl Decoder {
         };
         Ok(Self {
             reader,
-            avro: input.avro.as_ref().map(|schemas| Avro::new(schemas, limits)).transpose()?,
+            registered: input.schemas.as_ref().map(|schemas| Registered::new(schemas, limits)).transpose()?,
+            wrappers: (opens_wrapper(input).then(Wrappers::default), Wrappers::default()),
+            key_format: input.decoding.key_format,
+            decodes_keys: !input.decoding.raw_keys,
             reads_message_key: input.format.is_change_stream()
                 || [Some(&input.key), input.id.as_ref()].contains(&Some(&Selector::MessageKey)),
             warnings: Warnings::new(&input.name),
-            skips_blanks: input.format != Format::Raw,
+            skips_blanks: input.format != Format::Raw
+                && !matches!(input.schemas, Some(Schemas::Proto { .. } | Schemas::Registry { .. })),
             record_bytes: limits.record_bytes,
         })
     }
@@ -111,6 +133,12 @@ impl Decoder {
             Err(DecodeError::Unavailable(_)) => {}
         }
         outcome
+    }
+
+    /// The time of a message that was for another table, which shows how far the partition has come.
+    #[inline]
+    pub fn take_skipped_time(&mut self) -> Option<Timestamp> {
+        if let Reader::Changes(changes) = &mut self.reader { changes.skipped_at.take() } else { None }
     }
 
     /// Advice for the job's log.
@@ -131,20 +159,69 @@ impl Decoder {
                 return Ok(());
             }
         }
-        let from = Unpacked { message, payload: message.payload, original: message.original, key: message.key, now };
-        let Some(avro) = &mut self.avro else { return Ok(self.reader.decode(&from, &mut self.warnings, emit)?) };
-        let payload = message.payload.map(|payload| avro.json_of(payload)).transpose()?;
-        let mut key = message.key.filter(|_| self.reads_message_key).map_or(Ok(None), |key| avro.json_of_key(key))?;
-        if matches!(self.reader, Reader::Plain(_)) {
-            key = key.as_deref().map(key::of_message_key);
-        }
-        let (payload, key) = (payload.as_deref(), key.as_deref().or(message.key));
-        Ok(self.reader.decode(
-            &Unpacked { payload, original: message.payload, key, ..from },
-            &mut self.warnings,
-            emit,
-        )?)
+        // Where only keys have a schema, values are JSON.
+        let is_json = |payload: &[u8]| self.key_format == Some(KeyFormat::WithSchema) && payload.starts_with(b"{");
+        let transcoded = match (message.payload.filter(|payload| !is_json(payload)), &mut self.registered) {
+            (Some([]), Some(_)) if !message.headers.iter().any(|(name, _)| name == VALUE_HEADER) => return Ok(()),
+            (Some(payload), Some(registered)) => Some(registered.json_of(payload, message.headers, VALUE_HEADER)?),
+            _ => None,
+        };
+        let (payload, shape) = match (&transcoded, message.payload, &mut self.wrappers.0) {
+            (Some((json, shape)), ..) => (Some(&json[..]), shape.clone()),
+            (None, Some(payload), Some(wrappers)) => {
+                let (json, shape) = wrappers.open(payload);
+                (Some(json), shape)
+            }
+            (None, payload, _) => (payload, None),
+        };
+        let is_as_read = payload.map(<[u8]>::len) == message.payload.map(<[u8]>::len) && transcoded.is_none();
+        let original = message.original.or(message.payload.filter(|_| !is_as_read));
+        let key =
+            message.key.filter(|_| self.reads_message_key).map_or(Ok(None), |key| self.key_as_json(key, message))?;
+        let key = if matches!(self.reader, Reader::Plain(_)) { key.as_deref().map(key::of_message_key) } else { key };
+        let from = Unpacked { message, payload, original, shape, key: key.as_deref().or(message.key), now };
+        Ok(self.reader.decode(&from, &mut self.warnings, emit)?)
     }
+
+    /// Nothing for a key that is read as its bytes.
+    fn key_as_json(&mut self, key: &[u8], message: &Message<'_>) -> Result<Option<Vec<u8>>, DecodeError> {
+        let (json, shape) = match (self.key_format, &mut self.registered) {
+            (Some(KeyFormat::Integer), _) => return Ok(Some(key::of_integer(key)?)),
+            (Some(KeyFormat::Text), _) => {
+                return Ok(str::from_utf8(key).ok().and_then(|text| serde_json::to_vec(text).ok()));
+            }
+            (Some(KeyFormat::WithSchema), Some(registered)) => registered.json_of(key, message.headers, KEY_HEADER)?,
+            // Many keys beside Avro values are not Avro.
+            (None, Some(registered))
+                if key.first() == Some(&0) || message.headers.iter().any(|(name, _)| name == KEY_HEADER) =>
+            {
+                match registered.json_of(key, message.headers, KEY_HEADER) {
+                    Err(DecodeError::Unreadable(_)) => return Ok(None),
+                    json => json?,
+                }
+            }
+            (None, _) if matches!(self.reader, Reader::Plain(_)) => return Ok(None),
+            _ => {
+                let (json, shape) = self.wrappers.1.open(key);
+                (json.to_vec(), shape)
+            }
+        };
+        let shape = shape.filter(|shape| self.decodes_keys && !shape.is_plain());
+        Ok(Some(shape.and_then(|shape| shape.decode(&json).ok()).unwrap_or(json)))
+    }
+}
+
+/// A job that names `payload.id`, or no field at all, has always been given the wrapper.
+fn opens_wrapper(input: &Input) -> bool {
+    let selected = [Some(&input.key), input.id.as_ref()].into_iter().flatten();
+    let paths = selected.flat_map(|selector| if let Selector::Fields(paths) = selector { &paths[..] } else { &[] });
+    let time = if let TimeSource::Field(path) = &input.time { Some(path) } else { None };
+    let columns =
+        input.decoding.selected.iter().flatten().chain(input.expressions.iter().flat_map(|own| &own.row.columns));
+    let named = Vec::from_iter(paths.chain(time).map(|path| &path[0]).chain(columns.map(|(name, _)| name)));
+    let reads_wrapper = named.iter().any(|name| ["payload", "schema"].contains(&name.as_str()));
+    input.format.is_change_stream()
+        || input.format == Format::Json && !reads_wrapper && (!named.is_empty() || input.decoding.decode == Some(true))
 }
 
 /// The cause for a record past the size limit.

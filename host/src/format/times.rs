@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::TimeZone;
+use serde_json::value::RawValue;
 
 use super::key;
 use crate::job::{Input, TimeUnit};
@@ -19,10 +20,12 @@ const SHOWN_BYTES: usize = 64;
 
 const DATE_TIME_VERSION: u8 = 3;
 const TEXT_VERSION: u8 = 4;
+const PARTS_VERSION: u8 = 5;
 
 pub struct Times {
     unit: Option<TimeUnit>,
     zone: TimeZone,
+    pattern: Option<String>,
 }
 
 /// As in JSON, a digit comes first.
@@ -32,20 +35,45 @@ fn number(text: &[u8]) -> Option<Decimal> {
 
 impl Times {
     pub fn new(input: &Input) -> Self {
-        Self { unit: input.timestamp_unit, zone: input.timezone.clone() }
+        Self {
+            unit: input.timestamp_unit,
+            zone: input.timezone.clone(),
+            pattern: input.decoding.timestamp_format.clone(),
+        }
     }
 
     #[inline]
     pub fn timestamp(&self, json: &[u8]) -> Result<Timestamp, String> {
         let unit = self.unit.unwrap_or(TimeUnit::Ms);
+        if let Some(pattern) = &self.pattern {
+            return self.by_pattern(pattern, json);
+        }
         let millis = match whole_number(json) {
             Some(number) => to_millis(number, unit),
             None => self.parsed_millis(json, unit),
         };
         millis.map(Timestamp).ok_or_else(|| {
             let shown = String::from_utf8_lossy(&json[..json.len().min(SHOWN_BYTES)]);
-            format!("{shown} is not a timestamp; write an epoch number, RFC 3339 or `2024-05-01 12:00:00`")
+            format!("{shown} is not a timestamp; write an epoch number, RFC 3339 or `2024-05-01 12:00:00`, or set `timestamp-format`")
         })
+    }
+
+    fn by_pattern(&self, pattern: &str, json: &[u8]) -> Result<Timestamp, String> {
+        let read = || {
+            let parts = jiff::fmt::strtime::parse(pattern, key::text(json)?.trim_ascii()).ok()?;
+            self.nanos_of(parts.to_date().ok()?.to_datetime(parts.to_time().ok()?), parts.offset(), None)
+                .div_euclid(1_000_000)
+                .try_into()
+                .ok()
+        };
+        let shown = || String::from_utf8_lossy(&json[..json.len().min(SHOWN_BYTES)]);
+        read().map(Timestamp).ok_or_else(|| format!("{} does not fit `timestamp-format`, {pattern:?}", shown()))
+    }
+
+    /// The moment of a local time that was counted as if it were UTC.
+    pub fn as_local(&self, counted: Timestamp) -> Timestamp {
+        let local = crate::expression::EPOCH.checked_add(jiff::SignedDuration::from_millis(counted.0));
+        local.map_or(counted, |local| Timestamp((self.nanos_of(local, None, None) / 1_000_000) as i64))
     }
 
     fn parsed_millis(&self, json: &[u8], unit: TimeUnit) -> Option<i64> {
@@ -71,11 +99,20 @@ impl Times {
         let text = without_excess_digits(text);
         let pieces = Pieces::parse(&*text).ok()?;
         let local = pieces.date().to_datetime(pieces.time()?);
-        let offset = match pieces.to_numeric_offset() {
+        let named = if pieces.offset().is_none() { pieces.to_time_zone().ok()? } else { None };
+        Some(self.nanos_of(local, pieces.to_numeric_offset(), named.as_ref()))
+    }
+
+    fn nanos_of(
+        &self,
+        local: jiff::civil::DateTime,
+        offset: Option<jiff::tz::Offset>,
+        named: Option<&TimeZone>,
+    ) -> i128 {
+        let offset = match offset {
             Some(offset) => offset,
             None => {
-                let named = pieces.to_time_zone().ok()?;
-                let instant = named.as_ref().unwrap_or(&self.zone).to_ambiguous_timestamp(local);
+                let instant = named.unwrap_or(&self.zone).to_ambiguous_timestamp(local);
                 match instant.offset() {
                     jiff::tz::AmbiguousOffset::Unambiguous { offset } => offset,
                     jiff::tz::AmbiguousOffset::Gap { before, .. } | jiff::tz::AmbiguousOffset::Fold { before, .. } => {
@@ -85,7 +122,7 @@ impl Times {
             }
         };
         let since_epoch = local.duration_since(jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0));
-        Some(since_epoch.as_nanos() - i128::from(offset.seconds()) * 1_000_000_000)
+        since_epoch.as_nanos() - i128::from(offset.seconds()) * 1_000_000_000
     }
 
     /// How to make a recent time of `json`, if `at`, as it was read, is not one.
@@ -108,7 +145,9 @@ impl Times {
         let units = [(TimeUnit::S, "s"), (TimeUnit::Ms, "ms"), (TimeUnit::Us, "us"), (TimeUnit::Ns, "ns")];
         let fits = |unit| to_millis(number, unit).is_some_and(|millis| PLAUSIBLE_MILLIS.contains(&millis));
         match units.into_iter().find(|(unit, _)| fits(*unit)) {
-            Some((_, unit)) => Some(format!("you may need `timestamp-unit = \"{unit}\"`")),
+            Some((_, unit)) => {
+                Some(format!("you may need `timestamp-unit = \"{unit}\"` or, in SQL, TO_TIMESTAMP_LTZ on a BIGINT"))
+            }
             None => {
                 (at.0 >= PLAUSIBLE_MILLIS.end).then(|| "if it spells a date, write it as `2024-05-01 12:00:00`".into())
             }
@@ -121,10 +160,37 @@ impl Times {
         if let Some(sortable) = number(&text).and_then(|number| number.sortable()) {
             return Some(sortable);
         }
+        // PostgreSQL's `source.sequence` is a list of two positions, within a string.
+        if let Some(parts) =
+            text.starts_with(b"[").then(|| serde_json::from_slice::<Vec<&RawValue>>(&text).ok()).flatten()
+        {
+            return self
+                .version_of_parts(parts.iter().map(|part| Some(part.get().as_bytes()).filter(|part| *part != b"null")))
+                .ok();
+        }
         Some(match self.date_time_nanos(&text) {
             Some(nanos) => [&[DATE_TIME_VERSION][..], &(nanos ^ i128::MIN).to_be_bytes()].concat(),
             None => [&[TEXT_VERSION], &*text].concat(),
         })
+    }
+
+    /// Fails with the index of a part that is no version. Text that ends in digits, as a binary log's name does, sorts by their value.
+    pub fn version_of_parts<'a>(&self, parts: impl Iterator<Item = Option<&'a [u8]>>) -> Result<Vec<u8>, usize> {
+        let mut all = vec![PARTS_VERSION];
+        for (index, part) in parts.enumerate() {
+            let text =
+                part.map(|json| key::text(json).filter(|text| !text.starts_with(b"[")).ok_or(index)).transpose()?;
+            let mut own =
+                part.filter(|_| text.is_some()).map_or(Some(Vec::new()), |json| self.version(json)).ok_or(index)?;
+            if own.first() == Some(&TEXT_VERSION) {
+                let digits = own.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+                own.insert(own.len() - digits, digits.min(255) as u8);
+            }
+            all.extend(
+                own.into_iter().flat_map(|byte| [Some(byte), (byte == 0).then_some(0xff)]).flatten().chain([0, 0]),
+            );
+        }
+        Ok(all)
     }
 }
 

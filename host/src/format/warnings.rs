@@ -6,11 +6,16 @@ pub enum Kind {
     FirstRecord,
     TombstoneKey,
     KeylessRow,
+    Undecoded,
+    Encoding,
+    SecondTable,
+    Truncation,
+    BinaryKey,
 }
 
 pub struct Warnings {
     input: String,
-    settled: u8,
+    settled: u16,
     pending: Vec<String>,
 }
 

@@ -51,13 +51,15 @@ impl<'a> LiveRow<'a> {
 pub struct Materializer {
     /// Set if an earlier stage lets rows expire, which it does without a retraction.
     retention: Option<Ttl>,
+    /// A row is withdrawn by its value, also when another replaces it.
+    with_before_images: bool,
     encoded: Vec<u8>,
 }
 
 impl Materializer {
-    pub fn new(forgets_after: Option<Millis>) -> Self {
+    pub fn new(forgets_after: Option<Millis>, with_before_images: bool) -> Self {
         let retention = |ttl: Millis| Ttl { domain: TimeDomain::ProcessingTime, span: ttl.max(MIN_RETENTION) };
-        Self { retention: forgets_after.map(retention), encoded: Vec::new() }
+        Self { retention: forgets_after.map(retention), with_before_images, encoded: Vec::new() }
     }
 }
 
@@ -112,9 +114,12 @@ impl Rule for Materializer {
 
     fn on_timer(&mut self, call: &mut Call<'_>, _: &Timer) -> CallResult {
         let (written, passed) = (call.get(WRITTEN)?.ok_or(Damaged)?.to_vec(), call.watermark());
+        let before = written.strip_prefix(&[ROW]).filter(|_| self.with_before_images);
+        let retraction = Row { output: MAIN, key: None, payload: Payload::Retraction(before), headers: &[] };
         if let Some((id, stored)) = survivor(call)? {
             let LiveRow { extras, value, .. } = LiveRow::decode(&stored)?;
             if written.split_first() != Some((&ROW, value)) {
+                before.map_or(Ok(()), |_| call.emit(retraction))?;
                 let headers = &Extras::decode(extras)?.headers;
                 call.emit(Row { output: MAIN, key: None, payload: Payload::Value(value), headers })?;
             }
@@ -129,7 +134,7 @@ impl Rule for Materializer {
                 return Ok(call.set_timer(TimeDomain::EventTime, generation)?);
             }
             if written != [NOTHING] {
-                call.emit(Row { output: MAIN, key: None, payload: Payload::Retraction(None), headers: &[] })?;
+                call.emit(retraction)?;
             }
             call.remove(NEWEST)?;
         }

@@ -4,11 +4,12 @@ mod describe;
 mod materializer;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 
-use crate::job::{Delivery, FieldPath, JoinKind, OnError, Origin, Plan};
+use crate::encode::{self, RowEncoder, RowEncoders};
+use crate::job::{Delivery, FieldPath, JoinKind, OnError, Origin, Plan, Serialization};
 use crate::join::{self, DirectoryRule, RowDirectory};
 use crate::model::{InputId, MAIN, Millis, Timestamp};
 use crate::shard::{Rule, Settings};
@@ -41,6 +42,7 @@ pub struct Stage {
     pub lag: Millis,
     /// For each input of a [`Role::Rule`], the stage that its records go to first: this, or its directory.
     pub entries: Vec<usize>,
+    encoders: OnceLock<Arc<RowEncoders>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -98,8 +100,18 @@ impl Graph {
     }
 
     fn add(&mut self, name: String, role: Role, owner: usize, plan: &Arc<Plan>) -> usize {
-        let (links, upstream, entries) = Default::default();
-        self.stages.push(Stage { name, role, owner, plan: plan.clone(), links, upstream, lag: Millis::ZERO, entries });
+        let (links, upstream, entries, encoders) = Default::default();
+        self.stages.push(Stage {
+            name,
+            role,
+            owner,
+            plan: plan.clone(),
+            links,
+            upstream,
+            lag: Millis::ZERO,
+            entries,
+            encoders,
+        });
         self.stages.len() - 1
     }
 
@@ -202,6 +214,7 @@ impl Graph {
         *role == Role::Rule
             && links.is_empty()
             && plan.output_keys.is_empty()
+            && plan.output_formats.is_empty()
             && self.plan.output_name(*owner, MAIN) == MAIN
     }
 
@@ -212,7 +225,13 @@ impl Graph {
         let own = Settings { times_rows: !direct, emit_from: own.emit_from.filter(|_| direct), ..own };
         match stage.role {
             Role::Rule => own,
-            _ => Settings { delivery: Delivery::Arrival, on_error: OnError::Pause, row_bytes: usize::MAX, ..own },
+            _ => Settings {
+                delivery: Delivery::Arrival,
+                on_error: OnError::Pause,
+                row_bytes: usize::MAX,
+                keys_are_rows: true,
+                ..own
+            },
         }
     }
 
@@ -222,12 +241,28 @@ impl Graph {
         match &stage.role {
             Role::Rule => None,
             Role::Directory => Some(Box::new(DirectoryRule::new(&stage.plan, self.stages[index + 1].lag))),
-            Role::Materializer { forgets_after, .. } => Some(Box::new(Materializer::new(*forgets_after))),
+            Role::Materializer { forgets_after, output } => {
+                let format = stage.plan.output_formats.get(output);
+                Some(Box::new(Materializer::new(
+                    *forgets_after,
+                    format.is_some_and(|own| own.value == Serialization::Debezium),
+                )))
+            }
         }
     }
 }
 
 impl Stage {
+    /// The first call registers their schemas.
+    pub fn encoders(&self) -> Result<Arc<RowEncoders>> {
+        if let Some(known) = self.encoders.get() {
+            return Ok(known.clone());
+        }
+        let mut encoders = encode::encoders(&self.plan)?;
+        encoders.values_mut().try_for_each(RowEncoder::register)?;
+        Ok(self.encoders.get_or_init(|| encoders.into()).clone())
+    }
+
     pub fn is_materializer(&self) -> bool {
         matches!(self.role, Role::Materializer { .. })
     }

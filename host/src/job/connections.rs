@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use toml::de::DeValue;
 
 use super::TenantAccess;
@@ -123,9 +124,52 @@ pub(super) fn pick<'a, T>(setting: Setting<'_>, defined: &'a BTreeMap<String, T>
 pub(super) fn url(setting: Setting<'_>, schemes: &[&str]) -> Result<String> {
     let url = setting.expanded()?;
     match url.split_once("://") {
-        Some((scheme, rest)) if schemes.contains(&scheme) && !rest.is_empty() => Ok(url),
+        Some((scheme, rest)) if schemes.contains(&scheme) && !rest.is_empty() => {
+            let written =
+                setting.text()?.split_once("://").and_then(|(_, written)| written.split('/').next()?.rsplit_once('@'));
+            let login =
+                written.map(|(login, _)| setting.blame(expand(login, |name| std::env::var(name).ok()))).transpose();
+            Ok(format!(
+                "{scheme}://{}",
+                with_escaped_login(rest, login.ok().flatten().filter(|login| rest.starts_with(login)))
+            ))
+        }
         _ => Err(setting.error(format!("must be a URL that starts with {}://", schemes.join(":// or ")))),
     }
+}
+
+/// A schema registry's URL, which a tenant names by the operator's name for it.
+pub(super) fn registry(setting: Setting<'_>) -> Result<String> {
+    match setting.document.tenant() {
+        Some(tenant) => pick(setting, &tenant.schema_registries).cloned(),
+        None => url(setting, &["http", "https"]),
+    }
+}
+
+/// Escapes the user and password in what follows a URL's scheme. Escapes that are there already stay.
+fn with_escaped_login(rest: &str, known_login: Option<String>) -> String {
+    const IN_LOGIN: &AsciiSet = &NON_ALPHANUMERIC.remove(b':').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    let (login, host) = authority.rsplit_once('@').map_or((None, authority), |(login, host)| (Some(login), host));
+    let has_no_port =
+        host.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']') && port.parse::<u16>().is_err());
+    let guessed = if has_no_port { rest.rfind('@') } else { login.map(str::len) };
+    let Some(end) = known_login.map(|login| login.len()).or(guessed) else { return rest.to_owned() };
+    let escape = |(index, part): (usize, &str)| {
+        let is_escape = part.get(..2).is_some_and(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()));
+        format!(
+            "{}{}",
+            if index == 0 {
+                ""
+            } else if is_escape {
+                "%"
+            } else {
+                "%25"
+            },
+            utf8_percent_encode(part, IN_LOGIN)
+        )
+    };
+    rest[..end].split('%').enumerate().map(escape).collect::<String>() + &rest[end..]
 }
 
 /// Fills in `${VAR}` and `${VAR:-default}`. `$${` stands for `${`.
@@ -149,4 +193,22 @@ pub(super) fn expand(mut text: &str, variable: impl Fn(&str) -> Option<String>) 
         };
     }
     Ok(expanded + text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_may_hold_what_would_end_a_urls_login() {
+        for (rest, login, expected) in [
+            ("u:1/b@c#d@host/a@b", Some("u:1/b@c#d"), "u:1%2Fb%40c%23d@host/a@b"),
+            ("u:a/b+c@host:1/db", None, "u:a%2Fb%2Bc@host:1/db"),
+            ("u:a@b@host/db", None, "u:a%40b@host/db"),
+            ("u:a%40b%@host", None, "u:a%40b%25@host"),
+            ("host:80/users/@me", None, "host:80/users/@me"),
+        ] {
+            assert_eq!(with_escaped_login(rest, login.map(str::to_owned)), expected);
+        }
+    }
 }

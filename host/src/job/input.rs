@@ -9,13 +9,27 @@ use jiff::tz::TimeZone;
 use super::document::Section;
 use super::setting::Setting;
 use super::{
-    AvroSchemas, Format, Input, Origin, Selector, Start, TimeSource, TimeUnit, TopicInput, connections, expressions,
-    names,
+    Decoding, FieldPath, Format, Input, Origin, Schemas, Selector, Start, TimeSource, TimeUnit, TopicInput, Topics,
+    connections, decoding, expressions, names,
 };
 use crate::model::Millis;
 
-pub(super) const TABLE_OPTIONS: &[&str] =
-    &["name", "topic", "file", "format", "separator", "columns", "schema-registry", "schemas", "key", "id", "version"];
+pub(super) const TABLE_OPTIONS: &[&str] = &[
+    "name",
+    "topic",
+    "topic-pattern",
+    "file",
+    "format",
+    "separator",
+    "columns",
+    "schema-registry",
+    "schemas",
+    "proto",
+    "message",
+    "key",
+    "id",
+    "version",
+];
 /// What an input has beyond a table.
 pub(super) const STREAM_OPTIONS: &[&str] = &[
     "keep-keyless",
@@ -24,6 +38,8 @@ pub(super) const STREAM_OPTIONS: &[&str] = &[
     "timestamp",
     "timestamp-unit",
     "timezone",
+    "timestamp-format",
+    "changes",
     "out-of-order",
     "idle-after",
     "required",
@@ -34,10 +50,12 @@ const FORMATS: &[(&str, Format)] = &[
     ("json", Format::Json),
     ("csv", CSV),
     ("avro", Format::Json),
+    ("protobuf", Format::Json),
     ("raw", Format::Raw),
     ("upsert", Format::Upsert),
     ("debezium", Format::Debezium),
     ("canal", Format::Canal),
+    ("maxwell", Format::Maxwell),
 ];
 const UNITS: &[(&str, TimeUnit)] =
     &[("s", TimeUnit::S), ("ms", TimeUnit::Ms), ("us", TimeUnit::Us), ("ns", TimeUnit::Ns)];
@@ -47,7 +65,10 @@ pub(super) fn stream(section: Section<'_>, name: &str) -> Result<Input> {
     let input = rows(section, name, Format::Json)?;
     let time = time_source(section, &input)?;
     if !matches!(time, TimeSource::Field(_)) {
-        section.refuse(&["timestamp-unit", "timezone"], "applies only where `timestamp` names a field; remove it")?;
+        section.refuse(
+            &["timestamp-unit", "timezone", "timestamp-format"],
+            "applies only where `timestamp` names a field; remove it",
+        )?;
     }
     let mut input = Input {
         time,
@@ -58,10 +79,19 @@ pub(super) fn stream(section: Section<'_>, name: &str) -> Result<Input> {
         idle_after: section.read("idle-after", Setting::positive_duration)?,
         required: section.flag("required")?,
         max_future: section.read("max-future", Setting::duration)?.unwrap_or(DEFAULT_MAX_FUTURE),
+        changes_rows: section.read("changes", changes_rows)?.unwrap_or_default(),
+        decoding: Decoding {
+            timestamp_format: section.read("timestamp-format", decoding::timestamp_format)?,
+            ..input.decoding
+        },
         ..input
     };
     expressions::read(section, &mut input)?;
     Ok(input)
+}
+
+pub(super) fn changes_rows(setting: Setting<'_>) -> Result<bool> {
+    setting.choice(&[("events", false), ("rows", true)])
 }
 
 pub(super) fn table(section: Section<'_>, name: &str) -> Result<Input> {
@@ -69,7 +99,7 @@ pub(super) fn table(section: Section<'_>, name: &str) -> Result<Input> {
     if table.format == Format::Raw {
         section.refuse(&["format"], "cannot be \"raw\" for a table, whose rows are JSON")?;
     }
-    Ok(table)
+    Ok(Input { decoding: Decoding { for_rule: true, ..table.decoding }, ..table })
 }
 
 /// All that does not concern time.
@@ -87,17 +117,20 @@ fn rows(section: Section<'_>, name: &str, topic_format: Format) -> Result<Input>
         _ => selector(section.require("key", "\"order_id\"")?)?,
     };
     if !format.is_change_stream() {
-        section.refuse(&["version"], "applies only to the formats upsert, debezium and canal; remove it")?;
+        section.refuse(&["version"], "applies only to the formats upsert, debezium, canal and maxwell; remove it")?;
     }
     Ok(Input {
         columns: section.read("columns", columns)?.unwrap_or_default(),
-        avro: avro(section, format)?,
+        schemas: schemas(section, format)?,
+        decoding: decoding::read(section, &origin, format)?,
         id: section.read("id", |id| match id.value.as_str() {
-            Some("@row") if matches!(format, Format::Debezium | Format::Canal) => Ok(Selector::WholeRow),
-            Some("@row") => Err(id.error("can be \"@row\" only for debezium and canal, which send rows as they were")),
+            Some("@row") if format.has_envelope() => Ok(Selector::WholeRow),
+            Some("@row") => {
+                Err(id.error("can be \"@row\" only for debezium, canal and maxwell, which send rows as they were"))
+            }
             _ => selector(id),
         })?,
-        version: section.read("version", Setting::field)?,
+        version: section.read("version", fields)?,
         key,
         ..bare(name, origin, format)
     })
@@ -114,7 +147,9 @@ pub(super) fn bare(name: &str, origin: Origin, format: Format) -> Input {
         origin,
         format,
         columns: Vec::new(),
-        avro: None,
+        schemas: None,
+        decoding: Decoding::default(),
+        changes_rows: false,
         key: Selector::Computed(Vec::new()),
         id: None,
         version: None,
@@ -131,16 +166,18 @@ pub(super) fn bare(name: &str, origin: Origin, format: Format) -> Input {
 }
 
 fn origin(section: Section<'_>) -> Result<Origin> {
-    let setting = section.one_of(&["topic", "file"])?;
-    if setting.name == "topic" {
+    let names: &[&str] =
+        if section.get("topic-pattern").is_some() { &["topic-pattern", "topic", "file"] } else { &["topic", "file"] };
+    let setting = section.one_of(names)?;
+    if setting.name != "file" {
         return Ok(Origin::Topic(TopicInput {
-            topic: names::topic(setting)?,
+            topics: Topics::read(setting)?,
             start: section.read("start", start)?.unwrap_or(Start::Earliest),
             stop_at_end: section.flag("stop-at-end")?,
         }));
     }
     let path = setting.path()?;
-    let for_topics = ["start", "stop-at-end", "max-future", "schema-registry", "schemas"];
+    let for_topics = ["start", "stop-at-end", "max-future", "schema-registry", "schemas", "proto"];
     section.refuse(&for_topics, "applies only to a `topic`; remove it")?;
     Ok(if setting.text()? == "-" { Origin::Stdin } else { Origin::File(path) })
 }
@@ -191,25 +228,28 @@ fn columns(setting: Setting<'_>) -> Result<Vec<String>> {
     Ok(names.into_iter().map(str::to_owned).collect())
 }
 
-fn avro(section: Section<'_>, format: Format) -> Result<Option<AvroSchemas>> {
-    const SOURCES: &[&str] = &["schema-registry", "schemas"];
-    let named = section.read("format", Setting::text)? == Some("avro");
-    if named && section.get("file").is_some() {
-        section.refuse(&["format"], "can be \"avro\" only for a topic")?;
+fn schemas(section: Section<'_>, format: Format) -> Result<Option<Schemas>> {
+    let named = section.read("format", Setting::text)?.filter(|name| ["avro", "protobuf"].contains(name));
+    if let Some(name) = named.filter(|_| section.get("file").is_some()) {
+        section.refuse(&["format"], format!("can be {name:?} only for a topic"))?;
     }
-    if !named && SOURCES.iter().all(|source| section.get(source).is_none()) {
+    if section.get("proto").is_none() {
+        section.refuse(&["message"], "names a message of the `proto` file; add that, or remove this")?;
+    }
+    let sources = ["schema-registry", "schemas", "proto"];
+    if named.is_none() && sources.iter().all(|source| section.get(source).is_none()) {
         return Ok(None);
     }
-    let source = section.one_of(SOURCES)?;
-    if matches!(format, Format::Raw | Format::Canal) {
-        return Err(source.error("applies only to the formats avro, upsert and debezium; remove it"));
+    let source = section.one_of(&sources[..if named == Some("avro") { 2 } else { 3 }])?;
+    if matches!(format, Format::Raw | Format::Canal | Format::Maxwell) {
+        return Err(source.error("applies only to the formats avro, protobuf, upsert and debezium; remove it"));
     }
-    Ok(Some(match (source.name, section.document.tenant()) {
-        ("schemas", _) => AvroSchemas::Files(schema_files(source)?),
-        (_, Some(tenant)) => {
-            AvroSchemas::Registry { url: connections::pick(source, &tenant.schema_registries)?.clone() }
+    Ok(Some(match source.name {
+        "schemas" => Schemas::Files(schema_files(source)?),
+        "proto" => {
+            Schemas::Proto { file: source.path()?, message: section.read("message", Setting::text)?.map(str::to_owned) }
         }
-        (_, None) => AvroSchemas::Registry { url: connections::url(source, &["http", "https"])? },
+        _ => Schemas::Registry { url: connections::registry(source)? },
     }))
 }
 
@@ -233,16 +273,19 @@ pub(super) fn selector(setting: Setting<'_>, origin: &Origin, format: Format) ->
     if format == Format::Raw {
         return Err(setting.error("must be \"@key\", since raw records have no fields"));
     }
+    fields(setting).map(Selector::Fields)
+}
+
+fn fields(setting: Setting<'_>) -> Result<Vec<FieldPath>> {
     let fields = setting.items();
     if !(1..=32).contains(&fields.len()) {
         return Err(setting.error("must name 1 to 32 fields"));
     }
-    fields.into_iter().map(Setting::field).collect::<Result<_>>().map(Selector::Fields)
+    fields.into_iter().map(Setting::field).collect()
 }
 
 fn time_source(section: Section<'_>, input: &Input) -> Result<TimeSource> {
-    let carries_time =
-        matches!(input.origin, Origin::Topic(_)) || matches!(input.format, Format::Debezium | Format::Canal);
+    let carries_time = matches!(input.origin, Origin::Topic(_)) || input.format.has_envelope();
     if carries_time && section.get("timestamp").is_none() {
         return Ok(TimeSource::Message);
     }

@@ -36,8 +36,8 @@ impl Plan {
             name: "`name`", delivery: "`delivery`", on_error: "`on-error`", on_end: "`on-end`",
             guarantee: "`guarantee`", advance_when_idle: "`advance-when-idle`", emit_from: "`emit-from`",
             shards: "`shards`", cluster: "`cluster`", commit_interval: "`commit-interval`", memory_bytes: "`memory`",
-            limits: "[limits]", kafka: "[kafka]", join: "[join]", select: "[select]", output_keys: "an output's `key`", row_time: "`row-time`";
-            plugin, probation, savepoints, inputs, tables, lookups, outputs, stages, linked_outputs
+            limits: "[limits]", kafka: "[kafka]", join: "[join]", select: "[select]", output_keys: "an output's `key`", row_time: "`row-time`", output_formats: "an output's format";
+            plugin, probation, savepoints, inputs, tables, lookups, outputs, stages, linked_outputs, warnings
         });
         let stage = |(position, stage): (usize, &StageSpec)| {
             Some(format!(
@@ -69,7 +69,7 @@ fn member<T>(
 fn input(new: &Input, old: &Input) -> Option<&'static str> {
     let origin = match (&new.origin, &old.origin) {
         (new, old) if new == old => None,
-        (Origin::Topic(new), Origin::Topic(old)) if new.topic == old.topic => {
+        (Origin::Topic(new), Origin::Topic(old)) if new.topics == old.topics => {
             Some(if new.start == old.start { "`stop-at-end`" } else { "`start`" })
         }
         (Origin::Topic(_), _) => Some("`topic`"),
@@ -77,11 +77,12 @@ fn input(new: &Input, old: &Input) -> Option<&'static str> {
         _ => Some("`file`"),
     };
     origin.or(differing!(new, old, Input {
-        format: "`format` or `separator`", avro: "`schema-registry` or `schemas`", key: "`key`",
+        format: "`format` or `separator`", schemas: "`schema-registry`, `schemas` or `proto`", key: "`key`",
         columns: "`columns`",
         keep_keyless: "`keep-keyless`", id: "`id`",
         version: "`version`", time: "`timestamp`", timestamp_unit: "`timestamp-unit`", timezone: "`timezone`",
         out_of_order: "`out-of-order`", idle_after: "`idle-after`", required: "`required`", max_future: "`max-future`",
+        changes_rows: "`changes`", decoding: "how records are decoded or which columns [select] reads",
         expressions: "`types`, `where` or `key-expression`";
         name, origin
     }))

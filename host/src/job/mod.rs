@@ -1,7 +1,9 @@
 //! The job file, checked into a plan.
 
+mod advice;
 mod catalogue;
 mod connections;
+mod decoding;
 mod document;
 mod expressions;
 mod input;
@@ -12,6 +14,7 @@ mod lookup;
 mod names;
 mod outline;
 mod output;
+mod output_format;
 mod plan;
 mod plugin;
 mod root;
@@ -21,6 +24,7 @@ mod stage;
 mod stage_plan;
 #[cfg(test)]
 mod tests;
+mod topics;
 mod trust;
 mod units;
 
@@ -32,11 +36,14 @@ use anyhow::{Context as _, Result, ensure};
 
 pub use catalogue::read_connections;
 pub use connections::is_controlled_property;
+pub use decoding::{Decoding, Encoding, KeyFormat, Pattern};
 pub use document::{Document, Section};
 pub use names::{check_job_name, check_output_name, suggest};
 pub use outline::outline;
+pub use output_format::{OutputFormat, OutputTypes, Serialization};
 pub use plan::*;
 pub use setting::Setting;
+pub use topics::{TopicInput, Topics};
 pub use trust::{Ceilings, LookupConnection, TenantAccess, Trust};
 pub use units::{parse_duration, parse_size, parse_time};
 

@@ -7,7 +7,7 @@ use super::document::Section;
 use super::setting::Setting;
 
 /// Follows a job's name in each of its internal topics.
-const INTERNAL: &str = ".mortise-";
+pub(super) const INTERNAL: &str = ".mortise-";
 
 /// A job's name becomes part of topic, group and folder names.
 pub fn check_job_name(name: &str) -> Result<()> {

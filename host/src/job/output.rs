@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::document::Section;
 use super::setting::Setting;
-use super::{Destination, FieldPath, Input, Origin, names};
+use super::{Destination, FieldPath, Input, Origin, OutputFormat, Plan, names, output_format};
 use crate::model::{DEAD_LETTER, LATE};
 
 const MAX_OUTPUTS: usize = 256;
@@ -23,7 +23,7 @@ pub(super) fn read_all(
 ) -> Result<(BTreeMap<String, Destination>, Keys)> {
     let sections = root.list("output", MAX_OUTPUTS)?;
     for section in &sections {
-        section.allow(&["name", "topic", "file", "key"])?;
+        section.allow(&[&["name", "topic", "file", "key"], output_format::OPTIONS].concat())?;
     }
     let mut taken = vec![(root.document.context.file.clone(), "the job file".to_owned())];
     taken.extend(plugin.map(|path| (path.to_owned(), "the plugin".to_owned())));
@@ -40,9 +40,10 @@ pub(super) fn read_all(
         }
         if let Some(key) = section.get("key") {
             keys.insert(name.to_owned(), key_fields(key, name)?);
-            if section.get("topic").or(section.get("file")).is_none() {
-                continue;
-            }
+        }
+        let shapes_rows = section.get("key").or(section.get("format")).is_some();
+        if shapes_rows && section.get("topic").or(section.get("file")).is_none() {
+            continue;
         }
         let setting = section.one_of(&["topic", "file"])?;
         let destination = if setting.name == "topic" { topic(setting, read)? } else { file(setting, &taken)? };
@@ -52,6 +53,16 @@ pub(super) fn read_all(
         outputs.insert(name.to_owned(), destination);
     }
     Ok((outputs, keys))
+}
+
+/// By the outputs' names.
+pub(super) fn read_formats(root: Section<'_>, plan: &Plan) -> Result<BTreeMap<String, OutputFormat>> {
+    let (mut formats, stages) = (BTreeMap::new(), Vec::from_iter(plan.stages.iter().map(|stage| stage.name.as_str())));
+    for section in root.list("output", MAX_OUTPUTS)? {
+        let name = output_name(section.require("name", "\"orders\"")?, &stages)?;
+        formats.extend(output_format::read(section, name, plan)?.map(|format| (name.to_owned(), format)));
+    }
+    Ok(formats)
 }
 
 /// An output of a stage before the last is written `STAGE.OUTPUT`.
@@ -82,7 +93,7 @@ fn key_fields(setting: Setting<'_>, output: &str) -> Result<Vec<FieldPath>> {
 
 fn topic(setting: Setting<'_>, read: &[&Input]) -> Result<Destination> {
     let topic = names::topic(setting)?;
-    match read.iter().find(|input| matches!(&input.origin, Origin::Topic(origin) if origin.topic == topic)) {
+    match read.iter().find(|input| matches!(&input.origin, Origin::Topic(origin) if origin.topics.includes(&topic))) {
         Some(input) => {
             Err(setting
                 .error(format!("is also read by `{}`, so the job would feed itself; choose another", input.name)))

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Decoding, OutputFormat, TopicInput};
 use crate::expression::{Expr, Type};
-use crate::model::{InputId, Limits, Millis, Timestamp};
+use crate::model::{InputId, Limits, Millis, PartitionId, Timestamp};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
@@ -46,6 +47,10 @@ pub struct Plan {
     pub row_time: Option<InputId>,
     /// In the plan of a stage, the outputs that later stages read.
     pub linked_outputs: Vec<String>,
+    /// Of the outputs that are not plain JSON.
+    pub output_formats: BTreeMap<String, OutputFormat>,
+    /// What is allowed, and probably not meant. Each names its line.
+    pub warnings: Vec<String>,
 }
 
 /// One `[[stage]]`.
@@ -68,6 +73,16 @@ impl Plan {
 
     pub fn inputs_by_id(&self) -> impl Iterator<Item = (InputId, &Input)> {
         (0..).map(InputId).zip(&self.inputs)
+    }
+
+    /// Each with the id of its first partition. A topic that two inputs read comes twice.
+    pub fn named_topics(&self) -> impl Iterator<Item = (PartitionId, &String)> {
+        let origins = self.inputs_by_id().filter_map(|(id, input)| {
+            if let Origin::Topic(origin) = &input.origin { Some((id, &origin.topics)) } else { None }
+        });
+        origins.flat_map(|(input, topics)| {
+            topics.named().iter().map(move |name| (PartitionId { input, number: topics.first_number(name) }, name))
+        })
     }
 
     pub fn reads_topics(&self) -> bool {
@@ -121,13 +136,16 @@ pub struct Input {
     pub format: Format,
     /// The columns of a CSV file that has no header; otherwise empty.
     pub columns: Vec<String>,
-    /// Set if payloads are Avro in the Confluent wire format. They become JSON before `format` applies.
-    pub avro: Option<AvroSchemas>,
+    /// Set if payloads are Avro or Protobuf. They become JSON before `format` applies.
+    pub schemas: Option<Schemas>,
     pub key: Selector,
     /// A record with no key takes part in the join and matches nothing, instead of being a dead letter.
     pub keep_keyless: bool,
     pub id: Option<Selector>,
-    pub version: Option<FieldPath>,
+    pub version: Option<Vec<FieldPath>>,
+    pub decoding: Decoding,
+    /// In an interval or window join, updates and deletes change the row that waits, instead of being events.
+    pub changes_rows: bool,
     pub time: TimeSource,
     pub timestamp_unit: Option<TimeUnit>,
     pub timezone: jiff::tz::TimeZone,
@@ -182,13 +200,6 @@ pub struct LinkInput {
     pub retracts: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TopicInput {
-    pub topic: String,
-    pub start: Start,
-    pub stop_at_end: bool,
-}
-
 /// Where a job with no stored position begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
@@ -212,21 +223,32 @@ pub enum Format {
     Upsert,
     Debezium,
     Canal,
+    Maxwell,
 }
 
 impl Format {
     pub fn is_change_stream(self) -> bool {
-        matches!(self, Self::Upsert | Self::Debezium | Self::Canal)
+        matches!(self, Self::Upsert | Self::Debezium | Self::Canal | Self::Maxwell)
+    }
+
+    /// Each message says when and in which table its change was made.
+    pub fn has_envelope(self) -> bool {
+        self.is_change_stream() && self != Self::Upsert
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum AvroSchemas {
+pub enum Schemas {
     Registry {
         url: String,
     },
     /// Schema files by schema id.
     Files(BTreeMap<u32, PathBuf>),
+    /// A .proto file, and the message of records that do not name theirs.
+    Proto {
+        file: PathBuf,
+        message: Option<String>,
+    },
 }
 
 /// A field's name, or a dotted path to it, split at the dots.

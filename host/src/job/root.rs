@@ -6,9 +6,12 @@ use super::document::Section;
 use super::setting::Setting;
 use super::{
     Delivery, Destination, Format, Guarantee, Input, JoinKind, OnEnd, OnError, Origin, Plan, Savepoints, Selector,
+    TimeSource,
 };
-use super::{connections, expressions, input, join, limits, lookup, names, output, plugin, select, stage};
-use crate::model::Millis;
+use super::{
+    advice, connections, decoding, expressions, input, join, limits, lookup, names, output, plugin, select, stage,
+};
+use crate::model::{DEAD_LETTER, LATE, MAIN, Millis};
 
 pub(super) const OPTIONS: &[&str] = &[
     "name",
@@ -40,10 +43,10 @@ pub(super) fn read(root: Section<'_>) -> Result<Plan> {
     let table_sections = root.list("table", MAX_INPUTS)?;
     let inputs = inputs(
         &input_sections,
-        &[input::TABLE_OPTIONS, input::STREAM_OPTIONS, expressions::OPTIONS].concat(),
+        &[input::TABLE_OPTIONS, input::STREAM_OPTIONS, decoding::OPTIONS, expressions::OPTIONS].concat(),
         input::stream,
     )?;
-    let tables = self::inputs(&table_sections, input::TABLE_OPTIONS, input::table)?;
+    let tables = self::inputs(&table_sections, &[input::TABLE_OPTIONS, decoding::OPTIONS].concat(), input::table)?;
     if inputs.is_empty() {
         return Err(
             root.error("the job has no input; add an [[input]] table with a `name`, a `topic` or `file`, and a `key`")
@@ -99,15 +102,21 @@ pub(super) fn read(root: Section<'_>) -> Result<Plan> {
         output_keys,
         row_time: None,
         linked_outputs: Vec::new(),
+        output_formats: Default::default(),
+        warnings: Vec::new(),
     };
     check_stdin(&plan, &input_sections, &table_sections)?;
     check_combinations(root, &plan)?;
     if stage_sections.is_empty() {
         check_rule(root, &plan, &input_sections)?;
         identify_rows(&mut plan.inputs, plan.join.as_ref().map(|join| join.kind));
+        decoding::fit_to_stage(&mut plan.inputs, plan.select.as_ref(), plan.join.is_some());
+        let sections = Vec::from_iter(input_sections.iter().map(|section| [*section; 2]));
+        plan.warnings = advice::of_join(plan.join.as_ref(), &plan.inputs, &sections);
     } else {
         stage::read_all(&stage_sections, &mut plan, &input_sections)?;
     }
+    plan.output_formats = output::read_formats(root, &plan)?;
     Ok(plan)
 }
 
@@ -175,6 +184,20 @@ fn check_combinations(root: Section<'_>, plan: &Plan) -> Result<()> {
     if plan.cluster && !all_topics {
         root.refuse(&["cluster"], "needs every input, table and output to be a topic; replace each `file`")?;
     }
+    for input in &plan.inputs {
+        let Origin::Topic(origin) = &input.origin else { continue };
+        if plan.cluster && origin.topics.is_pattern() {
+            root.refuse(&["cluster"], format!("needs the topics of `{}` by name; list them in `topic`", input.name))?;
+        }
+        let usual = [MAIN, LATE, DEAD_LETTER].into_iter().filter(|output| !plan.outputs.contains_key(*output));
+        let mut usual = usual.map(|output| format!("{}.{output}", plan.name));
+        if let Some(own) = usual.find(|topic| origin.topics.is_pattern() && origin.topics.includes(topic)) {
+            return Err(root.error(format!(
+                "the `topic-pattern` of `{}` matches {own}, which the job writes; narrow it",
+                input.name
+            )));
+        }
+    }
     if plan.advance_when_idle && plan.inputs.iter().all(|input| input.idle_after.is_none()) {
         root.refuse(&["advance-when-idle"], "has no effect until the inputs can go idle; give each an `idle-after`")?;
     }
@@ -188,6 +211,18 @@ pub(super) fn check_rule(root: Section<'_>, plan: &Plan, input_sections: &[Secti
     }
     for section in input_sections.iter().filter(|_| plan.join.is_none()) {
         section.refuse(&["keep-keyless"], "applies only to the inputs of a [join]; remove it")?;
+    }
+    let is_timed =
+        plan.join.as_ref().is_some_and(|join| matches!(join.kind, JoinKind::Interval { .. } | JoinKind::Window { .. }));
+    for (input, section) in plan.inputs.iter().zip(input_sections) {
+        if !is_timed || !input.format.is_change_stream() {
+            section.refuse(&["changes"], "applies only to a change stream in an interval or window join; remove it")?;
+        }
+        if input.changes_rows && !(matches!(input.time, TimeSource::Field(_)) && plan.delivery == Delivery::Arrival) {
+            let needs =
+                "needs a `timestamp` field that updates leave alone, such as created_at, and delivery = \"arrival\"";
+            return Err(section.error(format!("`changes = \"rows\"` {needs}")));
+        }
     }
     let raw = plan.inputs.iter().zip(input_sections).find(|(input, _)| input.format == Format::Raw);
     if let Some((_, section)) = raw.filter(|_| plan.join.is_some() && plan.plugin.is_none()) {

@@ -5,19 +5,19 @@ use anyhow::Result;
 use super::document::Section;
 use super::setting::Setting;
 use super::{
-    Delivery, Format, Input, JoinKind, LinkInput, Origin, Plan, Selector, StageSpec, TimeSource, expressions, input,
-    join, lookup, names, plugin, root, select,
+    Delivery, Format, Input, JoinKind, LinkInput, Origin, Plan, Selector, StageSpec, TimeSource, advice, decoding,
+    expressions, input, join, lookup, names, plugin, root, select,
 };
 use crate::model::{DEAD_LETTER, InputId, LATE, MAIN};
 
 const OPTIONS: &[&str] = &["name", "delivery", "input", "plugin", "join", "select", "lookup", "row-time"];
-const INPUT_OPTIONS: &[&str] = &["name", "from", "key", "id", "keep-keyless"];
+const INPUT_OPTIONS: &[&str] = &["name", "from", "key", "id", "keep-keyless", "changes"];
 const LINK_OPTIONS: &[&str] = &["format", "out-of-order"];
 const LINK_FORMATS: &[(&str, Format)] = &[("json", Format::Json), ("upsert", Format::Upsert), ("raw", Format::Raw)];
 pub(super) const MAX_STAGES: usize = 32;
 
 /// Adds the stages to a plan that has its inputs.
-pub(super) fn read_all(sections: &[Section<'_>], plan: &mut Plan, input_sections: &[Section<'_>]) -> Result<()> {
+pub(super) fn read_all<'a>(sections: &[Section<'a>], plan: &mut Plan, input_sections: &[Section<'a>]) -> Result<()> {
     sections.iter().try_for_each(|section| section.allow(OPTIONS).map(drop))?;
     let names = names::distinct_names(sections)?;
     for (section, name) in sections.iter().zip(&names) {
@@ -25,6 +25,13 @@ pub(super) fn read_all(sections: &[Section<'_>], plan: &mut Plan, input_sections
             section.refuse(&["name"], format!("{name:?} is taken by an input; choose another"))?;
         }
         let stage = read(*section, name, &names, plan)?;
+        let with_source = |(input, own): (&Input, Section<'a>)| match input.origin {
+            Origin::Source(id, _) => [own, input_sections[id.index()]],
+            _ => [own; 2],
+        };
+        let sections =
+            Vec::from_iter(stage.inputs.iter().zip(section.list("input", root::MAX_INPUTS)?).map(with_source));
+        plan.warnings.extend(advice::of_join(stage.join.as_ref(), &stage.inputs, &sections));
         plan.stages.push(stage);
     }
     for ((id, input), section) in (0..).map(InputId).zip(&mut plan.inputs).zip(input_sections) {
@@ -79,6 +86,7 @@ fn read(section: Section<'_>, name: &str, all: &[&str], plan: &Plan) -> Result<S
         return Err(section.error(format!("lookup `{}` is on the rows of another stage; {fix}", lookup.name)));
     }
     root::identify_rows(&mut stage.inputs, kind);
+    decoding::fit_to_stage(&mut stage.inputs, stage.select.as_ref(), kind.is_some());
     root::check_rule(section, &plan.of_stage(&stage), &sections)?;
     Ok(stage)
 }
@@ -115,6 +123,7 @@ fn stage_input(section: Section<'_>, stage: &str, all: &[&str], plan: &Plan, joi
     let (key, id) = (section.read("key", selector)?, section.read("id", selector)?);
     (input.key, input.id) = (key.unwrap_or(input.key), id.or(input.id));
     input.keep_keyless = section.read("keep-keyless", Setting::flag)?.unwrap_or(input.keep_keyless);
+    input.changes_rows = section.read("changes", input::changes_rows)?.unwrap_or(input.changes_rows);
     expressions::read(section, &mut input)?;
     Ok(input)
 }
@@ -177,5 +186,6 @@ fn fit_to_rule(input: &mut Input, section: Section<'_>, kind: Option<JoinKind>, 
         input.id = None;
     }
     input.keep_keyless &= kind.is_some();
+    input.changes_rows &= matches!(kind, Some(JoinKind::Interval { .. } | JoinKind::Window { .. }));
     Ok(())
 }

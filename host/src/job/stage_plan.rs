@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 
-use super::{FieldPath, JoinKind, JoinType, Origin, Plan, StageSpec, suggest};
+use super::{FieldPath, JoinKind, JoinType, Origin, Plan, Serialization, StageSpec, suggest};
 use crate::model::MAIN;
 
 impl Plan {
@@ -43,8 +43,21 @@ impl Plan {
 
     pub(super) fn of_stage(&self, stage: &StageSpec) -> Self {
         let StageSpec { delivery, inputs, plugin, join, select, lookups, row_time, .. } = stage.clone();
-        let (stages, outputs, output_keys) = Default::default();
-        Self { delivery, inputs, plugin, join, select, lookups, row_time, stages, outputs, output_keys, ..self.clone() }
+        let (stages, outputs, output_keys, output_formats) = Default::default();
+        Self {
+            delivery,
+            inputs,
+            plugin,
+            join,
+            select,
+            lookups,
+            row_time,
+            stages,
+            outputs,
+            output_keys,
+            output_formats,
+            ..self.clone()
+        }
     }
 
     /// The stage at this position, as it runs within the job. Outputs have the stage's own names.
@@ -52,6 +65,7 @@ impl Plan {
         let (mut stage, name) = (self.stage_alone(position), self.stage_names()[position]);
         stage.outputs = self.outputs_of(position, &self.outputs);
         stage.output_keys = self.outputs_of(position, &self.output_keys);
+        stage.output_formats = self.outputs_of(position, &self.output_formats);
         let links = self.stages.iter().flat_map(|later| &later.inputs).filter_map(|input| match &input.origin {
             Origin::Link(link) if link.stage == name => Some(link.output.clone()),
             _ => None,
@@ -62,11 +76,13 @@ impl Plan {
             if let Some(select) = stage.select.as_mut().filter(|select| !select.key.is_empty()) {
                 let fields: Vec<FieldPath> =
                     select.key.drain(..).map(|at| vec![select.columns[at].0.clone()]).collect();
-                if stage.outputs.contains_key(MAIN) || !stage.linked_outputs.iter().any(|output| output == MAIN) {
+                if stage.publishes(MAIN) {
                     stage.output_keys.entry(MAIN.to_owned()).or_insert(fields);
                 }
             }
-            stage.linked_outputs.extend(stage.output_keys.keys().cloned());
+            // A before-image is a row that was withdrawn by its value.
+            let with_images = stage.output_formats.iter().filter(|(_, format)| format.value == Serialization::Debezium);
+            stage.linked_outputs.extend(stage.output_keys.keys().chain(with_images.map(|(name, _)| name)).cloned());
         }
         stage
     }
@@ -99,7 +115,10 @@ impl Plan {
     /// Whether this stage's output leaves the job. One that later stages read does so only if `[[output]]` names it.
     pub fn publishes(&self, output: &str) -> bool {
         let is_linked = self.linked_outputs.iter().any(|linked| linked == output);
-        !is_linked || self.outputs.contains_key(output) || self.output_keys.contains_key(output)
+        !is_linked
+            || self.outputs.contains_key(output)
+            || self.output_keys.contains_key(output)
+            || self.output_formats.contains_key(output)
     }
 
     /// Whether this is a join that withdraws rows.

@@ -10,7 +10,8 @@ pub use stage::DirectoryRule;
 use super::layout::{self, DirectoryEntry, Retention, name};
 use super::recency::Recency;
 use crate::job::{Format, Input, JoinKind, Plan, Selector};
-use crate::model::{Millis, Record, TimeDomain, Timestamp};
+use crate::model::{Marks, Millis, Record, TimeDomain, Timestamp};
+use crate::shard::{Completed, Settings, complete_large_columns};
 use crate::state::{Clocks, KeyedState};
 
 const STATE_VERSION: u32 = 1;
@@ -23,13 +24,18 @@ pub struct Routed {
     /// The join key that the row has left.
     old_key: Option<Vec<u8>>,
     passes: bool,
+    completed: Option<Completed>,
+    pub is_stale: bool,
+    /// It is a delete, and no row was known for it.
+    pub is_unmatched: bool,
 }
 
 impl Routed {
     /// A delete under the row's old key if it has left that, and then the record itself.
     pub fn records<'a>(&'a self, record: &Record<'a>) -> impl Iterator<Item = Record<'a>> {
-        let delete = self.old_key.as_deref().map(|key| Record { key, value: None, ..*record });
-        delete.into_iter().chain(self.passes.then_some(*record))
+        let record = self.completed.as_ref().map_or(*record, |completed| completed.applied_to(record));
+        let delete = self.old_key.as_deref().map(|key| Record { key, value: None, ..record });
+        delete.into_iter().chain(self.passes.then_some(record))
     }
 }
 
@@ -52,21 +58,26 @@ impl RowDirectory {
     pub fn route(state: &mut KeyedState, plan: &Plan, record: &Record<'_>, keyed: bool) -> Result<Routed> {
         let mut stored = Vec::new();
         let mut old_key = None;
-        let mut passes = keyed;
+        let (mut passes, mut completed) = (keyed, None);
         let input = &plan.inputs[record.input.index()];
         if lists_rows(plan, input) {
             let id = if input.id.is_some() { record.id } else { record.key };
             let known = open(state, &layout::directory_key(Some(record.input), id), &mut stored)?;
             let key = Some(record.key).filter(|_| keyed && record.value.is_some());
             if !relist(state, plan, record, known, key)? {
-                return state.close().map(|()| Routed::default());
+                return state.close().map(|()| Routed { is_stale: true, ..Routed::default() });
+            }
+            if Marks::of(record.extras).has(Marks::LARGE) {
+                completed =
+                    Some(complete_large_columns(state, &[], record, Settings::of(plan).row_ttl, Timestamp::now())?);
             }
             state.close()?;
             old_key = known.key.filter(|old| key != Some(old));
             // A delete's own key may be a placeholder for a column that the source left out.
             passes = key.is_some() || keyed && old_key.is_none();
         }
-        let routed = Routed { old_key: old_key.map(Vec::from), passes };
+        let is_unmatched = !passes && old_key.is_none() && Marks::of(record.extras).has(Marks::TOMBSTONE);
+        let routed = Routed { old_key: old_key.map(Vec::from), passes, completed, is_stale: false, is_unmatched };
         if let Some(ttl) = ttl(plan).filter(|_| renews_keys(plan)) {
             routed.records(record).try_for_each(|record| renew_key(state, &record, ttl))?;
         }
@@ -100,7 +111,7 @@ fn lists_rows(plan: &Plan, input: &Input) -> bool {
         (Some(id), key) => id == key,
     };
     let heeds_deletes = match plan.join.as_ref().map(|join| join.kind) {
-        Some(JoinKind::Interval { .. } | JoinKind::Window { .. }) => false,
+        Some(JoinKind::Interval { .. } | JoinKind::Window { .. }) => input.changes_rows,
         Some(JoinKind::Temporal) => input.name != plan.inputs[0].name,
         Some(JoinKind::Regular { .. } | JoinKind::Latest { .. }) | None => true,
     };

@@ -20,8 +20,8 @@ use super::settings::Settings;
 use super::topics::Admin;
 use super::writer::{UNTRACKED, Writer};
 use crate::commit::{Commit, Committer, Restoring, Routes};
-use crate::job::{Guarantee, Origin, Plan};
-use crate::model::{InputId, Log, PartitionId, Position, ShardId, Timestamp, Transient};
+use crate::job::{Guarantee, Plan};
+use crate::model::{Log, PartitionId, Position, ShardId, Timestamp, Transient};
 use crate::state::layout::RowKey;
 use crate::state::{Changes, Store};
 
@@ -29,7 +29,8 @@ pub struct TopicCommitter {
     settings: Settings,
     shards: u16,
     guarantee: Guarantee,
-    input_topics: BTreeMap<InputId, String>,
+    /// By their first partitions.
+    input_topics: BTreeMap<PartitionId, String>,
     outputs: OutputTopics,
     store: Arc<dyn Store>,
     log: Log,
@@ -57,10 +58,7 @@ struct Session {
 impl TopicCommitter {
     pub fn new(plan: &Plan, routes: Routes, store: Arc<dyn Store>, log: Log) -> Result<Self> {
         let settings = Settings::of(plan)?;
-        let input_topics = plan.inputs_by_id().filter_map(|(id, input)| match &input.origin {
-            Origin::Topic(origin) => Some((id, origin.topic.clone())),
-            _ => None,
-        });
+        let input_topics = plan.named_topics().map(|(first, topic)| (first, topic.clone()));
         Ok(Self {
             shards: plan.shards,
             guarantee: plan.guarantee,
@@ -182,8 +180,10 @@ impl TopicCommitter {
     fn group_offsets(&self, positions: &[(PartitionId, Position)]) -> Result<TopicPartitionList> {
         let mut lowest = BTreeMap::new();
         for (partition, position) in positions {
-            if let Some(topic) = self.input_topics.get(&partition.input) {
-                let offset = lowest.entry((topic, partition.number)).or_insert(position.offset);
+            let number = PartitionId::within_topic(partition.number);
+            if let Some(topic) = self.input_topics.get(&PartitionId { number: partition.number - number, ..*partition })
+            {
+                let offset = lowest.entry((topic, number)).or_insert(position.offset);
                 *offset = position.offset.min(*offset);
             }
         }

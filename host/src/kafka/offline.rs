@@ -97,12 +97,12 @@ pub fn reset(plan: &Plan) -> Result<()> {
 
 fn has_offsets(consumer: &Consumer, plan: &Plan) -> Result<bool> {
     let mut asked = TopicPartitionList::new();
-    for input in &plan.inputs {
-        if let Origin::Topic(origin) = &input.origin
-            && asked.find_partition(&origin.topic, 0).is_none()
-            && let Some(found) = queries::describe(consumer, &origin.topic)?
-        {
-            asked.add_partition_range(&origin.topic, 0, found.partitions as i32 - 1);
+    let is_read = |topic: &String| {
+        plan.inputs.iter().any(|input| matches!(&input.origin, Origin::Topic(origin) if origin.topics.includes(topic)))
+    };
+    for topic in topics::starting_with(consumer, "")?.into_iter().filter(is_read) {
+        if let Some(found) = queries::describe(consumer, &topic)? {
+            asked.add_partition_range(&topic, 0, found.partitions as i32 - 1);
         }
     }
     Ok(asked.count() > 0 && queries::group_offsets(consumer, &asked)?.iter().any(Option::is_some))

@@ -10,7 +10,7 @@ use super::topics::{Admin, TopicSpec};
 use super::writer::{UNTRACKED, Writer};
 use crate::commit::Routes;
 use crate::job::{Destination, Plan};
-use crate::model::{Limits, MAIN, Outputs, Payload, Row};
+use crate::model::{EVENT_TIME_HEADER, Limits, MAIN, Outputs, Payload, Row, event_time};
 
 const VERSION_HEADER: &str = "mortise-version";
 /// Room for a record's framing and its version header.
@@ -46,9 +46,10 @@ impl OutputTopics {
     pub fn send(&mut self, writer: &Writer, outputs: &[Outputs]) -> Result<()> {
         let mut rows = outputs.iter().flat_map(|part| part.iter().map(|row| (row, &part.version))).peekable();
         while let Some((row, version)) = rows.next() {
-            // A row that is withdrawn by its value and replaced at once needs no tombstone.
+            // A row that one change withdraws by its value and replaces needs no tombstone.
             let replaces = |(next, _): &(Row<'_>, _)| {
-                (next.output, next.key) == (row.output, row.key) && matches!(next.payload, Payload::Value(_))
+                (next.output, next.key, next.headers) == (row.output, row.key, row.headers)
+                    && matches!(next.payload, Payload::Value(_))
             };
             if matches!(row.payload, Payload::Retraction(Some(_))) && rows.peek().is_some_and(replaces) {
                 continue;
@@ -60,7 +61,8 @@ impl OutputTopics {
                 Payload::Retraction(_) => None,
             };
             let record = BaseRecord::with_opaque_to(topic, UNTRACKED);
-            writer.send(BaseRecord { key: row.key, payload, headers: headers(&row, version), ..record })?;
+            let (timestamp, headers) = (event_time(row.headers).map(|at| at.0), headers(&row, version));
+            writer.send(BaseRecord { key: row.key, payload, timestamp, headers, ..record })?;
         }
         Ok(())
     }
@@ -98,7 +100,10 @@ fn headers(row: &Row<'_>, version: &str) -> Option<OwnedHeaders> {
     let version = (!version.is_empty()).then_some(Header { key: VERSION_HEADER, value: Some(version.as_bytes()) });
     let count = row.headers.len() + usize::from(version.is_some());
     // A record passed on from another job would otherwise name two versions.
-    let own = row.headers.iter().filter(|(name, _)| version.is_none() || name != VERSION_HEADER);
+    let own = row
+        .headers
+        .iter()
+        .filter(|(name, _)| name != EVENT_TIME_HEADER && (version.is_none() || name != VERSION_HEADER));
     let own = own.map(|(name, value)| Header { key: name, value: value.as_deref() });
     (count > 0).then(|| own.chain(version.clone()).fold(OwnedHeaders::new_with_capacity(count), OwnedHeaders::insert))
 }

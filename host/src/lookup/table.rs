@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 use foldhash::HashMap;
 
 use super::{ANSWER_BYTES, too_large};
-use crate::format::{DecodeError, Decoded, Decoder};
+use crate::format::{DecodeError, Decoded, Decoder, large_columns};
 use crate::job::{Input, Plan};
-use crate::model::{Extras, Limits, Log, LookupResult, Message, Partition, Poll, Source, Timestamp};
+use crate::model::{Extras, Limits, Log, LookupResult, Message, Partition, Poll, Record, Source, Timestamp};
 
 /// How much of one partition is read between two rounds.
 const MESSAGES_AT_A_TIME: usize = 16 * 1024;
@@ -38,15 +38,33 @@ struct LookupTable {
     keys: HashMap<Box<[u8]>, Box<[u8]>>,
     bytes: usize,
     warned: bool,
+    /// Why the last row was left out.
+    incomplete: Option<String>,
 }
 
 impl LookupTable {
-    fn apply(&mut self, Decoded { record, keyed }: Decoded<'_>, is_change: bool) {
+    fn apply(&mut self, Decoded { record, keyed, .. }: Decoded<'_>, is_change: bool) {
+        let Extras { version, facts, .. } = Extras::decode(record.extras).unwrap_or_default();
+        if let Some(truncation) = facts.truncation {
+            let gone = Vec::from_iter(
+                self.rows.iter().filter(|(_, row)| truncation.covers_row(&row.id)).map(|(key, _)| key.clone()),
+            );
+            return gone.iter().for_each(|key| self.remove(key));
+        }
         // A compacted topic's tombstone names its row only by the Kafka key.
         let by_message_key = record.message_key.filter(|_| is_change);
         let id = Some(record.id).filter(|id| !id.is_empty()).or(by_message_key).unwrap_or(record.key);
-        let version = Extras::decode(record.extras).ok().and_then(|extras| extras.version);
         let old_key = self.keys.get(id).cloned().unwrap_or_else(|| id.into());
+        let earlier = self.rows.get(&old_key).and_then(|old| old.value.as_deref()).unwrap_or(b"{}");
+        let filled = record
+            .value
+            .filter(|_| !facts.columns.is_empty())
+            .map(|row| large_columns::fill(row, &facts.columns, earlier));
+        if let Some(filled) = filled.as_ref().filter(|filled| !filled.missing.is_empty()) {
+            self.incomplete = Some(large_columns::missing_cause(&filled.missing));
+            return;
+        }
+        let record = Record { value: filled.as_ref().map(|filled| &filled.row[..]).or(record.value), ..record };
         if let Some(old) = self.rows.get(&old_key).filter(|old| *old.id == *id) {
             if version.is_some() && version < old.version {
                 return;
@@ -151,6 +169,7 @@ impl Tables {
                 let mut apply = |decoded: Decoded<'_>| table.apply(decoded, format.is_change_stream());
                 outcome = (message.offset, decoder.decode(&message, now, &mut apply));
             })?;
+            outcome.1 = table.incomplete.take().map_or(outcome.1, |cause| Err(cause.into()));
             match outcome {
                 (_, Err(DecodeError::Unavailable(error))) => return Err(error),
                 (offset, Err(DecodeError::Unreadable(cause))) if !std::mem::replace(&mut table.warned, true) => {

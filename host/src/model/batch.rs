@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::wire::{self, Cursor, Damaged};
-use super::{Record, Timer, Timestamp};
+use super::{Marks, Record, Timer, Timestamp};
 
 /// One piece of a shard's work.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +26,15 @@ impl<'a> Item<'a> {
         match self {
             Self::Record(record) | Self::RetriedRecord(record) => record.key,
             Self::RetriedTimer { key, .. } => key,
+        }
+    }
+
+    /// The record, if it is a truncation and so is for every key.
+    #[inline]
+    pub fn truncation(&self) -> Option<&Record<'a>> {
+        match self {
+            Self::Record(record) if Marks::of(record.extras).has(Marks::TRUNCATION) => Some(record),
+            _ => None,
         }
     }
 

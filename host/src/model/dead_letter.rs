@@ -91,6 +91,7 @@ impl DeadLetter {
     /// One line for a log: what failed, and why.
     pub fn describe(&self, inputs: &[String]) -> Result<String, Damaged> {
         let place = |input: InputId, partition, offset| {
+            let partition = super::PartitionId::within_topic(partition);
             let name = inputs.get(input.index()).ok_or(Damaged)?;
             Ok(format!("the record at {partition}:{offset} of input `{name}`"))
         };
@@ -114,7 +115,7 @@ impl DeadLetter {
         let mut row = json!({ "cause": self.cause });
         let mut place = |input: InputId, partition: u32, offset: u64| {
             row["input"] = json!(inputs.get(input.index()));
-            row["partition"] = partition.into();
+            row["partition"] = super::PartitionId::within_topic(partition).into();
             row["offset"] = offset.into();
         };
         match &self.subject {

@@ -1,6 +1,7 @@
 //! The types that every other module shares. Nothing here does IO.
 
 mod batch;
+mod change;
 mod dead_letter;
 mod decimal;
 mod faults;
@@ -15,13 +16,14 @@ mod timestamp;
 pub mod wire;
 
 pub use batch::{Batch, Item, restamp_items, split_items};
+pub use change::{ChangeFacts, Marks, Truncation};
 pub use dead_letter::{DeadLetter, Subject};
 pub use decimal::Decimal;
 pub use faults::{Fenced, Transient};
 pub use json::same_content;
 pub use limits::Limits;
 pub use log::{Level, Log, LogLine};
-pub use outputs::{DEAD_LETTER, LATE, MAIN, Outputs, Payload, Row};
+pub use outputs::{DEAD_LETTER, EVENT_TIME_HEADER, LATE, MAIN, Outputs, Payload, Row, event_time};
 pub use record::{Extras, Header, InputId, LookupResult, Record};
 pub use sharding::ShardId;
 pub use source::{Message, Partition, PartitionId, Poll, Position, Source};

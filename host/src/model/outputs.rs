@@ -1,11 +1,20 @@
 //! Rows on their way to a commit.
 
-use super::Header;
 use super::wire::{self, Cursor, Damaged};
+use super::{Header, Timestamp};
 
 pub const MAIN: &str = "main";
 pub const LATE: &str = "late";
 pub const DEAD_LETTER: &str = "dead-letter";
+/// Carries a row's event time, in milliseconds, to where it becomes the record's Kafka timestamp.
+pub const EVENT_TIME_HEADER: &str = "mortise-event-time";
+
+/// What [`EVENT_TIME_HEADER`] says. Kafka has no timestamps before 1970.
+#[inline]
+pub fn event_time(headers: &[Header]) -> Option<Timestamp> {
+    let (_, millis) = headers.iter().find(|(name, _)| name == EVENT_TIME_HEADER)?;
+    str::from_utf8(millis.as_deref()?).ok()?.parse().ok().filter(|millis| (1..i64::MAX).contains(millis)).map(Timestamp)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Payload<'a> {

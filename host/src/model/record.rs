@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Timestamp;
 use super::wire::{self, Cursor, Damaged};
+use super::{ChangeFacts, Timestamp};
 
 /// An input's index in the job file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -53,6 +53,8 @@ pub struct Extras {
     pub version: Option<Vec<u8>>,
     /// Results by the lookup's index in the job file.
     pub lookups: Vec<(u16, LookupResult)>,
+    #[serde(skip)]
+    pub facts: ChangeFacts,
 }
 
 impl Extras {
@@ -60,14 +62,15 @@ impl Extras {
         if *self == Self::default() {
             return Vec::new();
         }
-        postcard::to_stdvec(self).expect("plain data always serialises")
+        self.facts.append_to(postcard::to_stdvec(self).expect("plain data always serialises"))
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Damaged> {
         if bytes.is_empty() {
             return Ok(Self::default());
         }
-        postcard::from_bytes(bytes).map_err(|_| Damaged)
+        let (extras, rest) = postcard::take_from_bytes(bytes).map_err(|_| Damaged)?;
+        Ok(Self { facts: ChangeFacts::decode(rest)?, ..extras })
     }
 }
 

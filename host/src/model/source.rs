@@ -12,6 +12,16 @@ pub struct PartitionId {
     pub number: u32,
 }
 
+impl PartitionId {
+    /// In an input of several topics, the bits of `number` above these tell the topics apart.
+    pub const TOPIC_SHIFT: u32 = 14;
+
+    /// The number that Kafka gives a partition.
+    pub fn within_topic(number: u32) -> u32 {
+        number % (1 << Self::TOPIC_SHIFT)
+    }
+}
+
 /// Where reading goes on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
@@ -57,6 +67,11 @@ pub enum Poll {
 
 pub trait Partition: Send {
     fn id(&self) -> PartitionId;
+
+    /// Its topic, if the input has several.
+    fn topic(&self) -> Option<&str> {
+        None
+    }
 
     /// Hands the next message, if there is one, to `deliver`. Never waits for one.
     fn poll(&mut self, deliver: &mut dyn FnMut(Message<'_>)) -> Result<Poll>;

@@ -28,7 +28,7 @@ pub use engine::Engine;
 pub use instance::Instance;
 pub use memory_quota::MemoryQuota;
 
-use crate::job::Plan;
+use crate::job::{Format, Plan};
 use crate::model::{InputId, Limits, Log};
 use declarations::Handles;
 use guest::Guest;
@@ -40,6 +40,8 @@ pub struct Setup {
     /// A JSON object.
     pub config: String,
     pub inputs: Vec<String>,
+    /// By input.
+    pub formats: Vec<Format>,
     pub join_kind: Option<&'static str>,
     /// Each lookup's name and input, in the job's order.
     pub lookups: Vec<(String, InputId)>,
@@ -54,6 +56,7 @@ impl Setup {
         Self {
             config: config.to_owned(),
             inputs: plan.input_names(),
+            formats: plan.inputs.iter().map(|input| input.format).collect(),
             join_kind: plan.join.as_ref().map(|join| join.kind.name()),
             lookups: plan.lookups.iter().map(|lookup| (lookup.name.clone(), lookup.input)).collect(),
             limits: plan.limits,

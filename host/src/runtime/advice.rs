@@ -28,7 +28,10 @@ pub fn why_time_stands(plan: &Plan, valve: &Valve, watermark: Timestamp) -> Opti
         (Activity::Quiet, Some(span)) => format!("it is quiet, and counts as idle after {span} (`idle-after`)"),
         (Activity::Quiet, None) => "it is quiet; set `idle-after` on the input to let time pass it by".to_owned(),
     };
-    Some(format!("partition {} of input `{name}` holds the watermark: {reason}", holder.id.number))
+    Some(format!(
+        "partition {} of input `{name}` holds the watermark: {reason}",
+        crate::model::PartitionId::within_topic(holder.id.number)
+    ))
 }
 
 /// Warns when the watermark has stood still while something waits for it.

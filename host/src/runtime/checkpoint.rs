@@ -34,6 +34,7 @@ pub struct CommitResult {
     pub reader_epoch: Epoch,
     pub stages: Vec<StageResult>,
     pub messages: u64,
+    pub reader_counters: Counters,
     pub totals: Totals,
     pub rows_by_output: Vec<(String, u64)>,
     pub output_bytes: usize,
@@ -78,8 +79,12 @@ impl CommitAssembler {
 
     pub fn assemble(&mut self, checkpoint: Checkpoint, now: Timestamp) -> Result<(Commit, CommitResult)> {
         let (Checkpoint { mut reader, shards, mut control, versions }, graph) = (checkpoint, self.graph.clone());
-        let mut result =
-            CommitResult { reader_epoch: reader.epoch, messages: reader.messages, ..CommitResult::default() };
+        let mut result = CommitResult {
+            reader_epoch: reader.epoch,
+            messages: reader.messages,
+            reader_counters: reader.counters,
+            ..CommitResult::default()
+        };
         let mut commit = Commit { positions: reader.positions, links: reader.link_messages, ..Commit::default() };
         let job_version = graph.plan.version_of(&versions);
         let stored = |stage: &str, version: &str| {
@@ -104,7 +109,7 @@ impl CommitAssembler {
                 outputs.version.clone_from(version);
                 commit.changes.push(StageRows(&stage.name).wrap(changes));
                 commit.outputs.push(outputs);
-                letters.extend(dead_letters.into_iter().map(stored(&stage.name, version)));
+                letters.extend(dead_letters.into_iter().map(stored(graph.plan.stage_names()[stage.owner], version)));
             }
             self.judge(index, &own.counters, letters.last())?;
             result.totals.add_stage(&own.totals, stage.role == Role::Rule);

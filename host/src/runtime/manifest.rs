@@ -23,6 +23,9 @@ pub struct Manifest {
     join: Option<Join>,
     /// The savepoint that `--from-savepoint` loaded, so that the same command can restart the job.
     pub started_from: Option<String>,
+    /// Keys and ids are made of decoded values. State that began before they were has those of the raw ones.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    decoded_keys: bool,
     /// By name. With any, the format is 2.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<StageManifest>,
@@ -95,6 +98,11 @@ impl StageManifest {
     }
 }
 
+/// Whether a release before logical types were decoded could have read this input's keys in their encoded form.
+fn may_carry_types(input: &Input) -> bool {
+    input.format.is_change_stream() || input.schemas.is_some()
+}
+
 type RuleManifest<'a> = (&'a Vec<InputManifest>, &'a Option<Join>);
 
 fn rule_difference((inputs, join): RuleManifest<'_>, (new_inputs, new_join): RuleManifest<'_>) -> Option<String> {
@@ -110,7 +118,7 @@ fn rule_difference((inputs, join): RuleManifest<'_>, (new_inputs, new_join): Rul
 
 impl InputManifest {
     fn of(input: &Input) -> Self {
-        let topic = if let Origin::Topic(topic) = &input.origin { Some(topic.topic.clone()) } else { None };
+        let topic = if let Origin::Topic(topic) = &input.origin { Some(topic.topics.to_string()) } else { None };
         let (key, id) = (input.key.to_string(), input.id.as_ref().map(Selector::to_string));
         let (from, filter) = match &input.origin {
             Origin::Source(id, _) => (Some(format!("input {}", id.0 + 1)), None),
@@ -144,7 +152,13 @@ impl Manifest {
     /// in the reader, or as a stage if that was in a cluster.
     pub fn graph(plan: &Arc<Plan>, stored: Option<&Self>) -> Graph {
         let has_directory = |stored: &Self| stored.stages.iter().any(|stage| stage.name == ".directory");
-        Graph::new(plan, !plan.stages.is_empty() || stored.map_or(plan.cluster, has_directory))
+        let mut plan = plan.clone();
+        if stored.is_some_and(|stored| !stored.decoded_keys) {
+            let Plan { inputs, stages, .. } = Arc::make_mut(&mut plan);
+            let all = inputs.iter_mut().chain(stages.iter_mut().flat_map(|stage| &mut stage.inputs));
+            all.filter(|input| may_carry_types(input)).for_each(|input| input.decoding.raw_keys = true);
+        }
+        Graph::new(&plan, !plan.stages.is_empty() || stored.map_or(plan.cluster, has_directory))
     }
 
     /// What the job's manifest is from now on, where it was `stored`.
@@ -159,6 +173,7 @@ impl Manifest {
             inputs: plan.inputs.iter().map(InputManifest::of).collect(),
             join: plan.join.clone(),
             started_from: stored.and_then(|stored| stored.started_from.clone()),
+            decoded_keys: stored.map_or(plan.inputs.iter().any(may_carry_types), |stored| stored.decoded_keys),
             stages,
         }
     }

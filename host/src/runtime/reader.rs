@@ -14,7 +14,9 @@ use crate::format::{DecodeError, Decoder};
 use crate::graph::Graph;
 use crate::job::{OnEnd, Plan, TimeSource};
 use crate::kafka::SourceOptions;
-use crate::model::{DeadLetter, InputId, Log, Message, Partition, Poll, Record, ShardId, Source, Subject, Timestamp};
+use crate::model::{
+    DeadLetter, InputId, Log, Message, Partition, PartitionId, Poll, Record, ShardId, Source, Subject, Timestamp,
+};
 use crate::state::{Epoch, Store};
 use crate::time::{Activity, Disorder, PartitionClock, TimeRules, Valve};
 
@@ -190,6 +192,9 @@ impl SourceReader {
                         Err(Refusal::Failed(error)) => outcome = Err(error),
                     }
                 });
+                if let Some(at) = decoder.take_skipped_time() {
+                    clock.largest = clock.largest.max(at);
+                }
                 let decoded = refusal.map_or(decoded, |cause| Err(cause.into()));
                 seen |= decoded.is_err();
                 match decoded {
@@ -294,6 +299,7 @@ impl SourceReader {
             late,
             unreadable: self.take_dead_letters().into_iter().map(|(_, letter)| letter).collect(),
             messages: std::mem::take(&mut self.messages),
+            counters: std::mem::take(&mut self.pipelines[0].context.counters),
             ..ReaderCheckpoint::default()
         })
     }
@@ -322,7 +328,8 @@ impl SourceReader {
         let known = |at: Timestamp| (at != Timestamp::MIN).then_some(at);
         let holder = self.valve.holder().map(|clock| clock.id);
         let partition = |(split, clock): (&Split, &PartitionClock)| PartitionStatus {
-            number: clock.id.number,
+            topic: split.partition.topic().map(str::to_owned),
+            number: PartitionId::within_topic(clock.id.number),
             activity: clock.activity,
             watermark: known(clock.watermark()),
             holds_watermark: holder == Some(clock.id),

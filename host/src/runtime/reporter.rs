@@ -106,6 +106,10 @@ impl<'a> Reporter<'a> {
                 _ => &mut status.rows_out,
             } += rows;
         }
+        for counters in result.stages.iter().map(|stage| &stage.counters).chain([&result.reader_counters]) {
+            status.stale_changes += counters.stale_changes;
+            status.unmatched_tombstones += counters.unmatched_tombstones;
+        }
         result.stages[0].shards.iter().for_each(|shard| status.shards[shard.id.index()].keys = 0);
         for (index, (own, stage)) in result.stages.iter().zip(&self.graph.stages).enumerate() {
             self.done[index].add(&own.counters);

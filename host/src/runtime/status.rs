@@ -44,6 +44,12 @@ pub struct Status {
     pub rows_out: u64,
     pub late: u64,
     pub dead_lettered: u64,
+    /// Changes that were dropped because their row had a later `version`.
+    #[serde(default)]
+    pub stale_changes: u64,
+    /// Tombstones that found no row to delete.
+    #[serde(default)]
+    pub unmatched_tombstones: u64,
     pub rows_by_output: BTreeMap<String, u64>,
     pub time: TimeStatus,
     pub keys: u64,
@@ -157,6 +163,9 @@ pub struct InputStatus {
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct PartitionStatus {
+    /// If the input has several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
     pub number: u32,
     pub activity: Activity,
     pub watermark: Option<Timestamp>,

@@ -192,7 +192,9 @@ impl StageShards {
         items.sort_by_key(|(watermark, _)| *watermark);
         let mut new = vec![Batch { items: Vec::new(), steps }; self.totals.len()];
         for (watermark, item) in items {
-            item.encode(watermark.min(ceiling), &mut new[self.shard_of(item.key()).index()].items);
+            let own = self.shard_of(item.key()).index();
+            let to = if item.truncation().is_some() { &mut new[..] } else { &mut new[own..=own] };
+            to.iter_mut().for_each(|batch| item.encode(watermark.min(ceiling), &mut batch.items));
         }
 
         // Row versions must rise past those that the job gave after this savepoint was taken.

@@ -36,9 +36,10 @@ pub(super) struct Harness {
 
 impl Harness {
     pub fn new(plan: &Arc<Plan>, rule: Box<dyn Rule>, full_rows: bool) -> Result<Self> {
-        // A scenario gives an Avro input's records as the JSON that they become.
-        let decoder =
-            |(id, input): (_, &Input)| Ok((Decoder::new(id, &Input { avro: None, ..input.clone() }, &plan.limits)?, 0));
+        // A scenario gives an Avro or Protobuf input's records as the JSON that they become.
+        let decoder = |(id, input): (_, &Input)| {
+            Ok((Decoder::new(id, &Input { schemas: None, ..input.clone() }, &plan.limits)?, 0))
+        };
         let store: Arc<dyn Store> = Arc::new(MemoryStore::default());
         let settings = Settings { on_error: OnError::DeadLetter, ..Settings::of(plan) };
         let target =

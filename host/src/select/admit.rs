@@ -6,7 +6,12 @@ use super::read::{RowReader, number_or_text};
 use crate::expression::{Type, Value};
 use crate::format::Decoded;
 use crate::job::{FieldPath, Plan, SelectInput, Selector};
-use crate::model::InputId;
+use crate::model::{InputId, Timestamp};
+
+/// The end of the year 9999.
+const LAST_DATE: Timestamp = Timestamp(253_402_300_799_999);
+const MICROSECONDS: &str = "as milliseconds, the timestamp is past the year 9999. For microseconds, set `timestamp-unit = \"us\"` \
+                            or, in SQL, declare the column as BIGINT and use TO_TIMESTAMP_LTZ(column, 6)";
 
 pub struct Admission {
     reader: RowReader,
@@ -30,8 +35,11 @@ impl Admission {
 
     /// The record's key, written alike for equal values, or the cause for a dead letter. A wrong type that was
     /// found only at a match would spoil every match of its key.
-    pub fn key_of<'a>(&mut self, Decoded { record, keyed }: &Decoded<'a>) -> Result<Cow<'a, [u8]>, String> {
+    pub fn key_of<'a>(&mut self, Decoded { record, keyed, .. }: &Decoded<'a>) -> Result<Cow<'a, [u8]>, String> {
         if let Some(value) = record.value {
+            if record.at > LAST_DATE {
+                return Err(MICROSECONDS.to_owned());
+            }
             self.reader.read(value)?;
         }
         let has_none = !keyed || self.keyless.as_deref() == Some(record.key);

@@ -44,7 +44,7 @@ impl Keying {
     pub fn apply<'a>(&'a mut self, mut decoded: Decoded<'a>) -> Result<Option<Decoded<'a>>, String> {
         let (mut passes, mut has_key) = (true, false);
         for (expressions, reader) in &mut self.expressions {
-            let Some(value) = decoded.record.value.filter(|_| passes) else { break };
+            let Some(value) = decoded.plain.or(decoded.record.value).filter(|_| passes) else { break };
             let side = [Some(Side::new(reader.read(value)?, decoded.record.at, None, &expressions.row))];
             let row = Rows(&side);
             passes = expressions.row.filter.as_ref().is_none_or(|filter| row.holds(filter));
@@ -67,8 +67,11 @@ impl Keying {
                 let cause = decoded.record.value.map_or("the record is a tombstone", |_| "`key-expression` is null");
                 return Err(format!("no key: {cause}"));
             }
-            decoded =
-                Decoded { record: Record { key: key.map_or(&[], |key| key), ..decoded.record }, keyed: key.is_some() };
+            decoded = Decoded {
+                record: Record { key: key.map_or(&[], |key| key), ..decoded.record },
+                keyed: key.is_some(),
+                ..decoded
+            };
             self.admission.as_mut().map(|admission| admission.key_of(&decoded)).transpose()?;
         } else if let Some(admission) = &mut self.admission
             && let std::borrow::Cow::Owned(key) = admission.key_of(&decoded)?

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde_json::value::RawValue;
 
 use crate::expression::{EPOCH, Type, Value};
+use crate::format::large_columns::is_placeholder;
 use crate::format::{Field, Scanner};
 use crate::job::SelectInput;
 use crate::model::Decimal;
@@ -32,12 +33,27 @@ impl RowReader {
         let row = self.scanner.scan(json)?;
         self.values.clear();
         for (field, ty) in &self.columns {
-            let json = row.get(field).map_or("null".into(), String::from_utf8_lossy);
+            // A column that was left out is checked once it has been filled in.
+            let json = row.get(field).filter(|json| *ty == Type::Text || !is_placeholder(json));
+            let json = json.map_or("null".into(), String::from_utf8_lossy);
             self.values.push(typed(&json, ty, self.lenient).ok_or_else(|| {
-                format!("the field `{}` is not a valid {ty}: {}", field.name, json.chars().take(64).collect::<String>())
+                format!("the field `{}` is not a valid {ty}: {json:.64}{}", field.name, encoding_hint(&json, ty))
             })?);
         }
         Ok(&self.values)
+    }
+}
+
+/// For a value that looks as Debezium would write it by default.
+fn encoding_hint(json: &str, ty: &Type) -> &'static str {
+    match ty {
+        Type::Decimal { .. } if json.starts_with('{') || json.starts_with('"') && json.len() % 4 == 2 => {
+            ". If it is Debezium's, declare it in `encodings`, or set the connector's `decimal.handling.mode=string`"
+        }
+        Type::Time | Type::Timestamp { .. } if json.parse::<i64>().is_ok() => {
+            ". If it counts microseconds, declare it in `encodings`, or set Debezium's `time.precision.mode=connect`"
+        }
+        _ => "",
     }
 }
 
@@ -64,12 +80,15 @@ fn typed(json: &str, ty: &Type, lenient: bool) -> Option<Value> {
 
 fn scalar(json: &str, ty: &Type) -> Option<Value> {
     match (json.as_bytes().first()?, ty) {
+        // MySQL has no other booleans.
+        (_, Type::Boolean) if json == "\"1\"" => Some(Value::Boolean(true)),
         (b'"', _) => Value::parse(&unquoted(json)?, ty),
         (b'{' | b'[', Type::Text) => Some(Value::Text(compact(json))),
         // Avro and Debezium write times as numbers.
         (b'-' | b'0'..=b'9', Type::Timestamp { .. } | Type::Time | Type::Date) => {
             let millis = json.parse::<i64>().ok()?.checked_mul(if *ty == Type::Date { DAY_MILLIS } else { 1 })?;
-            Some(Value::after(EPOCH, millis)).filter(|moment| *moment != Value::Null)
+            let fits = *ty != Type::Time || (0..DAY_MILLIS).contains(&millis);
+            Some(Value::after(EPOCH, millis)).filter(|moment| fits && *moment != Value::Null)
         }
         _ => number_or_text(json, ty),
     }
@@ -79,6 +98,9 @@ fn scalar(json: &str, ty: &Type) -> Option<Value> {
 pub fn number_or_text(text: &str, ty: &Type) -> Option<Value> {
     /// Leaves room for the 19 digits of a BIGINT.
     const SCALE: u8 = Decimal::MAX_DIGITS - 19;
+    if (text, ty) == ("1", &Type::Boolean) {
+        return Some(Value::Boolean(true));
+    }
     if matches!(ty, Type::Integer { .. }) && text.contains(['.', 'e', 'E']) {
         return Value::parse(&Decimal::parse(text)?.rounded(Decimal::MAX_DIGITS, SCALE)?.truncated()?.to_string(), ty);
     }

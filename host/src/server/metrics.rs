@@ -25,6 +25,8 @@ const COUNTERS: &[Metric] = &[
     }),
     ("late_records", "Rows sent to the late output", |job, _| one(job.late as f64)),
     ("dead_letters", "Rows sent to the dead-letter output", |job, _| one(job.dead_lettered as f64)),
+    ("stale_changes", "Changes dropped for their version", |job, _| one(job.stale_changes as f64)),
+    ("unmatched_tombstones", "Tombstones that found no row", |job, _| one(job.unmatched_tombstones as f64)),
     ("cache_hits", "Reads of a key that the cache answered", |job, _| {
         one(job.key_reads.saturating_sub(job.cache_misses) as f64)
     }),
@@ -110,7 +112,11 @@ fn by_partition(job: &Status, read: impl Fn(&PartitionStatus) -> Option<f64>) ->
     let partitions = job.time.inputs.iter().flat_map(|input| input.partitions.iter().map(move |one| (input, one)));
     partitions
         .filter_map(|(input, partition)| {
-            Some((vec![("input", input.name.clone()), ("partition", partition.number.to_string())], read(partition)?))
+            let labels = [("input", input.name.clone()), ("partition", partition.number.to_string())];
+            Some((
+                labels.into_iter().chain(partition.topic.clone().map(|topic| ("topic", topic))).collect(),
+                read(partition)?,
+            ))
         })
         .collect()
 }

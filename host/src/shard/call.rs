@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{CallError, CallResult, Effect, Paused, Pending, RowTime, Settings};
 use crate::job::OnError;
-use crate::model::{DeadLetter, Extras, Millis, Payload, Record, Row, Subject, TimeDomain, Timer, Timestamp};
+use crate::model::{DeadLetter, Extras, Marks, Millis, Payload, Record, Row, Subject, TimeDomain, Timer, Timestamp};
 use crate::state::{Clocks, Direction, Expiry, KeyedState, Visit};
 
 /// Reading is not limited, so a watched call could otherwise fill the memory with what it read.
@@ -225,6 +225,21 @@ impl<'a> Call<'a> {
     /// Notes that rows of several inputs met, whatever `merge` made of them.
     pub fn count_match(&mut self) {
         self.pending.counters.matches += 1;
+    }
+
+    /// Has a truncation brought to this key again, with this as its id.
+    pub fn resume_truncation_at(&mut self, position: Vec<u8>) {
+        self.pending.resume_at = Some(position);
+    }
+
+    /// Notes that a change was dropped for its version.
+    pub fn count_stale(&mut self) {
+        self.pending.counters.stale_changes += 1;
+    }
+
+    /// Notes a delete that found no row, if it was a tombstone.
+    pub fn count_unmatched(&mut self, delete: &Record<'_>) {
+        self.pending.counters.unmatched_tombstones += u64::from(Marks::of(delete.extras).has(Marks::TOMBSTONE));
     }
 
     /// Notes one more call into a plugin within this one.

@@ -3,10 +3,11 @@
 use anyhow::{Result, bail};
 
 use super::call::Times;
-use super::{Call, CallError, CallReport, Observer, Pending, Rule, Settings, Trigger};
+use super::{Call, CallError, CallReport, Observer, Pending, Rule, Settings, Trigger, complete_large_columns};
+use crate::format::large_columns::missing_cause;
 use crate::job::Delivery;
 use crate::model::wire::Cursor;
-use crate::model::{Item, Millis, Record, Subject, TimeDomain, Timer, Timestamp};
+use crate::model::{Extras, Item, Marks, Millis, Record, Subject, TimeDomain, Timer, Timestamp};
 use crate::state::{Clocks, Due, KeyedState};
 
 pub(super) struct Caller<'a> {
@@ -41,6 +42,18 @@ impl Caller<'_> {
         for observer in self.observers.iter_mut().filter(|observer| observer.wants(item.key())) {
             observer.item(item, self.watermark, self.now);
         }
+        match item {
+            Item::Record(record) if Marks::of(record.extras).has(Marks::LARGE) => {
+                let id = if self.settings.keys_are_rows { &[] } else { record.id };
+                let completed = complete_large_columns(self.state, id, record, self.settings.row_ttl, self.now)?;
+                self.take(&Item::Record(completed.applied_to(record)))
+            }
+            _ => self.take(item),
+        }
+    }
+
+    #[inline]
+    pub fn take(&mut self, item: &Item<'_>) -> Result<()> {
         match item {
             // Only a snapshot row can be behind the watermark. Holding it would turn time back for its call.
             Item::Record(record) if self.settings.delivery == Delivery::EventTime && record.at > self.watermark => {
@@ -111,9 +124,12 @@ impl Caller<'_> {
         Ok(failure.map(|cause| format!("its state could not be migrated from version {stored}: {cause}")))
     }
 
-    fn deliver(&mut self, record: &Record<'_>, watermark: Timestamp, refusal: Option<String>) -> Result<()> {
+    fn deliver(&mut self, record: &Record<'_>, watermark: Timestamp, mut refusal: Option<String>) -> Result<()> {
         self.pending.counters.records += 1;
         self.pending.snapshot = record.snapshot;
+        if Marks::of(record.extras).has(Marks::INCOMPLETE) && record.value.is_some() && !self.settings.keys_are_rows {
+            refusal = Some(missing_cause(&Extras::decode(record.extras)?.facts.columns));
+        }
         self.state.end_chain();
         self.call(Trigger::Record(record), self.times(watermark, watermark.max(record.at)), refusal).map(drop)
     }

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::caller::{Caller, due_clocks};
+use super::large_columns;
+use super::truncation::KeyWalk;
 use super::{Counters, Inbox, Observer, Pending, Rule, Settings, ShardProgress, TimedRows};
-use crate::model::wire::Cursor;
-use crate::model::{Batch, DeadLetter, Item, Outputs, ShardId, TimeDomain, Timestamp};
+use crate::model::wire::{Cursor, Damaged};
+use crate::model::{Batch, DeadLetter, Extras, Item, Outputs, Record, ShardId, TimeDomain, Timestamp};
 use crate::state::{Changes, Epoch, KeyedState, Store, inspect};
 
 /// How many stored keys one step of background migration looks at.
@@ -28,6 +30,8 @@ pub struct Shard {
     saved: ShardProgress,
     /// The key at which background migration goes on.
     migration: Option<Vec<u8>>,
+    /// Of the truncation that is first in the inbox.
+    walk: Option<KeyWalk>,
     pub observers: Vec<Box<dyn Observer>>,
 }
 
@@ -68,6 +72,7 @@ impl Shard {
             pending: Pending { sequence: saved.sequence, ..Pending::default() },
             saved,
             migration: None,
+            walk: None,
             observers: Vec::new(),
         })
     }
@@ -136,9 +141,15 @@ impl Shard {
             if self.advance(watermark, &batch.steps, rule, now, interrupt)? == Slice::Interrupted {
                 return Ok(Slice::Interrupted);
             }
-            self.state.open(item.key(), rule.state_version())?;
-            self.caller(rule, now)?.handle(&item)?;
-            self.state.close()?;
+            if let Some(truncation) = item.truncation() {
+                if self.truncate(truncation, rule, now, interrupt)? == Slice::Interrupted {
+                    return Ok(Slice::Interrupted);
+                }
+            } else {
+                self.state.open(item.key(), rule.state_version())?;
+                self.caller(rule, now)?.handle(&item)?;
+                self.state.close()?;
+            }
             self.inbox.done = batch.items.len() - items.0.len();
             if interrupt(self.pending_bytes()) {
                 return Ok(Slice::Interrupted);
@@ -150,6 +161,45 @@ impl Shard {
             self.observers.iter_mut().for_each(|observer| observer.caught_up(&batch.steps, self.watermark, now));
         }
         Ok(slice)
+    }
+
+    /// Hands the rule a truncation for each key, as a delete.
+    fn truncate(
+        &mut self,
+        record: &Record<'_>,
+        rule: &mut dyn Rule,
+        now: Timestamp,
+        interrupt: Interrupt<'_>,
+    ) -> Result<Slice> {
+        let mut walk = match self.walk.take() {
+            Some(walk) => walk,
+            None => {
+                self.observers
+                    .iter_mut()
+                    .for_each(|observer| observer.item(&Item::Record(*record), self.watermark, now));
+                KeyWalk::new(Extras::decode(record.extras)?.facts.truncation.ok_or(Damaged)?, &self.state)
+            }
+        };
+        while let Some(key) = walk.key(&*self.store, self.id)? {
+            self.state.open(&key, rule.state_version())?;
+            if self.state.existed() {
+                let mut caller = self.caller(rule, now)?;
+                if walk.truncation.id_parts.is_empty() {
+                    caller.state.map_clear(&large_columns::map_name(record.input))?;
+                }
+                caller.take(&Item::Record(Record { key: &key, id: &walk.position, snapshot: false, ..*record }))?;
+            }
+            self.state.close()?;
+            walk.advance(self.pending.resume_at.take());
+            // A row with very many matches leaves work that must come before the next row's.
+            if self.advance(self.watermark, &[], rule, now, interrupt)? == Slice::Interrupted
+                || interrupt(self.pending_bytes())
+            {
+                self.walk = Some(walk);
+                return Ok(Slice::Interrupted);
+            }
+        }
+        Ok(Slice::Finished)
     }
 
     /// Tells the state the keys of the next few items.

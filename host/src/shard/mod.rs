@@ -4,20 +4,23 @@
 mod call;
 mod caller;
 mod inbox;
+mod large_columns;
 mod machine;
 mod observer;
 mod progress;
 mod rule;
+mod truncation;
 
 pub use call::{Call, MAX_EFFECTS, Ttl, unchanged};
 pub use inbox::Inbox;
+pub use large_columns::{Completed, complete_large_columns};
 pub use machine::{Shard, ShardCheckpoint, Slice};
 pub use observer::{CallReport, Effect, MakeObserver, Observer, Trigger};
 pub use progress::ShardProgress;
 pub use rule::{CallError, CallResult, Match, MatchRow, Merge, Merged, Rule};
 
-use crate::job::{Delivery, OnError, Plan};
-use crate::model::{DeadLetter, Limits, Outputs, Timestamp};
+use crate::job::{Delivery, JoinKind, OnError, Plan};
+use crate::model::{DeadLetter, Limits, Millis, Outputs, Timestamp};
 
 /// The part of a job that its shards need.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +32,10 @@ pub struct Settings {
     pub timer_chain: u32,
     /// Each row is kept with its [`RowTime`], for whoever takes the rows on.
     pub times_rows: bool,
+    /// Each key is one row, as in a row directory.
+    pub keys_are_rows: bool,
+    /// How long the stage keeps a row that is not written again.
+    pub row_ttl: Option<Millis>,
 }
 
 impl Settings {
@@ -41,6 +48,11 @@ impl Settings {
             // A join's chains end by themselves, when the key's rows run out.
             timer_chain: if plan.join.is_some() { u32::MAX } else { plan.limits.timer_chain },
             times_rows: false,
+            keys_are_rows: false,
+            row_ttl: plan
+                .join
+                .as_ref()
+                .and_then(|join| if let JoinKind::Regular { ttl } = join.kind { ttl } else { None }),
         }
     }
 
@@ -59,6 +71,8 @@ impl Default for Settings {
             row_bytes,
             timer_chain,
             times_rows: false,
+            keys_are_rows: false,
+            row_ttl: None,
         }
     }
 }
@@ -101,6 +115,8 @@ pub struct Counters {
     pub failed: u64,
     pub key_reads: u64,
     pub cache_misses: u64,
+    pub stale_changes: u64,
+    pub unmatched_tombstones: u64,
 }
 
 impl Counters {
@@ -113,6 +129,8 @@ impl Counters {
         self.failed += other.failed;
         self.key_reads += other.key_reads;
         self.cache_misses += other.cache_misses;
+        self.stale_changes += other.stale_changes;
+        self.unmatched_tombstones += other.unmatched_tombstones;
     }
 }
 
@@ -129,6 +147,8 @@ struct Pending {
     dead_letter_bytes: usize,
     counters: Counters,
     sequence: u64,
+    /// See [`Call::resume_truncation_at`].
+    resume_at: Option<Vec<u8>>,
 }
 
 impl Pending {

@@ -46,7 +46,7 @@ impl Clock {
         };
         let named = candidates
             .find(|clock| table.columns[clock.column].name.value == name.value && clock.source != ClockSource::Reading);
-        let ways = "a TIMESTAMP(3) column, TO_TIMESTAMP_LTZ(column, 0 or 3), TO_TIMESTAMP(column), or a Kafka record's or a change's own timestamp as METADATA";
+        let ways = "a TIMESTAMP(3) column, TO_TIMESTAMP_LTZ(column, 0, 3, 6 or 9), TO_TIMESTAMP(column), or a Kafka record's or a change's own timestamp as METADATA";
         let clock =
             named.ok_or_else(|| fault_at(name, format!("a WATERMARK's column `{}` must be {ways}", name.value)))?;
         let is_column = |expr: &ast::Expr| matches!(expr, ast::Expr::Identifier(column) if column.value == name.value);
@@ -107,7 +107,9 @@ fn computed(table: &TableDefinition, expr: &ast::Expr) -> Option<(ClockSource, T
         ("PROCTIME", []) => Some((ClockSource::Reading, ZONED)),
         ("TO_TIMESTAMP_LTZ", [number]) => Some((field(number, Some("ms"))?, ZONED)),
         ("TO_TIMESTAMP_LTZ", [number, ast::Expr::Value(digits)]) => {
-            let (_, unit) = [("0", "s"), ("3", "ms")].into_iter().find(|(known, _)| *known == digits.to_string())?;
+            let (_, unit) = [("0", "s"), ("3", "ms"), ("6", "us"), ("9", "ns")]
+                .into_iter()
+                .find(|(known, _)| *known == digits.to_string())?;
             Some((field(number, Some(unit))?, ZONED))
         }
         ("TO_TIMESTAMP", _) => match call(sole_argument(&arguments)?) {

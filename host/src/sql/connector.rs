@@ -6,7 +6,7 @@ use super::options::{Entry, Options};
 use super::script::fault_at;
 use super::settings::{self, Settings};
 use super::table::TableDefinition;
-use crate::expression::Checked;
+use crate::expression::{Checked, Type};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Connector {
@@ -29,6 +29,7 @@ const FORMATS: &[(&str, (&str, bool))] = &[
     ("json", ("json", false)),
     ("debezium-json", ("debezium", false)),
     ("canal-json", ("canal", false)),
+    ("maxwell-json", ("maxwell", false)),
     ("avro-confluent", ("avro", true)),
     ("debezium-avro-confluent", ("debezium", true)),
 ];
@@ -38,16 +39,21 @@ const FORMAT_OPTIONS: &[&str] = &[
     "encode.decimal-as-plain-number",
     "url",
     "field-delimiter",
+    "database.include",
+    "table.include",
+    "encodings",
     "timestamp-format.standard",
     "schema-include",
     "fail-on-missing-field",
 ];
 const KAFKA_OPTIONS: &[&str] = &[
     "topic",
+    "topic-pattern",
     "properties.",
     "key.format",
     "key.fields",
     "key.json.",
+    "key.raw.endianness",
     "key.avro-confluent.",
     "fields-include",
     "scan.startup.mode",
@@ -80,7 +86,7 @@ pub fn source(table: &TableDefinition, settings: &Settings) -> Checked<Source> {
     let connector = options.require("connector")?.choice(&CONNECTORS[..3])?;
     let named = options.require("format")?;
     let (mut format, is_avro) =
-        named.choice(if connector == Connector::Filesystem { &FORMATS[..4] } else { &FORMATS[1..] })?;
+        named.choice(if connector == Connector::Filesystem { &FORMATS[..5] } else { &FORMATS[1..] })?;
     check(table, connector)?;
     let mut input = Toml::new();
     let is_bounded = if connector == Connector::Filesystem {
@@ -100,15 +106,51 @@ pub fn source(table: &TableDefinition, settings: &Settings) -> Checked<Source> {
     if is_avro {
         input["schema-registry"] = value(&options.require(&format_option(options, "url"))?.value);
     }
+    for (name, option) in [("database", "database.include"), ("table", "table.include")] {
+        input.extend(options.get(&format_option(options, option)).map(|entry| (name, &entry.value)));
+    }
+    if let Some(entry) = options.get(&format_option(options, "encodings")) {
+        let pairs = entry
+            .value
+            .split(';')
+            .map(|pair| pair.split_once('=').map(|(column, encoding)| (column.trim(), encoding.trim())));
+        let pairs = pairs
+            .collect::<Option<Vec<_>>>()
+            .ok_or_else(|| entry.fault("must be like 'total=decimal(2);at=time-us'"))?;
+        input["encodings"] = value(toml_edit::InlineTable::from_iter(pairs));
+    }
+    if matches!(format, "upsert" | "debezium") {
+        key_format(table, &mut input)?;
+    }
     options.choice(&format_option(options, "fail-on-missing-field"), &[("false", ())])?;
     let ignores_parse_errors = options.flag(&format_option(options, "ignore-parse-errors"))?;
     Ok(Source {
         input,
         is_change_stream: !matches!(format, "csv" | "json" | "avro"),
-        has_row_keys: connector != Connector::Filesystem && format != "canal",
+        has_row_keys: connector != Connector::Filesystem && !matches!(format, "canal" | "maxwell"),
         is_bounded,
         ignores_parse_errors,
     })
+}
+
+/// JSON needs no option.
+fn key_format(table: &TableDefinition, input: &mut Toml) -> Checked<()> {
+    let options = &table.options;
+    options.choice("key.raw.endianness", &[("big-endian", ())])?;
+    let Some(format) = options.get("key.format") else { return Ok(()) };
+    let columns = options.get("key.fields").map_or(table.primary_key.join(";"), |listed| listed.value.clone());
+    let only = table.fields().find(|(_, name, _)| *name == columns.trim()).map(|(.., ty)| ty);
+    match (format.value.as_str(), only) {
+        ("raw", Some(Type::Integer { .. })) => input["key-format"] = value("integer"),
+        ("raw", Some(Type::Text)) => input["key-format"] = value("text"),
+        ("raw", Some(_)) => return Err(format.fault("= 'raw' needs a key of one integer or STRING column")),
+        ("avro-confluent", _) if !input.contains_key("schema-registry") => {
+            input["key-format"] = value("avro");
+            input["schema-registry"] = value(&options.require("key.avro-confluent.url")?.value);
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
 /// Refuses the options that neither a source nor a sink of this connector can honour.
@@ -146,7 +188,14 @@ pub fn topic(options: &Options) -> Checked<&str> {
 
 /// Says whether the read is bounded.
 fn topic_input(options: &Options, connector: Connector, settings: &Settings, input: &mut Toml) -> Checked<bool> {
-    input["topic"] = value(topic(options)?);
+    match (options.get("topic-pattern"), options.get("topic")) {
+        (Some(pattern), None) => input["topic-pattern"] = value(&pattern.value),
+        (Some(pattern), Some(_)) => return Err(pattern.fault("takes the place of 'topic'; keep one")),
+        (None, Some(list)) if list.value.contains(';') => {
+            input["topic"] = value(Array::from_iter(list.value.split(';').map(str::trim)))
+        }
+        (None, _) => input["topic"] = value(topic(options)?),
+    }
     let modes = [
         ("earliest-offset", Some("earliest")),
         ("latest-offset", Some("latest")),

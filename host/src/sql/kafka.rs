@@ -21,7 +21,9 @@ const RENAMED: &[(&str, &str)] = &[("fetch.max.wait.ms", "fetch.wait.max.ms")];
 
 pub fn properties(tables: &[&TableDefinition], warnings: &mut Vec<Fault>) -> Checked<BTreeMap<String, String>> {
     let mut properties = BTreeMap::new();
-    for table in tables.iter().filter(|table| table.options.get("topic").is_some()) {
+    for table in
+        tables.iter().filter(|table| table.options.get("topic").or(table.options.get("topic-pattern")).is_some())
+    {
         table.options.require("properties.bootstrap.servers")?;
         for entry in &table.options.entries {
             for (name, value) in translate(entry, warnings)? {

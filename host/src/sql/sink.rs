@@ -25,7 +25,8 @@ pub fn of(table: &TableDefinition, insert: &Insert, selected: Vec<(String, Expr)
     let options = &table.options;
     let connector = options.require("connector")?.choice(CONNECTORS)?;
     connector::check(table, connector)?;
-    if retracts && matches!(connector, Connector::Kafka | Connector::Filesystem) {
+    let writes_changes = options.get("format").is_some_and(|format| format.value == "debezium-json");
+    if retracts && !writes_changes && matches!(connector, Connector::Kafka | Connector::Filesystem) {
         let problem = "this join retracts rows, which a table that only appends cannot take";
         return Err(fault_at(
             &insert.table,
@@ -44,7 +45,6 @@ pub fn of(table: &TableDefinition, insert: &Insert, selected: Vec<(String, Expr)
 }
 
 fn key(table: &TableDefinition, connector: Connector) -> Checked<Vec<String>> {
-    table.options.choice("key.format", &[("json", ())])?;
     if connector == Connector::UpsertKafka {
         return Ok(table.primary_key.clone());
     }
@@ -71,7 +71,29 @@ fn output(table: &TableDefinition, connector: Connector) -> Checked<Option<Toml>
                 value(if is_file { path.to_owned() } else { format!("{}/{MAIN}.jsonl", path.trim_end_matches('/')) });
         }
     }
-    table.options.require("format")?.choice(&[("json", ())])?;
+    let (options, formats) =
+        (&table.options, [("json", None), ("avro-confluent", Some("avro")), ("debezium-json", Some("debezium"))]);
+    let format = options.require("format")?.choice(if connector == Connector::UpsertKafka {
+        &formats[..2]
+    } else {
+        &formats
+    })?;
+    let key_format = options.choice("key.format", &[("json", "json"), ("avro-confluent", "avro"), ("raw", "text")])?;
+    output.extend(format.map(|format| ("format", format)));
+    if let Some(entry) = options.get("key.format").filter(|_| key_format == Some("text")) {
+        let key = key(table, connector)?;
+        if !table.fields().any(|(_, name, ty)| key == [name] && *ty == Type::Text) {
+            return Err(entry.fault("= 'raw' needs a key of one STRING column here; use 'json'"));
+        }
+    }
+    let has_key = !key(table, connector)?.is_empty();
+    output.extend(
+        key_format.filter(|key| has_key && (*key != "json" || format.is_some())).map(|key| ("key-format", key)),
+    );
+    if format == Some("avro") || has_key && key_format == Some("avro") {
+        let url = if format == Some("avro") { "avro-confluent.url" } else { "key.avro-confluent.url" };
+        output["schema-registry"] = value(&options.require(url)?.value);
+    }
     Ok(Some(output))
 }
 

@@ -81,6 +81,10 @@ impl Cache {
         }
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
+        self.slots.iter().filter(|slot| !slot.row().is_empty()).map(Slot::key)
+    }
+
     pub fn rows(&self) -> u64 {
         self.rows
     }

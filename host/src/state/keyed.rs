@@ -132,6 +132,11 @@ impl KeyedState {
         }
     }
 
+    /// The keys in memory. The store has all the others.
+    pub fn cached_keys(&self) -> impl Iterator<Item = &[u8]> {
+        self.cache.keys()
+    }
+
     pub fn totals(&self) -> &Totals {
         &self.totals
     }

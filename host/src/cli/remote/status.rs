@@ -5,6 +5,7 @@ use indicatif::{HumanBytes, HumanCount};
 
 use super::target::{Found, Server, StageTarget, Target};
 use crate::cli::endpoint::Endpoint;
+use crate::cli::foreground::ignored_changes;
 use crate::cli::terminal::{printable, table, word};
 use crate::job;
 use crate::model::Millis;
@@ -95,6 +96,7 @@ fn describe(JobView { name, tenant, status }: &JobView) -> Vec<String> {
         ("phase", Some(phase(status))),
         ("version", Some(status.version.clone()).filter(|version| !version.is_empty())),
         ("records", Some(format!("{read} in, {out} out, {late} late, {dead} dead-lettered"))),
+        ("changes", ignored_changes(status)),
         ("outputs", listed(outputs.collect())),
         ("state", Some(format!("{keys} keys, {timers} timers, {}", HumanBytes(status.state_bytes)))),
         ("stored as", listed(versions.collect())),
@@ -146,7 +148,10 @@ fn partitions(input: &InputStatus) -> impl Iterator<Item = [String; 6]> {
         let mark = if partition.holds_watermark { "  (holds time back)" } else { "" };
         [
             input.name.clone(),
-            partition.number.to_string(),
+            partition
+                .topic
+                .as_ref()
+                .map_or(partition.number.to_string(), |topic| format!("{topic} {}", partition.number)),
             word(&partition.activity),
             or_dash(partition.lag.map(|lag| HumanCount(lag).to_string())),
             or_dash(input.disorder_p99_ms.map(|millis| Millis(millis).to_string())),

@@ -26,6 +26,7 @@ fn framed(id: u8, datum: &[u8]) -> Vec<u8> {
 }
 
 fn written(id: u8, schema: &Value, value: Avro) -> Vec<u8> {
+    registered::avro::accept_any_name();
     let schema = Schema::parse_str(&schema.to_string()).unwrap();
     framed(id, &GenericDatumWriter::builder(&schema).build().unwrap().write_value_to_vec(value).unwrap())
 }

@@ -1,7 +1,9 @@
 mod avro;
 mod changes;
+mod logical;
 mod plain;
 mod scan;
+mod sources;
 
 use super::*;
 use crate::job::{self, Context, Trust};
@@ -41,7 +43,7 @@ impl Decoder {
     fn feed(&mut self, key: Option<&[u8]>, payload: Option<&[u8]>) -> Result<Vec<Seen>, String> {
         let mut seen = Vec::new();
         let message = Message { key, payload, timestamp: Some(WRITTEN), ..Message::default() };
-        let outcome = self.decode(&message, NOW, &mut |Decoded { record, keyed }| {
+        let outcome = self.decode(&message, NOW, &mut |Decoded { record, keyed, .. }| {
             seen.push(Seen {
                 key: keyed.then(|| text(record.key)),
                 id: text(record.id),

@@ -18,7 +18,7 @@ fn a_topic_job_gets_the_defaults_for_topics() {
     assert_eq!((&input.time, input.max_future), (&TimeSource::Message, Millis(3_600_000)));
     assert_eq!(
         input.origin,
-        Origin::Topic(TopicInput { topic: "acme.a".into(), start: Start::Earliest, stop_at_end: false })
+        Origin::Topic(TopicInput { topics: Topics::One("acme.a".into()), start: Start::Earliest, stop_at_end: false })
     );
 }
 

@@ -24,7 +24,7 @@ fn a_tenant_picks_from_what_the_operator_defined() {
     let plan = parse_as(Trust::Tenant(access()), &text).unwrap();
     assert_eq!((plan.shards, plan.memory_bytes, plan.plugin.unwrap().path), (4, 64 << 20, None));
     assert_eq!(plan.kafka.as_ref(), access().kafka.get("main"));
-    assert_eq!(plan.inputs[0].avro, Some(AvroSchemas::Registry { url: "http://registry".into() }));
+    assert_eq!(plan.inputs[0].schemas, Some(Schemas::Registry { url: "http://registry".into() }));
     let source =
         LookupSource::Redis { url: "redis://cache".into(), prefix: "acme:user:".into(), kind: RedisType::String };
     assert_eq!(plan.lookups[0].source, source);

@@ -5,7 +5,7 @@ use crate::job::Plan;
 use crate::join::layout::{self, DirectoryEntry, name};
 use crate::join::recency::Recency;
 use crate::model::wire::{Cursor, Damaged};
-use crate::model::{MAIN, Millis, Record, Row, TimeDomain, Timer};
+use crate::model::{Extras, MAIN, Marks, Millis, Record, Row, TimeDomain, Timer};
 use crate::shard::{Call, CallResult, Rule, Ttl};
 
 /// Emits each record that goes on, encoded, as a row of `main`.
@@ -57,6 +57,12 @@ impl DirectoryRule {
 
 impl Rule for DirectoryRule {
     fn on_record(&mut self, call: &mut Call<'_>, sent: &Record<'_>) -> CallResult {
+        if Marks::of(sent.extras).has(Marks::TRUNCATION) {
+            let (mut key, truncation) =
+                (Cursor(sent.key), Extras::decode(sent.extras)?.facts.truncation.ok_or(Damaged)?);
+            let is_covered = key.number()? == u64::from(sent.input.0) + 1 && truncation.covers_row(key.0);
+            return if is_covered { self.on_record(call, &Record { id: &[0], extras: &[], ..*sent }) } else { Ok(()) };
+        }
         let (record, keyed) = Self::unwrap(sent)?;
         let stored = call.get(name::DIRECTORY_ENTRY)?.map(<[u8]>::to_vec);
         let known: DirectoryEntry<'_> = stored.as_deref().map(layout::decode).transpose()?.unwrap_or_default();
@@ -64,6 +70,7 @@ impl Rule for DirectoryRule {
         if self.has_version[record.input.index()] {
             Recency::Version.rank(&record, &mut rank)?;
             if !Recency::Version.supersedes(&mut rank, known.rank, record.value.is_none() && known.key.is_some()) {
+                call.count_stale();
                 return Ok(());
             }
         }
@@ -83,6 +90,7 @@ impl Rule for DirectoryRule {
             Some(old) => self.emit(call, &Record { key: old, value: None, ..record })?,
             // A delete's own key may be a placeholder, so it counts only if the row is not listed.
             None if keyed && key.is_none() => self.emit(call, &record)?,
+            None if record.value.is_none() => call.count_unmatched(&record),
             None => {}
         }
         key.map_or(Ok(()), |_| self.emit(call, &record))

@@ -15,7 +15,8 @@ use super::function::JoinFunction;
 use super::layout::{Change, StoredRow};
 use super::page::{self, Budget};
 use crate::job::Plan;
-use crate::model::{Millis, Record, Timer};
+use crate::model::wire::Damaged;
+use crate::model::{Extras, Marks, Millis, Record, Timer};
 use crate::shard::{Call, CallResult, Rule};
 use combination::{Combination, Part};
 use combinations::Combinations;
@@ -55,6 +56,20 @@ impl TableJoin {
     fn new(plan: &Plan, tables: Vec<InputTable>, key_ttl: Option<Millis>, function: JoinFunction) -> Self {
         let (combinations, emitter) = (Combinations::new(tables.len()), ChangeEmitter::new(plan, &tables, function));
         Self { tables, key_ttl, combinations, emitter, change: Change::default() }
+    }
+
+    /// Deletes the next row that the truncation covers, and asks to be called again.
+    fn truncate(&mut self, call: &mut Call<'_>, record: &Record<'_>) -> CallResult {
+        let truncation = Extras::decode(record.extras)?.facts.truncation.ok_or(Damaged)?;
+        let Some((position, id)) = self.tables[record.input.index()].first_from(call, record.id)? else {
+            return Ok(());
+        };
+        call.resume_truncation_at([&position[..], &[0]].concat());
+        let delete = Record { id: &id, extras: &[], ..*record };
+        if truncation.covers_row(&id) && self.tables[record.input.index()].prepare(call, &delete, &mut self.change)? {
+            return self.work(call);
+        }
+        Ok(())
     }
 
     fn work(&mut self, call: &mut Call<'_>) -> CallResult {
@@ -132,6 +147,9 @@ impl TableJoin {
 
 impl Rule for TableJoin {
     fn on_record(&mut self, call: &mut Call<'_>, record: &Record<'_>) -> CallResult {
+        if Marks::of(record.extras).has(Marks::TRUNCATION) {
+            return self.truncate(call, record);
+        }
         if let Some(ttl) = self.key_ttl {
             expiry::renew_key(call, &self.tables, expiry::deadline(call, record, ttl))?;
         }

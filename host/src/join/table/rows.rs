@@ -5,9 +5,9 @@ use anyhow::Result;
 use super::combination::Part;
 use super::expiry;
 use crate::job::Plan;
-use crate::join::function;
 use crate::join::layout::{self, Change, StoredRow, name};
 use crate::join::recency::Recency;
+use crate::join::{function, page};
 use crate::model::wire::{self, Cursor, Damaged};
 use crate::model::{Millis, Record, Timestamp};
 use crate::shard::Call;
@@ -59,6 +59,14 @@ impl InputTable {
         Part::decode(key.0, expires, stored)
     }
 
+    /// The place and the id of the first row at or after `position`.
+    pub fn first_from(&self, call: &mut Call<'_>, position: &[u8]) -> Result<Option<(Vec<u8>, Vec<u8>)>> {
+        let id_at = if self.ttl.is_some() { size_of::<Timestamp>() } else { 0 };
+        page::first(call, &self.rows, (position, None), Direction::Ascending, |key, _| {
+            Ok((key.to_vec(), key.get(id_at..).ok_or(Damaged)?.to_vec()))
+        })
+    }
+
     /// Fills in the change that the record makes, and says whether it makes one.
     pub fn prepare(&mut self, call: &mut Call<'_>, record: &Record<'_>, change: &mut Change) -> Result<bool> {
         (change.input, change.matches, change.partner_matches) = (record.input.index(), 0, None);
@@ -78,6 +86,9 @@ impl InputTable {
             let lookups = function::lookups(record, self.has_lookups)?;
             StoredRow { at: Some(record.at), matches: 0, rank, lookups: &lookups, value: record.value }
                 .encode(&mut change.new);
+        }
+        if change.old.is_empty() && change.new.is_empty() {
+            call.count_unmatched(record);
         }
         let comes_or_goes = change.old.is_empty() != change.new.is_empty();
         change.alone = self.optional && comes_or_goes && !self.has_other_row(call, &change.id)?;
@@ -114,6 +125,7 @@ impl InputTable {
         };
         let was_deleted = old.is_none() && !known.is_empty();
         if !self.recency.supersedes(&mut self.rank, known, record.value.is_none() && old.is_some()) {
+            call.count_stale();
             return Ok(false);
         }
         if record.value.is_none() && !self.rank.is_empty() {

@@ -17,7 +17,7 @@ use super::function::JoinFunction;
 use super::layout::Work;
 use super::page::{self, Budget};
 use crate::job::{JoinKind, Plan};
-use crate::model::{InputId, Record, Timer, Timestamp};
+use crate::model::{InputId, Marks, Record, Timer, Timestamp};
 use crate::shard::{Call, CallResult, Rule};
 use buffer::Buffer;
 use passes::Passes;
@@ -80,6 +80,13 @@ impl<K: Kind> TimedJoin<K> {
 impl<K: Kind> Rule for TimedJoin<K> {
     fn on_record(&mut self, call: &mut Call<'_>, record: &Record<'_>) -> CallResult {
         self.reset();
+        let is_change = record.value.is_none() || Marks::of(record.extras).has(Marks::UPDATE);
+        // An update of a row whose time has passed is of an event that has been counted.
+        if self.buffer.changes_rows(record)
+            && (self.buffer.amend(call, record)? || is_change && !record.snapshot && record.at < call.watermark())
+        {
+            return Ok(());
+        }
         if self.kind.wants(record) {
             self.kind.on_record(call, &mut self.buffer, record, &mut self.work)?;
         }

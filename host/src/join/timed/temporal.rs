@@ -19,6 +19,9 @@ impl Kind for Temporal {
         if !is_version && record.at <= call.watermark() && !record.snapshot {
             return call.forward(LATE, record);
         }
+        if !buffer.settle_with_snapshot(call, record)? {
+            return Ok(());
+        }
         buffer.add(call, record)?;
         // A version from the past may itself be the one that has been superseded.
         let due = if is_version { record.at.max(call.watermark()) } else { record.at };

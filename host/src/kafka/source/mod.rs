@@ -6,17 +6,18 @@ mod start;
 mod watcher;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use crossbeam_channel::{Receiver, Sender};
 use rdkafka::producer::BaseProducer;
 
 use self::start::InputTopic;
 use self::watcher::Watcher;
-use super::client::{Closing, Consumer, Isolation, Producer};
+use super::client::{Closing, Connection, Consumer, Isolation, Producer};
 use super::settings::Settings;
-use crate::job::{Input, Origin, Plan};
+use crate::job::{Input, Origin, Plan, Topics};
 use crate::model::{InputId, Log, Partition, PartitionId, Position, Source, Timestamp};
 
 /// How long a closing source waits for its last group offsets to be committed.
@@ -57,10 +58,12 @@ impl TopicSource {
         let partitions = options.only.as_ref().map_or(partitions, BTreeSet::len);
         let (report, news) = crossbeam_channel::unbounded();
         let (running, stopped) = crossbeam_channel::bounded(0);
+        let known: Arc<BTreeSet<_>> =
+            Arc::new(topics.iter().map(|topic| (topic.id, topic.name().to_owned())).collect());
         for topics in without_repeats(topics) {
             let consumer = Consumer::new(settings.create(&settings.reading(partitions, Isolation::Committed))?);
             Watcher::open(consumer, topics, positions, options.clone(), report.clone(), log.clone())?
-                .spawn(stopped.clone())?;
+                .spawn(known.clone(), stopped.clone())?;
         }
         Ok(Self { news, running: Some(running) })
     }
@@ -69,11 +72,32 @@ impl TopicSource {
 /// Uses a client of its own, since a consumer's queue sizes depend on the answer.
 fn look_up(settings: &Settings, inputs: &[(InputId, &Input)]) -> Result<Vec<InputTopic>> {
     let scout: Producer = Closing::new(settings.create::<BaseProducer<_>>(&settings.plain())?, drop);
-    let topics = inputs.iter().filter_map(|(id, input)| match &input.origin {
-        Origin::Topic(origin) => Some(InputTopic::look_up(&scout, *id, &input.name, origin)),
-        _ => None,
-    });
-    topics.collect()
+    let mut found: Vec<InputTopic> = Vec::new();
+    for (id, input) in inputs {
+        let Origin::Topic(origin) = &input.origin else { continue };
+        let names =
+            if origin.topics.is_pattern() { matching(&scout, &origin.topics)? } else { origin.topics.named().to_vec() };
+        ensure!(
+            !names.is_empty(),
+            "no topic matches the `topic-pattern` of the input `{}`; create one, or correct it",
+            input.name
+        );
+        for name in names {
+            let topic = InputTopic::look_up(&scout, *id, &input.name, origin, &name)?;
+            if let Some(twin) = found.iter().find(|other| other.partition(0) == topic.partition(0)) {
+                bail!(
+                    "the names {name} and {} have one hash, so one input cannot read both; give one an input of its own",
+                    twin.name()
+                );
+            }
+            found.push(topic);
+        }
+    }
+    Ok(found)
+}
+
+fn matching(connection: &dyn Connection, topics: &Topics) -> Result<Vec<String>> {
+    Ok(super::topics::starting_with(connection, "")?.into_iter().filter(|name| topics.includes(name)).collect())
 }
 
 /// A consumer can read a partition only once, so a topic's second input needs a second one.

@@ -47,6 +47,8 @@ pub struct Shared {
 pub struct TopicPartition {
     id: PartitionId,
     topic_id: u64,
+    /// If the input has several.
+    topic_name: Option<String>,
     queue: PartitionQueue,
     /// Where a bounded read ends, or `u64::MAX`.
     stop: u64,
@@ -55,8 +57,14 @@ pub struct TopicPartition {
 }
 
 impl TopicPartition {
-    pub fn new(id: PartitionId, topic_id: u64, queue: PartitionQueue, stop: Option<u64>, shared: Arc<Shared>) -> Self {
-        Self { id, topic_id, queue, stop: stop.unwrap_or(u64::MAX), shared, headers: Vec::new() }
+    pub fn new(
+        id: PartitionId,
+        (topic_id, topic_name): (u64, Option<String>),
+        queue: PartitionQueue,
+        stop: Option<u64>,
+        shared: Arc<Shared>,
+    ) -> Self {
+        Self { id, topic_id, topic_name, queue, stop: stop.unwrap_or(u64::MAX), shared, headers: Vec::new() }
     }
 
     /// The watcher's evidence, with any later end that a fetch has seen.
@@ -69,6 +77,10 @@ impl TopicPartition {
 impl Partition for TopicPartition {
     fn id(&self) -> PartitionId {
         self.id
+    }
+
+    fn topic(&self) -> Option<&str> {
+        self.topic_name.as_deref()
     }
 
     fn poll(&mut self, deliver: &mut dyn FnMut(Message<'_>)) -> Result<Poll> {

@@ -17,20 +17,30 @@ pub struct InputTopic {
     pub id: InputId,
     pub input: String,
     pub origin: TopicInput,
+    name: String,
     pub description: Description,
 }
 
 impl InputTopic {
-    pub fn look_up(connection: &dyn Connection, id: InputId, input: &str, origin: &TopicInput) -> Result<Self> {
-        let topic = &origin.topic;
+    pub fn look_up(
+        connection: &dyn Connection,
+        id: InputId,
+        input: &str,
+        origin: &TopicInput,
+        topic: &str,
+    ) -> Result<Self> {
         let description = queries::describe(connection, topic)?.with_context(|| {
             format!("the topic {topic} of the input `{input}` does not exist; create it, or correct `topic`")
         })?;
-        Ok(Self { id, input: input.to_owned(), origin: origin.clone(), description })
+        Ok(Self { id, input: input.to_owned(), origin: origin.clone(), name: topic.to_owned(), description })
     }
 
     pub fn name(&self) -> &str {
-        &self.origin.topic
+        &self.name
+    }
+
+    pub fn partition(&self, number: u32) -> PartitionId {
+        PartitionId { input: self.id, number: self.origin.topics.first_number(&self.name) + number }
     }
 
     pub fn offsets(&self, connection: &dyn Connection, bound: Bound) -> Result<Vec<u64>> {
@@ -52,11 +62,11 @@ impl InputTopic {
 
     /// The first offset to read of each partition.
     pub fn starts(&self, consumer: &Consumer, positions: &BTreeMap<PartitionId, Position>) -> Result<Vec<u64>> {
-        let stored = |number| positions.get(&PartitionId { input: self.id, number });
+        let stored = |number| positions.get(&self.partition(number));
         let stored: Vec<_> = (0..self.description.partitions).map(stored).collect();
         stored.iter().flatten().try_for_each(|position| self.check_same(position.fingerprint))?;
         let earliest = self.offsets(consumer, Bound::Earliest)?;
-        let wanted = match stored.iter().any(Option::is_some) {
+        let wanted = match positions.keys().any(|known| known.input == self.id) {
             true => stored.iter().map(|position| position.map(|position| position.offset)).collect(),
             false => self.first_offsets(consumer)?,
         };

@@ -1,7 +1,7 @@
 //! Everything about a consumer that waits for a broker, on a thread beside the reader's: asking where
 //! partitions end, finding new ones and committing the group's offsets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -18,7 +18,7 @@ use super::{SourceOptions, WatcherEvent};
 use crate::kafka::client::{Connection, Consumer, Isolation};
 use crate::kafka::partition_queue::PartitionQueue;
 use crate::kafka::queries::{self, Bound};
-use crate::model::{Log, PartitionId, Position, Transient};
+use crate::model::{InputId, Log, PartitionId, Position, Transient};
 
 const ROUND: Duration = Duration::from_millis(400);
 const DESCRIBE_EVERY: Duration = Duration::from_secs(2);
@@ -65,9 +65,10 @@ impl Watcher {
         Ok(watcher)
     }
 
-    pub fn spawn(mut self, stopped: Receiver<()>) -> Result<()> {
+    /// `known` are the topics that each input reads, through any watcher.
+    pub fn spawn(mut self, known: Arc<BTreeSet<(InputId, String)>>, stopped: Receiver<()>) -> Result<()> {
         thread::Builder::new().name("kafka-watcher".into()).spawn(move || {
-            if let Err(error) = self.watch(&stopped) {
+            if let Err(error) = self.watch(&known, &stopped) {
                 self.report.send(Err(error)).ok();
             }
             self.commit_group_offsets();
@@ -75,7 +76,7 @@ impl Watcher {
         Ok(())
     }
 
-    fn watch(&mut self, stopped: &Receiver<()>) -> Result<()> {
+    fn watch(&mut self, known: &BTreeSet<(InputId, String)>, stopped: &Receiver<()>) -> Result<()> {
         let (mut described_at, mut away) = (Instant::now(), false);
         while stopped.recv_timeout(ROUND) == Err(RecvTimeoutError::Timeout) {
             self.consumer.serve();
@@ -84,6 +85,10 @@ impl Watcher {
             if away || described_at.elapsed() >= DESCRIBE_EVERY {
                 described_at = Instant::now();
                 outcome = (0..self.topics.len()).try_for_each(|index| self.look_again(index));
+                // The job recovers, and then reads the new topic from its start.
+                if let Ok(Some(new)) = self.new_match(known) {
+                    bail!(Transient(new));
+                }
             }
             match outcome.and_then(|()| self.renew_evidence()) {
                 Ok(()) if std::mem::take(&mut away) => self.log.info("Kafka answers again"),
@@ -94,6 +99,21 @@ impl Watcher {
             }
         }
         Ok(())
+    }
+
+    fn new_match(&self, known: &BTreeSet<(InputId, String)>) -> Result<Option<String>> {
+        let patterns = self
+            .topics
+            .iter()
+            .map(|watched| &watched.topic)
+            .filter(|topic| topic.origin.topics.is_pattern() && !topic.origin.stop_at_end);
+        for topic in BTreeMap::from_iter(patterns.map(|topic| (topic.id, topic))).into_values() {
+            let mut names = super::matching(&self.consumer, &topic.origin.topics)?.into_iter();
+            if let Some(name) = names.find(|name| !known.contains(&(topic.id, name.clone()))) {
+                return Ok(Some(format!("the input `{}` has a new topic, {name}", topic.input)));
+            }
+        }
+        Ok(None)
     }
 
     fn renew_evidence(&self) -> Result<()> {
@@ -138,14 +158,17 @@ impl Watcher {
         let mut starts: Vec<_> = (0..).zip(starts.iter().copied()).skip(partitions.len()).collect();
         let share = |known_end: &KnownEnd| Shared { known_end: Mutex::new(*known_end), committed: Mutex::default() };
         partitions.extend(known_end.iter().skip(partitions.len()).map(share).map(Arc::new));
-        let id = |number| PartitionId { input: topic.id, number };
+        let id = |number| topic.partition(number);
         starts.retain(|(number, _)| self.options.only.as_ref().is_none_or(|only| only.contains(&id(*number))));
         for queue in PartitionQueue::start(&self.consumer, topic.name(), &starts)? {
             let (id, index) = (id(queue.number()), queue.number() as usize);
             let (known_end, shared) = (known_end[index], partitions[index].clone());
             let cut = cuts.as_ref().and_then(|cuts| cuts.get(index));
             let stop = topic.origin.stop_at_end.then(|| cut.map_or(known_end.end, |cut| known_end.end.min(*cut)));
-            self.report.send(Ok(Box::new(TopicPartition::new(id, topic.description.id, queue, stop, shared)))).ok();
+            let name = (id.number != queue.number()).then(|| topic.name().to_owned());
+            self.report
+                .send(Ok(Box::new(TopicPartition::new(id, (topic.description.id, name), queue, stop, shared))))
+                .ok();
         }
         Ok(())
     }
@@ -153,7 +176,10 @@ impl Watcher {
     /// The job never reads these back, so a commit that fails costs only a stale figure of lag.
     fn commit_group_offsets(&self) {
         let mut offsets = TopicPartitionList::new();
-        for watched in self.topics.iter().filter(|_| self.options.commit_group_offsets) {
+        // A transaction commits them only for the topics that the job names.
+        let is_left =
+            |watched: &&WatchedTopic| self.options.commit_group_offsets || watched.topic.origin.topics.is_pattern();
+        for watched in self.topics.iter().filter(is_left) {
             for (number, shared) in (0..).zip(&watched.partitions) {
                 if let Some(offset) = shared.committed.lock().take() {
                     offsets.add_partition(watched.topic.name(), number).set_offset(Offset::Offset(offset as i64)).ok();

@@ -1,13 +1,39 @@
 //! `context`, `element` and `join`: facts about the call in progress.
 
-use wasmtime::component::Linker;
+use wasmtime::component::{ComponentType, Linker, Lower};
 
-use crate::model::{Extras, LookupResult};
+use crate::job::Format;
+use crate::model::{Extras, LookupResult, Marks, PartitionId, Record};
 use crate::plugin::host::Host;
 use crate::plugin::scope::{Scope, Task};
 use crate::plugin::scope_ref::{Imports, View};
 use crate::plugin::stop::refuse;
 use crate::shard::CallResult;
+
+#[derive(Clone, Copy, ComponentType, Lower)]
+#[component(enum)]
+#[repr(u8)]
+enum Operation {
+    #[component(name = "insert")]
+    Insert,
+    #[component(name = "update")]
+    Update,
+    #[component(name = "delete")]
+    Delete,
+    #[component(name = "snapshot")]
+    Snapshot,
+}
+
+impl Operation {
+    fn of(record: &Record<'_>, format: Format) -> Option<Self> {
+        format.is_change_stream().then(|| match record.value {
+            None => Self::Delete,
+            Some(_) if record.snapshot => Self::Snapshot,
+            Some(_) if format == Format::Upsert || Marks::of(record.extras).has(Marks::UPDATE) => Self::Update,
+            Some(_) => Self::Insert,
+        })
+    }
+}
 
 pub(super) fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     let mut context = Imports::of(linker, "context")?;
@@ -19,9 +45,17 @@ pub(super) fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     let mut element = Imports::of(linker, "element")?;
     element.define("headers", |_, scope, (): ()| Ok((Extras::decode(scope.record()?.extras)?.headers,)))?;
     element.define_reader("message-key", |_, scope, (): ()| Ok(scope.record()?.message_key))?;
-    element.define("partition", |_, scope, (): ()| Ok((scope.record()?.partition,)))?;
+    element.define("partition", |_, scope, (): ()| Ok((PartitionId::within_topic(scope.record()?.partition),)))?;
     element.define("offset", |_, scope, (): ()| Ok((scope.record()?.offset,)))?;
-    element.define("before", |_, scope, (): ()| Ok((Extras::decode(scope.record()?.extras)?.before,)))?;
+    element.define("before", |_, scope, (): ()| {
+        let (record, Extras { before, facts, .. }) = (scope.record()?, Extras::decode(scope.record()?.extras)?);
+        Ok((before.or(facts.id_image.filter(|_| record.value.is_none())),))
+    })?;
+    element.define("change-operation", |view, scope, (): ()| {
+        let record = scope.record()?;
+        Ok((Operation::of(record, view.data().setup.formats[record.input.index()]),))
+    })?;
+    element.define_reader("row-id", |_, scope, (): ()| Ok(Some(scope.record()?.id).filter(|id| !id.is_empty())))?;
 
     let mut join = Imports::of(linker, "join")?;
     join.define("window-bounds", |_, scope, (): ()| {

@@ -1,32 +1,25 @@
 //! Takes one shard's rows where they go: to the job's outputs, and under new keys to later stages.
 //! It runs on the shard's worker, and keeps nothing about a row.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::publisher::{Publisher, dead_letter, value_of, with_event_time};
 use super::{InputGate, Partitioner, StageItems};
 use crate::format::{ColumnKey, DecodeError, Decoded, Decoder};
 use crate::graph::{Graph, Link, LinkKind, held_back};
 use crate::job::{Format, Input, Origin};
 use crate::model::wire::Cursor;
-use crate::model::{
-    DeadLetter, Extras, InputId, Item, Message, Millis, Outputs, Payload, Record, Row, Subject, Timestamp,
-};
+use crate::model::{DeadLetter, Extras, InputId, Item, Message, Millis, Outputs, Payload, Record, Row, Timestamp};
 use crate::select::Keying;
 use crate::shard::{RowTime, Settings};
 
 const ROW_OVERHEAD_BYTES: usize = 32;
 
 pub struct LinkWriter {
-    graph: Arc<Graph>,
-    stage: usize,
     channels: Vec<Channel>,
-    /// What each output met so far is called in the job, if it is written there.
-    names: BTreeMap<String, Option<String>>,
-    /// Of the outputs that only append. The others have a stage for their keys.
-    column_keys: BTreeMap<String, ColumnKey>,
+    publisher: Publisher,
     /// Says from which time on rows leave the job.
     settings: Settings,
     pub published: Outputs,
@@ -48,7 +41,8 @@ struct Channel {
 enum Encoder {
     Input(Box<InputEncoder>),
     Routed,
-    Keyed(ColumnKey),
+    /// With whether the output needs its rows' event times.
+    Keyed(ColumnKey, bool),
 }
 
 struct InputEncoder {
@@ -70,19 +64,18 @@ impl LinkWriter {
                     Encoder::Input(InputEncoder::new(graph, *reader, *id, to != reader)?.into())
                 }
                 LinkKind::Routed => Encoder::Routed,
-                LinkKind::Keyed(fields) => Encoder::Keyed(ColumnKey::new(fields, &own.plan.limits)),
+                LinkKind::Keyed(fields) => Encoder::Keyed(
+                    ColumnKey::new(fields, &own.plan.limits),
+                    own.plan.output_formats.contains_key(output),
+                ),
             };
             let lag = graph.lag_between(stage, *to);
             Ok(Channel { output: output.clone(), to: *to, lag, encoder, partitioner: Partitioner::new(shards) })
         };
-        let keyed = own.plan.output_keys.iter().filter(|_| !own.plan.retracts());
         Ok(Self {
             channels: own.links.iter().map(channel).collect::<Result<_>>()?,
-            column_keys: keyed.map(|(name, fields)| (name.clone(), ColumnKey::new(fields, &own.plan.limits))).collect(),
-            names: BTreeMap::new(),
+            publisher: Publisher::new(graph, stage)?,
             settings: Settings::of(&own.plan),
-            graph: graph.clone(),
-            stage,
             published: Outputs::default(),
             dead_letters: Vec::new(),
             bytes: 0,
@@ -103,15 +96,15 @@ impl LinkWriter {
                     && (next.output, next.key) == (row.output, row.key)
             };
             let new = rows.next_if(replaces).map(|(new, _)| new);
-            for row in [Some(row), new].into_iter().flatten() {
-                self.bytes += ROW_OVERHEAD_BYTES + row.size();
-                self.publish(row, time);
+            self.bytes += [Some(row), new].iter().flatten().map(|row| ROW_OVERHEAD_BYTES + row.size()).sum::<usize>();
+            let (old, row) = new.map_or((None, row), |new| (Some(row), new));
+            if let Err(cause) = self.publisher.publish(old, row, time.at, &mut self.published) {
+                self.dead_letters.push(dead_letter(&row, &cause));
             }
             for channel in self.channels.iter_mut().filter(|channel| channel.output == row.output) {
-                if matches!(channel.encoder, Encoder::Keyed(_)) && !self.settings.emits_at(time.at) {
+                if matches!(channel.encoder, Encoder::Keyed(..)) && !self.settings.emits_at(time.at) {
                     continue;
                 }
-                let (old, row) = new.map_or((None, row), |new| (Some(row), new));
                 if let Some(cause) = channel.send(old, row, time, &mut self.published)? {
                     self.dead_letters.push(dead_letter(&row, &cause));
                 }
@@ -120,38 +113,6 @@ impl LinkWriter {
         let filled = self.channels.iter_mut().filter(|channel| channel.partitioner.bytes() > 0);
         Ok(filled.map(|channel| StageItems { stage: channel.to, items: channel.partitioner.take() }).collect())
     }
-
-    fn publish(&mut self, row: Row<'_>, time: &RowTime) {
-        if !self.names.contains_key(row.output) {
-            self.names.insert(row.output.to_owned(), self.graph.published_as(self.stage, row.output));
-        }
-        let is_dated = !self.graph.stages[self.stage].is_materializer();
-        let name = self.names[row.output].as_ref().filter(|_| !is_dated || self.settings.emits_at(time.at));
-        let Some(output) = name else { return };
-        let key = match (self.column_keys.get_mut(row.output), row.payload) {
-            (None, _) => Ok(row.key),
-            (Some(key), Payload::Value(value)) => key.read(value).map(Some),
-            (Some(_), Payload::Retraction(_)) => {
-                Err("a tombstone has no fields for the output's `key`; have the rule set each row's key instead".into())
-            }
-        };
-        match key {
-            Ok(key) => self.published.push(Row { output, key, ..row }),
-            Err(cause) => self.dead_letters.push(dead_letter(&row, &cause)),
-        }
-    }
-}
-
-fn value_of<'a>(row: &Row<'a>) -> Option<&'a [u8]> {
-    match row.payload {
-        Payload::Value(value) => Some(value),
-        Payload::Retraction(withdrawn) => withdrawn,
-    }
-}
-
-fn dead_letter(row: &Row<'_>, cause: &str) -> DeadLetter {
-    let [key, value] = [row.key, value_of(row)].map(|bytes| bytes.unwrap_or_default().to_vec());
-    DeadLetter::new(cause, Subject::Row { output: row.output.to_owned(), key, value })
 }
 
 impl Channel {
@@ -170,7 +131,10 @@ impl Channel {
                 to.push(&Item::Record(record), watermark);
                 Ok(None)
             }
-            Encoder::Keyed(key) => Ok(old.into_iter().chain([row]).fold(None, |_, row| send_keyed(key, &row, to))),
+            Encoder::Keyed(key, is_timed) => {
+                let at = is_timed.then_some(time.at);
+                Ok(old.into_iter().chain([row]).fold(None, |_, row| send_keyed(key, &row, at, to)))
+            }
             Encoder::Input(input) => {
                 let cause = input.send(old, row, (time, watermark), to, late)?;
                 Ok(cause.map(|cause| format!("stage `{}` cannot read it: {cause}", input.stage)))
@@ -180,13 +144,13 @@ impl Channel {
 }
 
 /// The materializer gives the record its generation. A retraction that cannot be read is of a row that never came.
-fn send_keyed(key: &mut ColumnKey, row: &Row<'_>, to: &mut Partitioner) -> Option<String> {
+fn send_keyed(key: &mut ColumnKey, row: &Row<'_>, at: Option<Timestamp>, to: &mut Partitioner) -> Option<String> {
     let value = if let Payload::Value(value) = row.payload { Some(value) } else { None };
     let key = match key.read(value_of(row)?) {
         Ok(key) => key,
         Err(cause) => return value.map(|_| cause),
     };
-    let extras = &Extras { headers: row.headers.to_vec(), ..Extras::default() }.encode();
+    let extras = &Extras { headers: with_event_time(row.headers, at), ..Extras::default() }.encode();
     let record =
         Record { id: row.key.unwrap_or_default(), extras, ..Record::new(InputId(0), Timestamp::MIN, key, value) };
     to.push(&Item::Record(record), Timestamp::MIN);
@@ -223,9 +187,9 @@ impl InputEncoder {
         let message =
             Message { payload, key: row.key, timestamp: Some(time.at), headers: row.headers, ..Message::default() };
         let mut refusal = None;
-        let decoded = self.decoder.decode(&message, time.at, &mut |Decoded { record, keyed }| {
+        let decoded = self.decoder.decode(&message, time.at, &mut |Decoded { record, keyed, plain }| {
             let record = Record { snapshot: time.snapshot, ..record };
-            match self.keying.apply(Decoded { record, keyed }) {
+            match self.keying.apply(Decoded { record, keyed, plain }) {
                 Ok(keyed) => keyed.into_iter().for_each(|decoded| take(decoded, &self.gate)),
                 Err(cause) => refusal = Some(cause),
             }
@@ -255,12 +219,13 @@ impl InputEncoder {
             );
         }
         let (via_directory, mut outcome) = (self.via_directory, Ok(()));
-        let cause =
-            self.read(&row, time, &mut |Decoded { record, keyed }, gate| match gate.admit(&record, watermark, late) {
-                Ok(true) if via_directory => to.push_to_directory(&record, keyed, watermark),
-                Ok(true) if keyed => to.push(&Item::Record(record), watermark),
-                admitted => outcome = admitted.map(drop),
-            })?;
+        let cause = self.read(&row, time, &mut |Decoded { record, keyed, .. }, gate| match gate
+            .admit(&record, watermark, late)
+        {
+            Ok(true) if via_directory => to.push_to_directory(&record, keyed, watermark),
+            Ok(true) if keyed => to.push(&Item::Record(record), watermark),
+            admitted => outcome = admitted.map(drop),
+        })?;
         Ok(outcome.map(|()| cause)?)
     }
 

@@ -5,6 +5,7 @@ mod hot_keys;
 mod link_format;
 mod link_writer;
 mod partitioner;
+mod publisher;
 mod rounds;
 
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use super::status::{HotKey, Status, TimeStatus};
 use crate::commit::Committer;
 use crate::graph::Graph;
 use crate::model::{Batch, DeadLetter, Outputs, PartitionId, Position, ShardId, Timestamp};
+use crate::shard::Counters;
 use crate::state::{Changes, Epoch, Store};
 
 /// This process now has other shards than it began with. It recovers at once, and goes on with those.
@@ -176,6 +178,7 @@ pub struct ReaderCheckpoint {
     pub late: Outputs,
     pub unreadable: Vec<DeadLetter>,
     pub messages: u64,
+    pub counters: Counters,
     /// Rows for stages on other nodes, by shard, and how far those from other nodes have been read.
     pub link_messages: Vec<(ShardId, Vec<u8>)>,
     pub link_changes: Changes,

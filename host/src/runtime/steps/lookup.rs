@@ -52,7 +52,7 @@ impl Step for Enrich {
             match self.lookups.extras_of(&record)? {
                 Ok(extras) => {
                     let record = Record { extras: &extras, ..record };
-                    next.send(&Element { record, keyed, watermark, passed: watermark })?;
+                    next.send(&Element { record, keyed, plain: None, watermark, passed: watermark })?;
                 }
                 Err(letter) => next.context.reject_record(&record, letter),
             }

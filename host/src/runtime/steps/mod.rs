@@ -3,6 +3,7 @@
 
 mod lookup;
 mod routing;
+mod truncation;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -18,7 +19,7 @@ use crate::graph::Graph;
 use crate::job::Plan;
 use crate::join::DirectoryRule;
 use crate::model::{DeadLetter, InputId, Item, Log, Outputs, Record, ShardId, Subject, Timestamp};
-use crate::shard::Settings;
+use crate::shard::{Counters, Settings};
 use crate::state::{KeyedState, Store};
 use lookup::Enrich;
 use routing::{Admit, DropLate, MoveRows, SkipHandedOver};
@@ -69,6 +70,8 @@ pub struct Element<'a> {
     pub record: Record<'a>,
     /// False if the record's key is null or missing.
     pub keyed: bool,
+    /// See [`Decoded::plain`]. Only the first step has it.
+    pub plain: Option<&'a [u8]>,
     /// What it carries through the exchange. At first this is its own partition's watermark.
     pub watermark: Timestamp,
     /// It is late if its time is at or before this, whatever the job's watermark.
@@ -132,6 +135,8 @@ pub struct StepContext {
     pub state: KeyedState,
     pub samples: Vec<InputSample>,
     pub late: Outputs,
+    /// Of the reader's row directory.
+    pub counters: Counters,
     /// Each with the shard that answers for it in a cluster.
     dead_letters: Vec<(ShardId, DeadLetter)>,
     dead_letter_bytes: usize,
@@ -229,6 +234,7 @@ impl Pipeline {
             state: KeyedState::new(ShardId::CONTROL, store, saved.directory.clone()),
             samples: vec![InputSample::default(); plan.inputs.len()],
             late: Outputs::default(),
+            counters: Counters::default(),
             dead_letters: Vec::new(),
             dead_letter_bytes: 0,
             held_bytes: 0,
@@ -238,8 +244,12 @@ impl Pipeline {
 
     /// `watermark` is that of the record's partition, before this record.
     #[inline]
-    pub fn process(&mut self, &Decoded { record, keyed }: &Decoded<'_>, watermark: Timestamp) -> Result<(), Refusal> {
-        let element = Element { record, keyed, watermark, passed: watermark };
+    pub fn process(
+        &mut self,
+        &Decoded { record, keyed, plain }: &Decoded<'_>,
+        watermark: Timestamp,
+    ) -> Result<(), Refusal> {
+        let element = Element { record, keyed, plain, watermark, passed: watermark };
         Next { steps: &mut self.steps, context: &mut self.context }.send(&element)
     }
 

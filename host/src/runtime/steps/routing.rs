@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Element, Next, Refusal, RoundEnd, Step, Target};
+use super::{Element, Next, Refusal, RoundEnd, Step, Target, truncation};
 use crate::format::Decoded;
 use crate::job::Plan;
 use crate::join::RowDirectory;
-use crate::model::{PartitionId, Record, Timestamp};
+use crate::model::{Marks, PartitionId, Record, Timestamp};
 use crate::runtime::handover::Handover;
 use crate::select::Keying;
 
@@ -15,6 +15,8 @@ pub struct Admit {
     /// By input. The row directory gives a record without a key its meaning.
     needs_key: Vec<bool>,
     keyings: Vec<Keying>,
+    truncation_refusals: Vec<Option<String>>,
+    shards: u16,
 }
 
 impl Admit {
@@ -23,7 +25,12 @@ impl Admit {
         let has_directory = |(entry, in_reader): (&usize, bool)| in_reader || *entry != target.index;
         let needs_key = entries.iter().zip(uses_readers_directory(target)).map(|input| !has_directory(input)).collect();
         let keyings = plan.inputs_by_id().map(|(id, input)| Keying::new(plan, id, input)).collect();
-        Some(Box::new(Self { needs_key, keyings }))
+        Some(Box::new(Self {
+            needs_key,
+            keyings,
+            truncation_refusals: truncation::refusals(target),
+            shards: plan.shards,
+        }))
     }
 }
 
@@ -36,10 +43,17 @@ fn uses_readers_directory(target: Target<'_>) -> Vec<bool> {
 impl Step for Admit {
     fn process(&mut self, element: &Element<'_>, next: &mut Next<'_>) -> Result<(), Refusal> {
         let (input, mut element) = (element.record.input.index(), *element);
+        if Marks::of(element.record.extras).has(Marks::TRUNCATION) {
+            let refusal = self.truncation_refusals[input].clone();
+            return refusal.map_or_else(
+                || truncation::broadcast(&element, self.shards, next),
+                |cause| Err(Refusal::Unreadable(cause)),
+            );
+        }
         let keying = &mut self.keyings[input];
         if !keying.changes_nothing() {
-            let decoded = Decoded { record: element.record, keyed: element.keyed };
-            let Some(Decoded { record, keyed }) = keying.apply(decoded).map_err(Refusal::Unreadable)? else {
+            let decoded = Decoded { record: element.record, keyed: element.keyed, plain: element.plain };
+            let Some(Decoded { record, keyed, .. }) = keying.apply(decoded).map_err(Refusal::Unreadable)? else {
                 return Ok(());
             };
             element = Element { record, keyed, ..element };
@@ -101,10 +115,12 @@ impl MoveRows {
 impl Step for MoveRows {
     fn process(&mut self, element: &Element<'_>, next: &mut Next<'_>) -> Result<(), Refusal> {
         let Element { record, keyed, .. } = element;
-        if !self.applies[record.input.index()] {
+        if !self.applies[record.input.index()] || Marks::of(record.extras).has(Marks::TRUNCATION) {
             return next.send(element);
         }
         let routed = RowDirectory::route(&mut next.context.state, &self.plan, record, *keyed)?;
+        next.context.counters.stale_changes += u64::from(routed.is_stale);
+        next.context.counters.unmatched_tombstones += u64::from(routed.is_unmatched);
         routed.records(record).try_for_each(|record| next.send(&Element { record, keyed: true, ..*element }))
     }
 

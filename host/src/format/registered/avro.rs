@@ -4,33 +4,89 @@
 //! Here every value adds to the JSON, whose size is limited.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use apache_avro::Schema;
 use apache_avro::schema::{InnerDecimalSchema, Name, UuidSchema};
+use apache_avro::{AvroResult, Schema, validator};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::HashMap;
 use jiff::SignedDuration;
 use serde::Serialize;
+use serde_json::Value;
 
+use crate::format::logical::{Shape, decimal};
 use crate::format::too_large;
 use crate::model::Limits;
 use crate::model::wire::Cursor;
 
 const CUT_SHORT: &str = "the data ends early, or does not fit the schema";
-/// Enough for PostgreSQL's widest declared `numeric`, of 1,000 digits.
-const DECIMAL_BYTES: usize = 512;
-const DECIMAL_PLACES: usize = 1000;
 const EPOCH: jiff::civil::DateTime = jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0);
 
 pub struct WriterSchema {
-    root: Schema,
-    named: HashMap<Name, Schema>,
+    pub root: Schema,
+    pub named: HashMap<Name, Schema>,
+    /// Connect's logical types, which Avro itself does not know.
+    pub shape: Arc<Shape>,
+}
+
+/// Java's library, as Confluent's reader sets it up, takes any name.
+struct AnyName;
+
+impl validator::SchemaNameValidator for AnyName {
+    fn validate(&self, name: &str) -> AvroResult<usize> {
+        Ok(name.rfind('.').map_or(0, |dot| dot + 1))
+    }
+}
+
+impl validator::SchemaNamespaceValidator for AnyName {
+    fn validate(&self, _: &str) -> AvroResult<()> {
+        Ok(())
+    }
+}
+
+impl validator::RecordFieldNameValidator for AnyName {
+    fn validate(&self, _: &str) -> AvroResult<()> {
+        Ok(())
+    }
+}
+
+impl validator::EnumSymbolNameValidator for AnyName {
+    fn validate(&self, _: &str) -> AvroResult<()> {
+        Ok(())
+    }
+}
+
+/// Must come before the first schema is parsed.
+pub fn accept_any_name() {
+    validator::set_schema_name_validator(Box::new(AnyName)).ok();
+    validator::set_schema_namespace_validator(Box::new(AnyName)).ok();
+    validator::set_record_field_name_validator(Box::new(AnyName)).ok();
+    validator::set_enum_symbol_name_validator(Box::new(AnyName)).ok();
+}
+
+/// Reading with the writer's own schema needs no default, and Java's library does not check them.
+fn drop_defaults(schema: &mut Value) {
+    match schema {
+        Value::Array(items) => items.iter_mut().for_each(drop_defaults),
+        Value::Object(members) => {
+            members.shift_remove("default");
+            members.values_mut().for_each(drop_defaults);
+        }
+        _ => {}
+    }
 }
 
 impl WriterSchema {
     pub fn parse(schema: &str, referenced: &[String]) -> Result<Self> {
-        let (root, referenced) = Schema::parse_str_with_list(schema.trim_start_matches('\u{feff}'), referenced)?;
+        accept_any_name();
+        let all = referenced.iter().map(String::as_str).chain([schema]);
+        let mut all = all
+            .map(|text| serde_json::from_str(text.trim_start_matches('\u{feff}')))
+            .collect::<Result<Vec<Value>, _>>()?;
+        all.iter_mut().for_each(drop_defaults);
+        let (shape, mut texts) = (Shape::of_avro(&all), Vec::from_iter(all.iter().map(Value::to_string)));
+        let (root, referenced) = Schema::parse_str_with_list(&texts.pop().unwrap_or_default(), &texts)?;
         let (mut named, mut unvisited) = (HashMap::default(), Vec::from_iter(referenced.iter().chain([&root])));
         while let Some(schema) = unvisited.pop() {
             match schema {
@@ -43,7 +99,7 @@ impl WriterSchema {
             }
             named.extend(schema.name().map(|name| (name.clone(), schema.clone())));
         }
-        Ok(Self { root, named })
+        Ok(Self { root, named, shape })
     }
 
     pub fn transcode(&self, datum: &[u8], limits: &Limits) -> Result<Vec<u8>> {
@@ -195,11 +251,4 @@ fn date_or_time(schema: &Schema, count: i64) -> Result<String> {
         Schema::TimestampMicros | Schema::TimestampNanos => quoted(format_args!("{time}Z")),
         _ => quoted(format_args!("{} {}", time.date(), time.time())),
     })
-}
-
-/// A JSON number with every digit of `unscaled`, which is big-endian two's complement.
-fn decimal(unscaled: &[u8], scale: i64) -> Result<String> {
-    ensure!(unscaled.len() <= DECIMAL_BYTES && scale.unsigned_abs() <= DECIMAL_PLACES as u64, "a decimal is too long");
-    let number = apache_avro::BigDecimal::new(apache_avro::Decimal::new(unscaled)?.into(), scale);
-    Ok(number.to_plain_string())
 }
