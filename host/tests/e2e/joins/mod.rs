@@ -1,6 +1,7 @@
 //! Joins through `mortise run`.
 
 mod changes;
+mod databases;
 mod files;
 mod plugins;
 mod topics;

@@ -94,3 +94,28 @@ fn a_retraction_is_a_tombstone_and_versions_rise_across_a_lost_disk() {
     };
     assert!(records.is_sorted_by(|one, next| version(one) < version(next)));
 }
+
+#[test]
+fn a_list_or_a_pattern_of_topics_is_one_input_and_rows_can_carry_their_event_time() {
+    for is_pattern in [false, true] {
+        let job = Job::new("suspend", "kind = 'interval';lower = '-1m';upper = '1m'", "key = 'k';timestamp = 'ts'", 1);
+        let (broker, [left, right]) = (Broker::shared(), &job.inputs);
+        let more = format!("{left}-more");
+        broker.create_topic(&more, 1, &[]);
+        let topics = match is_pattern {
+            true => format!("topic-pattern = '{left}(-more)?'"),
+            false => format!("topic = ['{left}', '{more}']"),
+        };
+        let text = std::fs::read_to_string(job.workspace.path("job.toml")).unwrap();
+        let text = text.replace(&format!("topic = '{left}'"), &topics);
+        job.workspace.write("job.toml", format!("{text}\ntimestamp = 'event-time'"));
+        for (topic, seconds) in [(left, 1), (&more, 2), (right, 0)] {
+            broker.produce(topic, 0, [json!({"k": "a", "ts": at(seconds)})]);
+        }
+        job.run("state");
+        broker.produce(&more, 0, [json!({"k": "a", "ts": at(3)})]);
+        let mut times = Vec::from_iter(job.run("state").iter().filter_map(|record| record.timestamp().to_millis()));
+        times.sort_unstable();
+        assert_eq!(times, [1, 2, 3].map(at));
+    }
+}

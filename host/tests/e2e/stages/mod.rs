@@ -107,15 +107,16 @@ fn check_prints_the_graph_and_refuses_what_cannot_run() {
 #[test]
 fn an_input_is_filtered_and_keyed_by_expressions_and_one_output_feeds_two_stages() {
     let (workspace, rule) = (Workspace::new(), component("tests/guests/misbehaving"));
-    let events = [("Ab", 1), ("aB", 5), ("ab", 0), ("c", 2)];
-    workspace
-        .write_lines("events.jsonl", events.map(|(user, amount)| json!({"user": user, "amount": amount, "ts": 1})));
+    let events = [("account", "ab", 1), ("email", "ab", 5), ("email", "ab", 0), ("account", "c", 2)];
+    let event = |(field, user, amount): (&str, _, _)| json!({field: user, "amount": amount, "ts": 1});
+    workspace.write_lines("events.jsonl", events.map(event));
     let stage = |name, input| format!("[[stage]]\nname = '{name}'\nplugin.path = '{rule}'\ninput = [{{ {input} }}]\n");
     let job = [
         "[[input]]\nname = 'events'\nfile = 'events.jsonl'\ntimestamp = 'ts'\n".to_owned(),
         stage(
             "first",
-            "from = 'events', types = { user = 'STRING', amount = 'INT' }, where = 'amount > 0', key-expression = 'LOWER(`user`)'",
+            "from = 'events', types = { account = 'STRING', email = 'STRING', amount = 'INT' }, where = 'amount > 0', \
+             key-expression = 'COALESCE(account, email)'",
         ),
         stage("side", "from = 'first', key = 'count'"),
         stage("last", "from = 'first', key = 'key', types = { count = 'INT' }, where = '`count` = 2'"),
