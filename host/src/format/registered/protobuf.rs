@@ -61,6 +61,7 @@ impl ProtoFile {
         let found =
             file.messages().find(|own| message.is_none_or(|name| [own.name(), own.full_name()].contains(&name)));
         let names = Vec::from_iter(file.messages().map(|own| own.name().to_owned())).join(", ");
+        ensure!(!names.is_empty(), "it declares no message");
         Ok(Self { message: found.with_context(|| format!("`message` must be one of its own: {names}"))?, file })
     }
 

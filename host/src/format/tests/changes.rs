@@ -74,7 +74,9 @@ fn what_is_not_a_change_is_skipped_or_named() {
     ] {
         assert_eq!(brief(decoder.all(notice)), "");
     }
-    decoder.refuses(json!({ "op": "t" }), "truncated");
+    assert!(decoder.one(json!({ "op": "t" })).extras.facts.truncation.is_some());
+    super::decoder("format = 'debezium'\nkey = 'id'\ntable = 'orders_.*'")
+        .refuses(json!({ "op": "t", "source": { "table": "orders_1" } }), "add the table's name to `id`");
     decoder.refuses(json!({ "id": 1, "ts_ms": 5 }), "upsert");
 }
 

@@ -89,7 +89,8 @@ fn a_likely_mistake_of_unit_is_mentioned_once() {
         (0..2).for_each(|_| drop(decoder.one(format!(r#"{{"k":1,"ts":{number}}}"#))));
         let advised =
             decoder.take_warning().map(|warning| warning.split("timestamp-unit = ").nth(1).unwrap().to_owned());
-        assert_eq!((advised, decoder.take_warning()), (unit.map(|unit| format!("\"{unit}\"`")), None), "{number}");
+        let advised = advised.map(|advice| advice.split('`').next().unwrap().to_owned());
+        assert_eq!((advised, decoder.take_warning()), (unit.map(|unit| format!("\"{unit}\"")), None), "{number}");
     }
 }
 

@@ -10,9 +10,9 @@ fn customers() -> Vec<Value> {
     Vec::from_iter((0..2).map(|id| debezium("c", NULL, json!({"id": id}), 0)))
 }
 
-fn amend(workspace: &Workspace, more: &str) {
+fn amend(workspace: &Workspace, options: &str, tables: &str) {
     let text = std::fs::read_to_string(workspace.path("job.toml")).unwrap();
-    workspace.write("job.toml", format!("{text}\n{}", more.replace(';', "\n")));
+    workspace.write("job.toml", format!("{options};{text};{tables}").replace(';', "\n"));
 }
 
 #[test]
@@ -58,7 +58,8 @@ fn an_interval_join_is_warned_of_updates_and_can_take_them_as_rows() {
         debezium("u", NULL, order(1, 20), 0),
         debezium("d", order(2, 10), NULL, 0),
     ];
-    let payments = [1, 2].map(|id| json!({"id": id, "ts": at(5)}));
+    // The first moves the payments' time on, so that the orders are read before the others.
+    let payments = [9, 1, 2].map(|id| json!({"id": id, "ts": at(5)}));
     let join = |option: &str| {
         let options = format!("format = 'debezium';key = 'id';timestamp = 'ts';{option}");
         let inputs = [("orders", &*options, &orders[..]), ("payments", "key = 'id';timestamp = 'ts'", &payments)];
@@ -84,7 +85,7 @@ fn a_debezium_output_has_before_images() {
     let order = |total| json!({"id": 1, "customer": 0, "total": total});
     let orders = [debezium("c", NULL, order(1), 1), debezium("u", NULL, order(2), 2), debezium("d", order(2), NULL, 3)];
     let workspace = job("kind = 'regular'", &[("orders", ORDERS, &[]), ("customers", CUSTOMERS, &customers())]);
-    amend(&workspace, "[[output]];name = 'main';format = 'debezium'");
+    amend(&workspace, "on-end = 'suspend'", "[[output]];name = 'main';format = 'debezium'");
     // Changes that are read together may be written as one.
     for read in 1..=orders.len() {
         workspace.write_lines("orders.jsonl", &orders[..read]);
@@ -100,7 +101,11 @@ fn a_row_that_does_not_fit_the_outputs_types_is_a_dead_letter() {
     let options = "key = 'k';timestamp = 'ts'";
     let workspace = job("kind = 'regular'", &[("l", options, &left), ("r", options, &left)]);
     let row = "'ROW<k INT, ts BIGINT, n INT>'";
-    amend(&workspace, &format!("[[output]];name = 'main';format = 'connect-json';types = {{ l = {row}, r = {row} }}"));
+    amend(
+        &workspace,
+        "",
+        &format!("[[output]];name = 'main';format = 'connect-json';types = {{ l = {row}, r = {row} }}"),
+    );
     workspace.run("run job.toml --out out").succeeds();
     assert_eq!(show(&workspace.rows("out/main.jsonl"), &["/schema/type", "/payload/l/n"]), json!([["struct", 5]]));
     let [letter] = &workspace.rows("out/dead-letter.jsonl")[..] else { panic!("not one dead letter") };

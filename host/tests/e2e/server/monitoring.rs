@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::{MISBEHAVING, send};
-use crate::support::{Broker, Running, Server, Workspace, checkout, component, eventually, free_port};
+use crate::support::{Broker, Running, Server, Session, Workspace, checkout, component, eventually, free_port};
 
 /// The value of the series with exactly this name and these labels.
 fn value(page: &str, series: &str) -> Option<f64> {
@@ -18,6 +18,21 @@ fn metrics_named_in(file: &str) -> BTreeSet<String> {
     let text = fs::read_to_string(checkout(file)).unwrap();
     let words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
     words.filter(|word| word.starts_with("mortise_") || word.starts_with("process_")).map(str::to_owned).collect()
+}
+
+/// Gives the job's name.
+fn deploy_two_stages(server: &Server, user: &Session<'_>) -> String {
+    let (staged, plugin) = (format!("{}.staged", user.tenant), component(MISBEHAVING));
+    let stage = |name: &str, tag: &str, from: &str, key: &str| {
+        let rule = format!("plugin.path = '{plugin}'\nplugin.config.tag = '{tag}'");
+        format!("[[stage]]\nname = '{name}'\n{rule}\n[[stage.input]]\nfrom = '{from}'\nkey = '{key}'\n")
+    };
+    let stages = stage("first", "one", "in", "key") + &stage("second", "two", "first", "tag");
+    let input = format!("[[input]]\nname = 'in'\ntopic = '{staged}.in'\ntimestamp = 'ts'\nidle-after = '1h'");
+    server.workspace.write("staged.toml", format!("name = '{staged}'\nshards = 2\n{input}\n{stages}"));
+    Broker::shared().create_topic(&format!("{staged}.in"), 1, &[]);
+    user.run("deploy staged.toml").succeeds();
+    staged
 }
 
 #[test]
@@ -49,7 +64,11 @@ fn a_tenant_scrapes_only_its_own_jobs_and_the_alerts_and_the_manual_name_what_is
     let (status, page) = rival.request("GET", "/metrics", "");
     assert!(status == 200 && page.lines().all(|line| line.starts_with('#')), "{page}");
 
-    let page = server.admin().request("GET", "/metrics", "").1;
+    let staged = deploy_two_stages(&server, &owner);
+    send(&staged, 0..1, &json!({}));
+    let page = eventually("the stages' watermarks", || {
+        Some(server.admin().request("GET", "/metrics", "").1).filter(|page| page.contains("stage_watermark_seconds{"))
+    });
     let series = page.lines().filter(|line| !line.starts_with('#'));
     let served: BTreeSet<_> = series.map(|line| line.split(['{', ' ']).next().unwrap().to_owned()).collect();
     let alerted = metrics_named_in("docs/alerts.yaml");
@@ -113,16 +132,7 @@ fn the_console_shows_a_job_and_promotes_and_rolls_back_in_a_browser() {
     broker.produce(&topic, 1, [json!({ "key": "slow", "ts": 1_700_000_000_000_u64 })]);
     user.await_status(&job, |status| status["records_in"] == 6);
 
-    let (staged, plugin) = (format!("{}.staged", user.tenant), component(MISBEHAVING));
-    let stage = |name: &str, tag: &str, from: &str, key: &str| {
-        let rule = format!("plugin.path = '{plugin}'\nplugin.config.tag = '{tag}'");
-        format!("[[stage]]\nname = '{name}'\n{rule}\n[[stage.input]]\nfrom = '{from}'\nkey = '{key}'\n")
-    };
-    let stages = stage("first", "one", "in", "key") + &stage("second", "two", "first", "tag");
-    let input = format!("[[input]]\nname = 'in'\ntopic = '{staged}.in'\ntimestamp = 'ts'\nidle-after = '1h'");
-    server.workspace.write("staged.toml", format!("name = '{staged}'\nshards = 2\n{input}\n{stages}"));
-    broker.create_topic(&format!("{staged}.in"), 1, &[]);
-    user.run("deploy staged.toml").succeeds();
+    let staged = deploy_two_stages(&server, &user);
     user.run(&format!("deploy {staged} --stage first --set tag=1 --shadow")).succeeds();
     user.run(&format!("deploy {staged} --stage second --set tag=2 --shadow")).succeeds();
     let records = ["echo", "error"].map(|order| json!({ "key": MARKUP, "ts": 1, "do": order }));
