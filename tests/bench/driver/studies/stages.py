@@ -18,6 +18,7 @@ from .latency import BACKLOG, full_load, paced_run
 
 CHAIN = replace(SPARSE_ORDERS, job="stages", events=2_000_000)
 STAGED_BACKLOG = replace(BACKLOG, job="staged-order-timeout", events=500_000)
+LOADS = {"quarter": 0.25, "half": 0.5}
 
 
 def count_lines(file: str) -> int:
@@ -69,10 +70,10 @@ def measure_cpu(lab: Lab) -> dict[str, Any]:
     return {"events": lab.dataset(CHAIN).events, "output": expected, **runs}
 
 
-def measure_latency(lab: Lab) -> dict[str, Any]:
+def measure_latency(load: float, lab: Lab) -> dict[str, Any]:
     sides = {"staged": STAGED_BACKLOG, "baseline": BACKLOG}
     runs: dict[str, list[Any]] = {side: [] for side in sides}
-    rate = full_load(lab, STAGED_BACKLOG) / 2
+    rate = full_load(lab, STAGED_BACKLOG) * load
     for number in range(1, lab.settings.runs + 1):
         for side, workload in sides.items():
             progress(f"  run {number}, {side}")
@@ -80,41 +81,47 @@ def measure_latency(lab: Lab) -> dict[str, Any]:
     return {"rate": rate, **runs}
 
 
-def medians(experiment: str, figure: str, results: Results) -> tuple[float, float]:
+def medians(step: tuple[str, str], figure: str, results: Results) -> tuple[float, float]:
     """Of the job with three stages, and of its baseline."""
-    runs = results[experiment, "both"]
+    runs = results[step]
     return median(run[figure] for run in runs["staged"]), median(run[figure] for run in runs["baseline"])
 
 
-def ratio(experiment: str, figure: str, results: Results) -> float:
-    staged, baseline = medians(experiment, figure, results)
+def ratio(step: tuple[str, str], figure: str, results: Results) -> float:
+    staged, baseline = medians(step, figure, results)
     return staged / baseline
 
 
 def cpu_row(results: Results) -> list[str]:
-    events = results["stages", "both"]["events"]
-    return [f"{events:,} events", *(f"{it:.1f} s" for it in medians("stages", "cpu_seconds", results))]
+    step = "stages", "both"
+    return [f"{results[step]['events']:,} events", *(f"{it:.1f} s" for it in medians(step, "cpu_seconds", results))]
 
 
-def latency_row(results: Results) -> list[str]:
-    rate = results["stage-latency", "both"]["rate"]
-    return [f"{rate:,.0f} events/s", *(f"{it:,.0f} ms" for it in medians("stage-latency", "p99_ms", results))]
+def latency_row(load: str, results: Results) -> list[str]:
+    step = "stage-latency", load
+    return [f"{results[step]['rate']:,.0f} events/s", *(f"{it:,.0f} ms" for it in medians(step, "p99_ms", results))]
 
 
+def latency_target(load: str) -> Target:
+    read = partial(ratio, ("stage-latency", load), "p99_ms")
+    return Target(f"Three stages against one: p99 latency at {load} load", "{:.2f}×", read, at_most=1.5)
+
+
+LATENCY_STEPS = {name: partial(measure_latency, load) for name, load in LOADS.items()}
+CPU_RATIO = partial(ratio, ("stages", "both"), "cpu_seconds")
 STUDY = Study(
     "Stages",
     [
-        Experiment("stages", {"both": measure_cpu}, 2, 57, [CHAIN], [ROOT / "plugins/sessionize"]),
-        Experiment("stage-latency", {"both": measure_latency}, 1.75, 58, [STAGED_BACKLOG], [ORDER_RULE]),
+        Experiment("stages", {"both": measure_cpu}, 3, 57, [CHAIN], [ROOT / "plugins/sessionize"]),
+        Experiment("stage-latency", dict(LATENCY_STEPS), 3.5, 58, [STAGED_BACKLOG], [ORDER_RULE]),
     ],
     [
-        Target(
-            "Three stages against three jobs: CPU", "{:.2f}×", partial(ratio, "stages", "cpu_seconds"), at_most=1.25
-        ),
-        Target(
-            "Three stages against one: p99 latency", "{:.2f}×", partial(ratio, "stage-latency", "p99_ms"), at_most=1.5
-        ),
+        Target("Three stages against three jobs: CPU", "{:.2f}×", CPU_RATIO, at_most=1.25),
+        *map(latency_target, LOADS),
     ],
     ["figure", "input", "three stages", "baseline"],
-    {"CPU, against three jobs": cpu_row, "p99 latency, against one stage": latency_row},
+    {
+        "CPU, against three jobs": cpu_row,
+        **{f"p99 latency at {load} load, against one stage": partial(latency_row, load) for load in LOADS},
+    },
 )
