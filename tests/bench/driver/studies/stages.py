@@ -19,6 +19,8 @@ from .latency import BACKLOG, full_load, paced_run
 CHAIN = replace(SPARSE_ORDERS, job="stages", events=2_000_000)
 STAGED_BACKLOG = replace(BACKLOG, job="staged-order-timeout", events=500_000)
 LOADS = {"quarter": 0.25, "half": 0.5}
+# The broker's JIT compiler keeps a core busy for most of its first minute under load.
+WARM_UP_RUNS = 2
 
 
 def count_lines(file: str) -> int:
@@ -74,6 +76,9 @@ def measure_latency(load: float, lab: Lab) -> dict[str, Any]:
     sides = {"staged": STAGED_BACKLOG, "baseline": BACKLOG}
     runs: dict[str, list[Any]] = {side: [] for side in sides}
     rate = full_load(lab, STAGED_BACKLOG) * load
+    progress("  warming up")
+    for workload in [*sides.values()] * WARM_UP_RUNS:
+        paced_run(lab, workload.job, rate)
     for number in range(1, lab.settings.runs + 1):
         for side, workload in sides.items():
             progress(f"  run {number}, {side}")
@@ -113,7 +118,7 @@ STUDY = Study(
     "Stages",
     [
         Experiment("stages", {"both": measure_cpu}, 3, 57, [CHAIN], [ROOT / "plugins/sessionize"]),
-        Experiment("stage-latency", dict(LATENCY_STEPS), 3.5, 58, [STAGED_BACKLOG], [ORDER_RULE]),
+        Experiment("stage-latency", dict(LATENCY_STEPS), 5, 58, [STAGED_BACKLOG], [ORDER_RULE]),
     ],
     [
         Target("Three stages against three jobs: CPU", "{:.2f}×", CPU_RATIO, at_most=1.25),
