@@ -1,4 +1,6 @@
 //! What only `mortise serve` does with jobs: create, restart and delete them.
+//!
+//! Generated clients are named after the routes' tag, so it must not follow this module's name.
 
 use axum::extract::{Query, State};
 use serde::{Deserialize, Serialize};
@@ -17,7 +19,7 @@ pub struct Creation {
 }
 
 /// Starts a new job. It needs `job_file`, and `component` unless it is a join with no plugin.
-#[utoipa::path(post, path = "/api/v1/jobs", params(Creation), request_body = Change,
+#[utoipa::path(post, tag = "fleet", path = "/api/v1/jobs", params(Creation), request_body = Change,
     responses((status = 200, body = JobView)))]
 pub async fn create_job(
     State(backend): Shared,
@@ -30,7 +32,7 @@ pub async fn create_job(
 }
 
 /// Stops a job and starts it from another job file, for a change that cannot be made live. State stays.
-#[utoipa::path(put, path = "/api/v1/jobs/{job}", params(("job" = String, Path)), request_body = Change,
+#[utoipa::path(put, tag = "fleet", path = "/api/v1/jobs/{job}", params(("job" = String, Path)), request_body = Change,
     responses((status = 200, body = JobView)))]
 pub async fn restart_job(State(backend): Shared, caller: Caller, Own(job): Own, change: Change) -> Noted<JobView> {
     noted(blocking(move || backend.served()?.restart_job(&caller, &job, change).map(|()| job.view())).await, describe)
@@ -54,7 +56,7 @@ pub struct Deleted {
 }
 
 /// Stops a job, and deletes its state and the savepoints in its folder. Input and output topics stay.
-#[utoipa::path(delete, path = "/api/v1/jobs/{job}", params(("job" = String, Path), Deletion),
+#[utoipa::path(delete, tag = "fleet", path = "/api/v1/jobs/{job}", params(("job" = String, Path), Deletion),
     responses((status = 200, body = Deleted)))]
 pub async fn delete_job(State(backend): Shared, Own(job): Own, Query(deletion): Query<Deletion>) -> Answer<Deleted> {
     blocking(move || Ok(Deleted { in_kafka: backend.served()?.delete_job(&job, deletion.keep_topics)? })).await
