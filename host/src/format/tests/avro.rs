@@ -103,3 +103,15 @@ fn a_few_bytes_cannot_ask_for_much() {
         assert!(cause.contains(words), "{cause}");
     }
 }
+
+#[test]
+fn a_schema_that_only_javas_reader_takes_is_read_with_connects_types() {
+    let micros = json!({ "type": "long", "connect.name": "io.debezium.time.MicroTime" });
+    let schema = json!({ "type": "record", "name": "order-line", "namespace": "my-shop", "fields": [
+        { "name": "größe", "type": "string", "default": null },
+        { "name": "opens-at", "type": ["null", micros] },
+    ]});
+    let mut decoder = knowing(&[&schema], "format = 'avro'\nkey = 'größe'\ndecode = true");
+    let seen = decoder.feed(None, Some(&framed(1, &[2, b'L', 2, 0x80, 0x89, 0x7a]))).unwrap();
+    assert_eq!(seen[0].value.as_deref(), Some(r#"{"größe":"L","opens-at":"00:00:01"}"#));
+}

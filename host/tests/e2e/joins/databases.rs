@@ -111,3 +111,23 @@ fn a_row_that_does_not_fit_the_outputs_types_is_a_dead_letter() {
     let [letter] = &workspace.rows("out/dead-letter.jsonl")[..] else { panic!("not one dead letter") };
     assert!(letter.to_string().contains("does not fit"), "{letter}");
 }
+
+#[test]
+fn a_snapshot_row_with_a_later_clock_gives_way_to_the_next_change_in_a_temporal_join() {
+    let orders = [json!({"k": "EUR", "ts": at(200)})];
+    let rate = |op, rate, seconds| debezium(op, NULL, json!({"k": "EUR", "rate": rate}), seconds);
+    let rates = [rate("r", 1, 100), rate("u", 2, 50)];
+    let inputs =
+        [("orders", "key = 'k';timestamp = 'ts'", &orders[..]), ("rates", "key = 'k';format = 'debezium'", &rates)];
+    assert_eq!(show(&run(&job("kind = 'temporal'", &inputs)), &["/rates/rate"]), json!([[2]]));
+}
+
+#[test]
+fn a_stale_change_is_dropped_and_counted() {
+    let orders = [2, 1].map(|version| debezium("u", NULL, json!({"id": 1, "customer": 0, "v": version}), 1));
+    let options = format!("{ORDERS};version = 'v'");
+    let workspace = job("kind = 'regular'", &[("orders", &options, &orders), ("customers", CUSTOMERS, &customers())]);
+    let stderr = workspace.run("run job.toml --out out").succeeds().stderr;
+    assert!(stderr.contains("1 dropped as stale"), "{stderr}");
+    assert_eq!(show(&workspace.rows("out/main.jsonl"), &["/orders/v"]), json!([[2]]));
+}

@@ -119,3 +119,12 @@ fn a_list_or_a_pattern_of_topics_is_one_input_and_rows_can_carry_their_event_tim
         assert_eq!(times, [1, 2, 3].map(at));
     }
 }
+
+#[test]
+fn a_tombstone_that_finds_no_row_is_counted() {
+    let (job, sender) = (Job::new("suspend", "kind = 'latest'", "format = 'upsert'", 1), Broker::shared().sender());
+    sender.send(BaseRecord::to(&job.inputs[0]).key(&b"7"[..]));
+    sender.flush();
+    let stderr = job.workspace.run("run job.toml --state state").succeeds().stderr;
+    assert!(stderr.contains("1 tombstones that found no row"), "{stderr}");
+}
