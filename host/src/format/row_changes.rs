@@ -159,9 +159,9 @@ impl RowChanges {
             .then(|| id_image(&self.layout, row))
             .flatten();
         let is_decoded = plain_after.is_some() || plain_before.is_some();
-        let (plain_image, raw_image) =
-            (is_decoded.then(|| image(plain)), (is_decoded && !self.layout.version.is_empty()).then(|| image(raw)));
-        if let Some(plain) = plain_image.as_ref().filter(|_| self.layout.raw_keys) {
+        let plain_image = (is_decoded && self.layout.raw_keys).then(|| image(plain));
+        let raw_image = (is_decoded && !self.layout.version.is_empty()).then(|| image(raw));
+        if let Some(plain) = &plain_image {
             row = self.scanner.scan(plain)?;
         }
         let counts_local_time = self.is_debezium && !self.values.has_schema();

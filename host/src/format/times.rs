@@ -8,6 +8,7 @@ use jiff::tz::TimeZone;
 use serde_json::value::RawValue;
 
 use super::key;
+use crate::expression::EPOCH;
 use crate::job::{Input, TimeUnit};
 use crate::model::Decimal;
 use crate::model::Timestamp;
@@ -72,7 +73,7 @@ impl Times {
 
     /// The moment of a local time that was counted as if it were UTC.
     pub fn as_local(&self, counted: Timestamp) -> Timestamp {
-        let local = crate::expression::EPOCH.checked_add(jiff::SignedDuration::from_millis(counted.0));
+        let local = EPOCH.checked_add(jiff::SignedDuration::from_millis(counted.0));
         local.map_or(counted, |local| Timestamp((self.nanos_of(local, None, None) / 1_000_000) as i64))
     }
 
@@ -121,7 +122,7 @@ impl Times {
                 }
             }
         };
-        let since_epoch = local.duration_since(jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0));
+        let since_epoch = local.duration_since(EPOCH);
         since_epoch.as_nanos() - i128::from(offset.seconds()) * 1_000_000_000
     }
 

@@ -157,17 +157,12 @@ fn with_escaped_login(rest: &str, known_login: Option<String>) -> String {
     let Some(end) = known_login.map(|login| login.len()).or(guessed) else { return rest.to_owned() };
     let escape = |(index, part): (usize, &str)| {
         let is_escape = part.get(..2).is_some_and(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()));
-        format!(
-            "{}{}",
-            if index == 0 {
-                ""
-            } else if is_escape {
-                "%"
-            } else {
-                "%25"
-            },
-            utf8_percent_encode(part, IN_LOGIN)
-        )
+        let percent = match (index, is_escape) {
+            (0, _) => "",
+            (_, true) => "%",
+            (_, false) => "%25",
+        };
+        format!("{percent}{}", utf8_percent_encode(part, IN_LOGIN))
     };
     rest[..end].split('%').enumerate().map(escape).collect::<String>() + &rest[end..]
 }

@@ -276,7 +276,7 @@ pub(super) fn selector(setting: Setting<'_>, origin: &Origin, format: Format) ->
     fields(setting).map(Selector::Fields)
 }
 
-fn fields(setting: Setting<'_>) -> Result<Vec<FieldPath>> {
+pub(super) fn fields(setting: Setting<'_>) -> Result<Vec<FieldPath>> {
     let fields = setting.items();
     if !(1..=32).contains(&fields.len()) {
         return Err(setting.error("must name 1 to 32 fields"));

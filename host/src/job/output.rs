@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::document::Section;
 use super::setting::Setting;
-use super::{Destination, FieldPath, Input, Origin, OutputFormat, Plan, names, output_format};
+use super::{Destination, FieldPath, Input, Origin, OutputFormat, Plan, input, names, output_format};
 use crate::model::{DEAD_LETTER, LATE};
 
 const MAX_OUTPUTS: usize = 256;
@@ -85,10 +85,7 @@ fn key_fields(setting: Setting<'_>, output: &str) -> Result<Vec<FieldPath>> {
     if [LATE, DEAD_LETTER].contains(&output) {
         return Err(setting.error(format!("cannot be set for `{output}`, whose rows keep their records' keys")));
     }
-    if !(1..=32).contains(&setting.items().len()) {
-        return Err(setting.error("must name 1 to 32 fields"));
-    }
-    setting.items().into_iter().map(Setting::field).collect()
+    input::fields(setting)
 }
 
 fn topic(setting: Setting<'_>, read: &[&Input]) -> Result<Destination> {

@@ -80,13 +80,13 @@ fn output(table: &TableDefinition, connector: Connector) -> Checked<Option<Toml>
     })?;
     let key_format = options.choice("key.format", &[("json", "json"), ("avro-confluent", "avro"), ("raw", "text")])?;
     output.extend(format.map(|format| ("format", format)));
-    if let Some(entry) = options.get("key.format").filter(|_| key_format == Some("text")) {
-        let key = key(table, connector)?;
-        if !table.fields().any(|(_, name, ty)| key == [name] && *ty == Type::Text) {
-            return Err(entry.fault("= 'raw' needs a key of one STRING column here; use 'json'"));
-        }
+    let key = key(table, connector)?;
+    if let Some(entry) = options.get("key.format").filter(|_| key_format == Some("text"))
+        && !table.fields().any(|(_, name, ty)| key == [name] && *ty == Type::Text)
+    {
+        return Err(entry.fault("= 'raw' needs a key of one STRING column here; use 'json'"));
     }
-    let has_key = !key(table, connector)?.is_empty();
+    let has_key = !key.is_empty();
     output.extend(
         key_format.filter(|key| has_key && (*key != "json" || format.is_some())).map(|key| ("key-format", key)),
     );

@@ -15,13 +15,13 @@ use jiff::SignedDuration;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::expression::EPOCH;
 use crate::format::logical::{Shape, decimal};
 use crate::format::too_large;
 use crate::model::Limits;
 use crate::model::wire::Cursor;
 
 const CUT_SHORT: &str = "the data ends early, or does not fit the schema";
-const EPOCH: jiff::civil::DateTime = jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0);
 
 pub struct WriterSchema {
     pub root: Schema,
