@@ -36,7 +36,7 @@ pub fn of(table: &TableDefinition, insert: &Insert, selected: Vec<(String, Expr)
     let key = key(table, connector)?;
     Ok(Sink {
         columns: columns(table, insert, selected)?,
-        output: output(table, connector)?,
+        output: output(table, connector, &key)?,
         iso_timestamps: options.choice("json.timestamp-format.standard", &[("SQL", false), ("ISO-8601", true)])?
             == Some(true),
         plain_decimals: options.flag("json.encode.decimal-as-plain-number")?,
@@ -56,7 +56,7 @@ fn key(table: &TableDefinition, connector: Connector) -> Checked<Vec<String>> {
     listed.value.split(';').map(known).collect()
 }
 
-fn output(table: &TableDefinition, connector: Connector) -> Checked<Option<Toml>> {
+fn output(table: &TableDefinition, connector: Connector, key: &[String]) -> Checked<Option<Toml>> {
     let mut output = Toml::new();
     output["name"] = value(MAIN);
     match connector {
@@ -80,7 +80,6 @@ fn output(table: &TableDefinition, connector: Connector) -> Checked<Option<Toml>
     })?;
     let key_format = options.choice("key.format", &[("json", "json"), ("avro-confluent", "avro"), ("raw", "text")])?;
     output.extend(format.map(|format| ("format", format)));
-    let key = key(table, connector)?;
     if let Some(entry) = options.get("key.format").filter(|_| key_format == Some("text"))
         && !table.fields().any(|(_, name, ty)| key == [name] && *ty == Type::Text)
     {

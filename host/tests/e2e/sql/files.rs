@@ -125,14 +125,21 @@ fn a_retraction_spares_the_row_that_has_taken_over_its_key() {
         from.a.types = { k = 'INT', size = 'INT' }\nfrom.b.types = { size = 'INT' }";
     workspace.write(
         "job.toml",
-        format!("{}format = 'upsert'\n{}[join]\nkind = 'regular'\n{select}", input("a"), input("b")),
+        format!(
+            "on-end = 'suspend'\n{}format = 'upsert'\n{}[join]\nkind = 'regular'\n{select}",
+            input("a"),
+            input("b")
+        ),
     );
     let row = |size, ts| json!({"k": 1, "size": size, "ts": ts});
-    // The second change makes its new match before it ends its old one.
-    workspace.write_lines("a.jsonl", [row(2, 10), row(1, 20)]);
     workspace.write_lines("b.jsonl", [row(1, 1), row(2, 2)]);
-    workspace.run("run job.toml --out out").succeeds();
-    let rows = workspace.rows("out/main.jsonl");
-    assert!(rows.iter().all(|row| row["k"] == 1), "{rows:?}");
-    assert_eq!(rows.last(), Some(&json!({"k": 1, "size": 1})));
+    // The second change makes its new match before it ends its old one.
+    let changes = [row(2, 10), row(1, 20), row(3, 30)];
+    // A run for each, since changes that are read together may be written as one.
+    for count in 1..=changes.len() {
+        workspace.write_lines("a.jsonl", &changes[..count]);
+        workspace.run("run job.toml --out out --state state").succeeds();
+    }
+    let retraction = json!({"mortise-retract": {"key": r#"{"k":1}"#, "value": null}});
+    assert_eq!(workspace.rows("out/main.jsonl"), [json!({"k": 1, "size": 2}), json!({"k": 1, "size": 1}), retraction]);
 }
