@@ -74,6 +74,10 @@ impl Routes {
         Self { named: plan.outputs.clone(), others }
     }
 
+    pub fn to_terminal() -> Self {
+        Self { named: BTreeMap::new(), others: Others::Terminal }
+    }
+
     pub fn of(&self, output: &str) -> Destination {
         self.named.get(output).cloned().unwrap_or_else(|| match &self.others {
             Others::Folder(folder) => Destination::File(folder.join(format!("{output}.jsonl"))),

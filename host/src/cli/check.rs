@@ -9,9 +9,10 @@ use crate::commit::Routes;
 use crate::deploy::{Version, in_stage};
 use crate::files;
 use crate::format::Decoder;
-use crate::job::{self, Destination, Origin};
+use crate::job::Origin;
 use crate::model::{DEAD_LETTER, InputId, LATE};
 use crate::runtime::Manifest;
+use crate::sql;
 
 /// Check a job file and open its plugin, without touching Kafka.
 #[derive(clap::Args)]
@@ -29,7 +30,7 @@ pub struct Check {
 
 impl Check {
     pub fn run(self) -> Result<()> {
-        let (plan, log) = (job::load(&self.job)?, Terminal::new(true).log());
+        let (plan, log) = (sql::load_job(&self.job)?, Terminal::new(true).log());
         plan.warnings.iter().for_each(|warning| log.warn(warning));
         if plan.cluster {
             crate::cluster::Node::check(&plan)?;
@@ -57,11 +58,7 @@ impl Check {
             println!();
         }
         for output in outputs.into_iter().chain([LATE, DEAD_LETTER].map(str::to_owned)) {
-            match routes.of(&output) {
-                Destination::Topic(topic) => println!("{output:<12} topic {topic}"),
-                Destination::File(path) => println!("{output:<12} file {}", path.display()),
-                Destination::Terminal => println!("{output:<12} the terminal"),
-            }
+            println!("{output:<12} {}", routes.of(&output));
         }
         eprintln!("The job is valid. Next: mortise run {}", self.job.display());
         Ok(())

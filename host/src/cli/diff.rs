@@ -12,6 +12,7 @@ use crate::job::{self, Plan};
 use crate::model::Timestamp;
 use crate::rocks::Rocks;
 use crate::runtime::Budget;
+use crate::sql;
 
 const DIFFERENT: u8 = 1;
 const TROUBLE: u8 = 2;
@@ -53,7 +54,7 @@ impl Diff {
     }
 
     fn compare(&self) -> Result<Comparison> {
-        let plan = job::load(&self.job)?;
+        let plan = sql::load_job(&self.job)?;
         let is_ranged = self.from.or(self.to).is_some();
         ensure!(plan.reads_topics() || !is_ranged, "--from and --to apply to topics, and this job reads only files");
         ensure!(self.from.zip(self.to).is_none_or(|(from, to)| from < to), "--from must be before --to");
@@ -107,7 +108,7 @@ impl Diff {
 
 fn candidate(plan: &Plan, position: usize, path: &Path) -> Result<Candidate> {
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
-        let (other, name) = (job::load(path)?, plan.stage_names()[position]);
+        let (other, name) = (sql::load_job(path)?, plan.stage_names()[position]);
         let position = other.find_plugin_stage(Some(name).filter(|name| !name.is_empty()))?;
         return local::candidate(&other.stage_alone(position), None);
     }

@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 
 use super::local;
 use crate::rocks::{self, Rocks};
-use crate::{job, kafka};
+use crate::{kafka, sql};
 
 /// Delete a job's state, so that it starts afresh. Inputs, outputs and savepoints stay.
 #[derive(clap::Args)]
@@ -22,7 +22,7 @@ pub struct Reset {
 
 impl Reset {
     pub fn run(self) -> Result<()> {
-        let plan = job::load(&self.job)?;
+        let plan = sql::load_job(&self.job)?;
         let folder = self.state.filter(|folder| rocks::database_folder(folder).is_dir());
         // Held until the end, since a job that is running on it must not lose it.
         let lock = folder.as_deref().map(Rocks::lock).transpose()?;

@@ -11,31 +11,34 @@ use super::terminal::Terminal;
 use super::watch::Watch;
 use crate::commit::Routes;
 use crate::deploy::{Host, LiveJob, Start};
-use crate::job::{self, OnEnd, Origin, Plan};
+use crate::job::{self, OnEnd, Origin, Plan, Trust};
 use crate::rocks::{self, Rocks};
 use crate::runtime::{Budget, Manifest, Observers, Pool};
 use crate::savepoint::Savepoint;
 use crate::server::LogBook;
-use crate::{kafka, trace};
+use crate::{kafka, sql, trace};
 
 /// Run a job until its inputs end or it is stopped.
 #[derive(clap::Args)]
 pub struct Run {
-    /// The job file, or a folder with a job.toml.
+    /// The job file or SQL script, or a folder with a job.toml or job.sql.
     #[arg(default_value = ".")]
     job: PathBuf,
     /// Use this component or project instead of `plugin.path`.
     #[arg(long, value_name = "FILE")]
     plugin: Option<PathBuf>,
-    /// Swap the rule whenever the job file, the component or its sources change.
-    #[arg(long)]
-    watch: bool,
     #[command(flatten)]
     options: RunOptions,
 }
 
 #[derive(clap::Args)]
 pub struct RunOptions {
+    /// Swap the rule whenever the job file, the component or its sources change.
+    #[arg(long)]
+    pub(super) watch: bool,
+    /// Show every output on the terminal. No topic or file is written, and no state is kept.
+    #[arg(long, conflicts_with_all = ["out", "state"])]
+    print: bool,
     /// Write each output that the job does not route elsewhere to DIR/NAME.jsonl.
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -64,14 +67,36 @@ pub struct RunOptions {
 impl Run {
     pub fn run(self) -> Result<()> {
         let file = job::locate(&self.job)?;
-        let watch = self.watch.then(|| Watch::begin(&file, self.plugin.as_deref(), self.options.stage.clone()));
-        self.options.run(job::load(&file)?, &file, self.plugin.as_deref(), watch)
+        let watch = self.options.watch(&file, self.plugin.as_deref());
+        let (text, context) = (job::read_text(&file)?, job::Context { file: file.clone(), trust: Trust::Operator });
+        let plan = if sql::is_script(&file) {
+            self.options.plan_of(&sql::compile(&text, &context)?)?
+        } else {
+            job::parse(&text, &context)?
+        };
+        self.options.run(plan, &file, self.plugin.as_deref(), watch)
     }
 }
 
 impl RunOptions {
+    pub(super) fn watch(&self, job_file: &Path, plugin: Option<&Path>) -> Option<Watch> {
+        self.watch.then(|| Watch::begin(job_file, plugin, self.stage.clone(), self.print))
+    }
+
+    pub(super) fn plan_of(&self, script: &sql::Compiled) -> Result<Plan> {
+        let mut plan = script.plan()?;
+        // A broker that is away is the run's to report, and to wait for.
+        if script.may_have_one_shard
+            && !self.print
+            && let Ok(Some(stored)) = self.stored_manifest(&plan)
+        {
+            plan.shards = stored.shards;
+        }
+        Ok(plan)
+    }
+
     /// The manifest of the state that a run of this job would go on from.
-    pub(super) fn stored_manifest(&self, plan: &Plan) -> Result<Option<Manifest>> {
+    fn stored_manifest(&self, plan: &Plan) -> Result<Option<Manifest>> {
         if Routes::new(plan, self.out.clone()).reach_a_topic() {
             return kafka::peek(plan, &Manifest::key())?.map(|row| Manifest::decode(&row)).transpose();
         }
@@ -81,8 +106,9 @@ impl RunOptions {
         Manifest::load(&Rocks::new(Budget::of(plan).store_bytes).open(folder)?)
     }
 
-    pub(super) fn run(self, plan: Plan, job_file: &Path, plugin: Option<&Path>, watch: Option<Watch>) -> Result<()> {
-        let terminal = Terminal::new(self.out.is_none() && !plan.reads_topics());
+    pub(super) fn run(&self, plan: Plan, job_file: &Path, plugin: Option<&Path>, watch: Option<Watch>) -> Result<()> {
+        let terminal = Terminal::new(self.print || self.out.is_none() && !plan.reads_topics());
+        let plan = if self.print { plan.without_outputs() } else { plan };
         let (plan, api, logs) = (Arc::new(plan), self.exposure.reserve()?, LogBook::default());
         let (stage, candidates) = (self.stage.as_deref(), local::candidates(&plan, plugin, self.stage.as_deref())?);
         let from_savepoint = self.from_savepoint.as_deref().map(Savepoint::open).transpose()?;
@@ -99,7 +125,7 @@ impl RunOptions {
                 .attach(trace::observers(key.clone().into(), inputs, move |entry| show(&entry.to_string()))))
         };
         let _traces = self.trace.iter().map(follow).collect::<Result<Vec<_>>>()?;
-        let routes = Routes::new(&plan, self.out);
+        let routes = if self.print { Routes::to_terminal() } else { Routes::new(&plan, self.out.clone()) };
         if plan.on_end == OnEnd::Suspend && !never_ends(&plan) && self.state.is_none() && !routes.reach_a_topic() {
             host.log.warn(
                 "rows that still wait when the input ends will be dropped; keep them with --state DIR, or set \

@@ -5,9 +5,10 @@ use indicatif::HumanBytes;
 
 use super::local::StateFolder;
 use super::remote::Target;
+use crate::cluster;
 use crate::savepoint::{Reason, SavepointInfo};
 use crate::server::Saving;
-use crate::{cluster, job};
+use crate::sql;
 
 /// Save a job's whole state to a folder or S3, or list its savepoints.
 #[derive(clap::Args)]
@@ -43,7 +44,7 @@ impl Savepoint {
     }
 
     fn run_offline(&self) -> Result<()> {
-        let mut plan = job::load(&self.target.job)?;
+        let mut plan = sql::load_job(&self.target.job)?;
         plan.savepoints.location = self.to.clone().or(plan.savepoints.location);
         plan.savepoints.keep = self.keep.map(usize::from).or(plan.savepoints.keep);
         ensure!(

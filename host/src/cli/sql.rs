@@ -1,16 +1,17 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::run::RunOptions;
 use super::terminal::printable;
-use crate::{job, sql};
+use crate::job::{self, Context, Trust};
+use crate::sql;
 
-/// Run a join written in Flink SQL.
+/// Run a script written in Flink SQL.
 #[derive(clap::Args)]
 pub struct Sql {
-    /// The script: CREATE TABLE statements, then one SELECT or INSERT INTO.
+    /// The script: CREATE statements, then one SELECT, INSERT INTO or statement set.
     file: PathBuf,
     /// Print the job file that the script compiles to, instead of running it.
     #[arg(long)]
@@ -21,20 +22,17 @@ pub struct Sql {
 
 impl Sql {
     pub fn run(self) -> Result<()> {
-        let compiled = sql::compile(&job::read_text(&self.file)?, &self.file)?;
-        for warning in &compiled.warnings {
-            eprintln!("warning: {}", printable(warning));
-        }
+        let compiled =
+            sql::compile(&job::read_text(&self.file)?, &Context { file: self.file.clone(), trust: Trust::Operator })?;
         if self.explain {
+            compiled.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
             return Ok(std::io::stdout().write_all(compiled.job_file.as_bytes())?);
         }
-        let mut plan = compiled.plan()?;
-        // A broker that is away is the run's to report, and to wait for.
-        if compiled.may_have_one_shard
-            && let Ok(Some(stored)) = self.options.stored_manifest(&plan)
-        {
-            plan.shards = stored.shards;
-        }
-        self.options.run(plan, &self.file, None, None)
+        ensure!(
+            !self.options.watch || sql::is_script(&self.file),
+            "--watch knows a script by its name; end that in .sql"
+        );
+        let watch = self.options.watch(&self.file, None);
+        self.options.run(self.options.plan_of(&compiled)?, &self.file, None, watch)
     }
 }

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::local::StateFolder;
 use super::remote::StageTarget;
-use crate::job;
 use crate::model::Timestamp;
+use crate::sql;
 use crate::state::StageRows;
 use crate::state::inspect::{self, KeyView, Overview, TimerView};
 
@@ -36,7 +36,7 @@ impl State {
             };
         }
         let folder = StateFolder::at(self.state.as_deref())?;
-        let plan = job::load(&self.target.job)?;
+        let plan = sql::load_job(&self.target.job)?;
         let stage = StageRows(plan.stage_names()[plan.find_stage(self.target.stage.as_deref())?]);
         let (whole, manifest) = folder.last_commit(&plan)?;
         let store = stage.within(&whole, manifest.shards);

@@ -11,6 +11,7 @@ use super::{Exit, local};
 use crate::deploy::Compile;
 use crate::model::Log;
 use crate::scenario::{Scenario, Verdict};
+use crate::{job, sql};
 
 const FOLDER: &str = "scenarios";
 const SHOWN_LINES: usize = 200;
@@ -18,7 +19,7 @@ const SHOWN_LINES: usize = 200;
 /// Check a rule against its scenario files.
 #[derive(clap::Args)]
 pub struct Test {
-    /// Scenario files, or folders that have a scenarios/ folder beside their job.toml.
+    /// Scenario files, SQL scripts with a scenarios/ folder beside them, or folders that have a scenarios/ folder beside their job.toml.
     #[arg(default_value = ".", value_name = "FOLDER|FILE")]
     paths: Vec<PathBuf>,
     /// Write what the rule does into the files, as their expectations.
@@ -34,8 +35,13 @@ type Built = BTreeMap<PathBuf, Arc<[u8]>>;
 
 impl Test {
     pub fn run(self) -> Result<()> {
-        let files = self.paths.iter().map(|path| scenario_files(path)).collect::<Result<Vec<_>>>()?.concat();
-        let scenarios = files.iter().map(|file| Scenario::load(file)).collect::<Result<Vec<_>>>()?;
+        let (mut files, mut scenarios) = (Vec::new(), Vec::new());
+        for path in &self.paths {
+            for file in scenario_files(path)? {
+                scenarios.push(Scenario::load(&file, sql::is_script(path).then_some(path))?);
+                files.push(file);
+            }
+        }
         let (compile, mut built, mut failed) = (local::compiler()?, Built::new(), 0);
         for (file, scenario) in files.iter().zip(&scenarios) {
             let (verdict, log) = self.check(scenario, &compile, &mut built)?;
@@ -84,8 +90,9 @@ fn scenario_files(path: &Path) -> Result<Vec<PathBuf>> {
     ensure!(path.exists(), "{} does not exist; name a scenario file, or a plugin's folder", path.display());
     let folder = match path.file_name().and_then(|name| name.to_str()) {
         Some("job.toml") => path.with_file_name(FOLDER),
+        _ if sql::is_script(path) => path.with_file_name(FOLDER),
         _ if !path.is_dir() => return Ok(vec![path.to_owned()]),
-        _ if path.join("job.toml").exists() || path.join(FOLDER).is_dir() => path.join(FOLDER),
+        _ if job::in_folder(path).is_some() || path.join(FOLDER).is_dir() => path.join(FOLDER),
         _ => path.to_owned(),
     };
     let none = || format!("there is no scenario in {}; add a .toml file of [[step]]s there", folder.display());

@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::local;
 use crate::deploy::LiveJob;
-use crate::{job, toolchain};
+use crate::{sql, toolchain};
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -20,20 +20,27 @@ pub struct Watch {
     plugin: Option<PathBuf>,
     /// The one that `plugin` is for.
     stage: Option<String>,
+    /// The job runs with `--print`.
+    prints: bool,
     deployed: Stamps,
 }
 
 impl Watch {
     /// Call it before the files are first read, so that no change is missed.
-    pub fn begin(job_file: &Path, plugin: Option<&Path>, stage: Option<String>) -> Self {
-        let watch =
-            Self { job_file: job_file.to_owned(), plugin: plugin.map(Path::to_owned), stage, deployed: Vec::new() };
+    pub fn begin(job_file: &Path, plugin: Option<&Path>, stage: Option<String>, prints: bool) -> Self {
+        let watch = Self {
+            job_file: job_file.to_owned(),
+            plugin: plugin.map(Path::to_owned),
+            stage,
+            prints,
+            deployed: Vec::new(),
+        };
         Self { deployed: watch.stamps(), ..watch }
     }
 
     fn stamps(&self) -> Stamps {
         let mut plugins = Vec::from_iter(self.plugin.clone());
-        if let Ok(plan) = job::load(&self.job_file) {
+        if let Ok(plan) = sql::load_job(&self.job_file) {
             let replaced = plan.find_plugin_stage(self.stage.as_deref()).ok().filter(|_| self.plugin.is_some());
             let others = (0..plan.stage_names().len()).filter(|position| Some(*position) != replaced);
             plugins.extend(others.filter_map(|position| plan.stage_alone(position).plugin?.path));
@@ -71,7 +78,8 @@ impl Watch {
     }
 
     fn deploy(&self, live: &LiveJob) -> Result<()> {
-        let plan = job::load(&self.job_file)?;
+        let plan = sql::load_job(&self.job_file)?;
+        let plan = if self.prints { plan.without_outputs() } else { plan };
         let candidates = local::candidates(&plan, self.plugin.as_deref(), self.stage.as_deref())?;
         live.deploy(candidates.into_iter().enumerate().collect(), &local::user(), Some(&plan)).map(drop)
     }

@@ -13,7 +13,7 @@ use super::{Candidate, Compile, DeploymentView, in_stage};
 use crate::cluster::Node;
 use crate::commit::Routes;
 use crate::job::Plan;
-use crate::model::{Log, Millis, Timestamp};
+use crate::model::{DEAD_LETTER, LATE, Log, Millis, Timestamp};
 use crate::runtime::{Exchange, InProcess, Job, JobSpec, Observers, Quota, SchedulingGroup};
 use crate::savepoint::{PendingSavepoint, Savepoint, SavepointStore};
 use crate::state::{Changes, Store};
@@ -68,6 +68,15 @@ pub struct LiveJob {
     pub(super) savepoints: Mutex<Vec<PendingSavepoint>>,
 }
 
+/// A job with no `[[output]]` would otherwise seem to write nothing.
+fn announce_outputs(JobSpec { rules, routes, log, .. }: &JobSpec) {
+    let mut outputs = rules.outputs();
+    outputs.sort_by_key(|output| ([LATE, DEAD_LETTER].iter().position(|last| last == output), output.clone()));
+    outputs.dedup();
+    let places = outputs.iter().map(|output| format!("`{output}` to {}", routes.of(output)));
+    log.info(format!("writing {}", Vec::from_iter(places).join(", ")));
+}
+
 impl LiveJob {
     /// Checks the version, and starts the job in the background.
     pub fn start(host: Host, start: Start) -> Result<Self> {
@@ -83,6 +92,7 @@ impl LiveJob {
         });
         let Host { group, workers, quota, log, .. } = host;
         let spec = JobSpec { plan, routes, store, durable, group, rules: versions.clone(), observers, quota, log };
+        announce_outputs(&spec);
         let job = Job::start(spec, exchange, first_state.transpose()?, paused);
         let (changing, shadowing, savepoints) = Default::default();
         Ok(Self { job, savepoint_store, versions, workers, changing, shadowing, savepoints })

@@ -61,15 +61,27 @@ impl Version {
         let config = candidate.config.clone();
         let Some(bytes) = &candidate.component else {
             anyhow::ensure!(
-                plan.join.is_some(),
+                plan.join.is_some() || plan.select.as_ref().is_some_and(|select| select.function.is_none()),
                 "the job has no rule: set `plugin.path`, pass --plugin, or add a `[join]`"
             );
             return Ok(Arc::new(Self { label: String::new(), digest: String::new(), config, plugin: None }));
         };
-        anyhow::ensure!(plan.select.is_none(), "the job's `[select]` does the work of a plugin; remove it to use one");
+        anyhow::ensure!(
+            plan.select.as_ref().is_none_or(|select| select.function.is_some()),
+            "the job's `[select]` does the work of a plugin; remove it to use one"
+        );
         let digest = plugin::digest(bytes);
         let label = format!("{}-{}", &digest[..12], &plugin::digest(config.as_bytes())[..4]);
-        let plugin = Plugin::open(compile(bytes)?, Setup::of(plan, &config, &label, log.clone()))?;
+        let mut setup = Setup::of(plan, &config, &label, log.clone());
+        if plan.select.is_some() {
+            setup = Setup {
+                inputs: vec![select::ARGUMENTS.to_owned()],
+                join_kind: Some(plugin::FUNCTION),
+                lookups: Vec::new(),
+                ..setup
+            };
+        }
+        let plugin = Plugin::open(compile(bytes)?, setup)?;
         Ok(Arc::new(Self { label, digest, config, plugin: Some(plugin) }))
     }
 
@@ -107,8 +119,12 @@ impl Version {
     }
 }
 
-/// The job's rule: its join around the guest, or else the guest itself.
+/// The job's rule: its join or its `[select]` around the guest, or else the guest itself.
 pub fn rule_around(plan: &Plan, guest: Option<impl Rule + Merge + 'static>) -> Box<dyn Rule> {
+    if plan.join.is_none() && plan.select.is_some() {
+        let rule = select::rule(plan, guest.map(|guest| Box::new(guest) as _));
+        return Fitted::rule(rule.expect("it has a select"), plan);
+    }
     match guest {
         Some(guest) if plan.join.is_none() => Fitted::rule(Box::new(guest), plan),
         Some(guest) => join::rule(plan, Some(Fitted::merge(Box::new(guest), plan))),

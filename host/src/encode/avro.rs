@@ -157,6 +157,7 @@ fn nullable(name: &str, ty: &Type) -> Value {
     let logical = |base, name: &str| json!({ "type": base, "logicalType": name });
     let schema = match ty {
         Type::Null | Type::Text => json!("string"),
+        Type::Bytes => json!("bytes"),
         Type::Boolean => json!("boolean"),
         Type::Integer { bits } => json!(if *bits <= 32 { "int" } else { "long" }),
         Type::Float => json!("float"),

@@ -37,6 +37,7 @@ fn schema(ty: &Type) -> Value {
     let logical = |base, name: &str| json!({ "type": base, "name": name, "version": 1 });
     let mut schema = match ty {
         Type::Null | Type::Text => json!({ "type": "string" }),
+        Type::Bytes => json!({ "type": "bytes" }),
         Type::Boolean => json!({ "type": "boolean" }),
         Type::Integer { bits } => json!({ "type": format!("int{bits}") }),
         Type::Float => json!({ "type": "float" }),
@@ -73,7 +74,7 @@ fn schema(ty: &Type) -> Value {
 fn payload(json: &RawValue, ty: &Type) -> Result<Value> {
     Ok(match ty {
         _ if scalar::is_null(json) => Value::Null,
-        Type::Null | Type::Text => scalar::text(json).into(),
+        Type::Null | Type::Text | Type::Bytes => scalar::text(json).into(),
         Type::Boolean => scalar::boolean(json)?.into(),
         Type::Integer { bits: 8 } => scalar::integer::<i8>(json)?.into(),
         Type::Integer { bits: 16 } => scalar::integer::<i16>(json)?.into(),

@@ -29,6 +29,8 @@ pub struct RowEncoder {
     pub format: OutputFormat,
     value: Codec,
     key: Codec,
+    /// The key's fields, if values are written without them.
+    omitted: Vec<String>,
 }
 
 enum Codec {
@@ -57,6 +59,7 @@ pub fn encoders(stage: &Plan) -> Result<RowEncoders> {
 
 impl RowEncoder {
     fn new(format: &OutputFormat, key_fields: &[String]) -> Result<Self> {
+        let omitted = if format.omits_key { key_fields.to_vec() } else { Vec::new() };
         let (value, columns) = match &format.types {
             Some(OutputTypes::File(path, _)) if format.value == Serialization::Avro => {
                 let record = avro::Record::open(path)?;
@@ -68,11 +71,16 @@ impl RowEncoder {
                 let columns = message.scalar_columns();
                 (Codec::Protobuf(message, 0), columns)
             }
-            Some(OutputTypes::Columns(columns)) => (Codec::of(format.value, "Row", columns)?, columns.clone()),
+            Some(OutputTypes::Columns(columns)) => {
+                let written = Vec::from_iter(columns.iter().filter(|(name, _)| !omitted.contains(name)).cloned());
+                (Codec::of(format.value, "Row", &written)?, columns.clone())
+            }
             None => (Codec::Unchanged, Vec::new()),
         };
         let typed = |name: &String| {
-            let column = columns.iter().find(|(own, _)| own == name).cloned();
+            let column = columns.iter().find(|(own, _)| own == name);
+            let column =
+                column.map(|(_, ty)| (name.strip_prefix(&format.key_prefix).unwrap_or(name).to_owned(), ty.clone()));
             column.with_context(|| format!("its key `{name}` has no type; make it a column that holds one value"))
         };
         let key = match format.key {
@@ -80,7 +88,7 @@ impl RowEncoder {
             None | Some(Serialization::Text | Serialization::Json) => Codec::Unchanged,
             Some(other) => Codec::of(other, "Key", &key_fields.iter().map(typed).collect::<Result<Vec<_>>>()?)?,
         };
-        Ok(Self { format: format.clone(), value, key })
+        Ok(Self { format: format.clone(), value, key, omitted })
     }
 
     /// Under the subjects that Confluent's serializers use. A schema that is there already keeps its id.
@@ -100,13 +108,21 @@ impl RowEncoder {
     pub fn value(&self, row: &[u8]) -> Result<Vec<u8>, String> {
         let encoded = match self.format.value {
             Serialization::Debezium => object(row).map(|_| row.to_vec()),
-            _ => self.value.encode(row),
+            _ if self.omitted.is_empty() => self.value.encode(row),
+            _ => renamed(row, |name| self.omitted.iter().all(|own| own != name).then_some(name))
+                .and_then(|row| self.value.encode(&row)),
         };
         encoded.map_err(|cause| format!("the row does not fit the output's format: {cause:#}"))
     }
 
     pub fn key(&self, key: &[u8]) -> Result<Vec<u8>, String> {
-        self.key.encode(key).map_err(|cause| format!("the key does not fit the output's `key-format`: {cause:#}"))
+        let encoded = match self.format.key_prefix.as_str() {
+            "" => self.key.encode(key),
+            prefix => {
+                renamed(key, |name| name.strip_prefix(prefix).or(Some(name))).and_then(|key| self.key.encode(&key))
+            }
+        };
+        encoded.map_err(|cause| format!("the key does not fit the output's `key-format`: {cause:#}"))
     }
 }
 
@@ -133,6 +149,13 @@ impl Codec {
             Self::Protobuf(message, id) => framed(id, message.encode(object(json)?)?),
         })
     }
+}
+
+/// The object with the members for which `rename` gives a name.
+fn renamed(json: &[u8], rename: impl Fn(&str) -> Option<&str>) -> Result<Vec<u8>> {
+    let Members(members) = serde_json::from_slice(json)?;
+    let kept = members.iter().filter_map(|(name, value)| Some(format!("{}:{value}", serde_json::json!(rename(name)?))));
+    Ok(format!("{{{}}}", Vec::from_iter(kept).join(",")).into_bytes())
 }
 
 fn object(json: &[u8]) -> Result<&RawValue> {

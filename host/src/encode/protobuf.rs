@@ -149,6 +149,7 @@ fn declaration(name: &str, columns: &Columns) -> Result<String> {
             Type::Float => "float",
             Type::Double => "double",
             Type::Null | Type::Text | Type::Decimal { .. } | Type::Date | Type::Time => "string",
+            Type::Bytes => "bytes",
             Type::Timestamp { .. } => TIMESTAMP,
             Type::Row(members) => {
                 text += &declaration(&nested, members)?;

@@ -1,11 +1,9 @@
-//! Gives parsed expressions their columns and types, and refuses what is outside the subset.
+//! Gives parsed expressions their columns and types.
 
-use sqlparser::ast::{self, BinaryOperator, Ident, Spanned, UnaryOperator};
+use sqlparser::ast::{self, AccessExpr, BinaryOperator, Ident, Spanned, Subscript, UnaryOperator};
 
-use super::{Checked, Comparison, Expr, Fault, MAX_NODES, Op, Type, Value, functions, literal};
-use crate::model::Millis;
-
-const MAX_DEPTH: usize = 32;
+use super::arithmetic::{self, Operator};
+use super::{Checked, Comparison, Expr, Fault, Op, Type, Value, forms, functions, literal};
 
 /// What names mean where an expression stands.
 pub trait Scope {
@@ -16,70 +14,58 @@ pub trait Scope {
     fn function(&self, _name: &str, _arguments: &[&ast::Expr]) -> Option<Checked<Expr>> {
         None
     }
+
+    /// Whether aggregates may stand here.
+    fn has_groups(&self) -> bool {
+        false
+    }
 }
 
 pub fn bind(expr: &ast::Expr, scope: &dyn Scope) -> Checked<Expr> {
-    let bounded = |bound: Expr| {
-        if bound.nodes().len() > MAX_NODES || depth(&bound) > MAX_DEPTH {
-            return Err(Fault::new(0, "the expression is too large; simplify it"));
-        }
-        Ok(bound)
-    };
-    node(expr, scope).and_then(bounded).map_err(|fault| fault.or_at(expr.span().start.line))
+    node(expr, scope).and_then(Expr::bounded).map_err(|fault| fault.or_at(line_of(expr)))
 }
 
 pub fn bind_condition(expr: &ast::Expr, scope: &dyn Scope) -> Checked<Expr> {
     let bound = bind(expr, scope)?;
     match bound.ty {
         Type::Boolean | Type::Null => Ok(bound),
-        ty => Err(Fault::new(expr.span().start.line, format!("a condition must be true or false, not {ty}"))),
+        ty => Err(Fault::new(line_of(expr), format!("a condition must be true or false, not {ty}"))),
     }
 }
 
-fn depth(expr: &Expr) -> usize {
-    1 + expr.args.iter().map(depth).max().unwrap_or(0)
+/// Where it starts. The parser's own answer recurses through a whole chain of operators.
+fn line_of(mut expr: &ast::Expr) -> u64 {
+    while let ast::Expr::BinaryOp { left, .. } = expr {
+        expr = left;
+    }
+    expr.span().start.line
 }
 
 fn node(expr: &ast::Expr, scope: &dyn Scope) -> Checked<Expr> {
-    let is = |expr, flag: bool| -> Checked<Expr> {
-        let otherwise = Expr::leaf(Op::Literal(Value::Boolean(false)), Type::Boolean);
-        Ok(Expr::test(Op::Coalesce, vec![negate(bind_condition(expr, scope)?, !flag), otherwise]))
-    };
     match expr {
         ast::Expr::Nested(inner) => bind(inner, scope),
         ast::Expr::Identifier(name) => column(std::slice::from_ref(name), scope),
         ast::Expr::CompoundIdentifier(name) => column(name, scope),
+        ast::Expr::CompoundFieldAccess { root, access_chain } => access(root, access_chain, scope),
         ast::Expr::Value(value) => literal::constant(&value.value, ""),
-        ast::Expr::UnaryOp { op: UnaryOperator::Not, expr } => Ok(negate(bind_condition(expr, scope)?, true)),
-        ast::Expr::UnaryOp { op: UnaryOperator::Minus, expr } => match &**expr {
-            ast::Expr::Value(value) => literal::constant(&value.value, "-"),
-            _ => Err(Fault::unsupported(0, "arithmetic")),
+        ast::Expr::UnaryOp { op: UnaryOperator::Not, expr } => Ok(bind_condition(expr, scope)?.negated()),
+        ast::Expr::UnaryOp { op: sign @ (UnaryOperator::Minus | UnaryOperator::Plus), expr } => match &**expr {
+            _ if *sign == UnaryOperator::Plus => bind(expr, scope),
+            ast::Expr::Value(value) if matches!(value.value, ast::Value::Number(..)) => {
+                literal::constant(&value.value, "-")
+            }
+            _ => arithmetic::negate(bind(expr, scope)?),
         },
-        ast::Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => chain(expr, op, scope),
-        ast::Expr::BinaryOp { left, op, right } => binary(left, op, right, scope),
-        ast::Expr::IsNull(expr) => Ok(bind(expr, scope)?.then(Op::IsNull, Type::Boolean)),
-        ast::Expr::IsNotNull(expr) => Ok(negate(bind(expr, scope)?.then(Op::IsNull, Type::Boolean), true)),
-        ast::Expr::IsTrue(expr) => is(expr, true),
-        ast::Expr::IsFalse(expr) => is(expr, false),
-        ast::Expr::IsNotTrue(expr) => Ok(negate(is(expr, true)?, true)),
-        ast::Expr::IsNotFalse(expr) => Ok(negate(is(expr, false)?, true)),
-        ast::Expr::Between { expr, negated, low, high } => {
-            let bounds = vec![
-                binary(expr, &BinaryOperator::GtEq, low, scope)?,
-                binary(expr, &BinaryOperator::LtEq, high, scope)?,
-            ];
-            Ok(negate(Expr::test(Op::And, bounds), *negated))
+        ast::Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
+            let operands = chain(expr, op).map(|operand| bind_condition(operand, scope)).collect::<Checked<_>>()?;
+            Ok(Expr::test(if *op == BinaryOperator::And { Op::And } else { Op::Or }, operands))
         }
-        ast::Expr::In { expr, target: ast::InTarget::List(list), negated, .. } => {
-            let operands = bind_all(std::iter::once(&**expr).chain(list), scope)?;
-            Ok(negate(Expr::test(Op::In, comparable(operands)?.0), *negated))
+        ast::Expr::BinaryOp { op: op @ BinaryOperator::StringConcat, .. } => {
+            functions::call("CONCAT", bind_all(chain(expr, op), scope)?)
         }
-        other => functions::bind(other, scope),
+        ast::Expr::BinaryOp { .. } => operators(expr, scope),
+        other => forms::bind(other, scope),
     }
-}
-
-pub(super) fn negate(expr: Expr, negated: bool) -> Expr {
-    if negated { expr.then(Op::Not, Type::Boolean) } else { expr }
 }
 
 pub(super) fn bind_all<'e>(exprs: impl IntoIterator<Item = &'e ast::Expr>, scope: &dyn Scope) -> Checked<Vec<Expr>> {
@@ -88,20 +74,52 @@ pub(super) fn bind_all<'e>(exprs: impl IntoIterator<Item = &'e ast::Expr>, scope
 
 fn column(name: &[Ident], scope: &dyn Scope) -> Checked<Expr> {
     let (column, members) = scope.column(name)?;
-    members.iter().try_fold(column, |row, member| {
-        let found = match &row.ty {
-            Type::Row(members) => members.iter().enumerate().find(|(_, (name, _))| *name == member.value),
-            _ => None,
-        };
-        let (index, (_, ty)) =
-            found.ok_or_else(|| Fault::new(0, format!("{} has no member `{}`", row.ty, member.value)))?;
-        let ty = ty.clone();
-        Ok(row.then(Op::Member(index), ty))
+    members.iter().try_fold(column, member)
+}
+
+fn member(row: Expr, name: &Ident) -> Checked<Expr> {
+    let found = match &row.ty {
+        Type::Row(members) => members.iter().enumerate().find(|(_, (own, _))| *own == name.value),
+        _ => None,
+    };
+    let (index, (_, ty)) = found.ok_or_else(|| Fault::new(0, format!("{} has no member `{}`", row.ty, name.value)))?;
+    let ty = ty.clone();
+    Ok(row.then(Op::Member(index), ty))
+}
+
+/// `a.b[1].c`.
+fn access(root: &ast::Expr, mut steps: &[AccessExpr], scope: &dyn Scope) -> Checked<Expr> {
+    let start = if let ast::Expr::Identifier(first) = root {
+        let mut name = vec![first.clone()];
+        while let [AccessExpr::Dot(ast::Expr::Identifier(next)), rest @ ..] = steps {
+            name.push(next.clone());
+            steps = rest;
+        }
+        column(&name, scope)?
+    } else {
+        bind(root, scope)?
+    };
+    steps.iter().try_fold(start, |whole, step| match step {
+        AccessExpr::Dot(ast::Expr::Identifier(name)) => member(whole, name),
+        AccessExpr::Subscript(Subscript::Index { index }) => item(whole, bind(index, scope)?),
+        other => Err(Fault::unsupported(0, format!("`{other}`"))),
     })
 }
 
-/// Flattens `a AND b AND c`, which the parser nests to the left.
-fn chain(mut expr: &ast::Expr, operator: &BinaryOperator, scope: &dyn Scope) -> Checked<Expr> {
+fn item(whole: Expr, index: Expr) -> Checked<Expr> {
+    match (&whole.ty, &index.ty, &index.op) {
+        (Type::Array(_), _, Op::Literal(Value::Integer(..=0))) => Err(Fault::new(0, "an array's first item is [1]")),
+        (Type::Array(item), Type::Integer { .. }, _) | (Type::Map(item), Type::Text, _) => {
+            Ok(Expr { op: Op::Item, ty: (**item).clone(), args: vec![whole, index] })
+        }
+        (whole, index, _) => {
+            Err(Fault::new(0, format!("{whole} has no item [{index}]; index an ARRAY by number, a MAP by text")))
+        }
+    }
+}
+
+/// The operands of `a AND b AND c`, which the parser nests to the left.
+fn chain<'e>(mut expr: &'e ast::Expr, operator: &BinaryOperator) -> impl Iterator<Item = &'e ast::Expr> + use<'e> {
     let mut operands = Vec::new();
     while let ast::Expr::BinaryOp { left, op, right } = expr
         && op == operator
@@ -110,11 +128,39 @@ fn chain(mut expr: &ast::Expr, operator: &BinaryOperator, scope: &dyn Scope) -> 
         expr = left;
     }
     operands.push(expr);
-    let operands = operands.into_iter().rev().map(|operand| bind_condition(operand, scope)).collect::<Checked<_>>()?;
-    Ok(Expr::test(if *operator == BinaryOperator::And { Op::And } else { Op::Or }, operands))
+    operands.into_iter().rev()
 }
 
-fn binary(left: &ast::Expr, op: &BinaryOperator, right: &ast::Expr, scope: &dyn Scope) -> Checked<Expr> {
+/// A loop, so that a long chain of operators cannot exhaust the stack.
+fn operators(mut first: &ast::Expr, scope: &dyn Scope) -> Checked<Expr> {
+    let mut rest = Vec::new();
+    while let ast::Expr::BinaryOp { left, op, right } = first
+        && !matches!(op, BinaryOperator::And | BinaryOperator::Or | BinaryOperator::StringConcat)
+    {
+        let adds_to_interval = *op == BinaryOperator::Plus && matches!(**left, ast::Expr::Interval(_));
+        let (left, right) = if adds_to_interval { (right, left) } else { (left, right) };
+        rest.push((op, &**right));
+        first = left;
+    }
+    rest.into_iter().rev().try_fold(bind(first, scope)?, |left, (op, right)| binary(left, op, right, scope)?.bounded())
+}
+
+pub(super) fn binary(left: Expr, op: &BinaryOperator, right: &ast::Expr, scope: &dyn Scope) -> Checked<Expr> {
+    let operator = match op {
+        BinaryOperator::Plus | BinaryOperator::Minus if left.ty.is_time() => {
+            return forms::add_interval(left, *op == BinaryOperator::Minus, right, scope);
+        }
+        BinaryOperator::Plus => Operator::Add,
+        BinaryOperator::Minus => Operator::Subtract,
+        BinaryOperator::Multiply => Operator::Multiply,
+        BinaryOperator::Divide => Operator::Divide,
+        BinaryOperator::Modulo => Operator::Remainder,
+        _ => return Ok(Expr::test(Op::Compare(comparison(op)?), comparable(vec![left, bind(right, scope)?])?)),
+    };
+    operator.bind(left, bind(right, scope)?)
+}
+
+fn comparison(op: &BinaryOperator) -> Checked<Comparison> {
     let (less, equal, greater) = match op {
         BinaryOperator::Eq => (false, true, false),
         BinaryOperator::NotEq => (true, false, true),
@@ -122,53 +168,30 @@ fn binary(left: &ast::Expr, op: &BinaryOperator, right: &ast::Expr, scope: &dyn 
         BinaryOperator::LtEq => (true, true, false),
         BinaryOperator::Gt => (false, false, true),
         BinaryOperator::GtEq => (false, true, true),
-        BinaryOperator::Plus | BinaryOperator::Minus => return sum(left, op, right, scope),
         _ => return Err(Fault::unsupported(0, format!("the operator {op}"))),
     };
-    Ok(Expr::test(Op::Compare(Comparison { less, equal, greater }), comparable(bind_all([left, right], scope)?)?.0))
+    Ok(Comparison { less, equal, greater })
 }
 
-/// The only sums are of a timestamp and an interval.
-fn sum(left: &ast::Expr, op: &BinaryOperator, right: &ast::Expr, scope: &dyn Scope) -> Checked<Expr> {
-    let adds = *op == BinaryOperator::Plus;
-    let (time, length) = if adds && matches!(left, ast::Expr::Interval(_)) { (right, left) } else { (left, right) };
-    // A loop, so that a long chain of sums cannot exhaust the stack.
-    let mut terms = vec![(adds, length)];
-    let mut time = time;
-    while let ast::Expr::BinaryOp { left, op: op @ (BinaryOperator::Plus | BinaryOperator::Minus), right } = time {
-        terms.push((*op == BinaryOperator::Plus, right));
-        time = left;
+/// Makes the operands fit for comparing. Text constants take on the type of a time.
+pub fn comparable(operands: Vec<Expr>) -> Checked<Vec<Expr>> {
+    let (operands, common) = unify(operands)?;
+    if common.has_parts() {
+        return Err(Fault::unsupported(0, format!("comparing {common}")));
     }
-    let time = bind(time, scope)?;
-    if time.ty.is_number() {
-        return Err(Fault::unsupported(0, format!("the operator {op} on numbers")));
-    }
-    let signed = |(adds, length)| literal::interval(length).map(|length| if adds { length.0 } else { -length.0 });
-    shift(time, Millis(terms.into_iter().map(signed).sum::<Checked<i64>>()?))
+    Ok(operands)
 }
 
-pub(super) fn shift(time: Expr, by: Millis) -> Checked<Expr> {
-    match time.ty.clone() {
-        ty @ Type::Timestamp { .. } => Ok(time.then(Op::Shift(by), ty)),
-        ty => Err(Fault::unsupported(0, format!("adding an interval to {ty}"))),
-    }
-}
-
-/// Checks that the operands have a type in common. Text constants take on the type of a time.
-pub(super) fn comparable(mut operands: Vec<Expr>) -> Checked<(Vec<Expr>, Type)> {
-    let time = operands.iter().find_map(|operand| match operand.ty {
-        Type::Timestamp { zoned, .. } => Some(Type::Timestamp { precision: 9, zoned }),
-        Type::Date | Type::Time => Some(operand.ty.clone()),
-        _ => None,
-    });
+/// The operands, and the type that holds the values of all.
+pub fn unify(mut operands: Vec<Expr>) -> Checked<(Vec<Expr>, Type)> {
+    let time = operands.iter().map(|operand| operand.ty.clone()).find(Type::is_time);
     let mut common = Type::Null;
     for operand in &mut operands {
-        if let (Op::Literal(Value::Text(text)), Some(time)) = (&operand.op, &time) {
-            *operand = literal::typed(text, time.clone())?;
+        if let (Some(text), Some(time)) = (operand.as_text(), &time) {
+            *operand = literal::time(text, time)?;
         }
-        common = common.common(&operand.ty).ok_or_else(|| match common {
-            Type::Null => Fault::unsupported(0, format!("comparing {}", operand.ty)),
-            _ => Fault::new(0, format!("{common} and {} cannot be compared; declare or CAST them alike", operand.ty)),
+        common = common.common(&operand.ty).ok_or_else(|| {
+            Fault::new(0, format!("{common} and {} cannot be compared; declare or CAST them alike", operand.ty))
         })?;
     }
     Ok((operands, common))

@@ -6,7 +6,6 @@ use super::{Checked, Expr, Fault, Op, Type, Value};
 use crate::model::Decimal;
 use crate::model::Millis;
 
-/// Bounds the work of a `LIKE` too.
 const MAX_TEXT: usize = 1024;
 const UNITS: [(&str, i128); 6] = [
     ("WEEK", 604_800_000),
@@ -20,8 +19,13 @@ const UNITS: [(&str, i128); 6] = [
 /// The `sign` goes before a number.
 pub(super) fn constant(value: &ast::Value, sign: &str) -> Checked<Expr> {
     let (value, ty) = match value {
-        ast::Value::Number(digits, _) => return typed(&format!("{sign}{digits}"), number_type(digits)?),
-        _ if !sign.is_empty() => return Err(Fault::unsupported(0, "arithmetic")),
+        ast::Value::Number(digits, _) => {
+            let signed = format!("{sign}{digits}");
+            return typed(
+                &signed,
+                signed.parse::<i64>().map_or_else(|_| number_type(digits), |whole| Ok(Expr::integer(whole).ty))?,
+            );
+        }
         ast::Value::Null => (Value::Null, Type::Null),
         ast::Value::Boolean(flag) => (Value::Boolean(*flag), Type::Boolean),
         ast::Value::SingleQuotedString(text) if text.len() > MAX_TEXT => {
@@ -41,18 +45,28 @@ pub(super) fn constant(value: &ast::Value, sign: &str) -> Checked<Expr> {
 fn number_type(digits: &str) -> Checked<Type> {
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
     let precision = whole.trim_start_matches('0').len() + fraction.len();
-    Ok(match (digits.parse::<i32>(), digits.parse::<i64>()) {
-        (Ok(_), _) => Type::Integer { bits: 32 },
-        (_, Ok(_)) => Type::Integer { bits: 64 },
-        _ if digits.contains(['e', 'E']) => Type::Double,
-        _ if precision > Decimal::MAX_DIGITS.into() => {
-            return Err(Fault::new(0, "a number may have at most 38 digits"));
-        }
-        _ => Type::Decimal { precision: precision.max(1) as u8, scale: fraction.len() as u8 },
-    })
+    if digits.contains(['e', 'E']) {
+        return Ok(Type::Double);
+    }
+    if precision > Decimal::MAX_DIGITS.into() {
+        return Err(Fault::new(0, "a number may have at most 38 digits"));
+    }
+    // Flink counts the zero of 0.5 as a digit.
+    let precision = precision.max(fraction.len() + 1).min(Decimal::MAX_DIGITS.into());
+    Ok(Type::Decimal { precision: precision as u8, scale: fraction.len() as u8 })
 }
 
-pub(super) fn typed(text: &str, ty: Type) -> Checked<Expr> {
+/// A constant of the same kind as `ty`. A timestamp is a local one, with as many digits as it is written with.
+pub(super) fn time(text: &str, ty: &Type) -> Checked<Expr> {
+    let digits =
+        text.rsplit_once('.').map_or(0, |(_, fraction)| fraction.bytes().take_while(u8::is_ascii_digit).count());
+    match ty {
+        Type::Timestamp { .. } => typed(text, Type::Timestamp { precision: digits.min(9) as u8, zoned: false }),
+        other => typed(text, other.clone()),
+    }
+}
+
+fn typed(text: &str, ty: Type) -> Checked<Expr> {
     let finite = |value: &Value| !matches!(value, Value::Approximate(number) if !number.is_finite());
     let value =
         Value::parse(text, &ty).filter(finite).ok_or_else(|| Fault::new(0, format!("'{text}' is not a valid {ty}")))?;
@@ -72,8 +86,19 @@ pub fn interval(expr: &ast::Expr) -> Checked<Millis> {
     }
 }
 
+/// The length of `INTERVAL '1' MONTH`, `INTERVAL '1-6' YEAR TO MONTH` and the like.
+pub(super) fn months(expr: &ast::Expr) -> Option<i64> {
+    let ast::Expr::Interval(ast::Interval { value, leading_field: Some(unit), .. }) = expr else { return None };
+    let units = [("YEAR", 12), ("QUARTER", 3), ("MONTH", 1)];
+    let (_, factor) = units.into_iter().find(|(name, _)| unit.to_string().to_uppercase().starts_with(name))?;
+    let text = value.to_string().replace('\'', "");
+    let (sign, text) = text.strip_prefix('-').map_or((1, &*text), |rest| (-1, rest));
+    let (first, months) = text.split_once('-').unwrap_or((text, "0"));
+    Some(sign * (i64::from(first.parse::<i32>().ok()?) * factor + i64::from(months.parse::<u8>().ok()?)))
+}
+
 /// Reads one number for each unit from `first` to `last`.
-pub(super) fn span(text: &str, first: &str, last: &str) -> Checked<Millis> {
+fn span(text: &str, first: &str, last: &str) -> Checked<Millis> {
     let position = |unit: &str| {
         let position = UNITS.iter().position(|(name, _)| name.eq_ignore_ascii_case(unit.trim_end_matches(['s', 'S'])));
         position

@@ -1,33 +1,19 @@
-//! Flink's dialect of SQL, on top of the sqlparser crate.
+//! Reads SQL's tokens, lists and expressions within limits, on top of the sqlparser crate.
 
 use sqlparser::ast;
 use sqlparser::dialect::Dialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace, Word};
 
+use super::dialect::Flink;
 use super::{Checked, Fault, MAX_COLUMNS};
 
-const MAX_DEPTH: usize = 24;
+const MAX_DEPTH: usize = 40;
 /// A chain of operators makes a tree as deep as it is long, which the parser's limit does not see.
 const MAX_OPERATORS: usize = 400;
-
-#[derive(Debug)]
-struct Flink;
-
-impl Dialect for Flink {
-    fn is_identifier_start(&self, character: char) -> bool {
-        character.is_alphabetic() || character == '_'
-    }
-
-    fn is_identifier_part(&self, character: char) -> bool {
-        character.is_alphanumeric() || matches!(character, '_' | '$')
-    }
-
-    fn is_delimited_identifier_start(&self, character: char) -> bool {
-        character == '`'
-    }
-}
+/// Reserved words, at which an expression has ended.
+const NEXT_CLAUSES: [Keyword; 4] = [Keyword::JOIN, Keyword::WHERE, Keyword::HAVING, Keyword::UNION];
 
 impl From<ParserError> for Fault {
     fn from(error: ParserError) -> Self {
@@ -43,9 +29,24 @@ impl From<ParserError> for Fault {
 
 /// Reads all of `text` with `reader`.
 pub fn read_all<T>(text: &str, reader: impl FnOnce(&mut Parser<'_>) -> Checked<T>) -> Checked<T> {
-    let mut parser = Parser::new(&Flink).with_recursion_limit(MAX_DEPTH).with_tokens_with_locations(tokens(text)?);
+    read_tokens(tokens(text)?, reader).map_err(|fault| fault.or_at(text.trim_end().lines().count().max(1) as u64))
+}
+
+pub fn read_tokens<T>(tokens: Vec<TokenWithSpan>, reader: impl FnOnce(&mut Parser<'_>) -> Checked<T>) -> Checked<T> {
+    let mut parser = Parser::new(&Flink).with_recursion_limit(MAX_DEPTH).with_tokens_with_locations(tokens);
     let read = reader(&mut parser).and_then(|read| expect_end(&parser, &Token::EOF).map(|()| read));
-    read.map_err(|fault| fault.or_at(line(&parser)).or_at(text.trim_end().lines().count().max(1) as u64))
+    read.map_err(|fault| fault.or_at(line(&parser)))
+}
+
+/// The line and the text of each `/*+ hint */`, which is otherwise a comment.
+pub fn hints(text: &str) -> Vec<(u64, String)> {
+    let hint = |token: TokenWithSpan| match token.token {
+        Token::Whitespace(Whitespace::MultiLineComment(comment)) => {
+            Some((token.span.start.line, comment.strip_prefix('+')?.trim().to_owned()))
+        }
+        _ => None,
+    };
+    Tokenizer::new(&Flink, text).tokenize_with_location().into_iter().flatten().filter_map(hint).collect()
 }
 
 fn tokens(text: &str) -> Checked<Vec<TokenWithSpan>> {
@@ -53,12 +54,6 @@ fn tokens(text: &str) -> Checked<Vec<TokenWithSpan>> {
     let mut tokens = Vec::new();
     for token in Tokenizer::new(&Flink, text).tokenize_with_location().map_err(unreadable)? {
         match &token.token {
-            Token::Whitespace(Whitespace::MultiLineComment(comment)) if comment.starts_with('+') => {
-                return Err(Fault::new(
-                    token.span.start.line,
-                    "hints are not supported; use a table's options, or SET",
-                ));
-            }
             Token::Whitespace(_) => {}
             Token::DoubleQuotedString(text) => {
                 let advice = format!("write `{text}` for a name, and use single quotes for text");
@@ -106,6 +101,14 @@ pub fn unexpected(parser: &Parser<'_>, expected: &str) -> Fault {
     }
 }
 
+/// An expression, perhaps with `ASC` or `DESC`.
+pub fn sort_term(parser: &mut Parser<'_>) -> Checked<ast::OrderByExpr> {
+    let expr = expression(parser)?;
+    let descends = parser.parse_one_of_keywords(&[Keyword::ASC, Keyword::DESC]) == Some(Keyword::DESC);
+    let options = ast::OrderByOptions { sort: descends.then_some(ast::OrderBySort::Desc), nulls_first: None };
+    Ok(ast::OrderByExpr { expr, options, with_fill: None })
+}
+
 pub fn expression(parser: &mut Parser<'_>) -> Checked<ast::Expr> {
     let start = line(parser);
     if operators_ahead(parser) > MAX_OPERATORS {
@@ -119,11 +122,17 @@ pub fn expression(parser: &mut Parser<'_>) -> Checked<ast::Expr> {
 
 /// Counts operators and keywords up to where the next expression must end.
 fn operators_ahead(parser: &Parser<'_>) -> usize {
+    // The parser takes any word for a name where it expects a value.
+    let is_clause = |index: usize| match &parser.token_at(index.saturating_sub(1)).token {
+        Token::Word(word) => word.keyword == Keyword::NoKeyword,
+        before => matches!(before, Token::RParen | Token::Number(..) | Token::SingleQuotedString(_)),
+    };
     let (mut count, mut depth) = (0, 0_usize);
     for index in parser.index().. {
         match &parser.token_at(index).token {
             Token::EOF | Token::SemiColon => break,
             Token::Comma | Token::RParen if depth == 0 => break,
+            Token::Word(word) if depth == 0 && NEXT_CLAUSES.contains(&word.keyword) && is_clause(index) => break,
             Token::LParen => depth += 1,
             Token::RParen => depth -= 1,
             Token::Comma | Token::Period | Token::Number(..) | Token::SingleQuotedString(_) => {}
@@ -150,6 +159,16 @@ pub fn take_text(parser: &mut Parser<'_>) -> Option<String> {
     let Token::SingleQuotedString(text) = parser.peek_token().token else { return None };
     parser.advance_token();
     Some(text)
+}
+
+/// Takes a word of Flink's, which may not be one of the parser's keywords.
+pub fn take_word(parser: &mut Parser<'_>, wanted: &str) -> bool {
+    let is_wanted = |word: &Word| word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted);
+    let found = matches!(&parser.peek_token_ref().token, Token::Word(word) if is_wanted(word));
+    if found {
+        parser.advance_token();
+    }
+    found
 }
 
 /// A name as SQL writes it, in backticks unless it is a plain word.

@@ -28,6 +28,8 @@ pub enum Type {
     Float,
     Double,
     Text,
+    /// Held as JSON holds them, in Base64.
+    Bytes,
     Date,
     Time,
     /// A zoned one is `TIMESTAMP_LTZ`, held in UTC.
@@ -44,6 +46,9 @@ pub enum Type {
 impl Type {
     /// Of record timestamps and window edges.
     pub const MILLIS: Self = Self::Timestamp { precision: 3, zoned: false };
+    pub const ZONED_MILLIS: Self = Self::Timestamp { precision: 3, zoned: true };
+    pub const INT: Self = Self::Integer { bits: 32 };
+    pub const BIGINT: Self = Self::Integer { bits: 64 };
 
     pub fn parse(parser: &mut Parser<'_>) -> Checked<Self> {
         nested(parser, 0)
@@ -53,19 +58,55 @@ impl Type {
         matches!(self, Self::Integer { .. } | Self::Decimal { .. } | Self::Float | Self::Double)
     }
 
-    /// The type that holds the values of both, if they can be compared.
+    pub fn is_time(&self) -> bool {
+        matches!(self, Self::Date | Self::Time | Self::Timestamp { .. })
+    }
+
+    pub fn is_zoned(&self) -> bool {
+        matches!(self, Self::Timestamp { zoned: true, .. })
+    }
+
+    pub fn has_parts(&self) -> bool {
+        matches!(self, Self::Array(_) | Self::Map(_) | Self::Row(_))
+    }
+
+    /// Of an array's items, or of a map's entries.
+    pub fn element(&self) -> Option<Self> {
+        match self {
+            Self::Array(item) => Some((**item).clone()),
+            Self::Map(item) => Some(Self::Row([("key".into(), Self::Text), ("value".into(), (**item).clone())].into())),
+            _ => None,
+        }
+    }
+
+    /// The digits that an exact number has before its point, and after it.
+    pub(super) fn digits(&self) -> Option<(u8, u8)> {
+        match *self {
+            Self::Integer { bits } => Some((((1_u64 << (bits - 1)).ilog10() + 1) as u8, 0)),
+            Self::Decimal { precision, scale } => Some((precision - scale, scale)),
+            _ => None,
+        }
+    }
+
+    /// The type that holds the values of both.
     pub fn common(&self, other: &Self) -> Option<Self> {
         Some(match (self, other) {
-            (Self::Array(_) | Self::Map(_) | Self::Row(_), _) | (_, Self::Array(_) | Self::Map(_) | Self::Row(_)) => {
-                return None;
-            }
             (Self::Null, only) | (only, Self::Null) => only.clone(),
             (a, b) if a == b => a.clone(),
+            (Self::Array(a), Self::Array(b)) => Self::Array(a.common(b)?.into()),
+            (Self::Map(a), Self::Map(b)) => Self::Map(a.common(b)?.into()),
+            (Self::Row(a), Self::Row(b)) if a.len() == b.len() => {
+                let members = a.iter().zip(b.iter()).map(|((name, a), (_, b))| Some((name.clone(), a.common(b)?)));
+                Self::Row(members.collect::<Option<_>>()?)
+            }
             (Self::Integer { bits: a }, Self::Integer { bits: b }) => Self::Integer { bits: *a.max(b) },
-            (Self::Decimal { scale: a, .. }, Self::Decimal { scale: b, .. }) => widest_decimal(*a.max(b)),
-            (Self::Decimal { scale, .. }, Self::Integer { .. })
-            | (Self::Integer { .. }, Self::Decimal { scale, .. }) => widest_decimal(*scale),
-            (a, b) if a.is_number() && b.is_number() => Self::Double,
+            (Self::Float, Self::Integer { .. }) | (Self::Integer { .. }, Self::Float) => Self::Float,
+            (a, b) if a.is_number() && b.is_number() => a.digits().zip(b.digits()).map_or(Self::Double, |(a, b)| {
+                let whole = a.0.max(b.0);
+                let scale = a.1.max(b.1).min(Decimal::MAX_DIGITS - whole);
+                Self::Decimal { precision: whole + scale, scale }
+            }),
+            (Self::Text, Self::Bytes) | (Self::Bytes, Self::Text) => Self::Text,
             (Self::Timestamp { precision: a, zoned: x }, Self::Timestamp { precision: b, zoned: y }) => {
                 Self::Timestamp { precision: *a.max(b), zoned: *x || *y }
             }
@@ -73,10 +114,33 @@ impl Type {
             _ => return None,
         })
     }
-}
 
-fn widest_decimal(scale: u8) -> Type {
-    Type::Decimal { precision: Decimal::MAX_DIGITS, scale }
+    /// Whether Flink casts this to the other unasked, as for a sink's column.
+    pub fn fits(&self, to: &Self) -> bool {
+        match (self, to) {
+            (Self::Null, _) | (Self::Text, Self::Bytes) | (Self::Bytes, Self::Text) => true,
+            (Self::Integer { bits: from }, Self::Integer { bits: to }) => from <= to,
+            (Self::Double, Self::Float) => false,
+            (_, Self::Decimal { .. } | Self::Float | Self::Double) => self.is_number(),
+            (Self::Timestamp { .. }, Self::Timestamp { .. } | Self::Date) => true,
+            (Self::Array(from), Self::Array(to)) | (Self::Map(from), Self::Map(to)) => from.fits(to),
+            (Self::Row(from), Self::Row(to)) => {
+                from.len() == to.len() && from.iter().zip(to.iter()).all(|((_, from), (_, to))| from.fits(to))
+            }
+            _ => self == to,
+        }
+    }
+
+    /// As a job file can declare it: what is always null counts as text.
+    pub fn declarable(&self) -> Self {
+        match self {
+            Self::Null => Self::Text,
+            Self::Array(item) => Self::Array(item.declarable().into()),
+            Self::Map(item) => Self::Map(item.declarable().into()),
+            Self::Row(members) => Self::Row(members.iter().map(|(name, ty)| (name.clone(), ty.declarable())).collect()),
+            other => other.clone(),
+        }
+    }
 }
 
 fn nested(parser: &mut Parser<'_>, depth: usize) -> Checked<Type> {
@@ -119,8 +183,8 @@ fn simple(parser: &mut Parser<'_>, name: &str, line: u64) -> Checked<Type> {
             let _ = parser.parse_keyword(Keyword::PRECISION);
             Type::Double
         }
-        // JSON holds bytes as Base64 text, which passes through.
-        "STRING" | "VARCHAR" | "CHAR" | "BYTES" | "VARBINARY" | "BINARY" => Type::Text,
+        "STRING" | "VARCHAR" | "CHAR" => Type::Text,
+        "BYTES" | "VARBINARY" | "BINARY" => Type::Bytes,
         "DATE" => Type::Date,
         "TIME" => Type::Time,
         "TIMESTAMP" | "TIMESTAMP_LTZ" => {
@@ -169,6 +233,7 @@ impl fmt::Display for Type {
             Self::Float => f.write_str("FLOAT"),
             Self::Double => f.write_str("DOUBLE"),
             Self::Text => f.write_str("STRING"),
+            Self::Bytes => f.write_str("BYTES"),
             Self::Date => f.write_str("DATE"),
             Self::Time => f.write_str("TIME"),
             Self::Timestamp { precision, zoned } => {

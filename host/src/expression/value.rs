@@ -1,4 +1,4 @@
-//! The values of expressions: read from text, compared and cast.
+//! The values of expressions: read from text, and compared.
 
 use std::cmp::Ordering;
 
@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use jiff::civil::{self, DateTime};
 use jiff::fmt::temporal::Pieces;
 
-use super::Type;
+use super::{JsonStyle, Type};
 use crate::model::Decimal;
 
 pub const EPOCH: DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
@@ -15,7 +15,6 @@ pub const EPOCH: DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
 pub enum Value {
     Null,
     Boolean(bool),
-    /// An integer or a decimal.
     Integer(i64),
     Exact(Decimal),
     Approximate(f64),
@@ -24,6 +23,7 @@ pub enum Value {
     Moment(DateTime),
     /// An array's items, or a row's members.
     List(Vec<Value>),
+    /// In the order of the keys.
     Map(Vec<(String, Value)>),
 }
 
@@ -32,7 +32,7 @@ impl Value {
     pub fn parse(text: &str, ty: &Type) -> Option<Self> {
         let trimmed = text.trim();
         Some(match *ty {
-            Type::Text => Self::Text(text.to_owned()),
+            Type::Text | Type::Bytes => Self::Text(text.to_owned()),
             Type::Boolean => Self::Boolean(trimmed.eq_ignore_ascii_case("true")),
             Type::Integer { bits } => {
                 Self::Integer(trimmed.parse().ok().filter(|&number| wrap(number, bits) == number)?)
@@ -71,37 +71,65 @@ impl Value {
         }
     }
 
-    /// Narrowing to an integer drops the fraction and wraps around, as in Flink.
-    pub fn cast(&self, to: &Type) -> Self {
-        let from_text = |text: String| Self::parse(&text, to).unwrap_or(Self::Null);
-        match (self, to) {
-            (Self::Integer(number), Type::Integer { bits }) => Self::Integer(wrap(*number, *bits)),
-            (Self::Integer(number), _) => from_text(number.to_string()),
-            (Self::Exact(number), Type::Integer { bits }) => {
-                number.truncated().map_or(Self::Null, |whole| Self::Integer(wrap(whole as i64, *bits)))
-            }
-            (Self::Exact(number), _) => from_text(number.to_string()),
-            (Self::Approximate(number), Type::Integer { bits: 64 }) => Self::Integer(*number as i64),
-            (Self::Approximate(number), Type::Integer { bits }) => Self::Integer(wrap((*number as i32).into(), *bits)),
-            (Self::Approximate(number), _) => from_text(number.to_string()),
-            (Self::Moment(moment), Type::Timestamp { precision, .. }) => Self::Moment(truncate(*moment, *precision)),
-            (Self::Moment(moment), Type::Date) => Self::Moment(moment.start_of_day()),
-            _ => self.clone(),
-        }
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
     }
 
-    fn approximate(&self) -> Option<f64> {
+    pub fn approximate(&self) -> Option<f64> {
         match self {
             Self::Approximate(number) => Some(*number),
             Self::Integer(number) => Some(*number as f64),
-            Self::Exact(number) => number.to_string().parse().ok(),
+            Self::Exact(number) => Some(number.to_f64()),
             _ => None,
         }
     }
+
+    /// A double counts as its shortest spelling.
+    pub fn exact(&self) -> Option<Decimal> {
+        match self {
+            Self::Approximate(number) => Decimal::parse(&format!("{number:e}")),
+            Self::Integer(number) => Some(Decimal::new(*number, 0)),
+            Self::Exact(number) => Some(number.clone()),
+            _ => None,
+        }
+    }
+
+    /// Roughly the memory that its text and its parts take.
+    #[inline]
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::List(items) => items.iter().map(|item| size_of::<Self>() + item.size()).sum(),
+            Self::Map(entries) => entries.iter().map(|(name, item)| size_of::<Self>() + name.len() + item.size()).sum(),
+            _ => 0,
+        }
+    }
+
+    /// As the same value would read in a field of JSON, and alike for equal values. None for null.
+    pub fn key_text(&self, ty: &Type) -> Option<String> {
+        Some(match (self, ty) {
+            (Self::Null, _) => return None,
+            (Self::Text(text), _) => text.clone(),
+            (Self::Boolean(truth), _) => truth.to_string(),
+            (Self::Integer(number), _) => number.to_string(),
+            (Self::Exact(number), _) => number.trimmed().to_string(),
+            // The sum turns -0 into 0.
+            (Self::Approximate(number), _) => (number + 0.0).to_string(),
+            (Self::Moment(moment), Type::Date) => moment.date().to_string(),
+            (Self::Moment(moment), Type::Time) => moment.time().to_string(),
+            (Self::Moment(moment), _) => format!("{} {}", moment.date(), moment.time()),
+            (Self::List(_) | Self::Map(_), _) => JsonStyle::default().text(self, ty),
+        })
+    }
 }
 
-fn wrap(number: i64, bits: u8) -> i64 {
+pub(super) fn wrap(number: i64, bits: u8) -> i64 {
     number << (64 - bits) >> (64 - bits)
+}
+
+/// Since 1970, rounded down.
+pub fn millis_of(moment: DateTime) -> i64 {
+    moment.duration_since(EPOCH).as_nanos().div_euclid(1_000_000) as i64
 }
 
 fn in_utc(text: &str) -> Option<DateTime> {
@@ -112,7 +140,7 @@ fn in_utc(text: &str) -> Option<DateTime> {
         .ok()
 }
 
-fn truncate(moment: DateTime, digits: u8) -> DateTime {
+pub(super) fn truncate(moment: DateTime, digits: u8) -> DateTime {
     let excess = moment.subsec_nanosecond() % 10_i32.pow(9 - u32::from(digits));
     moment.saturating_sub(SignedDuration::from_nanos(excess.into()))
 }

@@ -25,7 +25,7 @@ impl Identity {
             Selector::Fields(paths) => Self::Fields(paths.iter().map(|path| scanner.want(path)).collect()),
             Selector::MessageKey => Self::MessageKey,
             Selector::WholeRow => Self::WholeRow,
-            Selector::Computed(_) => Self::Computed,
+            Selector::Computed(_) | Selector::Natural => Self::Computed,
         }
     }
 
@@ -65,6 +65,8 @@ pub enum Time {
     Field(Field),
     Message,
     Reading,
+    /// The message's if it has one, until a later step computes it.
+    Computed,
 }
 
 pub struct Layout {
@@ -90,6 +92,7 @@ impl Layout {
                 TimeSource::Field(path) => Time::Field(scanner.want(path)),
                 TimeSource::Message => Time::Message,
                 TimeSource::Reading => Time::Reading,
+                TimeSource::Computed(_) => Time::Computed,
             },
             version: input.version.iter().flatten().map(|path| scanner.want(path)).collect(),
             raw_keys: input.decoding.raw_keys,
@@ -143,15 +146,12 @@ impl Layout {
         if key.len().max(id.len()) > self.key_bytes {
             return Err(format!("the key or id is longer than {} bytes (`limits.key-size`)", self.key_bytes));
         }
-        if let Some(max_future) = self.max_future
-            && !matches!(self.time, Time::Reading)
-            && let written = message.timestamp.unwrap_or(now)
-            && at.since(written) > max_future
-        {
-            return Err(format!(
-                "the timestamp, {at}, is more than `max-future` ({max_future}) ahead of the Kafka timestamp, {written}"
-            ));
-        }
+        check_future(
+            at,
+            self.max_future.filter(|_| !matches!(self.time, Time::Reading | Time::Computed)),
+            message,
+            now,
+        )?;
         Ok(Record {
             partition: message.partition,
             offset: message.offset,
@@ -159,5 +159,21 @@ impl Layout {
             message_key: message.key,
             ..Record::new(self.input, at, key, None)
         })
+    }
+}
+
+#[inline]
+pub fn check_future(
+    at: Timestamp,
+    max_future: Option<Millis>,
+    message: &Message<'_>,
+    now: Timestamp,
+) -> Result<(), String> {
+    let written = message.timestamp.unwrap_or(now);
+    match max_future.filter(|max_future| at.since(written) > *max_future) {
+        Some(max) => Err(format!(
+            "the timestamp, {at}, is more than `max-future` ({max}) ahead of the Kafka timestamp, {written}"
+        )),
+        None => Ok(()),
     }
 }

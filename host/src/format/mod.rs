@@ -1,5 +1,6 @@
 //! Turns an input's messages into keyed, timed records.
 
+mod additions;
 mod changes;
 mod envelope;
 mod key;
@@ -14,6 +15,7 @@ mod tables;
 #[cfg(test)]
 mod tests;
 mod times;
+pub mod typed;
 mod values;
 mod warnings;
 mod wrapper;
@@ -22,15 +24,16 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use self::additions::{Additions, Metadata};
 use self::changes::ChangeDecoder;
 pub use self::key::{ColumnKey, KeyReader, Members};
 use self::logical::Shape;
 use self::plain::Plain;
 use self::registered::{KEY_HEADER, Registered, VALUE_HEADER};
-pub use self::scan::{Field, Scanner};
+use self::scan::Field;
 use self::warnings::{Kind, Warnings};
 use self::wrapper::Wrappers;
-use crate::job::{Format, Input, KeyFormat, Schemas, Selector, TimeSource};
+use crate::job::{Format, Input, KeyFormat, MetadataField, Schemas, Selector, TimeSource};
 use crate::model::{InputId, Limits, Message, Record, Timestamp};
 
 #[derive(Clone, Copy, Debug)]
@@ -89,6 +92,9 @@ impl Reader {
 pub struct Decoder {
     reader: Reader,
     registered: Option<Registered>,
+    /// For rows that come without an envelope.
+    metadata: Option<Metadata>,
+    additions: Option<Additions>,
     /// Of the values, unless the job reads the wrapper itself, and of the keys.
     wrappers: (Option<Wrappers>, Wrappers),
     key_format: Option<KeyFormat>,
@@ -108,11 +114,14 @@ impl Decoder {
         };
         Ok(Self {
             reader,
+            metadata: Metadata::of(input, limits).filter(|_| !input.format.has_envelope()),
+            additions: Additions::of(input, limits),
             registered: input.schemas.as_ref().map(|schemas| Registered::new(schemas, limits)).transpose()?,
             wrappers: (opens_wrapper(input).then(Wrappers::default), Wrappers::default()),
             key_format: input.decoding.key_format,
             decodes_keys: !input.decoding.raw_keys,
             reads_message_key: input.format.is_change_stream()
+                || input.metadata.iter().any(|(_, field)| matches!(field, MetadataField::Key(_)))
                 || [Some(&input.key), input.id.as_ref()].contains(&Some(&Selector::MessageKey)),
             warnings: Warnings::new(&input.name),
             skips_blanks: input.format != Format::Raw
@@ -174,13 +183,26 @@ impl Decoder {
             }
             (None, payload, _) => (payload, None),
         };
-        let is_as_read = payload.map(<[u8]>::len) == message.payload.map(<[u8]>::len) && transcoded.is_none();
-        let original = message.original.or(message.payload.filter(|_| !is_as_read));
         let key =
             message.key.filter(|_| self.reads_message_key).map_or(Ok(None), |key| self.key_as_json(key, message))?;
+        let extended = self
+            .metadata
+            .as_mut()
+            .zip(payload)
+            .and_then(|(metadata, row)| metadata.added_to(row, message, key.as_deref().or(message.key)));
+        let is_as_read = payload.map(<[u8]>::len) == message.payload.map(<[u8]>::len) && transcoded.is_none();
+        let original = message.original.or(message.payload.filter(|_| !is_as_read || extended.is_some()));
         let key = if matches!(self.reader, Reader::Plain(_)) { key.as_deref().map(key::of_message_key) } else { key };
-        let from = Unpacked { message, payload, original, shape, key: key.as_deref().or(message.key), now };
-        Ok(self.reader.decode(&from, &mut self.warnings, emit)?)
+        let (payload, key) = (extended.as_deref().or(payload), key.as_deref().or(message.key));
+        let from = Unpacked { message, payload, original, shape, key, now };
+        let Some(additions) = &mut self.additions else {
+            return Ok(self.reader.decode(&from, &mut self.warnings, emit)?);
+        };
+        let mut refusal = None;
+        self.reader.decode(&from, &mut self.warnings, &mut |decoded| {
+            refusal = additions.emit(decoded, &from, emit).err().or(refusal.take());
+        })?;
+        refusal.map_or(Ok(()), |cause| Err(cause.into()))
     }
 
     /// Nothing for a key that is read as its bytes.
@@ -216,8 +238,7 @@ fn opens_wrapper(input: &Input) -> bool {
     let selected = [Some(&input.key), input.id.as_ref()].into_iter().flatten();
     let paths = selected.flat_map(|selector| if let Selector::Fields(paths) = selector { &paths[..] } else { &[] });
     let time = if let TimeSource::Field(path) = &input.time { Some(path) } else { None };
-    let columns =
-        input.decoding.selected.iter().flatten().chain(input.expressions.iter().flat_map(|own| &own.row.columns));
+    let columns = input.decoding.selected.iter().flatten().chain(input.computed_from());
     let named = Vec::from_iter(paths.chain(time).map(|path| &path[0]).chain(columns.map(|(name, _)| name)));
     let reads_wrapper = named.iter().any(|name| ["payload", "schema"].contains(&name.as_str()));
     input.format.is_change_stream()

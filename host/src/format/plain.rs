@@ -6,7 +6,7 @@ use super::values::Values;
 use super::warnings::Warnings;
 use super::{Decoded, Emit, Unpacked};
 use crate::job::{Format, Input};
-use crate::model::{Extras, InputId, Limits, Record};
+use crate::model::{Extras, InputId, Limits, Record, Timestamp};
 
 pub struct Plain {
     scanner: Scanner,
@@ -46,6 +46,7 @@ impl Plain {
         let at = match (&layout.time, row) {
             (Time::Field(field), Some(row)) => layout.timestamp(field, row.get(field), Some(warnings))?,
             (Time::Reading, _) => from.now,
+            (Time::Computed, _) => message.timestamp.unwrap_or(Timestamp::MIN),
             _ => message.timestamp.ok_or("no timestamp: the record has no Kafka timestamp; set `timestamp`")?,
         };
         let record = layout.record(message, from.now, at, &self.key, &self.id)?;

@@ -99,7 +99,7 @@ impl RowChanges {
                 .selected
                 .as_ref()
                 .map(|columns| columns.iter().map(|(name, _)| name.clone()).collect()),
-            filtered: input.expressions.iter().flat_map(|own| &own.row.columns).map(|(name, _)| name.clone()).collect(),
+            filtered: input.computed_from().map(|(name, _)| name.clone()).collect(),
         }
     }
 
@@ -323,7 +323,10 @@ fn place_of(layout: &Layout, row: Found<'_>, message_key: Option<&[u8]>, outer_i
     let id = match &layout.id {
         None => Ok(Vec::new()),
         // A table without a primary key has no Kafka key either.
-        Some(Identity::MessageKey) if message_key.is_none() => key.clone(),
+        Some(Identity::MessageKey) if message_key.is_none() => match layout.key {
+            Identity::Computed => read(&Identity::WholeRow, "id"),
+            _ => key.clone(),
+        },
         Some(Identity::Fields(fields)) if !outer_id.is_empty() => {
             let (parts, mut text) =
                 (fields.iter().zip(outer_id).map(|(field, outer)| row.get(field).or(*outer)), Vec::new());
@@ -356,6 +359,7 @@ fn time_of(
     let at = match &layout.time {
         Time::Reading => Some(context.from.now),
         Time::Message => changed,
+        Time::Computed => changed.or(Some(Timestamp::MIN)),
         Time::Field(field) => {
             let is_local = counts_local_time && row.get(field).and_then(whole_number).is_some();
             let read = |warnings| {

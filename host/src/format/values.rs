@@ -27,7 +27,7 @@ pub struct Values {
 
 impl Values {
     pub fn new(input: &Input) -> Self {
-        let (decoding, filtered) = (&input.decoding, input.expressions.iter().flat_map(|own| &own.row.columns));
+        let (decoding, filtered) = (&input.decoding, input.computed_from());
         let mut values = Self {
             declared: decoding.encodings.clone(),
             typed: decoding.selected.iter().flatten().chain(filtered).cloned().collect(),

@@ -32,6 +32,8 @@ impl Graph {
         let rule = match (&stage.plan.join, &stage.plan.plugin) {
             (Some(join), Some(_)) => format!("{} join with merge", join.kind.name()),
             (Some(join), None) => format!("{} join", join.kind.name()),
+            (None, _) if stage.plan.aggregate.is_some() => "aggregate".to_owned(),
+            (None, _) if stage.plan.select.is_some() => "select".to_owned(),
             (None, _) => "rule".to_owned(),
         };
         let lag = match stage.lag {

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result};
 
 use crate::encode::{self, RowEncoder, RowEncoders};
-use crate::job::{Delivery, FieldPath, JoinKind, OnError, Origin, Plan, Serialization};
+use crate::job::{Delivery, FieldPath, OnError, Origin, Plan, Serialization};
 use crate::join::{self, DirectoryRule, RowDirectory};
 use crate::model::{InputId, MAIN, Millis, Timestamp};
 use crate::shard::{Rule, Settings};
@@ -154,10 +154,7 @@ impl Graph {
 
     /// Of this stage and those before it, which forget rows without withdrawing them.
     fn longest_ttl(&self, index: usize) -> Option<Millis> {
-        let own = self.stages[index].plan.join.as_ref().and_then(|join| match join.kind {
-            JoinKind::Regular { ttl } | JoinKind::Latest { ttl } => ttl,
-            _ => None,
-        });
+        let own = self.stages[index].plan.ttl();
         self.stages[index].upstream.iter().map(|from| self.longest_ttl(*from)).fold(own, Option::max)
     }
 

@@ -8,7 +8,7 @@ pub(super) fn of_join(join: Option<&Join>, inputs: &[Input], sections: &[[Sectio
     let Some(join) = join else { return Vec::new() };
     let advise = |(side, (input, sections)): (usize, (&Input, &[Section<'_>; 2]))| {
         let (name, is_set) = (&input.name, |option| sections.iter().any(|section| section.get(option).is_some()));
-        let is_outer = join.sides == JoinType::Full || [JoinType::Left, JoinType::Right].get(side) == Some(&join.sides);
+        let is_outer = join.sides != JoinType::Semi && join.sides.outer().get(side) == Some(&true);
         let key_can_be_null = matches!(input.key, Selector::Fields(_) | Selector::Computed(_))
             && input.id.as_ref().is_some_and(|id| *id != input.key);
         let advice = match join.kind {

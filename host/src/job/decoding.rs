@@ -42,7 +42,7 @@ pub struct Decoding {
     pub key_format: Option<KeyFormat>,
     /// The columns that `[select]` reads, if the stage has one.
     pub selected: Option<Vec<(String, Type)>>,
-    /// The records go to a rule, and not to a join.
+    /// The records go to a rule, and not to a join or a `[select]`.
     pub for_rule: bool,
     /// Keys and ids are made of the bytes as they came, as those in the job's state were.
     pub raw_keys: bool,
@@ -165,6 +165,7 @@ pub(super) fn timestamp_format(setting: Setting<'_>) -> Result<String> {
 /// Tells each input what its stage will do with the records.
 pub(super) fn fit_to_stage(inputs: &mut [Input], select: Option<&Select>, joins: bool) {
     for (index, Input { decoding, .. }) in inputs.iter_mut().enumerate() {
-        (decoding.selected, decoding.for_rule) = (select.map(|select| select.from[index].columns.clone()), !joins);
+        (decoding.selected, decoding.for_rule) =
+            (select.map(|select| select.from[index].columns.clone()), !joins && select.is_none());
     }
 }

@@ -1,70 +1,87 @@
-//! An input's `where` and `key-expression`, over the columns that its `types` declare.
+//! An input's `where`, `key-expression` and `timestamp-expression`, over the columns that its `types` declare.
 
 use std::cell::Cell;
 
 use anyhow::Result;
-use sqlparser::ast::{self, Ident};
 
 use super::document::Section;
-use super::select::{bind_within_limit, typed_columns};
+use super::select_scope::{Declared, typed_columns};
 use super::setting::Setting;
-use super::{Format, Input, RowExpressions, SelectInput, Selector};
-use crate::expression::{self, Checked, Expr, Fault, Op, Part, Scope, Type};
+use super::{Format, Input, Lookup, RowExpressions, SelectInput, Selector, TimeSource, input, select};
+use crate::expression::{Expr, Type};
+use crate::model::InputId;
 
-pub(super) const OPTIONS: &[&str] = &["types", "where", "key-expression"];
+pub(super) const OPTIONS: &[&str] = &["types", "where", "key-expression", "ignore-parse-errors"];
+pub(super) const TIMESTAMP: &str = "timestamp-expression";
 
 pub(super) fn read(section: Section<'_>, input: &mut Input) -> Result<()> {
-    if section.get("where").or(section.get("key-expression")).is_none() {
-        return section.refuse(&["types"], "is for `where` and `key-expression`; add one, or remove it");
+    let (filter, key, time) = (section.get("where"), section.get("key-expression"), section.get(TIMESTAMP));
+    if filter.or(key).or(time).is_none() {
+        return section
+            .refuse(&["types", "ignore-parse-errors"], "is for `where` and `key-expression`; add one, or remove it");
     }
     if input.format == Format::Raw {
-        section.refuse(OPTIONS, "needs fields, and raw records have none; remove it")?;
+        section.refuse(&[OPTIONS, &[TIMESTAMP]].concat(), "needs fields, and raw records have none; remove it")?;
     }
-    let (columns, nodes) = (typed_columns(section)?, Cell::new(0));
-    let scope = Columns(&columns);
-    let filter =
-        section.read("where", |filter| bind_within_limit(filter, &scope, &nodes, expression::bind_condition))?;
-    let parts = section.get("key-expression").map(Setting::items).unwrap_or_default();
-    let part = |part: &Setting<'_>| match bind_within_limit(*part, &scope, &nodes, expression::bind)? {
-        Expr { ty: Type::Array(_) | Type::Map(_) | Type::Row(_), .. } => {
-            Err(part.error("has parts, and so is no key; name one of them"))
+    if let Some(setting) = time {
+        section.one_of(&["timestamp", TIMESTAMP])?;
+        let time = of_record(section, None, Some(setting), (&[], InputId(0)))?;
+        if !matches!(time.key[..], [Expr { ty: Type::Timestamp { .. }, .. }]) {
+            return Err(setting.error("must be one TIMESTAMP; for a number, use TO_TIMESTAMP_LTZ(field, 3)"));
         }
-        scalar => Ok(scalar),
-    };
-    let key = parts.iter().map(part).collect::<Result<Vec<_>>>()?;
-    if let Some(setting) = section.get("key-expression") {
+        input.time = TimeSource::Computed(time.into());
+    }
+    if let Some(setting) = key {
         section.one_of(&["key", "key-expression"])?;
-        if !(1..=32).contains(&key.len()) {
-            return Err(setting.error("must be 1 to 32 expressions"));
-        }
         if input.format.is_change_stream() && input.id.is_none() {
             return Err(setting.error("needs `id` on a change stream, so that a delete can find its row; add it"));
         }
-        input.key = Selector::Computed(parts.iter().map(|part| Ok(part.text()?.to_owned())).collect::<Result<_>>()?);
+        input.key =
+            Selector::Computed(setting.items().iter().map(|part| Ok(part.text()?.to_owned())).collect::<Result<_>>()?);
     }
-    let filter_text = section.read("where", Setting::text)?.map(str::to_owned);
-    input.expressions.push(RowExpressions {
-        row: SelectInput { columns, filter, ..SelectInput::default() },
-        filter_text,
-        key,
-    });
+    if filter.or(key).is_some() {
+        input.expressions.push(of_record(section, filter, key, (&[], InputId(0)))?);
+    }
     Ok(())
 }
 
-struct Columns<'a>(&'a [(String, Type)]);
-
-impl Scope for Columns<'_> {
-    fn column<'n>(&self, name: &'n [Ident]) -> Checked<(Expr, &'n [Ident])> {
-        let [column, members @ ..] = name else { return Err(Fault::new(0, "name a field")) };
-        match self.0.iter().enumerate().find(|(_, (name, _))| *name == column.value) {
-            Some((position, (_, ty))) => Ok((Expr::leaf(Op::Read(0, Part::Column(position)), ty.clone()), members)),
-            None => {
-                Err(Fault::new(0, format!("`{0}` needs a type, as in types = {{ {0} = \"STRING\" }}", column.value)))
-            }
-        }
+/// Reads a condition and a key over the section's `types`, and over those of the `lookups` that belong to the input.
+pub(super) fn of_record(
+    section: Section<'_>,
+    filter: Option<Setting<'_>>,
+    key: Option<Setting<'_>>,
+    (lookups, input): (&[Lookup], InputId),
+) -> Result<RowExpressions> {
+    let (columns, ignore_parse_errors) = (typed_columns(section)?, section.flag("ignore-parse-errors")?);
+    let row = [SelectInput {
+        columns,
+        ignore_parse_errors,
+        lookups: select::lookup_types(lookups, input),
+        ..SelectInput::default()
+    }];
+    let nodes = Cell::new(0);
+    let scope = Declared::new(&[], &row, lookups, &nodes);
+    // A row must be found again where it went.
+    let steady = |setting: Setting<'_>, expr: Expr| match expr.is_volatile() {
+        true => Err(setting.error("cannot read the clock or chance; do that in a [select]")),
+        false => Ok(expr),
+    };
+    let part = |part: Setting<'_>| match steady(part, scope.value(part)?)? {
+        whole if whole.ty.has_parts() => Err(part.error("has parts, and so is no key; name one of them")),
+        scalar => Ok(scalar),
+    };
+    let parts = key.map(Setting::items).unwrap_or_default();
+    if let Some(setting) = key.filter(|_| !(1..=32).contains(&parts.len())) {
+        return Err(setting.error("must be 1 to 32 expressions"));
     }
-
-    fn function(&self, name: &str, arguments: &[&ast::Expr]) -> Option<Checked<Expr>> {
-        (name == "ROWTIME" && arguments.is_empty()).then(|| Ok(Expr::leaf(Op::Read(0, Part::Rowtime), Type::MILLIS)))
-    }
+    Ok(RowExpressions {
+        key: parts.into_iter().map(part).collect::<Result<_>>()?,
+        filter_text: filter.map(Setting::text).transpose()?.map(str::to_owned),
+        row: SelectInput {
+            filter: filter.map(|own| steady(own, scope.condition(own)?)).transpose()?,
+            ..row[0].clone()
+        },
+        keys_nulls: false,
+        time_zone: input::local_time_zone(section)?,
+    })
 }

@@ -10,7 +10,7 @@ use super::document::Section;
 use super::setting::Setting;
 use super::{
     Decoding, FieldPath, Format, Input, Origin, Schemas, Selector, Start, TimeSource, TimeUnit, TopicInput, Topics,
-    connections, decoding, expressions, names,
+    connections, decoding, expressions, metadata, names,
 };
 use crate::model::Millis;
 
@@ -29,6 +29,7 @@ pub(super) const TABLE_OPTIONS: &[&str] = &[
     "key",
     "id",
     "version",
+    "metadata",
 ];
 /// What an input has beyond a table.
 pub(super) const STREAM_OPTIONS: &[&str] = &[
@@ -36,6 +37,7 @@ pub(super) const STREAM_OPTIONS: &[&str] = &[
     "start",
     "stop-at-end",
     "timestamp",
+    "timestamp-expression",
     "timestamp-unit",
     "timezone",
     "timestamp-format",
@@ -43,6 +45,7 @@ pub(super) const STREAM_OPTIONS: &[&str] = &[
     "out-of-order",
     "idle-after",
     "required",
+    "watermark",
     "max-future",
 ];
 const CSV: Format = Format::Csv { separator: None };
@@ -78,6 +81,7 @@ pub(super) fn stream(section: Section<'_>, name: &str) -> Result<Input> {
         out_of_order: section.read("out-of-order", Setting::duration)?.unwrap_or_default(),
         idle_after: section.read("idle-after", Setting::positive_duration)?,
         required: section.flag("required")?,
+        has_watermark: section.read("watermark", Setting::flag)?.unwrap_or(true),
         max_future: section.read("max-future", Setting::duration)?.unwrap_or(DEFAULT_MAX_FUTURE),
         changes_rows: section.read("changes", changes_rows)?.unwrap_or_default(),
         decoding: Decoding {
@@ -86,6 +90,10 @@ pub(super) fn stream(section: Section<'_>, name: &str) -> Result<Input> {
         },
         ..input
     };
+    if !input.has_watermark {
+        section
+            .refuse(&["out-of-order", "idle-after", "required"], "has no effect with watermark = false; remove it")?;
+    }
     expressions::read(section, &mut input)?;
     Ok(input)
 }
@@ -95,10 +103,12 @@ pub(super) fn changes_rows(setting: Setting<'_>) -> Result<bool> {
 }
 
 pub(super) fn table(section: Section<'_>, name: &str) -> Result<Input> {
-    let table = rows(section, name, Format::Upsert)?;
+    let mut table = rows(section, name, Format::Upsert)?;
     if table.format == Format::Raw {
         section.refuse(&["format"], "cannot be \"raw\" for a table, whose rows are JSON")?;
     }
+    section.refuse(&["where"], "does not apply to a table; remove it")?;
+    expressions::read(section, &mut table)?;
     Ok(Input { decoding: Decoding { for_rule: true, ..table.decoding }, ..table })
 }
 
@@ -119,7 +129,7 @@ fn rows(section: Section<'_>, name: &str, topic_format: Format) -> Result<Input>
     if !format.is_change_stream() {
         section.refuse(&["version"], "applies only to the formats upsert, debezium, canal and maxwell; remove it")?;
     }
-    Ok(Input {
+    let input = Input {
         columns: section.read("columns", columns)?.unwrap_or_default(),
         schemas: schemas(section, format)?,
         decoding: decoding::read(section, &origin, format)?,
@@ -133,11 +143,14 @@ fn rows(section: Section<'_>, name: &str, topic_format: Format) -> Result<Input>
         version: section.read("version", fields)?,
         key,
         ..bare(name, origin, format)
-    })
+    };
+    Ok(Input { metadata: section.read("metadata", |own| metadata::read(own, &input))?.unwrap_or_default(), ..input })
 }
 
 fn gets_key_elsewhere(section: Section<'_>) -> bool {
-    section.get("key-expression").is_some() || section.name == "input" && section.document.root().get("stage").is_some()
+    let has = |table| section.document.root().get(table).is_some();
+    section.get("key-expression").is_some()
+        || section.name == "input" && (has("stage") || has("select") && !has("join"))
 }
 
 /// An input with no option set, and no key yet.
@@ -161,6 +174,8 @@ pub(super) fn bare(name: &str, origin: Origin, format: Format) -> Input {
         out_of_order: Millis::ZERO,
         idle_after: None,
         required: false,
+        has_watermark: true,
+        metadata: Vec::new(),
         max_future: Millis(i64::MAX),
     }
 }
@@ -170,11 +185,11 @@ fn origin(section: Section<'_>) -> Result<Origin> {
         if section.get("topic-pattern").is_some() { &["topic-pattern", "topic", "file"] } else { &["topic", "file"] };
     let setting = section.one_of(names)?;
     if setting.name != "file" {
-        return Ok(Origin::Topic(TopicInput {
-            topics: Topics::read(setting)?,
-            start: section.read("start", start)?.unwrap_or(Start::Earliest),
-            stop_at_end: section.flag("stop-at-end")?,
-        }));
+        let (topics, start) = (Topics::read(setting)?, section.read("start", start)?.unwrap_or(Start::Earliest));
+        if matches!(start, Start::Offsets(_)) && topics.named().len() != 1 {
+            section.refuse(&["start"], "can list offsets only for one topic; give a time instead")?;
+        }
+        return Ok(Origin::Topic(TopicInput { topics, start, stop_at_end: section.flag("stop-at-end")? }));
     }
     let path = setting.path()?;
     let for_topics = ["start", "stop-at-end", "max-future", "schema-registry", "schemas", "proto"];
@@ -184,11 +199,16 @@ fn origin(section: Section<'_>) -> Result<Origin> {
 
 fn start(setting: Setting<'_>) -> Result<Start> {
     if setting.value.as_str().is_some_and(|text| text.starts_with(char::is_alphabetic)) {
-        return setting.choice(&[
-            ("earliest", Start::Earliest),
-            ("latest", Start::Latest),
-            ("committed", Start::Committed),
-        ]);
+        let position = setting.choice(&[("earliest", 0), ("latest", 1), ("committed", 2)])?;
+        return Ok([Start::Earliest, Start::Latest, Start::Committed][position].clone());
+    }
+    if setting.value.is_table() {
+        let offset = |own: Setting<'_>| {
+            let partition =
+                own.name.parse().map_err(|_| own.error("is no partition's number; write start = { 0 = 42 }"))?;
+            Ok((partition, own.number(0..=u64::MAX >> 1)?))
+        };
+        return setting.section()?.settings().into_iter().map(offset).collect::<Result<_>>().map(Start::Offsets);
     }
     setting.time().map(Start::At)
 }
@@ -286,7 +306,8 @@ pub(super) fn fields(setting: Setting<'_>) -> Result<Vec<FieldPath>> {
 
 fn time_source(section: Section<'_>, input: &Input) -> Result<TimeSource> {
     let carries_time = matches!(input.origin, Origin::Topic(_)) || input.format.has_envelope();
-    if carries_time && section.get("timestamp").is_none() {
+    // An expression takes this one's place once it has been read.
+    if (carries_time || section.get(expressions::TIMESTAMP).is_some()) && section.get("timestamp").is_none() {
         return Ok(TimeSource::Message);
     }
     let setting = section.require("timestamp", "\"ts\", or \"@read\" for the time of reading")?;
@@ -297,9 +318,14 @@ fn time_source(section: Section<'_>, input: &Input) -> Result<TimeSource> {
     }
 }
 
+/// That of the job that `section` is a part of.
+pub(super) fn local_time_zone(section: Section<'_>) -> Result<TimeZone> {
+    Ok(section.document.root().read("local-time-zone", timezone)?.unwrap_or(TimeZone::UTC))
+}
+
 fn timezone(setting: Setting<'_>) -> Result<TimeZone> {
     let name = setting.text()?;
-    TimeZone::get(name).map_err(|_| {
+    crate::expression::time_zone(name).ok_or_else(|| {
         let known: Vec<_> = jiff::tz::db().available().collect();
         let example = names::nearest(name, known.iter().map(|zone| zone.as_str())).unwrap_or("Asia/Shanghai");
         setting.error(format!("cannot be {name:?}; use an IANA name such as {example:?}"))

@@ -10,8 +10,14 @@ use crate::model::Millis;
 const INTERVAL: &[&str] = &["lower", "upper", "lower-exclusive", "upper-exclusive"];
 const WINDOW: &[&str] = &["window", "size", "slide", "offset", "gap", "allowed-lateness"];
 const TTL: &[&str] = &["ttl"];
-const TYPES: &[(&str, JoinType)] =
-    &[("inner", JoinType::Inner), ("left", JoinType::Left), ("right", JoinType::Right), ("full", JoinType::Full)];
+const TYPES: &[(&str, JoinType)] = &[
+    ("inner", JoinType::Inner),
+    ("left", JoinType::Left),
+    ("right", JoinType::Right),
+    ("full", JoinType::Full),
+    ("semi", JoinType::Semi),
+    ("anti", JoinType::Anti),
+];
 /// A record is matched once in each of its windows.
 const MAX_WINDOWS_PER_RECORD: i64 = 100_000;
 
@@ -37,12 +43,18 @@ pub(super) fn read(setting: Setting<'_>, inputs: &[Input], input_sections: &[Sec
 
     let kind = reader(section)?;
     let sides = section.read("type", |sides| sides.choice(TYPES))?.unwrap_or_default();
-    if matches!(kind, JoinKind::Temporal | JoinKind::Latest { .. }) && matches!(sides, JoinType::Right | JoinType::Full)
-    {
+    let (is_latest, is_plain) =
+        (matches!(kind, JoinKind::Latest { .. }), matches!(sides, JoinType::Inner | JoinType::Left));
+    if (is_latest || kind == JoinKind::Temporal) && !is_plain {
         section.refuse(&["type"], format!("must be \"inner\" or \"left\" for kind = {name:?}"))?;
     }
-    let is_latest = matches!(kind, JoinKind::Latest { .. });
-    if inputs.len() < 2 || (inputs.len() > 2 && !is_latest) {
+    if sides == JoinType::Semi && !matches!(kind, JoinKind::Regular { .. }) {
+        section.refuse(&["type"], "can be \"semi\" only for kind = \"regular\"")?;
+    }
+    let shares_key = kind == JoinKind::Regular { ttl: None }
+        && is_plain
+        && inputs.iter().all(|input| input.format.is_change_stream());
+    if inputs.len() < 2 || (inputs.len() > 2 && !is_latest && !shares_key) {
         let needed = if is_latest { "two or more" } else { "exactly two" };
         return Err(kind_setting.error(format!("= {name:?} joins {needed} inputs, and the job has {}", inputs.len())));
     }
@@ -63,7 +75,7 @@ fn check_key(input: &Input, section: Section<'_>, first: &Input) -> Result<()> {
     let parts = |input: &Input| match &input.key {
         Selector::Fields(fields) => Some(fields.len()),
         Selector::Computed(expressions) => Some(expressions.len()),
-        Selector::MessageKey | Selector::WholeRow => None,
+        Selector::MessageKey | Selector::WholeRow | Selector::Natural => None,
     };
     match parts(input).zip(parts(first)) {
         Some((own, other)) if own != other => section.refuse(
@@ -93,6 +105,11 @@ fn interval(section: Section<'_>) -> Result<JoinKind> {
 }
 
 fn window(section: Section<'_>) -> Result<JoinKind> {
+    let allowed_lateness = section.read("allowed-lateness", Setting::duration)?.unwrap_or_default();
+    Ok(JoinKind::Window { window: windows(section)?, allowed_lateness })
+}
+
+pub(super) fn windows(section: Section<'_>) -> Result<Window> {
     let shape = section.require("window", "\"tumbling\"")?;
     let foreign: &[&str] = shape.choice::<&[&str]>(&[
         ("tumbling", &["slide", "gap"]),
@@ -102,7 +119,7 @@ fn window(section: Section<'_>) -> Result<JoinKind> {
     let shape = shape.text()?;
     section.refuse(foreign, format!("does not apply to window = {shape:?}; remove it"))?;
     let length = |name| section.require(name, "\"1m\"")?.positive_duration();
-    let window = if shape == "session" {
+    Ok(if shape == "session" {
         Window::Session { gap: length("gap")? }
     } else {
         let size = length("size")?;
@@ -113,7 +130,5 @@ fn window(section: Section<'_>) -> Result<JoinKind> {
         }
         let offset = section.read("offset", Setting::signed_duration)?.unwrap_or_default();
         Window::Sliding { size, slide, offset: Millis(offset.0.rem_euclid(slide.0)) }
-    };
-    let allowed_lateness = section.read("allowed-lateness", Setting::duration)?.unwrap_or_default();
-    Ok(JoinKind::Window { window, allowed_lateness })
+    })
 }

@@ -16,6 +16,11 @@ macro_rules! differing {
 impl Plan {
     /// Refuses any difference but in the plugin, its config, `probation` and `[savepoints]`.
     pub fn live_change_from(&self, running: &Plan) -> Result<()> {
+        if let Some(clash) =
+            self.script.as_ref().zip(running.script.as_ref()).and_then(|(new, old)| new.clash(old, &self.name))
+        {
+            bail!(clash);
+        }
         match self.first_difference(running) {
             None => Ok(()),
             Some(option) => bail!(
@@ -36,8 +41,9 @@ impl Plan {
             name: "`name`", delivery: "`delivery`", on_error: "`on-error`", on_end: "`on-end`",
             guarantee: "`guarantee`", advance_when_idle: "`advance-when-idle`", emit_from: "`emit-from`",
             shards: "`shards`", cluster: "`cluster`", commit_interval: "`commit-interval`", memory_bytes: "`memory`",
-            limits: "[limits]", kafka: "[kafka]", join: "[join]", select: "[select]", output_keys: "an output's `key`", row_time: "`row-time`", output_formats: "an output's format";
-            plugin, probation, savepoints, inputs, tables, lookups, outputs, stages, linked_outputs, warnings
+            limits: "[limits]", kafka: "[kafka]", join: "[join]", select: "[select]", aggregate: "[aggregate]",
+            time_zone: "`local-time-zone`", output_keys: "an output's `key`", row_time: "`row-time`", output_formats: "an output's format";
+            plugin, probation, savepoints, inputs, tables, lookups, outputs, stages, linked_outputs, warnings, script
         });
         let stage = |(position, stage): (usize, &StageSpec)| {
             Some(format!(
@@ -82,6 +88,7 @@ fn input(new: &Input, old: &Input) -> Option<&'static str> {
         keep_keyless: "`keep-keyless`", id: "`id`",
         version: "`version`", time: "`timestamp`", timestamp_unit: "`timestamp-unit`", timezone: "`timezone`",
         out_of_order: "`out-of-order`", idle_after: "`idle-after`", required: "`required`", max_future: "`max-future`",
+        has_watermark: "`watermark`", metadata: "`metadata`",
         changes_rows: "`changes`", decoding: "how records are decoded or which columns [select] reads",
         expressions: "`types`, `where` or `key-expression`";
         name, origin
@@ -91,7 +98,8 @@ fn input(new: &Input, old: &Input) -> Option<&'static str> {
 fn lookup(new: &Lookup, old: &Lookup) -> Option<&'static str> {
     differing!(new, old, Lookup {
         input: "`input`", by: "`by`", source: "the source", cache_ttl: "`cache-ttl`", cache_bytes: "`cache-size`",
-        timeout: "`timeout`", retries: "`retries`", concurrency: "`concurrency`", on_failure: "`on-failure`";
+        timeout: "`timeout`", retries: "`retries`", concurrency: "`concurrency`", on_failure: "`on-failure`",
+        returns: "`returns`", all_rows: "`all-rows`";
         name
     })
 }

@@ -6,10 +6,13 @@ use anyhow::Result;
 
 use super::document::Section;
 use super::setting::Setting;
-use super::{Format, Input, Lookup, LookupConnection, LookupSource, OnFailure, RedisType, connections, limits, names};
+use super::{Format, Input, Lookup, LookupConnection, LookupKey, LookupSource, OnFailure, RedisType};
+use super::{connections, expressions, limits, names, select_scope};
+use crate::expression::Type;
 use crate::model::{InputId, Millis};
 
-const COMMON: &[&str] = &["name", "input", "by"];
+const COMMON: &[&str] =
+    &["name", "input", "by", "by-expression", "types", "ignore-parse-errors", "returns", "all-rows"];
 const SOURCES: &[&str] = &["postgres", "redis", "http", "table", "connection"];
 const FETCHING: &[&str] = &["cache-ttl", "cache-size", "timeout", "retries", "concurrency", "on-failure"];
 const PARTICULAR: &[&str] = &["query", "prefix", "type", "headers"];
@@ -25,11 +28,15 @@ pub(super) fn read_all(root: Section<'_>, inputs: &[Input], tables: &[Input]) ->
     }
     let max_cache_bytes =
         limits::ceilings(root.document).memory_bytes / sections.len().max(1) / stages_with_lookups(root)?;
-    let read = |(section, name): (&Section<'_>, &str)| {
-        Ok(Lookup {
+    let mut lookups: Vec<Lookup> = Vec::new();
+    for (section, name) in sections.iter().zip(names::distinct_names(&sections)?) {
+        let input = input(*section, inputs)?;
+        let lookup = Lookup {
             name: name.to_owned(),
-            input: input(*section, inputs)?,
-            by: section.require("by", "\"user_id\"")?.field()?,
+            input,
+            by: key(*section, &lookups, input)?,
+            returns: section.read("returns", |ty| select_scope::sql(ty, Type::parse))?,
+            all_rows: section.flag("all-rows")?,
             source: source(*section, tables)?,
             cache_ttl: section.read("cache-ttl", Setting::duration)?.unwrap_or(Millis(60_000)),
             cache_bytes: section
@@ -41,9 +48,29 @@ pub(super) fn read_all(root: Section<'_>, inputs: &[Input], tables: &[Input]) ->
             retries: section.read("retries", |retries| retries.number(0..=100))?.unwrap_or(3),
             concurrency: section.read("concurrency", |requests| requests.number(1..=4096))?.unwrap_or(256),
             on_failure: section.read("on-failure", |policy| policy.choice(POLICIES))?.unwrap_or_default(),
-        })
-    };
-    sections.iter().zip(names::distinct_names(&sections)?).map(read).collect()
+        };
+        match lookup.source {
+            LookupSource::Table(index) if !tables[index].format.is_change_stream() && tables[index].id.is_none() => {
+                if lookups.iter().any(|other| other.source == lookup.source && other.all_rows != lookup.all_rows) {
+                    section.refuse(&["table"], "must have the same `all-rows` in each of its lookups")?;
+                }
+            }
+            LookupSource::Postgres { .. } => {}
+            _ => section
+                .refuse(&["all-rows"], "applies only to PostgreSQL, and to a table whose rows have no id; remove it")?,
+        }
+        lookups.push(lookup);
+    }
+    Ok(lookups)
+}
+
+fn key(section: Section<'_>, earlier: &[Lookup], input: InputId) -> Result<LookupKey> {
+    if section.get("by-expression").is_none() {
+        section.refuse(&["types", "ignore-parse-errors"], "is for `by-expression`; add that, or remove this")?;
+        return section.require("by", "\"user_id\"")?.field().map(LookupKey::Field);
+    }
+    let key = section.one_of(&["by", "by-expression"])?;
+    Ok(LookupKey::Computed(expressions::of_record(section, None, Some(key), (earlier, input))?.into()))
 }
 
 /// The ceiling for caches holds for the whole job.
@@ -58,7 +85,10 @@ fn input(section: Section<'_>, inputs: &[Input]) -> Result<InputId> {
         _ => index_of(section.require("input", &format!("{:?}", inputs[0].name))?, inputs)?,
     };
     if inputs[index].format == Format::Raw {
-        section.refuse(&["by"], format!("names a field, and the raw records of `{}` have none", inputs[index].name))?;
+        section.refuse(
+            &["by", "by-expression"],
+            format!("names a field, and the raw records of `{}` have none", inputs[index].name),
+        )?;
     }
     Ok(InputId(index as u16))
 }

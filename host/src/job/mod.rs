@@ -1,6 +1,7 @@
 //! The job file, checked into a plan.
 
 mod advice;
+mod aggregate;
 mod catalogue;
 mod connections;
 mod decoding;
@@ -11,6 +12,7 @@ mod join;
 mod limits;
 mod live_change;
 mod lookup;
+mod metadata;
 mod names;
 mod outline;
 mod output;
@@ -18,7 +20,10 @@ mod output_format;
 mod plan;
 mod plugin;
 mod root;
+mod script_identity;
 mod select;
+mod select_plan;
+mod select_scope;
 mod setting;
 mod stage;
 mod stage_plan;
@@ -38,11 +43,15 @@ pub use catalogue::read_connections;
 pub use connections::is_controlled_property;
 pub use decoding::{Decoding, Encoding, KeyFormat, Pattern};
 pub use document::{Document, Section};
+pub use metadata::MetadataField;
 pub use names::{check_job_name, check_output_name, suggest};
-pub use outline::outline;
+pub use outline::{Outline, outline};
 pub use output_format::{OutputFormat, OutputTypes, Serialization};
 pub use plan::*;
+pub use script_identity::ScriptIdentity;
+pub use select_plan::*;
 pub use setting::Setting;
+pub use stage::MAX_STAGES;
 pub use topics::{TopicInput, Topics};
 pub use trust::{Ceilings, LookupConnection, TenantAccess, Trust};
 pub use units::{parse_duration, parse_size, parse_time};
@@ -58,12 +67,6 @@ pub struct Context {
     pub trust: Trust,
 }
 
-/// Reads an operator's job file, or the one in a folder.
-pub fn load(path: &Path) -> Result<Plan> {
-    let file = locate(path)?;
-    parse(&read_text(&file)?, &Context { file, trust: Trust::Operator })
-}
-
 /// Checks a job file's text. Inputs and the plugin are not opened.
 pub fn parse(text: &str, context: &Context) -> Result<Plan> {
     check_length(text.len(), &context.file)?;
@@ -71,19 +74,19 @@ pub fn parse(text: &str, context: &Context) -> Result<Plan> {
     root::read(document.root())
 }
 
-/// The job file that a file's or a folder's path stands for.
+/// The job file or script that a file's or a folder's path stands for.
 pub fn locate(path: &Path) -> Result<PathBuf> {
     if path.is_dir() {
-        let file = path.join("job.toml");
-        ensure!(file.exists(), "{} holds no job.toml; name a job file, or a folder with one", path.display());
-        return Ok(file);
+        return in_folder(path)
+            .with_context(|| format!("{} holds no job.toml; name a job file, or a folder with one", path.display()));
     }
     ensure!(path.exists(), "{} does not exist; name a job file, or a folder with a job.toml", path.display());
-    ensure!(
-        path.extension().is_none_or(|extension| extension != "sql"),
-        "run a SQL script with `mortise sql`; its `--explain` prints a job file"
-    );
     Ok(path.to_owned())
+}
+
+/// A folder's job.toml, or else its job.sql.
+pub fn in_folder(folder: &Path) -> Option<PathBuf> {
+    ["job.toml", "job.sql"].into_iter().map(|name| folder.join(name)).find(|file| file.exists())
 }
 
 /// The text of a job file or SQL script, without a byte order mark.
@@ -97,7 +100,7 @@ pub fn read_text(file: &Path) -> Result<String> {
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
-fn check_length(bytes: usize, file: &Path) -> Result<()> {
+pub fn check_length(bytes: usize, file: &Path) -> Result<()> {
     ensure!(bytes <= MAX_FILE_BYTES, "{} is over the limit of 1MiB for a job; is it the right file?", file.display());
     Ok(())
 }

@@ -15,6 +15,8 @@ pub struct Outline {
     pub name: String,
     /// Each stage that names a plugin, with its path.
     pub plugins: Vec<(String, PathBuf)>,
+    /// Of compiling a script.
+    pub warnings: Vec<String>,
 }
 
 /// Reads `name` and each `plugin.path`, and checks nothing else.
@@ -29,5 +31,5 @@ pub fn outline(text: &str, file: &Path) -> Result<Outline> {
         let name = section.require("name", "\"by-order\"")?.text()?;
         plugins.extend(path(section)?.flatten().map(|path| (name.to_owned(), path)));
     }
-    Ok(Outline { name: name.unwrap_or(UNNAMED).to_owned(), plugins })
+    Ok(Outline { name: name.unwrap_or(UNNAMED).to_owned(), plugins, warnings: Vec::new() })
 }

@@ -5,14 +5,23 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::document::Section;
-use super::select::typed_columns;
+use super::select_scope::typed_columns;
 use super::setting::Setting;
 use super::{Destination, Plan, connections};
 use crate::expression::Type;
 use crate::model::{DEAD_LETTER, LATE, MAIN};
 
-pub(super) const OPTIONS: &[&str] =
-    &["format", "key-format", "schema", "message", "types", "schema-registry", "timestamp"];
+pub(super) const OPTIONS: &[&str] = &[
+    "format",
+    "key-format",
+    "schema",
+    "message",
+    "types",
+    "schema-registry",
+    "timestamp",
+    "key-in-value",
+    "key-prefix",
+];
 const FORMATS: &[(&str, Serialization)] = &[
     ("json", Serialization::Json),
     ("connect-json", Serialization::ConnectJson),
@@ -30,6 +39,10 @@ pub struct OutputFormat {
     pub registry: Option<(String, String)>,
     /// A record's Kafka timestamp is its row's event time.
     pub has_event_time: bool,
+    /// The key's fields are left out of the value.
+    pub omits_key: bool,
+    /// What is dropped from the names of the key's fields.
+    pub key_prefix: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,6 +95,15 @@ pub(super) fn read(section: Section<'_>, name: &str, plan: &Plan) -> Result<Opti
     if !has_key && key.is_some_and(|key| key != Serialization::Text) {
         section.refuse(&["key-format"], "needs the fields that make the key; add `key`")?;
     }
+    if !has_key {
+        section.refuse(&["key-in-value", "key-prefix"], "needs the fields that make the key; add `key`")?;
+    }
+    let omits_key = section.read("key-in-value", Setting::flag)? == Some(false);
+    if omits_key && (value == Serialization::Debezium || !matches!(plan.outputs.get(name), Some(Destination::Topic(_))))
+    {
+        section.refuse(&["key-in-value"], "can be false only for a topic, and not for debezium; remove it")?;
+    }
+    let key_prefix = section.read("key-prefix", Setting::text)?.unwrap_or_default().to_owned();
     let formats = [Some(value), key].into_iter().flatten();
     let types = match (section.get("schema"), section.get("types")) {
         (Some(schema), None) if value.is_registered() => {
@@ -114,5 +136,13 @@ pub(super) fn read(section: Section<'_>, name: &str, plan: &Plan) -> Result<Opti
     }
     let registry =
         is_registered.then(|| connections::registry(section.require("schema-registry", "\"http://registry:8081\"")?));
-    Ok(Some(OutputFormat { value, key, types, registry: registry.transpose()?.zip(topic), has_event_time }))
+    Ok(Some(OutputFormat {
+        value,
+        key,
+        types,
+        registry: registry.transpose()?.zip(topic),
+        has_event_time,
+        omits_key,
+        key_prefix,
+    }))
 }

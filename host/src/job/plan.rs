@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use super::{Decoding, OutputFormat, TopicInput};
-use crate::expression::{Expr, Type};
+use super::{Aggregate, Decoding, MetadataField, OutputFormat, RowExpressions, ScriptIdentity, Select, TopicInput};
+use crate::expression::Type;
 use crate::model::{InputId, Limits, Millis, PartitionId, Timestamp};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,8 +34,13 @@ pub struct Plan {
     pub inputs: Vec<Input>,
     pub outputs: BTreeMap<String, Destination>,
     pub join: Option<Join>,
-    /// Shapes the join's matches, in a job with no plugin.
+    /// Shapes the join's matches, or the groups of `aggregate`, or else each record.
     pub select: Option<Select>,
+    pub aggregate: Option<Aggregate>,
+    /// In which expressions take local times.
+    pub time_zone: TimeZone,
+    /// Set if the job has its name by default, and so may share it by mistake.
+    pub script: Option<ScriptIdentity>,
     pub lookups: Vec<Lookup>,
     /// Loaded before the job starts and then followed. A table's `key` is what its rows are found by.
     pub tables: Vec<Input>,
@@ -62,6 +68,7 @@ pub struct StageSpec {
     pub plugin: Option<PluginSpec>,
     pub join: Option<Join>,
     pub select: Option<Select>,
+    pub aggregate: Option<Aggregate>,
     pub lookups: Vec<Lookup>,
     pub row_time: Option<InputId>,
 }
@@ -83,6 +90,24 @@ impl Plan {
         origins.flat_map(|(input, topics)| {
             topics.named().iter().map(move |name| (PartitionId { input, number: topics.first_number(name) }, name))
         })
+    }
+
+    /// Whether the plugin is the rule, and not a part of a join or of `[select]`.
+    pub fn runs_own_rule(&self) -> bool {
+        self.join.is_none() && self.select.is_none()
+    }
+
+    /// How long what is not written again is kept.
+    pub fn ttl(&self) -> Option<Millis> {
+        match self.join.as_ref().map(|join| join.kind) {
+            Some(JoinKind::Regular { ttl } | JoinKind::Latest { ttl }) => ttl,
+            _ => self.aggregate.as_ref()?.ttl,
+        }
+    }
+
+    /// The same job in one process, with no output routed or encoded.
+    pub fn without_outputs(self) -> Self {
+        Self { outputs: BTreeMap::new(), output_formats: BTreeMap::new(), cluster: false, ..self }
     }
 
     pub fn reads_topics(&self) -> bool {
@@ -148,26 +173,27 @@ pub struct Input {
     pub changes_rows: bool,
     pub time: TimeSource,
     pub timestamp_unit: Option<TimeUnit>,
-    pub timezone: jiff::tz::TimeZone,
+    pub timezone: TimeZone,
     pub out_of_order: Millis,
     pub idle_after: Option<Millis>,
     pub required: bool,
+    /// Otherwise the job's watermark takes no notice of this input.
+    pub has_watermark: bool,
+    /// What is added to each row, under which name.
+    pub metadata: Vec<(String, MetadataField)>,
     /// Applies to topics only.
     pub max_future: Millis,
     /// A record must pass the `where` of each. At most one gives the key.
     pub expressions: Vec<RowExpressions>,
 }
 
-/// An input's `types`, `where` and `key-expression`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct RowExpressions {
-    pub row: SelectInput,
-    /// `where` as it was written.
-    pub filter_text: Option<String>,
-    pub key: Vec<Expr>,
-}
-
 impl Input {
+    /// The columns that expressions read before the record reaches its stage.
+    pub fn computed_from(&self) -> impl Iterator<Item = &(String, Type)> {
+        let time = if let TimeSource::Computed(time) = &self.time { Some(&**time) } else { None };
+        self.expressions.iter().chain(time).flat_map(RowExpressions::read_columns)
+    }
+
     /// With `keep-keyless`, the key of records that have none. No other input's records share it.
     pub fn keyless_key(&self) -> Option<Vec<u8>> {
         self.keep_keyless.then(|| format!("\0no key in {}", self.name).into_bytes())
@@ -201,13 +227,15 @@ pub struct LinkInput {
 }
 
 /// Where a job with no stored position begins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Start {
     Earliest,
     Latest,
     /// The offsets of the job's consumer group, and the earliest where it has none.
     Committed,
     At(Timestamp),
+    /// By partition. One that is not listed starts as for `Committed`.
+    Offsets(BTreeMap<u32, u64>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -263,6 +291,8 @@ pub enum Selector {
     WholeRow,
     /// Only for a key: these expressions, as they were written.
     Computed(Vec<String>),
+    /// Only for the key of a `[select]` without a join: the row's id, or else its Kafka key, or else its partition.
+    Natural,
 }
 
 /// As the manifest stores it.
@@ -272,14 +302,17 @@ impl std::fmt::Display for Selector {
             Self::Fields(fields) => fields.iter().map(|path| path.join(".")).collect::<Vec<_>>().join(", "),
             Self::MessageKey => "@key".to_owned(),
             Self::WholeRow => "@row".to_owned(),
+            Self::Natural => "its own key".to_owned(),
             Self::Computed(expressions) => format!("({})", expressions.join(", ")),
         })
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum TimeSource {
     Field(FieldPath),
+    /// The time is the one `key` of these.
+    Computed(Box<RowExpressions>),
     /// The Kafka timestamp or, for a change envelope, its source's time.
     Message,
     /// The time of reading.
@@ -302,6 +335,16 @@ pub enum Destination {
     Terminal,
 }
 
+impl std::fmt::Display for Destination {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Topic(topic) => write!(f, "topic {topic}"),
+            Self::File(path) => write!(f, "file {}", path.display()),
+            Self::Terminal => f.write_str("the terminal"),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Join {
     pub kind: JoinKind,
@@ -316,6 +359,21 @@ pub enum JoinType {
     Left,
     Right,
     Full,
+    /// The left rows that have a match.
+    Semi,
+    /// Those that have none.
+    Anti,
+}
+
+impl JoinType {
+    /// For each side, whether a row of it can stand alone.
+    pub fn outer(self) -> [bool; 2] {
+        [!matches!(self, Self::Inner | Self::Right), matches!(self, Self::Right | Self::Full)]
+    }
+
+    pub fn gives_pairs(self) -> bool {
+        !matches!(self, Self::Semi | Self::Anti)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -363,39 +421,16 @@ pub enum Window {
     },
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Select {
-    pub columns: Vec<(String, Expr)>,
-    /// One per input.
-    pub from: Vec<SelectInput>,
-    /// A pair that fails it is no match.
-    pub on: Option<Expr>,
-    /// A row that fails it is dropped, though its records count as matched.
-    pub filter: Option<Expr>,
-    /// Positions in `columns`. With none, a row keeps the key that the join gives it.
-    pub key: Vec<usize>,
-    pub iso_timestamps: bool,
-    pub plain_decimals: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct SelectInput {
-    pub columns: Vec<(String, Type)>,
-    /// A record that fails it is in no row, not even an outer one.
-    pub filter: Option<Expr>,
-    /// The size and offset of each record's own window, outside a window join.
-    pub tumble: Option<(Millis, Millis)>,
-    /// A value that is not of its type is null, instead of making a dead letter.
-    pub ignore_parse_errors: bool,
-}
-
 /// A dimension fetched for each record of one input.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lookup {
     pub name: String,
     pub input: InputId,
-    /// The record's field whose text is looked up.
-    pub by: FieldPath,
+    pub by: LookupKey,
+    /// As what expressions read the result.
+    pub returns: Option<Type>,
+    /// The result is an array of every row that has the key.
+    pub all_rows: bool,
     pub source: LookupSource,
     /// How long an answer is reused. Zero turns the cache off.
     pub cache_ttl: Millis,
@@ -407,6 +442,14 @@ pub struct Lookup {
     /// Requests in flight at once.
     pub concurrency: usize,
     pub on_failure: OnFailure,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum LookupKey {
+    /// The record's field whose text is looked up.
+    Field(FieldPath),
+    /// These may read the results of earlier lookups.
+    Computed(Box<RowExpressions>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use super::document::Section;
 use super::setting::Setting;
 use super::{
     Delivery, Destination, Format, Guarantee, Input, JoinKind, OnEnd, OnError, Origin, Plan, Savepoints, Selector,
-    TimeSource,
+    TimeSource, Window,
 };
 use super::{
     advice, connections, decoding, expressions, input, join, limits, lookup, names, output, plugin, select, stage,
@@ -26,9 +26,22 @@ pub(super) const OPTIONS: &[&str] = &[
     "commit-interval",
     "memory",
     "probation",
+    "local-time-zone",
 ];
-const TABLES: &[&str] =
-    &["input", "output", "plugin", "join", "select", "kafka", "lookup", "table", "limits", "savepoints", "stage"];
+const TABLES: &[&str] = &[
+    "input",
+    "output",
+    "plugin",
+    "join",
+    "select",
+    "aggregate",
+    "kafka",
+    "lookup",
+    "table",
+    "limits",
+    "savepoints",
+    "stage",
+];
 pub(super) const DELIVERIES: &[(&str, Delivery)] =
     &[("arrival", Delivery::Arrival), ("event-time", Delivery::EventTime)];
 const ON_ERRORS: &[(&str, OnError)] = &[("dead-letter", OnError::DeadLetter), ("pause", OnError::Pause)];
@@ -41,12 +54,16 @@ pub(super) fn read(root: Section<'_>) -> Result<Plan> {
     root.allow(&[OPTIONS, TABLES].concat())?;
     let input_sections = root.list("input", MAX_INPUTS)?;
     let table_sections = root.list("table", MAX_INPUTS)?;
-    let inputs = inputs(
+    let mut inputs = inputs(
         &input_sections,
         &[input::TABLE_OPTIONS, input::STREAM_OPTIONS, decoding::OPTIONS, expressions::OPTIONS].concat(),
         input::stream,
     )?;
-    let tables = self::inputs(&table_sections, &[input::TABLE_OPTIONS, decoding::OPTIONS].concat(), input::table)?;
+    let tables = self::inputs(
+        &table_sections,
+        &[input::TABLE_OPTIONS, decoding::OPTIONS, expressions::OPTIONS].concat(),
+        input::table,
+    )?;
     if inputs.is_empty() {
         return Err(
             root.error("the job has no input; add an [[input]] table with a `name`, a `topic` or `file`, and a `key`")
@@ -57,7 +74,7 @@ pub(super) fn read(root: Section<'_>) -> Result<Plan> {
     let stage_sections = root.list("stage", stage::MAX_STAGES)?;
     if !stage_sections.is_empty() {
         root.refuse(
-            &["plugin", "join", "select", "lookup"],
+            &["plugin", "join", "select", "aggregate", "lookup"],
             "belongs to one stage in a job with stages; move it there",
         )?;
     }
@@ -70,6 +87,8 @@ pub(super) fn read(root: Section<'_>) -> Result<Plan> {
     let is_live = uses_kafka || inputs.iter().any(|input| input.origin == Origin::Stdin);
     let default_on_end = if inputs.iter().any(is_topic) { OnEnd::Suspend } else { OnEnd::Flush };
     let join = root.read("join", |join| join::read(join, &inputs, &input_sections))?;
+    let lookups = lookup::read_all(root, &inputs, &tables)?;
+    let (select, aggregate) = select::read(root, (&mut inputs, &input_sections), join.as_ref(), &lookups)?;
     let max = limits::ceilings(root.document);
     let mut plan = Plan {
         name: name(root, uses_kafka)?,
@@ -90,9 +109,12 @@ pub(super) fn read(root: Section<'_>) -> Result<Plan> {
         probation: root.read("probation", Setting::duration)?.unwrap_or(Millis(300_000)),
         limits: limits::read(root)?,
         kafka: uses_kafka.then(|| connections::kafka(root)).transpose()?,
-        select: root.read("select", |select| select::read(select, &inputs, join.as_ref()))?,
+        time_zone: input::local_time_zone(root)?,
+        script: None,
+        select,
+        aggregate,
         join,
-        lookups: lookup::read_all(root, &inputs, &tables)?,
+        lookups,
         savepoints: root.read("savepoints", savepoints)?.unwrap_or(Savepoints { location: None, keep: None }),
         plugin,
         outputs,
@@ -198,6 +220,12 @@ fn check_combinations(root: Section<'_>, plan: &Plan) -> Result<()> {
             )));
         }
     }
+    if plan.inputs.iter().all(|input| !input.has_watermark) {
+        root.refuse(
+            &["input"],
+            "needs one with a watermark, or time would never pass; remove one `watermark = false`",
+        )?;
+    }
     if plan.advance_when_idle && plan.inputs.iter().all(|input| input.idle_after.is_none()) {
         root.refuse(&["advance-when-idle"], "has no effect until the inputs can go idle; give each an `idle-after`")?;
     }
@@ -206,8 +234,17 @@ fn check_combinations(root: Section<'_>, plan: &Plan) -> Result<()> {
 
 /// `root` is the table of the job, or of a stage.
 pub(super) fn check_rule(root: Section<'_>, plan: &Plan, input_sections: &[Section<'_>]) -> Result<()> {
-    if plan.plugin.is_some() {
-        root.refuse(&["select"], "does the work of the plugin's `merge`; keep one of the two")?;
+    match (&plan.plugin, plan.select.as_ref().and_then(|select| select.function.as_ref())) {
+        (Some(_), None) => root.refuse(&["select"], "does the work of the plugin's `merge`; keep one of the two")?,
+        (None, Some(function)) => {
+            root.refuse(&["select"], format!("needs a [plugin] for its function `{}`", function.name))?
+        }
+        _ => {}
+    }
+    if matches!(plan.aggregate.as_ref().and_then(|own| own.window), Some(Window::Session { .. }))
+        && plan.delivery == Delivery::Arrival
+    {
+        root.refuse(&["aggregate"], "needs its records in order for sessions; set delivery = \"event-time\"")?;
     }
     for section in input_sections.iter().filter(|_| plan.join.is_none()) {
         section.refuse(&["keep-keyless"], "applies only to the inputs of a [join]; remove it")?;
@@ -218,7 +255,10 @@ pub(super) fn check_rule(root: Section<'_>, plan: &Plan, input_sections: &[Secti
         if !is_timed || !input.format.is_change_stream() {
             section.refuse(&["changes"], "applies only to a change stream in an interval or window join; remove it")?;
         }
-        if input.changes_rows && !(matches!(input.time, TimeSource::Field(_)) && plan.delivery == Delivery::Arrival) {
+        if input.changes_rows
+            && !(matches!(input.time, TimeSource::Field(_) | TimeSource::Computed(_))
+                && plan.delivery == Delivery::Arrival)
+        {
             let needs =
                 "needs a `timestamp` field that updates leave alone, such as created_at, and delivery = \"arrival\"";
             return Err(section.error(format!("`changes = \"rows\"` {needs}")));

@@ -1,68 +1,132 @@
-//! `[select]`: a join's rows shaped by SQL expressions, in place of a plugin's `merge`.
+//! `[select]`: rows shaped by SQL expressions, in place of a plugin.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use anyhow::Result;
-use sqlparser::ast::{self, Ident};
-use sqlparser::parser::Parser;
 
 use super::document::Section;
-use super::names::suggest;
+use super::select_scope::{Declared, blame, members, sql, typed_columns, types};
 use super::setting::Setting;
-use super::{Format, Input, Join, JoinKind, Select, SelectInput};
-use crate::expression::{self, Checked, Expr, Fault, MAX_COLUMNS, MAX_NODES, Op, Part, Scope, Type, syntax};
+use super::{
+    Aggregate, Format, Input, Join, JoinKind, Lookup, Origin, Select, SelectInput, Selector, Unnest, aggregate,
+};
+use crate::expression::{self, Expr, JsonStyle, Op, Signature, Type};
+use crate::model::InputId;
 
-const OPTIONS: &[&str] = &["columns", "from", "on", "where", "key", "timestamp-format", "plain-decimals"];
-const FROM_OPTIONS: &[&str] = &["types", "where", "tumble", "tumble-offset", "ignore-parse-errors"];
+const OPTIONS: &[&str] = &[
+    "columns",
+    "from",
+    "on",
+    "where",
+    "key",
+    "timestamp-format",
+    "plain-decimals",
+    "omit-nulls",
+    "unnest",
+    "outer-unnest",
+    "function",
+];
+const FROM_OPTIONS: &[&str] =
+    &["types", "columns", "where", "tumble", "tumble-offset", "local-windows", "ignore-parse-errors"];
 
-pub(super) fn read(setting: Setting<'_>, inputs: &[Input], join: Option<&Join>) -> Result<Select> {
+/// Reads the `[select]` and the `[aggregate]` of a job or a stage. Without a join they decide the inputs' keys.
+pub(super) fn read(
+    root: Section<'_>,
+    (inputs, input_sections): (&mut [Input], &[Section<'_>]),
+    join: Option<&Join>,
+    lookups: &[Lookup],
+) -> Result<(Option<Select>, Option<Aggregate>)> {
+    let grouped = root.read("aggregate", |own| own.section()?.allow(aggregate::OPTIONS))?;
+    let Some(setting) = root.get("select") else {
+        root.refuse(&["aggregate"], "needs a [select] with its columns; add one")?;
+        if join.is_some_and(|join| !join.sides.gives_pairs()) {
+            root.refuse(&["join"], "needs a [select] for a semi or an anti join; add one")?;
+        }
+        return Ok((None, None));
+    };
     let section = setting.section()?.allow(OPTIONS)?;
-    let join = join.ok_or_else(|| setting.error("shapes the matches of a join; add a [join]"))?;
     if let Some(raw) = inputs.iter().find(|input| input.format == Format::Raw) {
         return Err(setting.error(format!("cannot read the raw records of `{}`; use a plugin", raw.name)));
     }
-    let names: Vec<_> = inputs.iter().map(|input| input.name.as_str()).collect();
+    if join.is_some() || inputs.len() > 1 {
+        root.refuse(&["aggregate"], "takes one input and no join; give it a stage of its own")?;
+    }
+    if join.is_some() || grouped.is_some() || inputs.len() > 1 {
+        section.refuse(
+            &["unnest", "outer-unnest", "function"],
+            "takes one input, and no join or aggregate; give it a stage of its own",
+        )?;
+    }
+    let names = Vec::from_iter(inputs.iter().map(|input| input.name.clone()));
+    let names = Vec::from_iter(names.iter().map(String::as_str));
     let from = section.read("from", |from| from.section()?.allow(&names))?;
     let of_input =
         |name: &&str| from.and_then(|from| from.get(name)).map(|own| own.section()?.allow(FROM_OPTIONS)).transpose();
     let sections = names.iter().map(of_input).collect::<Result<Vec<_>>>()?;
-    let has_windows = matches!(join.kind, JoinKind::Window { .. });
-    let declared =
-        |section: &Option<Section<'_>>| section.map_or(Ok(SelectInput::default()), |own| input(own, has_windows));
-    let mut from = sections.iter().map(declared).collect::<Result<Vec<_>>>()?;
-
-    let scope = Declared { names: &names, from: &from, has_windows, nodes: Cell::new(0) };
-    let condition = |setting: Setting<'_>| scope.expression(setting, expression::bind_condition);
-    let columns = columns(section, &scope)?;
-    let (on, filter) = (section.read("on", condition)?, section.read("where", condition)?);
-    let own_filter = |(index, section): (usize, &Option<Section<'_>>)| {
-        let Some(setting) = section.and_then(|section| section.get("where")) else { return Ok(None) };
-        let filter = condition(setting)?;
-        if filter.reads().any(|(input, _)| input != index) {
-            return Err(setting.error("may read only this input; move it to [select]"));
-        }
-        Ok(Some(filter))
+    let has_windows = join.is_some_and(|join| matches!(join.kind, JoinKind::Window { .. }))
+        || grouped.is_some_and(|own| own.get("window").is_some());
+    let declared = |(section, id): (&Option<Section<'_>>, u16)| {
+        let own = section.map_or(Ok(SelectInput::default()), |own| input(own, has_windows))?;
+        Ok(SelectInput { lookups: lookup_types(lookups, InputId(id)), ..own })
     };
-    let filters = sections.iter().enumerate().map(own_filter).collect::<Result<Vec<_>>>()?;
-    from.iter_mut().zip(filters).for_each(|(input, filter)| input.filter = filter);
+    let from = sections.iter().zip(0..).map(declared).collect::<Result<Vec<_>>>()?;
 
+    let (nodes, function) = (Cell::new(0), section.read("function", signature)?);
+    let scope = Declared { has_windows, function: function.as_ref(), ..Declared::new(&names, &from, lookups, &nodes) };
+    let mut select = shape(section, &sections, scope, grouped.is_some())?;
+    if join.is_none() && select.unnest.is_none() {
+        section.refuse(&["on"], "needs a join, or `unnest`; use `where`")?;
+    }
+    if join.is_none() {
+        inputs.iter_mut().zip(input_sections).try_for_each(|(input, section)| take_own_key(input, *section))?;
+    }
+    let aggregate = grouped.map(|own| aggregate::read(own, section, &mut select, scope, &mut inputs[0])).transpose()?;
+    Ok((Some(select), aggregate))
+}
+
+fn shape(
+    section: Section<'_>,
+    sections: &[Option<Section<'_>>],
+    scope: Declared<'_>,
+    has_groups: bool,
+) -> Result<Select> {
+    let mut from = scope.from.to_vec();
+    for (index, (input, own)) in from.iter_mut().zip(sections).enumerate() {
+        input.filter =
+            own.and_then(|own| own.get("where")).map(|own| only_of(index, own, scope.condition(own)?)).transpose()?;
+    }
+    let unnest = unnest(section, scope)?;
+    let element = unnest.as_ref().and_then(|unnest| unnest.items.ty.element());
+    let scope = Declared { element: element.as_ref(), ..scope };
+    let columns = match sections.iter().flatten().find_map(|own| own.get("columns")) {
+        Some(first) => {
+            section.refuse(&["columns"], "is given for each input too; keep one of the two")?;
+            columns_by_input(first, sections, scope)?
+        }
+        None => columns(section.require("columns", "{ id = \"orders.id\" }")?, Declared { has_groups, ..scope })?,
+    };
     let positions: Vec<_> = columns.iter().map(|(name, _)| name.as_str()).zip(0..).collect();
     let key = section.read("key", |key| key.items().into_iter().map(|column| column.choice(&positions)).collect())?;
+    let iso_timestamps =
+        section.read("timestamp-format", |format| format.choice(&[("sql", false), ("iso-8601", true)]))?;
     Ok(Select {
         key: key.unwrap_or_default(),
-        iso_timestamps: section
-            .read("timestamp-format", |format| format.choice(&[("sql", false), ("iso-8601", true)]))?
-            == Some(true),
-        plain_decimals: section.flag("plain-decimals")?,
+        style: JsonStyle {
+            iso_timestamps: iso_timestamps == Some(true),
+            plain_decimals: section.flag("plain-decimals")?,
+            omits_nulls: section.flag("omit-nulls")?,
+        },
+        on: section.read("on", |on| scope.condition(on))?,
+        filter: section.read("where", |filter| scope.condition(filter))?,
+        function: scope.function.cloned(),
         columns,
         from,
-        on,
-        filter,
+        unnest,
     })
 }
 
 fn input(section: Section<'_>, has_windows: bool) -> Result<SelectInput> {
-    let columns = typed_columns(section)?;
     if has_windows {
         section.refuse(&["tumble"], "does not apply to a window join, whose matches have their window; remove it")?;
     }
@@ -72,100 +136,89 @@ fn input(section: Section<'_>, has_windows: bool) -> Result<SelectInput> {
     }
     let offset = section.read("tumble-offset", Setting::signed_duration)?.unwrap_or_default();
     Ok(SelectInput {
-        columns,
-        filter: None,
+        columns: typed_columns(section)?,
         tumble: size.map(|size| (size, offset)),
+        local_windows: section.flag("local-windows")?,
         ignore_parse_errors: section.flag("ignore-parse-errors")?,
+        ..SelectInput::default()
     })
 }
 
-pub(super) fn typed_columns(section: Section<'_>) -> Result<Vec<(String, Type)>> {
-    let typed = |setting: Setting<'_>| Ok((setting.name.to_owned(), sql(setting, Type::parse)?));
-    section.read("types", members)?.unwrap_or_default().into_iter().map(typed).collect()
+pub(super) fn lookup_types(lookups: &[Lookup], input: InputId) -> Vec<Option<Type>> {
+    lookups.iter().map(|lookup| lookup.returns.clone().filter(|_| lookup.input == input)).collect()
 }
 
-type Bind = fn(&ast::Expr, &dyn Scope) -> Checked<Expr>;
-
-/// `nodes` is the size of the table's expressions so far.
-pub(super) fn bind_within_limit(
-    setting: Setting<'_>,
-    scope: &dyn Scope,
-    nodes: &Cell<usize>,
-    bind: Bind,
-) -> Result<Expr> {
-    let bound = sql(setting, |parser| bind(&syntax::expression(parser)?, scope))?;
-    nodes.set(nodes.get() + bound.nodes().len());
-    if nodes.get() > MAX_NODES {
-        return Err(setting.error(format!("takes [select] past {MAX_NODES} values and operators; simplify it")));
+fn only_of(input: usize, setting: Setting<'_>, expr: Expr) -> Result<Expr> {
+    if expr.reads().any(|(read, _)| read != input) {
+        return Err(setting.error("may read only this input; move it to [select]"));
     }
-    Ok(bound)
+    Ok(expr)
 }
 
-fn columns(section: Section<'_>, scope: &Declared<'_>) -> Result<Vec<(String, Expr)>> {
-    let column = |setting: Setting<'_>| Ok((setting.name.to_owned(), scope.expression(setting, expression::bind)?));
-    members(section.require("columns", "{ id = \"orders.id\" }")?)?.into_iter().map(column).collect()
+fn columns(setting: Setting<'_>, scope: Declared<'_>) -> Result<Vec<(String, Expr)>> {
+    members(setting)?.into_iter().map(|own| Ok((own.name.to_owned(), scope.value(own)?))).collect()
 }
 
-fn members(setting: Setting<'_>) -> Result<Vec<Setting<'_>>> {
-    let members = setting.section()?.settings();
-    if members.len() > MAX_COLUMNS {
-        return Err(setting.error(format!("may have at most {MAX_COLUMNS} members")));
-    }
-    Ok(members)
-}
-
-fn sql<T>(setting: Setting<'_>, reader: impl FnOnce(&mut Parser<'_>) -> Checked<T>) -> Result<T> {
-    setting.blame(syntax::read_all(setting.text()?, reader).map_err(|fault| anyhow::Error::msg(fault.message)))
-}
-
-/// The columns of `[select.from]`, each written `INPUT.column`.
-struct Declared<'a> {
-    names: &'a [&'a str],
-    from: &'a [SelectInput],
-    has_windows: bool,
-    /// The size of the expressions so far.
-    nodes: Cell<usize>,
-}
-
-impl Declared<'_> {
-    fn expression(&self, setting: Setting<'_>, bind: Bind) -> Result<Expr> {
-        bind_within_limit(setting, self, &self.nodes, bind)
-    }
-
-    fn input(&self, name: &Ident) -> Checked<usize> {
-        let unknown =
-            || Fault::new(0, format!("`{}` is not an input; {}", name.value, suggest(&name.value, self.names)));
-        self.names.iter().position(|known| *known == name.value).ok_or_else(unknown)
-    }
-}
-
-impl Scope for Declared<'_> {
-    fn column<'n>(&self, name: &'n [Ident]) -> Checked<(Expr, &'n [Ident])> {
-        let [input, column, members @ ..] = name else { return Err(Fault::new(0, "write a column as INPUT.column")) };
-        let index = self.input(input)?;
-        match self.from[index].columns.iter().enumerate().find(|(_, (name, _))| *name == column.value) {
-            Some((position, (_, ty))) => Ok((Expr::leaf(Op::Read(index, Part::Column(position)), ty.clone()), members)),
-            None => {
-                Err(Fault::new(0, format!("`{}` needs a type in [select.from.{}.types]", column.value, input.value)))
-            }
+/// As `UNION ALL` has them.
+fn columns_by_input(
+    first: Setting<'_>,
+    sections: &[Option<Section<'_>>],
+    scope: Declared<'_>,
+) -> Result<Vec<(String, Expr)>> {
+    let names = Vec::from_iter(members(first)?.iter().map(|own| own.name));
+    let mut values = vec![Vec::new(); names.len()];
+    for (index, section) in sections.iter().enumerate() {
+        let own = section
+            .and_then(|own| own.get("columns"))
+            .ok_or_else(|| first.error("must be given for every input, or for none"))?;
+        let own = own.section()?.allow(&names)?;
+        for (name, values) in names.iter().zip(&mut values) {
+            let setting = own.require(name, "\"NULL\"")?;
+            values.push(only_of(index, setting, scope.value(setting)?)?);
         }
     }
+    let column = |(name, values): (&&str, Vec<Expr>)| {
+        let (args, ty) = blame(first, expression::unify(values))?;
+        Ok(((*name).to_owned(), Expr { op: Op::OfInput, args, ty }))
+    };
+    names.iter().zip(values).map(column).collect()
+}
 
-    fn function(&self, name: &str, arguments: &[&ast::Expr]) -> Option<Checked<Expr>> {
-        let part = match name {
-            "ROWTIME" => Part::Rowtime,
-            "WINDOW_START" => Part::WindowStart,
-            "WINDOW_END" => Part::WindowEnd,
-            _ => return None,
-        };
-        let [ast::Expr::Identifier(input)] = arguments else {
-            return Some(Err(Fault::new(0, format!("write {name}(INPUT)"))));
-        };
-        Some(self.input(input).and_then(|input| {
-            if part != Part::Rowtime && !self.has_windows && self.from[input].tumble.is_none() {
-                return Err(Fault::new(0, format!("{name} needs a window join, or a `tumble` for that input")));
-            }
-            Ok(Expr::leaf(Op::Read(input, part), Type::MILLIS))
-        }))
+fn unnest(section: Section<'_>, scope: Declared<'_>) -> Result<Option<Unnest>> {
+    if section.get("unnest").or(section.get("outer-unnest")).is_none() {
+        return Ok(None);
     }
+    let setting = section.one_of(&["unnest", "outer-unnest"])?;
+    match scope.value(setting)? {
+        items if items.ty.element().is_some() => Ok(Some(Unnest { items, is_outer: setting.name != "unnest" })),
+        other => Err(setting.error(format!("must be an ARRAY or a MAP, not {}", other.ty))),
+    }
+}
+
+fn signature(setting: Setting<'_>) -> Result<Arc<Signature>> {
+    let section = setting.section()?.allow(&["name", "parameters", "returns"])?;
+    Ok(Arc::new(Signature {
+        name: section.require("name", "\"score\"")?.text()?.to_owned(),
+        parameters: section.read("parameters", types)?.unwrap_or_default(),
+        returns: sql(section.require("returns", "\"DOUBLE\"")?, Type::parse)?,
+    }))
+}
+
+/// Without a join no two records need to meet, so each stays with its own row, key or partition.
+fn take_own_key(input: &mut Input, section: Section<'_>) -> Result<()> {
+    section.refuse(
+        &["key", "key-expression"],
+        "applies to a join or a plugin; remove it, or for groups use `by` in [aggregate]",
+    )?;
+    input.expressions.iter_mut().for_each(|expressions| expressions.key.clear());
+    input.key = Selector::Natural;
+    if input.format.is_change_stream() && input.id.is_none() {
+        if !matches!(input.origin.source(), Origin::Topic(_))
+            || !matches!(input.format, Format::Upsert | Format::Debezium)
+        {
+            section.require("id", "\"order_id\", the field by which a change finds its row")?;
+        }
+        input.id = Some(Selector::MessageKey);
+    }
+    Ok(())
 }

@@ -10,11 +10,11 @@ use super::{
 };
 use crate::model::{DEAD_LETTER, InputId, LATE, MAIN};
 
-const OPTIONS: &[&str] = &["name", "delivery", "input", "plugin", "join", "select", "lookup", "row-time"];
+const OPTIONS: &[&str] = &["name", "delivery", "input", "plugin", "join", "select", "aggregate", "lookup", "row-time"];
 const INPUT_OPTIONS: &[&str] = &["name", "from", "key", "id", "keep-keyless", "changes"];
 const LINK_OPTIONS: &[&str] = &["format", "out-of-order"];
 const LINK_FORMATS: &[(&str, Format)] = &[("json", Format::Json), ("upsert", Format::Upsert), ("raw", Format::Raw)];
-pub(super) const MAX_STAGES: usize = 32;
+pub const MAX_STAGES: usize = 32;
 
 /// Adds the stages to a plan that has its inputs.
 pub(super) fn read_all<'a>(sections: &[Section<'a>], plan: &mut Plan, input_sections: &[Section<'a>]) -> Result<()> {
@@ -40,7 +40,7 @@ pub(super) fn read_all<'a>(sections: &[Section<'a>], plan: &mut Plan, input_sect
             return Err(section.error(format!("no stage reads `{}`; name it in a `from`, or remove it", input.name)));
         };
         // A CSV file's header is checked against the key.
-        if input.key == Selector::Computed(Vec::new()) {
+        if input.key == Selector::Computed(Vec::new()) && first.key != Selector::Natural {
             input.key = first.key.clone();
         }
     }
@@ -54,19 +54,22 @@ fn read(section: Section<'_>, name: &str, all: &[&str], plan: &Plan) -> Result<S
     }
     let mut inputs: Vec<Input> = Vec::new();
     for own in &sections {
-        let input = stage_input(*own, name, all, plan, section.get("join").is_some())?;
+        let input = stage_input(*own, name, all, plan, section)?;
         if inputs.iter().any(|other| other.name == input.name) {
             return Err(own.error(format!("stage `{name}` has two inputs named `{}`; give one a `name`", input.name)));
         }
         inputs.push(input);
     }
     let join = section.read("join", |join| join::read(join, &inputs, &sections))?;
+    let lookups = lookup::read_all(section, &inputs, &plan.tables)?;
+    let (select, aggregate) = select::read(section, (&mut inputs, &sections), join.as_ref(), &lookups)?;
     let mut stage = StageSpec {
         name: name.to_owned(),
         delivery: section.read("delivery", |delivery| delivery.choice(root::DELIVERIES))?.unwrap_or(plan.delivery),
         plugin: section.read("plugin", plugin::read)?,
-        select: section.read("select", |select| select::read(select, &inputs, join.as_ref()))?,
-        lookups: lookup::read_all(section, &inputs, &plan.tables)?,
+        select,
+        aggregate,
+        lookups,
         row_time: section.read("row-time", |time| time.choice(&by_name(&inputs)))?,
         join,
         inputs,
@@ -75,8 +78,8 @@ fn read(section: Section<'_>, name: &str, all: &[&str], plan: &Plan) -> Result<S
     if !matches!(kind, Some(JoinKind::Interval { .. })) {
         section.refuse(&["row-time"], "applies only to an interval join; remove it")?;
     }
-    if stage.plugin.is_none() && kind.is_none() {
-        return Err(section.error(format!("stage `{name}` has no rule; give it a `plugin` or a `join`")));
+    if stage.plugin.is_none() && kind.is_none() && stage.select.is_none() {
+        return Err(section.error(format!("stage `{name}` has no rule; give it a `plugin`, a `join` or a `select`")));
     }
     for (input, own) in stage.inputs.iter_mut().zip(&sections) {
         fit_to_rule(input, *own, kind, stage.delivery)?;
@@ -99,7 +102,8 @@ fn is_link(input: &Input) -> bool {
     matches!(input.origin, Origin::Link(_))
 }
 
-fn stage_input(section: Section<'_>, stage: &str, all: &[&str], plan: &Plan, joins: bool) -> Result<Input> {
+fn stage_input(section: Section<'_>, stage: &str, all: &[&str], plan: &Plan, rule: Section<'_>) -> Result<Input> {
+    let joins = rule.get("join").is_some();
     section.allow(&[INPUT_OPTIONS, LINK_OPTIONS, expressions::OPTIONS].concat())?;
     let from = section.require("from", "\"orders\", an input or an earlier stage")?;
     let text = from.text()?;
@@ -116,7 +120,7 @@ fn stage_input(section: Section<'_>, stage: &str, all: &[&str], plan: &Plan, joi
     }
     if section.get("key").or(section.get("key-expression")).is_some() {
         input.expressions.iter_mut().for_each(|expressions| expressions.key.clear());
-    } else if input.key == Selector::Computed(Vec::new()) {
+    } else if input.key == Selector::Computed(Vec::new()) && (joins || rule.get("select").is_none()) {
         section.require("key", "\"order_id\"")?;
     }
     let selector = |setting| input::selector(setting, input.origin.source(), input.format);
@@ -144,7 +148,7 @@ fn link(section: Section<'_>, from: Setting<'_>, reader: &str, all: &[&str], pla
     if [LATE, DEAD_LETTER].contains(&output) {
         return Err(from.error(format!("cannot read `{output}`, which is the whole job's; read another output")));
     }
-    if stage.plugin.is_none() && output != MAIN {
+    if (stage.plugin.is_none() || stage.select.is_some()) && output != MAIN {
         return Err(from.error(format!("names an output of `{name}`, and a join with no plugin has only `main`")));
     }
     let retracts = plan.of_stage(stage).retracts();

@@ -42,7 +42,7 @@ impl Plan {
     }
 
     pub(super) fn of_stage(&self, stage: &StageSpec) -> Self {
-        let StageSpec { delivery, inputs, plugin, join, select, lookups, row_time, .. } = stage.clone();
+        let StageSpec { delivery, inputs, plugin, join, select, aggregate, lookups, row_time, .. } = stage.clone();
         let (stages, outputs, output_keys, output_formats) = Default::default();
         Self {
             delivery,
@@ -50,6 +50,7 @@ impl Plan {
             plugin,
             join,
             select,
+            aggregate,
             lookups,
             row_time,
             stages,
@@ -121,11 +122,15 @@ impl Plan {
             || self.output_formats.contains_key(output)
     }
 
-    /// Whether this is a join that withdraws rows.
+    /// Whether this is a join or a `[select]` that withdraws rows.
     pub fn retracts(&self) -> bool {
+        if self.join.is_none() && self.select.is_some() {
+            let revises = self.aggregate.as_ref().is_some_and(|own| own.window.is_none() && !own.is_settled_at_once());
+            return revises || self.inputs.iter().any(|input| input.format.is_change_stream());
+        }
         let changes = self.inputs.iter().any(|input| input.format.is_change_stream() || input.id.is_some());
         self.join.as_ref().is_some_and(|join| match join.kind {
-            JoinKind::Regular { .. } => changes || join.sides != JoinType::Inner,
+            JoinKind::Regular { .. } => changes || !matches!(join.sides, JoinType::Inner | JoinType::Semi),
             JoinKind::Latest { .. } => true,
             JoinKind::Interval { .. } | JoinKind::Window { .. } | JoinKind::Temporal => false,
         })

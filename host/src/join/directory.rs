@@ -104,6 +104,7 @@ impl RowDirectory {
 fn lists_rows(plan: &Plan, input: &Input) -> bool {
     let id_holds_key = match (&input.id, &input.key) {
         (_, Selector::Computed(_)) => false,
+        (_, Selector::Natural) => true,
         (None | Some(Selector::WholeRow), _) => true,
         // A tombstone names its whole id, and none of that id's fields.
         (Some(id), key) if input.format == Format::Upsert => id == key,

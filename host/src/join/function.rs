@@ -22,13 +22,10 @@ pub enum Verdict<'a> {
 }
 
 impl Verdict<'_> {
-    /// Roughly the bytes that the match of these `rows` adds to a commit.
+    /// Roughly the bytes that the match of these `rows` has taken reading, or adds to a commit.
     pub fn weight(&self, rows: &[Option<MatchRow<'_>>]) -> usize {
-        match self {
-            Self::Accepted(row) => row.size(),
-            Self::Rejected | Self::Withheld => 0,
-            Self::Failed => rows.iter().flatten().map(|row| row.value.len()).sum(),
-        }
+        let read = rows.iter().flatten().map(|row| row.value.len()).sum();
+        if let Self::Accepted(row) = self { row.size().max(read) } else { read }
     }
 }
 

@@ -15,7 +15,7 @@ mod timed;
 
 pub use directory::{DirectoryRule, RowDirectory};
 
-use crate::job::{Delivery, JoinKind, JoinType, Plan, Window};
+use crate::job::{Delivery, JoinKind, Plan, Window};
 use crate::model::Millis;
 use crate::shard::{Merge, Rule};
 use function::JoinFunction;
@@ -25,12 +25,7 @@ use timed::{Interval, Sessions, Sliding, Temporal};
 /// The rule of a job that has a `[join]`. Without `merge`, a match is a row with a member per input.
 pub fn rule(plan: &Plan, merge: Option<Box<dyn Merge>>) -> Box<dyn Rule> {
     let join = plan.join.as_ref().expect("only a job with a join asks for one");
-    let outer = match join.sides {
-        JoinType::Inner => [false, false],
-        JoinType::Left => [true, false],
-        JoinType::Right => [false, true],
-        JoinType::Full => [true, true],
-    };
+    let outer = join.sides.outer();
     let function = JoinFunction::new(plan, merge);
     match join.kind {
         JoinKind::Interval { lower, upper } => timed::rule(Interval { lower, upper, outer }, plan, function),
@@ -46,6 +41,9 @@ pub fn rule(plan: &Plan, merge: Option<Box<dyn Merge>>) -> Box<dyn Rule> {
             }
         }
         JoinKind::Temporal => timed::rule(Temporal { outer: outer[0] }, plan, function),
+        JoinKind::Regular { .. } if plan.inputs.len() > 2 => {
+            Box::new(TableJoin::latest(plan, None, outer[0], function))
+        }
         JoinKind::Regular { ttl } => Box::new(TableJoin::regular(plan, ttl, outer, function)),
         JoinKind::Latest { ttl } => Box::new(TableJoin::latest(plan, ttl, outer[0], function)),
     }
@@ -53,13 +51,14 @@ pub fn rule(plan: &Plan, merge: Option<Box<dyn Merge>>) -> Box<dyn Rule> {
 
 /// How far behind the watermark the rows of a plan's rule may be. A later stage's watermark trails by this.
 pub fn hold_back(plan: &Plan) -> Millis {
-    let Some(join) = &plan.join else { return Millis::ONE };
+    let Some(join) = &plan.join else {
+        // A session ends 1 ms after the time that its row has.
+        return Millis(if plan.aggregate.is_some() { 2 } else { 1 });
+    };
     let behind = match join.kind {
         JoinKind::Interval { lower, upper } => {
-            let keeps_own_time = |side: usize| {
-                [JoinType::Full, [JoinType::Left, JoinType::Right][side]].contains(&join.sides)
-                    || plan.row_time.is_some_and(|input| input.index() == side)
-            };
+            let keeps_own_time =
+                |side: usize| join.sides.outer()[side] || plan.row_time.is_some_and(|input| input.index() == side);
             let stays = [upper.map(|upper| upper.0), lower.map(|lower| lower.0.saturating_neg())];
             (0..2).filter(|side| keeps_own_time(*side)).map(|side| stays[side].unwrap_or(i64::MAX)).fold(0, i64::max)
         }

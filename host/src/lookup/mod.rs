@@ -18,8 +18,10 @@ use foldhash::HashMap;
 
 use self::remote::{Fetch, Remote};
 use self::table::Tables;
+use crate::expression::Part;
 use crate::format::KeyReader;
-use crate::job::{Lookup, LookupSource, OnFailure, Plan};
+use crate::format::typed::RowEvaluator;
+use crate::job::{Lookup, LookupKey, LookupSource, OnFailure, Plan};
 use crate::model::{DeadLetter, Extras, Log, LookupResult, Record, Source, Subject, Timestamp};
 
 /// A result is copied into every record that asks for it, and stays with it in a join's state.
@@ -37,13 +39,39 @@ enum Backend {
     Table(usize),
 }
 
+enum Key {
+    Field(KeyReader),
+    Computed(Box<RowEvaluator>),
+}
+
+/// The positions of the plan's lookups, in groups that can be fetched at once. Each needs only the results of earlier groups.
+pub fn waves(plan: &Plan) -> Vec<Vec<u16>> {
+    let (mut depths, mut waves) = (Vec::<usize>::new(), Vec::<Vec<u16>>::new());
+    for (position, lookup) in (0..).zip(&plan.lookups) {
+        let needs = |earlier: usize| matches!(&lookup.by, LookupKey::Computed(by) if by.reads(Part::Lookup(earlier)));
+        let depth = depths
+            .iter()
+            .enumerate()
+            .filter(|(earlier, _)| needs(*earlier))
+            .map(|(_, depth)| depth + 1)
+            .max()
+            .unwrap_or(0);
+        waves.resize(waves.len().max(depth + 1), Vec::new());
+        waves[depth].push(position);
+        depths.push(depth);
+    }
+    waves
+}
+
 /// One `[[lookup]]`, with its part of the current round.
 struct Dimension {
     lookup: Lookup,
-    by: KeyReader,
+    /// Among the plan's lookups.
+    position: u16,
+    by: Key,
     backend: Backend,
     /// What each of the input's rows asks for, in order.
-    asked: VecDeque<Option<String>>,
+    asked: VecDeque<Result<Option<String>, String>>,
     answers: Answers,
     fetch: Option<Fetch>,
 }
@@ -57,16 +85,28 @@ pub struct Lookups {
 
 impl Lookups {
     /// `tables` reads [`Plan::tables`] from their start, each under its index as the input id.
-    pub fn new(plan: &Plan, tables: Box<dyn Source>, log: &Log) -> Result<Self> {
-        let dimension = |lookup: &Lookup| {
+    pub fn new(plan: &Plan, wave: &[u16], tables: Box<dyn Source>, log: &Log) -> Result<Self> {
+        let dimension = |&position: &u16| {
+            let lookup = &plan.lookups[usize::from(position)];
             let backend = match lookup.source {
                 LookupSource::Table(index) => Backend::Table(index),
                 _ => Backend::Remote(Remote::new(lookup, log).with_context(|| format!("lookup `{}`", lookup.name))?),
             };
-            let (by, lookup) = (KeyReader::new(std::slice::from_ref(&lookup.by), &plan.limits), lookup.clone());
-            Ok(Dimension { lookup, by, backend, asked: VecDeque::new(), answers: Answers::default(), fetch: None })
+            let by = match &lookup.by {
+                LookupKey::Field(path) => Key::Field(KeyReader::new(std::slice::from_ref(path), &plan.limits)),
+                LookupKey::Computed(by) => Key::Computed(RowEvaluator::new(by, &plan.limits).into()),
+            };
+            Ok(Dimension {
+                lookup: lookup.clone(),
+                position,
+                by,
+                backend,
+                asked: VecDeque::new(),
+                answers: Answers::default(),
+                fetch: None,
+            })
         };
-        let dimensions = plan.lookups.iter().map(dimension).collect::<Result<_>>()?;
+        let dimensions = wave.iter().map(dimension).collect::<Result<_>>()?;
         Ok(Self { dimensions, tables: Tables::new(plan, tables, log.clone()), fetching: false })
     }
 
@@ -89,7 +129,11 @@ impl Lookups {
     /// Adds the record's keys to the current round.
     pub fn ask(&mut self, record: &Record<'_>) {
         for dimension in self.dimensions.iter_mut().filter(|dimension| dimension.applies_to(record)) {
-            dimension.asked.push_back(record.value.and_then(|row| dimension.by.read(row)));
+            let row = record.value.unwrap_or_default();
+            dimension.asked.push_back(match &mut dimension.by {
+                Key::Field(field) => Ok(field.read(row)),
+                Key::Computed(by) => by.key((row, record.extras), record.at).map(|(_, key)| key),
+            });
         }
     }
 
@@ -112,11 +156,16 @@ impl Lookups {
     /// The record's extras with its results, once they are fetched. Records must come in the order of [`Self::ask`].
     pub fn extras_of(&mut self, record: &Record<'_>) -> Result<Result<Vec<u8>, DeadLetter>> {
         let (mut extras, mut failure) = (Extras::decode(record.extras)?, None);
-        for (index, dimension) in (0..).zip(&mut self.dimensions).filter(|(_, own)| own.applies_to(record)) {
-            match dimension.asked.pop_front().flatten().map(|key| &dimension.answers[&key]) {
+        for dimension in self.dimensions.iter_mut().filter(|own| own.applies_to(record)) {
+            let key = dimension
+                .asked
+                .pop_front()
+                .unwrap_or(Ok(None))
+                .unwrap_or_else(|cause| failure.replace(cause).and(None));
+            match key.map(|key| &dimension.answers[&key]) {
                 None | Some(Ok(None)) => {}
                 Some(Err(cause)) if dimension.lookup.on_failure != OnFailure::Continue => failure = Some(cause.clone()),
-                Some(result) => extras.lookups.push((index, result.clone())),
+                Some(result) => extras.lookups.push((dimension.position, result.clone())),
             }
         }
         let Some(cause) = failure else { return Ok(Ok(extras.encode())) };
@@ -135,7 +184,7 @@ impl Dimension {
     fn request(&mut self, tables: &Tables) {
         self.answers.clear();
         let mut unknown = Vec::new();
-        for key in self.asked.iter().flatten() {
+        for key in self.asked.iter().flatten().flatten() {
             if self.answers.contains_key(key) {
                 continue;
             }

@@ -1,4 +1,4 @@
-//! A query's first row, which the server itself turns into JSON.
+//! A query's first row or all its rows, which the server itself turns into JSON.
 
 use std::error::Error;
 
@@ -12,6 +12,7 @@ use tokio_postgres::{Client, Config};
 use super::ANSWER_BYTES;
 use super::pool::Pool;
 use super::remote::{Failure, Found, Task, describe};
+use crate::job::Lookup;
 
 /// A server allows 100 by default.
 const MAX_CONNECTIONS: usize = 16;
@@ -24,7 +25,7 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    pub fn new(url: &str, query: &str, concurrency: usize) -> Result<Self> {
+    pub fn new(url: &str, query: &str, Lookup { concurrency, all_rows, .. }: &Lookup) -> Result<Self> {
         let config: Config = url.replace("sslmode=verify-full", "sslmode=require").parse().map_err(|_| {
             anyhow!("`postgres` is not a valid URL; write postgres://USER:PASSWORD@HOST:5432/DATABASE?sslmode=require")
         })?;
@@ -32,8 +33,14 @@ impl Postgres {
         let optional = config.get_ssl_mode() == SslMode::Prefer;
         let tls = native_tls::TlsConnector::builder().danger_accept_invalid_certs(optional).build()?;
         let (query, max) = (query.trim_end().trim_end_matches(';'), ANSWER_BYTES + 1);
-        let query = format!("SELECT left(row_to_json(found.*)::text, {max}) FROM (\n{query}\n) found LIMIT 1");
-        Ok(Self { config, tls: MakeTlsConnector::new(tls), query, pool: Pool::new(concurrency.min(MAX_CONNECTIONS)) })
+        let query = match all_rows {
+            // So many rows are past the limit whatever they hold.
+            true => format!(
+                "SELECT left(coalesce(json_agg(found.*), '[]')::text, {max}) FROM (SELECT * FROM (\n{query}\n) rows LIMIT {max}) found"
+            ),
+            false => format!("SELECT left(row_to_json(found.*)::text, {max}) FROM (\n{query}\n) found LIMIT 1"),
+        };
+        Ok(Self { config, tls: MakeTlsConnector::new(tls), query, pool: Pool::new(MAX_CONNECTIONS.min(*concurrency)) })
     }
 
     async fn connect(&self) -> Result<(Client, Task), Failure> {

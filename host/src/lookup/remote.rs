@@ -97,9 +97,7 @@ impl Fetch {
 impl Remote {
     pub fn new(lookup: &Lookup, log: &Log) -> Result<Arc<Self>> {
         let server = match &lookup.source {
-            LookupSource::Postgres { url, query } => {
-                Server::Postgres(Postgres::new(url, query, lookup.concurrency)?.into())
-            }
+            LookupSource::Postgres { url, query } => Server::Postgres(Postgres::new(url, query, lookup)?.into()),
             LookupSource::Redis { url, prefix, kind } => Server::Redis(Redis::new(url, prefix, *kind)?.into()),
             LookupSource::Http { url, headers } => Server::Http(Http::new(url, headers)?),
             LookupSource::Table(_) => bail!("a table has no server"),

@@ -6,8 +6,9 @@ use anyhow::{Result, ensure};
 use foldhash::HashMap;
 
 use super::{ANSWER_BYTES, too_large};
+use crate::format::typed::RowEvaluator;
 use crate::format::{DecodeError, Decoded, Decoder, large_columns};
-use crate::job::{Input, Plan};
+use crate::job::{Input, LookupSource, Plan};
 use crate::model::{Extras, Limits, Log, LookupResult, Message, Partition, Poll, Record, Source, Timestamp};
 
 /// How much of one partition is read between two rounds.
@@ -37,13 +38,41 @@ struct LookupTable {
     /// The key of each row whose id is not its key.
     keys: HashMap<Box<[u8]>, Box<[u8]>>,
     bytes: usize,
+    /// A key's value is an array of all its rows.
+    keeps_all_rows: bool,
+    key: Option<RowEvaluator>,
     warned: bool,
     /// Why the last row was left out.
     incomplete: Option<String>,
 }
 
 impl LookupTable {
+    /// Gives the row its key, if that is computed.
+    fn take(&mut self, decoded: Decoded<'_>, is_change: bool) {
+        let Some((key, row)) = self.key.as_mut().zip(decoded.plain.or(decoded.record.value)) else {
+            return self.apply(decoded, is_change);
+        };
+        match key.key((row, &[]), decoded.record.at) {
+            Ok((_, key)) => {
+                let record = Record { key: key.as_deref().unwrap_or_default().as_bytes(), ..decoded.record };
+                self.apply(Decoded { record, keyed: key.is_some(), ..decoded }, is_change);
+            }
+            Err(cause) => self.incomplete = Some(cause),
+        }
+    }
+
+    /// An array that is past the limit need not grow further.
+    fn with_earlier_rows(&self, key: &[u8], row: &[u8]) -> Vec<u8> {
+        match self.rows.get(key).and_then(|known| known.value.as_deref()) {
+            Some(array) if array.len() > ANSWER_BYTES => array.to_vec(),
+            Some([rows @ .., _]) => [rows, b",", row, b"]"].concat(),
+            _ => [b"[", row, b"]"].concat(),
+        }
+    }
+
     fn apply(&mut self, Decoded { record, keyed, .. }: Decoded<'_>, is_change: bool) {
+        let all = record.value.filter(|_| self.keeps_all_rows).map(|row| self.with_earlier_rows(record.key, row));
+        let record = Record { value: all.as_deref().or(record.value), ..record };
         let Extras { version, facts, .. } = Extras::decode(record.extras).unwrap_or_default();
         if let Some(truncation) = facts.truncation {
             let gone = Vec::from_iter(
@@ -113,11 +142,19 @@ pub struct Tables {
 
 impl Tables {
     pub fn new(plan: &Plan, source: Box<dyn Source>, log: Log) -> Self {
+        let table = |(index, input): (usize, &Input)| LookupTable {
+            keeps_all_rows: plan
+                .lookups
+                .iter()
+                .any(|lookup| lookup.all_rows && lookup.source == LookupSource::Table(index)),
+            key: input.expressions.first().map(|own| RowEvaluator::new(own, &plan.limits)),
+            ..LookupTable::default()
+        };
         Self {
             splits: Vec::new(),
             source,
             inputs: plan.tables.clone(),
-            tables: plan.tables.iter().map(|_| LookupTable::default()).collect(),
+            tables: plan.tables.iter().enumerate().map(table).collect(),
             limits: plan.limits,
             max_bytes: plan.memory_bytes / 2,
             log,
@@ -166,7 +203,7 @@ impl Tables {
         for _ in 0..MESSAGES_AT_A_TIME {
             let mut outcome = (0, Ok(()));
             let poll = partition.poll(&mut |message: Message<'_>| {
-                let mut apply = |decoded: Decoded<'_>| table.apply(decoded, format.is_change_stream());
+                let mut apply = |decoded: Decoded<'_>| table.take(decoded, format.is_change_stream());
                 outcome = (message.offset, decoder.decode(&message, now, &mut apply));
             })?;
             outcome.1 = table.incomplete.take().map_or(outcome.1, |cause| Err(cause.into()));

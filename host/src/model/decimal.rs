@@ -2,8 +2,9 @@
 
 use std::fmt;
 
+pub use bigdecimal::RoundingMode;
 use bigdecimal::num_bigint::{BigInt, Sign};
-use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive, Zero};
+use bigdecimal::{BigDecimal, ToPrimitive, Zero};
 
 /// Reading takes time in proportion to the square of the length.
 const MAX_TEXT_BYTES: usize = 4096;
@@ -46,6 +47,41 @@ impl Decimal {
         }
         let fits = |number: &Self| number.magnitude() <= whole_digits;
         fits(self).then(|| Self(self.0.with_scale_round(scale, RoundingMode::HalfUp))).filter(fits)
+    }
+
+    /// With this many digits after the point or, if negative, zeros before it.
+    pub fn with_digits(&self, digits: i64, mode: RoundingMode) -> Self {
+        // No double has digits further from the point.
+        Self(self.0.with_scale_round(digits.clamp(-400, 400), mode))
+    }
+
+    pub fn plus(&self, other: &Self) -> Self {
+        Self(&self.0 + &other.0)
+    }
+
+    pub fn negated(&self) -> Self {
+        Self(-&self.0)
+    }
+
+    pub fn times(&self, other: &Self) -> Self {
+        Self(&self.0 * &other.0)
+    }
+
+    /// Cut off one digit after `scale`, so that it rounds to `scale` as the exact quotient would.
+    pub fn divided_by(&self, divisor: &Self, scale: u8) -> Option<Self> {
+        let ((divisor, divisor_scale), scale) = (divisor.0.as_bigint_and_scale(), i64::from(scale) + 1);
+        let dividend = self.0.with_scale(scale + divisor_scale).into_bigint_and_scale().0;
+        Some(Self(BigDecimal::new(dividend.checked_div(&divisor)?, scale)))
+    }
+
+    /// With the sign of this number.
+    pub fn remainder(&self, divisor: &Self) -> Option<Self> {
+        (!divisor.0.is_zero()).then(|| Self(&self.0 % &divisor.0))
+    }
+
+    /// The nearest.
+    pub fn to_f64(&self) -> f64 {
+        self.0.to_scientific_notation().parse().unwrap_or(f64::NAN)
     }
 
     /// Without its fraction, if that fits.

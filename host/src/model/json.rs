@@ -33,6 +33,17 @@ fn both<'a, T: serde::Deserialize<'a>>(a: &'a str, b: &'a str) -> Option<(T, T)>
     serde_json::from_str(a).ok().zip(serde_json::from_str(b).ok())
 }
 
+/// Drops the space between tokens. Parsing would round long numbers.
+pub fn compact_json(json: &str) -> String {
+    let (mut in_text, mut escaped) = (false, false);
+    let kept = |character: &char| {
+        in_text ^= *character == '"' && !escaped;
+        escaped = *character == '\\' && !escaped;
+        in_text || !character.is_whitespace()
+    };
+    json.chars().filter(kept).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

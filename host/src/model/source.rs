@@ -36,6 +36,8 @@ pub struct Position {
 /// A Kafka record or a file's row, not yet decoded.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Message<'a> {
+    /// If its input has several.
+    pub topic: Option<&'a str>,
     pub partition: u32,
     /// The Kafka offset, or the line number from 1.
     pub offset: u64,

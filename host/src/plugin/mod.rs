@@ -34,6 +34,9 @@ use declarations::Handles;
 use guest::Guest;
 use guest_log::PluginLog;
 
+/// The kind of join that a scalar function is told of.
+pub const FUNCTION: &str = "function";
+
 /// What a plugin is told of its job, and what it is held to.
 #[derive(Clone)]
 pub struct Setup {
@@ -80,6 +83,10 @@ impl Plugin {
     pub fn open(component: Component, setup: Setup) -> Result<Arc<Self>> {
         let exports = component.exports();
         match setup.join_kind {
+            Some(FUNCTION) => ensure!(
+                exports.merge.is_some(),
+                "a scalar function is a plugin's `merge`, and this one has none; add one or, for a keyed rule, write RETURNS TABLE"
+            ),
             Some(_) => ensure!(
                 exports.merge.is_some(),
                 "the job has a `[join]`, but the plugin has no `merge`; add one, or remove `[plugin]` to get plain matches"

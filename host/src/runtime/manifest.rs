@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::graph::{Graph, Role, Stage};
-use crate::job::{Format, Input, Join, Origin, Plan, Selector};
+use crate::job::{Aggregate, Format, Input, Join, Origin, Plan, ScriptIdentity, Selector};
 use crate::join::RowDirectory;
 use crate::model::ShardId;
 use crate::model::wire::Damaged;
@@ -26,6 +26,11 @@ pub struct Manifest {
     /// Keys and ids are made of decoded values. State that began before they were has those of the raw ones.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     decoded_keys: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    aggregate: Option<String>,
+    /// The script that the job belongs to, if it has its name by default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    script: Option<ScriptIdentity>,
     /// By name. With any, the format is 2.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<StageManifest>,
@@ -53,6 +58,8 @@ pub struct StageManifest {
     pub name: String,
     inputs: Vec<InputManifest>,
     join: Option<Join>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    aggregate: Option<String>,
     /// The fields of the output that it writes by key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     key: Option<String>,
@@ -66,12 +73,13 @@ impl StageManifest {
                 name,
                 inputs: plan.inputs.iter().map(InputManifest::of).collect(),
                 join: plan.join.clone(),
+                aggregate: aggregate_of(plan),
                 key: None,
             },
-            Role::Directory => Self { name, inputs: Vec::new(), join: None, key: None },
+            Role::Directory => Self { name, inputs: Vec::new(), join: None, aggregate: None, key: None },
             Role::Materializer { output, .. } => {
                 let key = Some(Selector::Fields(plan.output_keys[output].clone()).to_string());
-                Self { name, inputs: Vec::new(), join: None, key }
+                Self { name, inputs: Vec::new(), join: None, aggregate: None, key }
             }
         }
     }
@@ -91,7 +99,10 @@ impl StageManifest {
             }
             (None, None) => Some(format!("it had a stage `{name}`, which is gone")),
             (Some(new), _) => {
-                let difference = rule_difference((&self.inputs, &self.join), (&new.inputs, &new.join))?;
+                let difference = rule_difference(
+                    (&self.inputs, &self.join, &self.aggregate),
+                    (&new.inputs, &new.join, &new.aggregate),
+                )?;
                 Some(format!("in stage `{name}`, {difference}"))
             }
         }
@@ -103,14 +114,27 @@ fn may_carry_types(input: &Input) -> bool {
     input.format.is_change_stream() || input.schemas.is_some()
 }
 
-type RuleManifest<'a> = (&'a Vec<InputManifest>, &'a Option<Join>);
+/// What the stored groups mean.
+fn aggregate_of(plan: &Plan) -> Option<String> {
+    let (Aggregate { signature, window, .. }, from) = (plan.aggregate.as_ref()?, &plan.select.as_ref()?.from[0]);
+    let zone = plan.time_zone.iana_name().filter(|_| from.local_windows);
+    Some(serde_json::json!({ "of": signature, "window": window, "zone": zone, "changes": plan.inputs[0].format.is_change_stream() }).to_string())
+}
 
-fn rule_difference((inputs, join): RuleManifest<'_>, (new_inputs, new_join): RuleManifest<'_>) -> Option<String> {
+type RuleManifest<'a> = (&'a Vec<InputManifest>, &'a Option<Join>, &'a Option<String>);
+
+fn rule_difference(
+    (inputs, join, aggregate): RuleManifest<'_>,
+    (new_inputs, new_join, new_aggregate): RuleManifest<'_>,
+) -> Option<String> {
     let names = |of: &[InputManifest]| of.iter().map(|input| input.name.as_str()).collect::<Vec<_>>().join(", ");
     if names(inputs) != names(new_inputs) {
         Some(format!("the inputs were `{}` and are now `{}`", names(inputs), names(new_inputs)))
     } else if join != new_join {
         Some(format!("`[join]` was {} and is now {}", serde_json::json!(join), serde_json::json!(new_join)))
+    } else if aggregate != new_aggregate {
+        let [old, new] = [aggregate, new_aggregate].map(|own| own.as_deref().unwrap_or("none"));
+        Some(format!("the aggregates were {old} and are now {new}"))
     } else {
         inputs.iter().zip(new_inputs).find_map(|(old, new)| old.difference(new))
     }
@@ -168,10 +192,12 @@ impl Manifest {
             graph.stages.iter().filter(|stage| !stage.name.is_empty()).map(StageManifest::of).collect();
         stages.sort_by(|a, b| a.name.cmp(&b.name));
         Self {
-            format: if stages.is_empty() { FORMAT_VERSION } else { STAGED_FORMAT_VERSION },
+            format: if stages.is_empty() && plan.aggregate.is_none() { FORMAT_VERSION } else { STAGED_FORMAT_VERSION },
             shards: plan.shards,
             inputs: plan.inputs.iter().map(InputManifest::of).collect(),
             join: plan.join.clone(),
+            aggregate: aggregate_of(plan),
+            script: plan.script.clone().or_else(|| stored?.script.clone()),
             started_from: stored.and_then(|stored| stored.started_from.clone()),
             decoded_keys: stored.map_or(plan.inputs.iter().any(may_carry_types), |stored| stored.decoded_keys),
             stages,
@@ -228,6 +254,11 @@ impl Manifest {
 
     /// Refuses a job that the state stored under this manifest does not fit.
     pub fn admit(&self, plan: &Plan) -> Result<()> {
+        if let Some(clash) =
+            plan.script.as_ref().zip(self.script.as_ref()).and_then(|(new, old)| new.clash(old, &plan.name))
+        {
+            bail!(clash);
+        }
         let keeps_directory_in_reader = !self.stages.iter().any(|stage| stage.name == ".directory");
         let moving = plan.inputs.iter().find(|input| plan.stages.is_empty() && RowDirectory::lists(plan, input));
         if let Some(input) = moving.filter(|_| plan.cluster && keeps_directory_in_reader) {
@@ -238,8 +269,12 @@ impl Manifest {
             );
         }
         let Some(difference) = self.difference(&Self::of(plan, Some(self))) else { return Ok(()) };
+        let other_script = match plan.script.is_some() && self.script.is_none() {
+            true => ". If that state is another script's, give this one its own job with SET 'pipeline.name' = 'NAME'",
+            false => "",
+        };
         bail!(
-            "the job does not fit its stored state: {difference}. Change it back, or start afresh with `mortise reset`"
+            "the job does not fit its stored state: {difference}. Change it back, or start afresh with `mortise reset`{other_script}"
         )
     }
 
@@ -255,7 +290,7 @@ impl Manifest {
         let shards = (self.shards != new.shards).then(|| {
             format!("`shards` was {} and is now {} (only a savepoint can change it)", self.shards, new.shards)
         });
-        rule_difference((&self.inputs, &self.join), (&new.inputs, &new.join))
+        rule_difference((&self.inputs, &self.join, &self.aggregate), (&new.inputs, &new.join, &new.aggregate))
             .or(shards)
             .or_else(|| self.stages.iter().find_map(of_stage))
     }

@@ -357,5 +357,5 @@ impl SourceReader {
 /// changed, and a delete's comes from another clock than the rows' `timestamp` field.
 #[inline]
 fn shows_progress(record: &Record<'_>, time: &TimeSource) -> bool {
-    !record.snapshot && (record.value.is_some() || !matches!(time, TimeSource::Field(_)))
+    !record.snapshot && (record.value.is_some() || !matches!(time, TimeSource::Field(_) | TimeSource::Computed(_)))
 }

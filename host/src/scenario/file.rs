@@ -11,6 +11,7 @@ use super::outcome::Outcome;
 use super::values::{content, each, json, members};
 use crate::job::{self, Context, Document, Plan, Section, Setting, Trust};
 use crate::model::{Header, InputId, LookupResult, Millis, TimeDomain, Timer, Timestamp};
+use crate::sql;
 use crate::state::inspect::readable;
 
 const MAX_STEPS: usize = 10_000;
@@ -51,12 +52,12 @@ pub(super) struct Messages {
 }
 
 impl Scenario {
-    /// Unless the file names another, its job is the job.toml beside its folder.
-    pub fn load(file: &Path) -> Result<Self> {
+    /// Unless the file names another, its job is `script`, or else the one beside its folder.
+    pub fn load(file: &Path, script: Option<&Path>) -> Result<Self> {
         let (text, context) = (job::read_text(file)?, Context { file: file.to_owned(), trust: Trust::Operator });
         let document = Document::parse(&text, &context)?.about("the scenario");
         let root = document.root().allow(&["job", "stage", "config", "full-rows", "step"])?;
-        let job = job::load(&job_file(root, file)?)?;
+        let job = sql::load_job(&job_file(root, file, script)?)?;
         let position = match root.get("stage") {
             Some(stage) => stage.blame(job.find_stage(Some(stage.text()?)))?,
             None => job
@@ -82,13 +83,13 @@ impl Scenario {
     }
 }
 
-fn job_file(root: Section<'_>, file: &Path) -> Result<PathBuf> {
-    if let Some(named) = root.read("job", Setting::path)? {
+fn job_file(root: Section<'_>, file: &Path, script: Option<&Path>) -> Result<PathBuf> {
+    if let Some(named) = root.read("job", Setting::path)?.or(script.map(Path::to_owned)) {
         return Ok(named);
     }
     // Not through `..`, which leads elsewhere if the folder is a link.
-    let usual = std::path::absolute(file)?.ancestors().nth(2).map(|project| project.join("job.toml"));
-    usual.filter(|usual| usual.exists()).with_context(|| {
+    let usual = std::path::absolute(file)?.ancestors().nth(2).and_then(job::in_folder);
+    usual.with_context(|| {
         format!("{} has no job.toml beside its folder; name its job, as in job = \"job.toml\"", file.display())
     })
 }

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::read::{RowReader, number_or_text};
 use crate::expression::{Type, Value};
 use crate::format::Decoded;
+use crate::format::typed::{RowReader, number_or_text};
 use crate::job::{FieldPath, Plan, SelectInput, Selector};
 use crate::model::{InputId, Timestamp};
 

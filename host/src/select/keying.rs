@@ -1,18 +1,17 @@
 //! Decides, before the exchange, whether an input's record goes on and under which key.
 
 use super::admit::Admission;
-use super::evaluate::{Rows, Side};
-use super::read::RowReader;
-use crate::expression::{Type, Value};
 use crate::format::Decoded;
-use crate::job::{Input, Plan, RowExpressions, Selector};
+use crate::format::typed::RowEvaluator;
+use crate::job::{Input, Plan, Selector};
 use crate::model::{InputId, Record};
 
 pub struct Keying {
-    expressions: Vec<(RowExpressions, RowReader)>,
+    expressions: Vec<RowEvaluator>,
     admission: Option<Admission>,
     is_change_stream: bool,
     computes_key: bool,
+    is_natural: bool,
     keyless: Option<Vec<u8>>,
     max_key_bytes: usize,
     key: Vec<u8>,
@@ -21,12 +20,12 @@ pub struct Keying {
 impl Keying {
     /// `input` is the plan's input of this `id`, as its records are read.
     pub fn new(plan: &Plan, id: InputId, input: &Input) -> Self {
-        let with_reader = |own: &RowExpressions| (own.clone(), RowReader::new(&own.row, &plan.limits));
         Self {
-            expressions: input.expressions.iter().map(with_reader).collect(),
+            expressions: input.expressions.iter().map(|own| RowEvaluator::new(own, &plan.limits)).collect(),
             admission: Admission::of(plan, id),
             is_change_stream: input.format.is_change_stream(),
             computes_key: matches!(input.key, Selector::Computed(_)),
+            is_natural: input.key == Selector::Natural,
             keyless: input.keyless_key(),
             max_key_bytes: plan.limits.key_bytes,
             key: Vec::new(),
@@ -43,21 +42,27 @@ impl Keying {
     /// A row of a change stream that fails `where` becomes a delete, since it may have passed before.
     pub fn apply<'a>(&'a mut self, mut decoded: Decoded<'a>) -> Result<Option<Decoded<'a>>, String> {
         let (mut passes, mut has_key) = (true, false);
-        for (expressions, reader) in &mut self.expressions {
+        for expressions in &mut self.expressions {
             let Some(value) = decoded.plain.or(decoded.record.value).filter(|_| passes) else { break };
-            let side = [Some(Side::new(reader.read(value)?, decoded.record.at, None, &expressions.row))];
-            let row = Rows(&side);
-            passes = expressions.row.filter.as_ref().is_none_or(|filter| row.holds(filter));
-            if !expressions.key.is_empty() {
-                let parts = expressions.key.iter().map(|part| key_text(&row.value(part), &part.ty));
-                has_key = parts.collect::<Option<Vec<_>>>().map(|parts| self.key = encode(parts)).is_some();
+            let key;
+            (passes, key) = expressions.key((value, &[]), decoded.record.at)?;
+            if let Some(key) = key {
+                (self.key, has_key) = (key.into_bytes(), true);
             }
         }
         if !passes && !self.is_change_stream {
             return Ok(None);
         }
         decoded.record.value = decoded.record.value.filter(|_| passes);
-        if self.computes_key {
+        if self.is_natural {
+            let Record { id, message_key, partition, .. } = decoded.record;
+            let own = Some(id)
+                .filter(|_| self.is_change_stream)
+                .or(message_key.filter(|key| key.len() <= self.max_key_bytes));
+            self.key = own.map_or_else(|| partition.to_string().into_bytes(), Vec::from);
+            decoded = Decoded { record: Record { key: &self.key, ..decoded.record }, keyed: true, ..decoded };
+            self.admission.as_mut().map(|admission| admission.key_of(&decoded)).transpose()?;
+        } else if self.computes_key {
             if has_key && self.key.len() > self.max_key_bytes {
                 return Err(format!("the key is longer than {} bytes (`limits.key-size`)", self.max_key_bytes));
             }
@@ -81,23 +86,4 @@ impl Keying {
         }
         Ok(Some(decoded))
     }
-}
-
-/// As the same value would read in a field of JSON.
-fn key_text(value: &Value, ty: &Type) -> Option<String> {
-    Some(match (value, ty) {
-        (Value::Text(text), _) => text.clone(),
-        (Value::Boolean(truth), _) => truth.to_string(),
-        (Value::Integer(number), _) => number.to_string(),
-        (Value::Exact(number), _) => number.trimmed().to_string(),
-        (Value::Approximate(number), _) => number.to_string(),
-        (Value::Moment(moment), Type::Date) => moment.date().to_string(),
-        (Value::Moment(moment), Type::Time) => moment.time().to_string(),
-        (Value::Moment(moment), _) => format!("{} {}", moment.date(), moment.time()),
-        (Value::Null | Value::List(_) | Value::Map(_), _) => return None,
-    })
-}
-
-fn encode(mut parts: Vec<String>) -> Vec<u8> {
-    if parts.len() == 1 { parts.remove(0) } else { serde_json::Value::from(parts).to_string() }.into_bytes()
 }

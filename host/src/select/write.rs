@@ -1,111 +1,43 @@
-//! Rows as Flink's JSON format writes them.
+//! The row and the key that a `[select]` makes, as JSON.
 
-use std::fmt::Display;
-use std::io::Write;
-
-use serde::Serialize;
-
-use super::evaluate::Rows;
-use crate::expression::{Type, Value};
+use crate::expression::{JsonStyle, Outcome, Rows};
 use crate::job::Select;
-use crate::model::Decimal;
+use crate::model::{MAIN, Payload, Row};
+use crate::shard::{Call, CallError, CallResult, Merged};
 
-pub struct Writer {
-    /// What stands between a timestamp's date and time.
-    separator: char,
-    plain_decimals: bool,
-    row_bytes: usize,
+/// A row of `main`, to be written over.
+pub fn blank_row(select: &Select) -> Merged {
+    Merged { output: MAIN.to_owned(), key: (!select.key.is_empty()).then(Vec::new), ..Merged::default() }
 }
 
-impl Writer {
-    pub fn new(select: &Select, row_bytes: usize) -> Self {
-        Self {
-            separator: if select.iso_timestamps { 'T' } else { ' ' },
-            plain_decimals: select.plain_decimals,
-            row_bytes,
-        }
-    }
-
-    /// Writes an object of the columns at these positions over `out`.
-    pub fn object<'a>(
-        &self,
-        select: &'a Select,
-        positions: impl Iterator<Item = usize>,
-        rows: &Rows<'a>,
-        out: &mut Vec<u8>,
-    ) {
+pub fn write_row<'a>(select: &'a Select, rows: &Rows<'a>, max_bytes: usize, row: &mut Merged) -> Outcome<()> {
+    let object = |positions: &mut dyn Iterator<Item = usize>, style: JsonStyle, out: &mut Vec<u8>| -> Outcome<()> {
         out.clear();
-        enclose(b"{}", positions.map(|position| &select.columns[position]), out, |(name, expr), out| {
-            self.member(name, &rows.value(expr), &expr.ty, out);
-        });
-    }
-
-    fn member(&self, name: &str, value: &Value, ty: &Type, out: &mut Vec<u8>) {
-        // The join refuses a row past the limit, so it need not grow further.
-        if out.len() > self.row_bytes {
-            return;
+        out.push(b'{');
+        for (name, expr) in positions.map(|position| &select.columns[position]) {
+            // A row past the limit is refused, so it need not grow further.
+            if out.len() <= max_bytes {
+                style.write_member(name, &*rows.value(expr)?, &expr.ty, out);
+            }
         }
-        json(name, out);
-        out.push(b':');
-        self.value(value, ty, out);
-    }
-
-    fn value(&self, value: &Value, ty: &Type, out: &mut Vec<u8>) {
-        match (value, ty) {
-            (Value::Boolean(flag), _) => json(flag, out),
-            (Value::Text(text), _) => json(text, out),
-            (Value::Integer(number), Type::Decimal { .. }) => {
-                self.value(&Value::Exact(Decimal::new(*number, 0)), ty, out)
-            }
-            (Value::Integer(number), _) => json(number, out),
-            (Value::Exact(number), _) if self.plain_decimals => put(number, out),
-            (Value::Exact(number), _) => put(number.to_json(), out),
-            (Value::Approximate(number), _) if number.is_nan() => json("NaN", out),
-            (Value::Approximate(number), _) if number.is_infinite() => {
-                json(if *number > 0.0 { "Infinity" } else { "-Infinity" }, out)
-            }
-            (Value::Approximate(number), Type::Float) => json(*number as f32, out),
-            (Value::Approximate(number), _) => json(number, out),
-            (Value::Moment(moment), Type::Date) => put(format_args!("\"{}\"", moment.date()), out),
-            (Value::Moment(moment), Type::Timestamp { zoned, .. }) => {
-                let zone = if *zoned { "Z" } else { "" };
-                put(format_args!("\"{}{}{}{zone}\"", moment.date(), self.separator, moment.time()), out);
-            }
-            (Value::Moment(moment), _) => put(format_args!("\"{}\"", moment.time()), out),
-            (Value::List(items), Type::Array(ty)) => enclose(b"[]", items, out, |item, out| self.value(item, ty, out)),
-            (Value::List(values), Type::Row(members)) => {
-                enclose(b"{}", members.iter().zip(values), out, |((name, ty), value), out| {
-                    self.member(name, value, ty, out)
-                });
-            }
-            (Value::Map(entries), Type::Map(ty)) => {
-                enclose(b"{}", entries, out, |(name, value), out| self.member(name, value, ty, out))
-            }
-            (Value::Null | Value::List(_) | Value::Map(_), _) => put("null", out),
-        }
-    }
+        out.push(b'}');
+        Ok(())
+    };
+    object(&mut (0..select.columns.len()), select.style, &mut row.value)?;
+    row.key.as_mut().map_or(Ok(()), |key| object(&mut select.key.iter().copied(), select.style, key))
 }
 
-fn enclose<T>(
-    brackets: &[u8; 2],
-    items: impl IntoIterator<Item = T>,
-    out: &mut Vec<u8>,
-    write: impl Fn(T, &mut Vec<u8>),
-) {
-    out.push(brackets[0]);
-    for (index, item) in items.into_iter().enumerate() {
-        if index > 0 {
-            out.push(b',');
-        }
-        write(item, out);
+/// Emits what turns the `old` row of this identity into the `new` one.
+pub fn emit_change(call: &mut Call<'_>, identity: Option<&[u8]>, old: Option<&[u8]>, new: Option<&[u8]>) -> CallResult {
+    let changes = [old.map(|old| Payload::Retraction(Some(old))), new.map(Payload::Value)];
+    let mut changes = changes.into_iter().flatten().filter(|_| old != new);
+    changes.try_for_each(|payload| call.emit(Row { output: MAIN, key: identity, payload, headers: &[] }))
+}
+
+/// Separates what is the row's fault from what is the host's.
+pub fn cause_of<T>(outcome: CallResult<T>) -> CallResult<Outcome<T>> {
+    match outcome {
+        Err(CallError::Failed(cause)) => Ok(Err(cause)),
+        other => other.map(Ok),
     }
-    out.push(brackets[1]);
-}
-
-fn json(value: impl Serialize, out: &mut Vec<u8>) {
-    serde_json::to_writer(out, &value).expect("a vector takes any write");
-}
-
-fn put(text: impl Display, out: &mut Vec<u8>) {
-    write!(out, "{text}").expect("a vector takes any write");
 }

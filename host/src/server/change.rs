@@ -24,7 +24,7 @@ use crate::job::{MAX_FILE_BYTES, Plan};
 #[serde(deny_unknown_fields)]
 pub struct JobFile {
     pub text: String,
-    /// Errors name it, and the paths in an operator's job are relative to its folder.
+    /// One that ends in `.sql` is a script's. Errors name it, and the paths in an operator's job are relative to its folder.
     #[serde(default = "usual_name")]
     #[schema(value_type = String)]
     pub path: PathBuf,
@@ -110,7 +110,7 @@ impl Change {
         }
         let candidate = |(position, edit): (usize, Edit)| {
             let base = match plan.as_ref().map(|plan| plan.stage_alone(position)) {
-                Some(stage) if stage.plugin.is_none() && stage.join.is_some() => Candidate::of(&stage, None),
+                Some(stage) if stage.plugin.is_none() && !stage.runs_own_rule() => Candidate::of(&stage, None),
                 Some(stage) if edit.component.is_some() => Candidate::of(&stage, None),
                 Some(stage) => Candidate::of(&stage, live.stage(position).running()?.component),
                 None => live.stage(position).running()?,

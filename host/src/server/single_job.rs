@@ -7,8 +7,9 @@ use anyhow::Result;
 
 use super::caller::hash_token;
 use super::{ApiBackend, Caller, HostedJob, JobFile};
-use crate::job::{self, Context, Plan, Trust};
+use crate::job::{Context, Plan, Trust};
 use crate::runtime::Phase;
+use crate::sql;
 
 pub struct SingleJob {
     job: Arc<HostedJob>,
@@ -44,7 +45,7 @@ impl ApiBackend for SingleJob {
     }
 
     fn plan(&self, _: &HostedJob, file: &JobFile) -> Result<Plan> {
-        job::parse(&file.text, &Context { file: self.job_file.clone(), trust: Trust::Operator })
+        sql::parse_job(&file.text, &Context { file: self.job_file.clone(), trust: Trust::Operator })
     }
 
     fn set_paused(&self, job: &HostedJob, paused: bool) -> Result<()> {

@@ -46,7 +46,7 @@ impl Settings {
             emit_from: plan.emit_from,
             row_bytes: plan.limits.row_bytes,
             // A join's chains end by themselves, when the key's rows run out.
-            timer_chain: if plan.join.is_some() { u32::MAX } else { plan.limits.timer_chain },
+            timer_chain: if plan.runs_own_rule() { plan.limits.timer_chain } else { u32::MAX },
             times_rows: false,
             keys_are_rows: false,
             row_ttl: plan

@@ -14,11 +14,18 @@ pub struct TimeRules {
     pub out_of_order: Millis,
     pub idle_after: Option<Millis>,
     pub required: bool,
+    /// Its partitions are read first, and neither hold the watermark nor move it.
+    pub has_no_watermark: bool,
 }
 
 impl TimeRules {
     pub fn of(input: &Input) -> Self {
-        Self { out_of_order: input.out_of_order, idle_after: input.idle_after, required: input.required }
+        Self {
+            out_of_order: input.out_of_order,
+            idle_after: input.idle_after,
+            required: input.required,
+            has_no_watermark: !input.has_watermark,
+        }
     }
 }
 
@@ -53,7 +60,7 @@ impl PartitionClock {
     /// The largest timestamp − `out-of-order` − 1 ms.
     #[inline]
     pub fn watermark(&self) -> Timestamp {
-        self.largest - self.rules.out_of_order - Millis::ONE
+        if self.rules.has_no_watermark { Timestamp::MIN } else { self.largest - self.rules.out_of_order - Millis::ONE }
     }
 
     /// Only time spent caught up counts towards idleness.
@@ -68,7 +75,7 @@ impl PartitionClock {
 
     #[inline]
     fn is_active(&self) -> bool {
-        !matches!(self.activity, Activity::Idle | Activity::Flushed)
+        !matches!(self.activity, Activity::Idle | Activity::Flushed) && !self.rules.has_no_watermark
     }
 }
 
@@ -117,9 +124,9 @@ impl Valve {
         let Some(largest) = self.clocks.iter().map(PartitionClock::watermark).max() else { return Timestamp::MIN };
         let idle = self.clocks.iter().filter(|clock| clock.activity == Activity::Idle);
         match idle.map(|clock| clock.rules.out_of_order).max() {
-            None => Timestamp::MAX,
+            None if self.clocks.iter().all(|clock| clock.activity == Activity::Flushed) => Timestamp::MAX,
             Some(disorder) if self.advance_when_idle => largest.max(now - disorder - CLOCK_MARGIN),
-            Some(_) => largest,
+            _ => largest,
         }
     }
 }

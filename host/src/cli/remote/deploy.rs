@@ -10,8 +10,8 @@ use crate::cli::endpoint::Endpoint;
 use crate::cli::local;
 use crate::cli::terminal::printable;
 use crate::deploy::{Deployed, DeploymentView};
-use crate::job;
 use crate::server::{Change, Checked, Creation, JobFile, JobView, Problem};
+use crate::{job, sql};
 
 /// Give a running job a new plugin or config, without stopping it. On a server, this also starts a new job.
 #[derive(clap::Args)]
@@ -95,7 +95,8 @@ impl Deploy {
         if let Some(file) = self.target.file()?.filter(|_| with_job_file) {
             change.as_in_job_file = plugin.is_none() && self.set.is_empty();
             let text = job::read_text(&file)?;
-            let mut named = job::outline(&text, &file)?.plugins;
+            let job::Outline { plugins: mut named, warnings, .. } = sql::outline_job(&text, &file)?;
+            warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
             if let Some(Endpoint { plugin: Some(own), stage, .. }) = &found.endpoint {
                 let only = Some(&named).filter(|named| named.len() == 1).map(|named| named[0].0.clone());
                 let stage = stage.clone().or(only).unwrap_or_default();

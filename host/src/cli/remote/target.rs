@@ -11,6 +11,7 @@ use crate::cli::endpoint::Endpoint;
 use crate::cli::local;
 use crate::cli::terminal::{print_line, printable};
 use crate::job;
+use crate::sql;
 
 #[derive(clap::Args)]
 pub struct Server {
@@ -83,8 +84,8 @@ impl Target {
     /// The job file, unless the job was given by name.
     pub fn file(&self) -> Result<Option<PathBuf>> {
         let is_name = job::check_job_name(&self.job.to_string_lossy()).is_ok()
-            && self.job.extension().is_none_or(|extension| extension != "toml")
-            && !(self.job.is_file() || self.job.join("job.toml").is_file());
+            && self.job.extension().is_none_or(|extension| extension != "toml" && extension != "sql")
+            && !(self.job.is_file() || job::in_folder(&self.job).is_some());
         (!is_name).then(|| job::locate(&self.job)).transpose()
     }
 
@@ -95,7 +96,7 @@ impl Target {
             && let Some(api) = self.server.client()?
         {
             let name = match file {
-                Some(file) => job::outline(&job::read_text(&file)?, &file)?.name,
+                Some(file) => sql::outline_job(&job::read_text(&file)?, &file)?.name,
                 None => self.job.display().to_string(),
             };
             return Ok(Some(Found { name, api, endpoint: None }));

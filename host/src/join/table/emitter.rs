@@ -4,7 +4,7 @@
 use super::combination::Combination;
 use super::emitted::EmittedRows;
 use super::rows::InputTable;
-use crate::job::{JoinKind, Plan};
+use crate::job::{JoinKind, JoinType, Plan};
 use crate::join::function::{JoinFunction, Verdict};
 use crate::join::page::Budget;
 use crate::shard::{Call, CallResult, Match};
@@ -23,6 +23,7 @@ pub type MatchCounts = [(usize, u64); 2];
 pub struct ChangeEmitter {
     function: JoinFunction,
     emitted: EmittedRows,
+    /// By input: whether a row that stands alone gives way to its first match.
     outer: Vec<bool>,
     /// No input changes its rows, so a match needs no entry.
     matches_are_final: bool,
@@ -34,10 +35,11 @@ pub struct ChangeEmitter {
 impl ChangeEmitter {
     pub fn new(plan: &Plan, tables: &[InputTable], function: JoinFunction) -> Self {
         let matches_are_final = tables.iter().all(|table| table.appends);
+        let is_semi = plan.join.as_ref().is_some_and(|join| join.sides == JoinType::Semi);
         Self {
             emitted: EmittedRows::new(plan, tables, function.has_plugin()),
             function,
-            outer: tables.iter().map(|table| table.outer).collect(),
+            outer: tables.iter().map(|table| table.outer && !is_semi).collect(),
             matches_are_final,
             retracts: !matches_are_final || tables.iter().any(|table| table.outer),
             has_versions: plan.join.as_ref().is_some_and(|join| matches!(join.kind, JoinKind::Latest { .. })),

@@ -14,7 +14,7 @@ mod rows;
 use super::function::JoinFunction;
 use super::layout::{Change, StoredRow};
 use super::page::{self, Budget};
-use crate::job::Plan;
+use crate::job::{JoinType, Plan};
 use crate::model::wire::Damaged;
 use crate::model::{Extras, Marks, Millis, Record, Timer};
 use crate::shard::{Call, CallResult, Rule};
@@ -27,6 +27,8 @@ pub struct TableJoin {
     tables: Vec<InputTable>,
     /// The time-to-live of a whole key.
     key_ttl: Option<Millis>,
+    /// A left row stands alone while it has matches, and not while it has none.
+    is_semi: bool,
     combinations: Combinations,
     emitter: ChangeEmitter,
     change: Change,
@@ -55,7 +57,8 @@ impl TableJoin {
 
     fn new(plan: &Plan, tables: Vec<InputTable>, key_ttl: Option<Millis>, function: JoinFunction) -> Self {
         let (combinations, emitter) = (Combinations::new(tables.len()), ChangeEmitter::new(plan, &tables, function));
-        Self { tables, key_ttl, combinations, emitter, change: Change::default() }
+        let is_semi = plan.join.as_ref().is_some_and(|join| join.sides == JoinType::Semi);
+        Self { tables, key_ttl, is_semi, combinations, emitter, change: Change::default() }
     }
 
     /// Deletes the next row that the truncation covers, and asks to be called again.
@@ -121,8 +124,10 @@ impl TableJoin {
         let others = self.combinations.combination(&self.tables)?;
         if let Some((key, row)) = self.combinations.entry(partner).filter(|_| matches != others.matches_of(partner)) {
             self.tables[partner].put(call, key, StoredRow { matches, ..StoredRow::decode(row)? })?;
-            if matches == 0 {
-                self.emitter.offer_outer(call, budget, &others.only(partner))?;
+            match (self.is_semi, others.matches_of(partner), matches) {
+                (false, _, 0) | (true, 0, _) => self.emitter.offer_outer(call, budget, &others.only(partner))?,
+                (true, _, 0) => self.emitter.withdraw_outer(call, &others.only(partner))?,
+                _ => {}
             }
         }
         Ok(())
@@ -133,9 +138,11 @@ impl TableJoin {
         let table = &mut self.tables[change.input];
         if table.outer {
             match Part::changed(change, &change.new)? {
-                Some(_) if change.matches > 0 => {}
-                Some(new) => self.emitter.offer_outer(call, budget, &nothing.with(change.input, Some(new)))?,
-                None => {
+                Some(new) if (change.matches > 0) == self.is_semi => {
+                    self.emitter.offer_outer(call, budget, &nothing.with(change.input, Some(new)))?
+                }
+                Some(_) if !self.is_semi || change.old.is_empty() => {}
+                _ => {
                     let old = nothing.with(change.input, Part::changed(change, &change.old)?);
                     self.emitter.withdraw_outer(call, &old)?;
                 }

@@ -90,6 +90,7 @@ impl Partition for TopicPartition {
         let explain = |error| OutOfRange::explain(error, AFTER_LOSS);
         if let Some(record) = self.queue.take().map_err(explain)?.filter(|record| record.offset() < self.stop) {
             deliver(Message {
+                topic: self.topic_name.as_deref(),
                 partition: self.id.number,
                 offset: record.offset(),
                 payload: record.value(),

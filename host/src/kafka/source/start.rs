@@ -90,7 +90,12 @@ impl InputTopic {
         let count = self.description.partitions;
         // This end never cuts a transaction in two.
         let stable_ends = || self.offsets(consumer, Bound::End(Isolation::Committed));
-        Ok(match self.origin.start {
+        let committed = || {
+            let mut asked = TopicPartitionList::new();
+            asked.add_partition_range(self.name(), 0, count as i32 - 1);
+            queries::group_offsets(consumer, &asked)
+        };
+        Ok(match &self.origin.start {
             Start::Earliest => vec![None; count as usize],
             Start::Latest => stable_ends()?.into_iter().map(Some).collect(),
             Start::At(time) => {
@@ -99,10 +104,15 @@ impl InputTopic {
                 let found = self.offsets(consumer, Bound::At(time.0))?;
                 found.into_iter().zip(ends).map(|(found, end)| Some(found.min(end))).collect()
             }
-            Start::Committed => {
-                let mut asked = TopicPartitionList::new();
-                asked.add_partition_range(self.name(), 0, count as i32 - 1);
-                queries::group_offsets(consumer, &asked)?
+            Start::Committed => committed()?,
+            Start::Offsets(listed) => {
+                if let Some(beyond) = listed.keys().find(|number| **number >= count) {
+                    bail!(
+                        "`start` names partition {beyond}, and the topic {} has only {count}; remove it",
+                        self.name()
+                    );
+                }
+                (0..).zip(committed()?).map(|(number, offset)| listed.get(&number).copied().or(offset)).collect()
             }
         })
     }

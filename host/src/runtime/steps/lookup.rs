@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 
-use super::{Element, Next, Refusal, RoundEnd, Step};
-use crate::job::Plan;
+use super::{Element, Next, Refusal, RoundEnd, Step, Steps};
+use crate::job::{LookupSource, Plan};
 use crate::kafka::SourceOptions;
-use crate::lookup::Lookups;
+use crate::lookup::{self, Lookups};
 use crate::model::wire::{self, Cursor};
 use crate::model::{Log, Record, Timestamp};
 use crate::runtime::edges;
@@ -17,14 +17,17 @@ pub struct Enrich {
 }
 
 impl Enrich {
-    /// None for a job without lookups.
-    pub fn open(plan: &Plan, log: &Log) -> Result<Option<Box<dyn Step>>> {
-        if plan.lookups.is_empty() {
-            return Ok(None);
-        }
-        let of_tables = Plan { inputs: plan.tables.clone(), ..plan.clone() };
-        let tables = edges::open_source(&of_tables, &Default::default(), SourceOptions::default(), log)?;
-        Ok(Some(Box::new(Self { lookups: Lookups::new(plan, tables, log)?, held: Vec::new() })))
+    /// A step for each wave of lookups.
+    pub fn open(plan: &Plan, log: &Log) -> Result<Steps> {
+        let step = |wave: &Vec<u16>| {
+            let reads_tables =
+                wave.iter().any(|at| matches!(plan.lookups[usize::from(*at)].source, LookupSource::Table(_)));
+            let of_tables =
+                Plan { inputs: if reads_tables { plan.tables.clone() } else { Vec::new() }, ..plan.clone() };
+            let tables = edges::open_source(&of_tables, &Default::default(), SourceOptions::default(), log)?;
+            Ok(Box::new(Self { lookups: Lookups::new(plan, wave, tables, log)?, held: Vec::new() }) as _)
+        };
+        lookup::waves(plan).iter().map(step).collect()
     }
 }
 

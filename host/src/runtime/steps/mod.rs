@@ -60,8 +60,8 @@ pub fn without_lookups(target: Target<'_>) -> Result<Steps> {
 
 /// Each record keeps its own partition's watermark, and the gate is on the far side of the shuffle.
 pub fn before_shuffle(target: Target<'_>) -> Result<Steps> {
-    let steps = [Admit::of(target), SkipHandedOver::of(target.handover), Enrich::open(target.plan(), target.log)?];
-    Ok(steps.into_iter().flatten().collect())
+    let steps = [Admit::of(target), SkipHandedOver::of(target.handover)];
+    Ok(steps.into_iter().flatten().chain(Enrich::open(target.plan(), target.log)?).collect())
 }
 
 /// A record on its way through the steps.

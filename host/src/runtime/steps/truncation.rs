@@ -1,7 +1,7 @@
 //! Sends a truncation to every shard, or says why the stage cannot take one.
 
 use super::{Element, Next, Refusal, Target};
-use crate::job::{Delivery, JoinKind};
+use crate::job::{Delivery, Input, JoinKind, Selector};
 use crate::join::RowDirectory;
 use crate::model::wire::Damaged;
 use crate::model::{Extras, Record, ShardId};
@@ -11,7 +11,7 @@ pub(super) fn refusals(target: Target<'_>) -> Vec<Option<String>> {
     let (plan, entries) = (target.plan(), &target.graph.stages[target.index].entries);
     let in_a_stage =
         "the job keeps its rows; as a [[stage]] with an `id` that is not its `key`, the input's rows would be deleted";
-    let refusal = |(side, input)| match plan.join.as_ref().map(|join| join.kind) {
+    let refusal = |(side, input): (usize, &Input)| match plan.join.as_ref().map(|join| join.kind) {
         _ if entries[side] != target.index => None,
         Some(JoinKind::Regular { .. } | JoinKind::Latest { .. }) if plan.delivery == Delivery::Arrival => None,
         Some(JoinKind::Regular { .. } | JoinKind::Latest { .. }) => {
@@ -19,8 +19,10 @@ pub(super) fn refusals(target: Target<'_>) -> Vec<Option<String>> {
         }
         Some(JoinKind::Temporal) if side == 1 => None,
         Some(_) => Some("this join has taken its rows as events, which stand"),
-        None => (RowDirectory::lists(plan, input) || input.id.as_ref().is_some_and(|id| *id != input.key))
-            .then_some(in_a_stage),
+        None => {
+            let is_keyed_by_id = input.key == Selector::Natural || input.id.as_ref().is_none_or(|id| *id == input.key);
+            (RowDirectory::lists(plan, input) || !is_keyed_by_id).then_some(in_a_stage)
+        }
     };
     plan.inputs
         .iter()

@@ -9,10 +9,11 @@ use axum::http::StatusCode;
 use super::launch::{JobRecord, JobSlot};
 use super::{JobManager, files};
 use crate::deploy::{Candidate, LiveJob};
-use crate::job::{self, Plan};
+use crate::job::Plan;
 use crate::kafka;
 use crate::runtime::{Manifest, Phase};
 use crate::server::{Caller, Change, HostedJob, Problem, Role};
+use crate::sql;
 
 /// How long the answer waits to see a new job run or fail. A restore or an outage may take longer.
 const STARTING: Duration = Duration::from_secs(30);
@@ -35,7 +36,7 @@ impl JobManager {
         ensure!(from_savepoint.is_none() || caller.role == Role::Admin, forbidden);
         let deciding = self.deciding.lock();
         let file = change.job_file.as_ref().context("a new job needs a job file")?;
-        let tenant = self.owner(caller, &job::outline(&file.text, &file.path)?.name)?;
+        let tenant = self.owner(caller, &sql::outline_job(&file.text, &file.path)?.name)?;
         let (plan, record, candidates) = self.draft(caller, tenant, change)?;
         self.check_room(&record)?;
         let slot =

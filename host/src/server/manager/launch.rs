@@ -19,6 +19,7 @@ use crate::plugin;
 use crate::runtime::{Manifest, Observers};
 use crate::savepoint::{Savepoint, SavepointStore};
 use crate::server::{HostedJob, JobFile, LogBook};
+use crate::sql;
 use crate::state::Store;
 
 const RECORD: &str = "job.json";
@@ -141,7 +142,7 @@ impl JobSlot {
 
 pub(super) fn parse(file: &JobFile, trust: Trust) -> Result<Plan> {
     ensure!(file.path.as_os_str().len() <= 4096, "the job file's path is too long");
-    let plan = job::parse(&file.text, &job::Context { file: file.path.clone(), trust })?;
+    let plan = sql::parse_job(&file.text, &job::Context { file: file.path.clone(), trust })?;
     let reads_stdin = plan.inputs.iter().any(|input| input.origin == Origin::Stdin);
     ensure!(!reads_stdin, "a job on a server has no standard input; use `mortise run`");
     Ok(plan)
