@@ -9,7 +9,7 @@ UNIT_FLAGS := $(addprefix --config profile.release.package.mortise.,opt-level=1 
 	debug-assertions=true overflow-checks=true)
 SDK_CHECKS := $(wildcard guest-sdk/*/check)
 
-.PHONY: build demo unit test test-host test-sdks cluster-test cdc-test lint chaos simulation kafka bench $(SDK_CHECKS)
+.PHONY: build demo unit test test-host test-sdks cluster-test cdc-test flink-test lint chaos simulation kafka bench $(SDK_CHECKS)
 .NOTPARALLEL:
 
 build:
@@ -59,6 +59,11 @@ cluster-test: build
 # For example: make cdc-test ARGS=postgres SEED=7. See tests/cdc/README.md.
 cdc-test: build
 	tests/cdc/run $(ARGS)
+
+# For example: make flink-test ARGS="--seed 7". See tests/flink-sql/README.md.
+flink-test: build
+	@scripts/setup java
+	tests/flink-sql/run $(ARGS)
 
 kafka:
 	@scripts/setup java

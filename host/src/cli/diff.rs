@@ -107,7 +107,7 @@ impl Diff {
 }
 
 fn candidate(plan: &Plan, position: usize, path: &Path) -> Result<Candidate> {
-    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
+    if sql::is_script(path) || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
         let (other, name) = (sql::load_job(path)?, plan.stage_names()[position]);
         let position = other.find_plugin_stage(Some(name).filter(|name| !name.is_empty()))?;
         return local::candidate(&other.stage_alone(position), None);

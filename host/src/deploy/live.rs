@@ -71,6 +71,7 @@ pub struct LiveJob {
 /// A job with no `[[output]]` would otherwise seem to write nothing.
 fn announce_outputs(JobSpec { rules, routes, log, .. }: &JobSpec) {
     let mut outputs = rules.outputs();
+    outputs.push(DEAD_LETTER.into());
     outputs.sort_by_key(|output| ([LATE, DEAD_LETTER].iter().position(|last| last == output), output.clone()));
     outputs.dedup();
     let places = outputs.iter().map(|output| format!("`{output}` to {}", routes.of(output)));

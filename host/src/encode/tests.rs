@@ -23,7 +23,15 @@ fn encoder(value: Serialization, key: Serialization) -> RowEncoder {
         ("note", Type::Text),
     ];
     let types = Some(OutputTypes::Columns(columns.map(|(name, ty)| (name.to_owned(), ty)).into()));
-    let format = OutputFormat { value, key: Some(key), types, registry: None, has_event_time: false };
+    let format = OutputFormat {
+        value,
+        key: Some(key),
+        types,
+        registry: None,
+        has_event_time: false,
+        key_prefix: Default::default(),
+        omits_key: false,
+    };
     RowEncoder::new(&format, &["id".to_owned()]).unwrap()
 }
 

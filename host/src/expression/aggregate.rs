@@ -105,8 +105,8 @@ fn call(
             given.as_text().ok_or_else(unsupported)?.clone_into(separator)
         }
         (AggregateKind::Count, [_, _, ..]) => {
-            let known =
-                Expr::all(args.iter().map(|arg| arg.clone().is_null().negated()).collect()).ok_or_else(unsupported)?;
+            let known = Expr::all(args.iter().map(|arg| arg.clone().tested_for_null().negated()).collect())
+                .ok_or_else(unsupported)?;
             args = vec![functions::call("ROW", args)?.only_if(known)];
         }
         (_, [_]) => {}

@@ -18,8 +18,10 @@ pub(super) fn bind(expr: &ast::Expr, scope: &dyn Scope) -> Checked<Expr> {
     };
     let same = |a, b| -> Checked<Expr> { Ok(Expr::test(Op::Same, comparable(bind_all([a, b], scope)?)?)) };
     match expr {
-        ast::Expr::IsNull(expr) | ast::Expr::IsUnknown(expr) => Ok(bind::bind(expr, scope)?.is_null()),
-        ast::Expr::IsNotNull(expr) | ast::Expr::IsNotUnknown(expr) => Ok(bind::bind(expr, scope)?.is_null().negated()),
+        ast::Expr::IsNull(expr) | ast::Expr::IsUnknown(expr) => Ok(bind::bind(expr, scope)?.tested_for_null()),
+        ast::Expr::IsNotNull(expr) | ast::Expr::IsNotUnknown(expr) => {
+            Ok(bind::bind(expr, scope)?.tested_for_null().negated())
+        }
         ast::Expr::IsTrue(expr) => is(expr, true),
         ast::Expr::IsFalse(expr) => is(expr, false),
         ast::Expr::IsNotTrue(expr) => Ok(is(expr, true)?.negated()),

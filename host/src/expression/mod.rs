@@ -183,7 +183,7 @@ impl Expr {
         Self { op: Op::Case, ty: self.ty.clone(), args: vec![condition, self, Self::null()] }
     }
 
-    pub fn is_null(self) -> Self {
+    pub fn tested_for_null(self) -> Self {
         self.then(Op::IsNull, Type::Boolean)
     }
 

@@ -117,8 +117,10 @@ fn may_carry_types(input: &Input) -> bool {
 /// What the stored groups mean.
 fn aggregate_of(plan: &Plan) -> Option<String> {
     let (Aggregate { signature, window, .. }, from) = (plan.aggregate.as_ref()?, &plan.select.as_ref()?.from[0]);
-    let zone = plan.time_zone.iana_name().filter(|_| from.local_windows);
-    Some(serde_json::json!({ "of": signature, "window": window, "zone": zone, "changes": plan.inputs[0].format.is_change_stream() }).to_string())
+    let offset = plan.time_zone.to_fixed_offset().ok().map(|offset| offset.to_string());
+    let zone = offset.or(plan.time_zone.iana_name().map(str::to_owned)).filter(|_| from.local_windows);
+    let changes = plan.inputs[0].format.is_change_stream();
+    Some(serde_json::json!({ "of": signature, "window": window, "zone": zone, "changes": changes }).to_string())
 }
 
 type RuleManifest<'a> = (&'a Vec<InputManifest>, &'a Option<Join>, &'a Option<String>);

@@ -1,7 +1,7 @@
-use std::path::Path;
-
-use super::compile;
-use crate::job::{Destination, Format, JoinKind, JoinType, OnEnd, Origin, Plan, Selector, Start, TimeSource, TimeUnit};
+use super::{Compiled, compile};
+use crate::job::{
+    Context, Destination, Format, JoinKind, JoinType, OnEnd, Origin, Plan, Selector, Start, TimeSource, TimeUnit, Trust,
+};
 use crate::model::{Millis, Timestamp};
 
 /// Two lines, so that what follows starts on line 3.
@@ -14,13 +14,17 @@ const JOIN: &str = "FROM a JOIN b ON a.k = b.k";
 const KAFKA: &str =
     "'connector' = 'kafka', 'topic' = 'c', 'properties.bootstrap.servers' = 'host:1', 'format' = 'json'";
 
+fn compiled(script: &str) -> anyhow::Result<Compiled> {
+    compile(&format!("{TABLES}{script}"), &Context { file: "job.sql".into(), trust: Trust::Operator })
+}
+
 fn plan(script: &str) -> Plan {
-    compile(&format!("{TABLES}{script}"), Path::new("job.sql")).unwrap().plan().unwrap()
+    compiled(script).unwrap().plan().unwrap()
 }
 
 #[track_caller]
 fn refused(script: &str, line: u32, words: &str) -> String {
-    let error = compile(&format!("{TABLES}{script}"), Path::new("job.sql")).err().expect(script).to_string();
+    let error = compiled(script).err().expect(script).to_string();
     assert!(error.starts_with(&format!("job.sql:{line}: ")) && error.contains(words), "{error}\nfor {script}");
     error
 }
@@ -28,34 +32,27 @@ fn refused(script: &str, line: u32, words: &str) -> String {
 #[test]
 fn what_is_outside_the_subset_is_refused_by_line_and_name() {
     for (script, construct) in [
-        (format!("SELECT a.k {JOIN}\nGROUP BY a.k"), "GROUP BY"),
         (format!("SELECT a.k {JOIN}\nORDER BY a.k"), "ORDER BY"),
         (format!("SELECT a.k {JOIN}\nLIMIT 3"), "LIMIT"),
-        (format!("SELECT a.k {JOIN}\nUNION ALL SELECT k FROM a"), "UNION ALL"),
-        (format!("\nSELECT DISTINCT a.k {JOIN}"), "DISTINCT"),
-        (format!("SELECT a.k,\nCOUNT(*) {JOIN}"), "the function COUNT"),
-        (format!("SELECT a.k,\nROW_NUMBER() OVER (ORDER BY a.t) {JOIN}"), "the function ROW_NUMBER"),
-        (format!("SELECT a.k,\na.n * 2 {JOIN}"), "the operator *"),
-        (format!("SELECT a.k,\na.n + 2 {JOIN}"), "the operator + on numbers"),
-        (format!("SELECT a.k,\nCASE WHEN a.n > 1 THEN 1 END {JOIN}"), "CASE"),
-        (format!("SELECT a.k,\nCAST(s AS VARCHAR(2)) {JOIN}"), "CAST from STRING to VARCHAR(2)"),
-        (format!("SELECT a.k {JOIN} WHERE a.n > 1\nAND UPPER(s) = 'X'"), "the function UPPER"),
-        (format!("SELECT a.k {JOIN} WHERE\na.k IN (SELECT k FROM b)"), "IN with a subquery"),
-        (format!("SELECT a.k {JOIN}\nJOIN a c ON c.k = a.k"), "more than two tables"),
-        (format!("SELECT j.s FROM (SELECT s, a.k {JOIN}) j\nJOIN b ON j.k = b.k"), "more than two tables"),
-        ("SELECT * FROM a\nJOIN b ON a.k < b.k".into(), "without an equality"),
+        (format!("SELECT a.k,\nSUM(n) OVER (ORDER BY a.t) {JOIN}"), "SUM with OVER"),
+        (format!("SELECT a.k,\nSOUNDEX(s) {JOIN}"), "the function SOUNDEX"),
+        (format!("SELECT a.k,\n(SELECT MAX(k) FROM b) {JOIN}"), "a subquery as a value"),
+        (
+            "\nSELECT k FROM (SELECT k, ROW_NUMBER() OVER (PARTITION BY k ORDER BY n) AS r FROM a) WHERE r <= 3".into(),
+            "Top-N",
+        ),
         ("SELECT * FROM a\nNATURAL JOIN b".into(), "NATURAL JOIN"),
         ("SELECT * FROM a,\nLATERAL TABLE(f(s))".into(), "LATERAL TABLE"),
         ("SELECT * FROM a\nMATCH_RECOGNIZE (PATTERN (x))".into(), "MATCH_RECOGNIZE"),
-        ("SELECT * FROM\nTABLE(SESSION(TABLE a, DESCRIPTOR(t), INTERVAL '1' HOUR))".into(), "function SESSION"),
-        ("SELECT x FROM a\nLEFT JOIN (SELECT k, 1 AS x FROM b) c ON a.k = c.k".into(), "below an outer join"),
-        ("\nSELECT k FROM a".into(), "a query without a join"),
-        ("\nCREATE FUNCTION f AS 'F'".into(), "CREATE FUNCTION"),
+        (
+            "SELECT * FROM\nTABLE(CUMULATE(TABLE a, DESCRIPTOR(t), INTERVAL '1' HOUR, INTERVAL '1' DAY))".into(),
+            "CUMULATE",
+        ),
         ("\nINSERT OVERWRITE a SELECT 1".into(), "INSERT OVERWRITE"),
         ("CREATE TABLE c (\nm MULTISET<INT>)".into(), "the type MULTISET"),
     ] {
         let error = refused(&script, 4, construct);
-        assert!(error.contains("`merge` plugin"), "{error}");
+        assert!(error.contains("a plugin"), "{error}");
     }
 }
 
@@ -69,9 +66,7 @@ fn a_mistake_names_its_line_and_the_fix() {
         (format!("SELECT s {JOIN} WHERE\ns = 1"), "STRING and INT cannot be compared"),
         (format!("SELECT s {JOIN} WHERE\ns = \"x\""), "single quotes"),
         (format!("SELECT s {JOIN} WHERE\na.t > 'noon'"), "'noon' is not a valid TIMESTAMP"),
-        (format!("SELECT s {JOIN} AND\na.t > b.t - INTERVAL '1' MONTH"), "cannot be in MONTH"),
         (format!("SELECT s {JOIN};\nSELECT s {JOIN}"), "one job"),
-        (format!("SELECT\n/*+ STATE_TTL('a' = '1d') */ s {JOIN}"), "hints"),
         (format!("SELECT s {JOIN} WHERE\ns = 'open"), "Unterminated"),
         (format!("SELECT s {JOIN} WHERE\n(s = )"), "not SQL"),
         (format!("SELECT s FROM {} x\nJOIN {} y ON x.k = y.k", hop("a"), hop("b")), "without its window columns"),
@@ -199,4 +194,45 @@ fn a_join_on_processing_time_follows_the_clock() {
     ));
     assert!(plan.advance_when_idle && plan.inputs.iter().all(|input| input.time == TimeSource::Reading));
     assert_eq!(plan.join.unwrap().kind, JoinKind::Interval { lower: Some(Millis::ZERO), upper: Some(Millis(60_000)) });
+}
+
+#[test]
+fn a_jaas_line_is_read_in_any_quotes() {
+    for line in
+        [r#"username="u" password="p\"w""#, r#"username=\"u\" password=\"p"w\""#, r#"password=''p"w'' username=''u''"#]
+    {
+        let table = format!(
+            "CREATE TABLE c (k INT) WITH ({KAFKA}, 'properties.sasl.jaas.config' = 'x.Module required {line};')"
+        );
+        let kafka = plan(&format!("{table}; SELECT k FROM c")).kafka.unwrap();
+        assert_eq!([&kafka["sasl.username"], &kafka["sasl.password"]], ["u", "p\"w"], "{line}");
+    }
+}
+
+#[test]
+fn what_may_surprise_raises_a_warning() {
+    for (script, words) in [
+        (format!("SELECT\n/*+ STATE_TTL('a' = '1d') */ s {JOIN}"), "is ignored"),
+        ("SELECT s FROM a\nJOIN b ON a.k < b.k".into(), "equality"),
+    ] {
+        let [warning] = compiled(&script).unwrap().warnings.try_into().unwrap();
+        assert!(warning.starts_with("job.sql:4: ") && warning.contains(words), "{warning}");
+    }
+}
+
+#[test]
+fn keyed_tables_on_one_key_share_a_stage_and_filters_go_to_the_inputs() {
+    let table = |name| {
+        format!(
+            "CREATE TABLE {name} (k INT PRIMARY KEY NOT ENFORCED, v INT) WITH ({KAFKA}, 'format' = 'debezium-json');"
+        )
+    };
+    let tables = String::from_iter(["x", "y", "z"].map(table));
+    let plan = plan(&format!(
+        "{tables} SELECT x.v + y.v + z.v FROM x JOIN y ON x.k = y.k LEFT JOIN z ON z.k = x.k WHERE y.v > 0"
+    ));
+    assert_eq!((plan.inputs.len(), plan.stages.len()), (3, 0));
+    let select = plan.select.unwrap();
+    assert_eq!(Vec::from_iter(select.from.iter().map(|input| input.filter.is_some())), [false, true, false]);
+    assert!(select.filter.is_none());
 }

@@ -137,7 +137,8 @@ mod tests {
     use crate::model::InputId;
 
     const NOW: Timestamp = Timestamp(1_000_000);
-    const IDLES: TimeRules = TimeRules { out_of_order: Millis(0), idle_after: Some(Millis(100)), required: false };
+    const IDLES: TimeRules =
+        TimeRules { out_of_order: Millis(0), idle_after: Some(Millis(100)), required: false, has_no_watermark: false };
     const REQUIRED: TimeRules = TimeRules { required: true, ..IDLES };
     use Activity::{Blocked, Flowing, Flushed, Idle, Quiet};
 

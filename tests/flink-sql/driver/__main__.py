@@ -73,7 +73,11 @@ def main() -> int:
                     counts[verdict if is_expected else "other differences"] += 1
                     if not is_expected or (options.verbose and verdict != verdicts.SAME):
                         print(f"{text}\n    {verdict}", flush=True)
-            print(f"{total} {kind}, seed {options.seed}:", *(f"{count:6} {what}" for what, count in counts.most_common()), sep="\n")
+            print(
+                f"{total} {kind}, seed {options.seed}:",
+                *(f"{count:6} {what}" for what, count in counts.most_common()),
+                sep="\n",
+            )
             failures += [f"{kind} differ"] * bool(counts["other differences"])
             failures += [f"too few {kind} ran in both"] * (counts[verdicts.SAME] < MIN_COMPARED * total)
     print(*failures, sep="\n", file=sys.stderr)

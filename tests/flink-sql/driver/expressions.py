@@ -19,7 +19,9 @@ COLUMNS: dict[str, tuple[str, str, list[object]]] = {
     "tiny": ("TINYINT", "int", [0, 1, -2, 5, 100]),
     "i": ("INT", "int", [0, 1, -1, 2, 3, 7, -12, 250, 40000]),
     "j": ("INT", "int", [1, 2, 3, 4, -3, 10]),
-    "big": ("BIGINT", "long", [0, 5, -9, 1709222340, 10_000_000_019]),
+    # Read as epoch times, these are past 1970 in every zone: Flink is a day off before then.
+    "big": ("BIGINT", "long", [900_000_000, 1709222340, 10_000_000_019]),
+    "few": ("BIGINT", "long", [0, 5, -9]),
     "price": ("DECIMAL(10, 2)", "decimal", [0, 0.05, -1.5, 12.35, 99.99, 1234567.89]),
     "rate": ("DECIMAL(7, 5)", "decimal", [0.075, -0.00125, 1, 2.5, 33.33333]),
     "wide": ("DECIMAL(30, 10)", "decimal", [1e-10, -7, 123456.0000000001, 0.5]),
@@ -41,10 +43,23 @@ COLUMNS: dict[str, tuple[str, str, list[object]]] = {
 #: `{kind}` stands for an expression of that kind, and `<a|b>` for one of these words.
 FORMS: dict[str, list[str]] = {
     "int": [
-        *("({int} <+|-|*> {int})", "({int} </|%> j)", "({int} / {int})", "MOD({long}, j)", "(-{int})", "<ABS|SIGN>({int})"),
+        *(
+            "({int} <+|-|*> {int})",
+            "({int} </|%> j)",
+            "({int} / {int})",
+            "MOD({long}, j)",
+            "(-{int})",
+            "<ABS|SIGN>({int})",
+        ),
         *("ROUND(i, -1)", "CHAR_LENGTH({text})", "POSITION({text} IN {text})", "LOCATE({text}, {text}, j)"),
         *("INSTR({text}, <'b'|'l'>)", "TRY_CAST({text} AS INT)", "CAST(<{decimal}|{double}|{long}|{boolean}> AS INT)"),
-        *("CARDINALITY(<{ints}|scores|{texts}>)", "{ints}[<1|2|3>]", "scores[<'a'|'b'|u>]", "place.zip", "ASCII({text})"),
+        *(
+            "CARDINALITY(<{ints}|scores|{texts}>)",
+            "{ints}[<1|2|3>]",
+            "scores[<'a'|'b'|u>]",
+            "place.zip",
+            "ASCII({text})",
+        ),
         *("ARRAY_POSITION({ints}, i)", "ARRAY_<MIN|MAX>({ints})", "JSON_VALUE(doc, '$.n' RETURNING INT)"),
         *("TIMESTAMPDIFF(<MINUTE|HOUR|DAY|WEEK|MONTH|YEAR>, {timestamp}, {timestamp})", "HASH_CODE({text})"),
         *("TIMESTAMPDIFF(<DAY|MONTH>, {date}, {date})", "REGEXP_COUNT({text}, <'[a-c]'|'\\d+'>)"),
@@ -56,8 +71,16 @@ FORMS: dict[str, list[str]] = {
         *("<HOUR|MINUTE|SECOND>(<{timestamp}|{instant}>)", "UNIX_TIMESTAMP(CAST({timestamp} AS STRING))"),
     ],
     "decimal": [
-        *("({decimal} <+|-|*> <{decimal}|{int}|{long}|0.075|2>)", "(<{decimal}|{int}> / <rate|j|3|1.5>)", "(-{decimal})"),
-        *("MOD({decimal}, <rate|j>)", "<ROUND|TRUNCATE>({decimal}, <0|1|3|-1>)", "<ABS|FLOOR|CEIL|ROUND|SIGN>({decimal})"),
+        *(
+            "({decimal} <+|-|*> <{decimal}|{int}|{long}|0.075|2>)",
+            "(<{decimal}|{int}> / <rate|j|3|1.5>)",
+            "(-{decimal})",
+        ),
+        *(
+            "MOD({decimal}, <rate|j>)",
+            "<ROUND|TRUNCATE>({decimal}, <0|1|3|-1>)",
+            "<ABS|FLOOR|CEIL|ROUND|SIGN>({decimal})",
+        ),
         *("CAST(<{int}|{decimal}|x> AS DECIMAL(<12, 3|20, 0|38, 18>))", "TRY_CAST({text} AS DECIMAL(8, 1))"),
         "COALESCE({decimal}, {int})",
     ],
@@ -66,24 +89,53 @@ FORMS: dict[str, list[str]] = {
         *("ROUND(x, <0|2>)", "SQRT(ABS(<{int}|{double}>))", "CAST(<{int}|{decimal}|{long}> AS <DOUBLE|FLOAT>)"),
         "TRY_CAST({text} AS DOUBLE)",
     ],
-    "inexact": ["POWER(<{int}|x>, <2|j|0.5>)", "<EXP|SIN|COS|ATAN>(<rate|j>)", "<LN|LOG10|LOG2>({int})", "LOG(3, {int})"],
+    "inexact": [
+        "POWER(<{int}|x>, <2|j|0.5>)",
+        "<EXP|SIN|COS|ATAN>(<rate|j>)",
+        "<LN|LOG10|LOG2>({int})",
+        "LOG(3, {int})",
+    ],
     "text": [
         *("({text} || {text})", "CONCAT({text}, ':', {text})", "CONCAT_WS(<'/'|u>, {text}, {text})"),
         "<UPPER|LOWER|TRIM|LTRIM|RTRIM|REVERSE|INITCAP|MD5|SHA1|SHA256|TO_BASE64|HEX|URL_ENCODE>({text})",
         *("TRIM(<LEADING|TRAILING|BOTH> <'a'|'2'> FROM {text})", "SUBSTRING({text} FROM <j|tiny> FOR <j|2>)"),
         *("SUBSTR({text}, <j|tiny>)", "<LEFT|RIGHT|REPEAT>({text}, j)", "<LPAD|RPAD>({text}, <j|15>, <u|'*'>)"),
-        *("REPLACE({text}, <u|','>, {text})", "SPLIT_INDEX({text}, <','|'-'>, <0|1|j>)", "OVERLAY({text} PLACING u FROM j)"),
-        *("REGEXP_EXTRACT({text}, <'([a-z]+).(\\w*)'|'(\\d+)(-)?'>, <0|1|2>)", "REGEXP_REPLACE({text}, <'[aeo]'|'\\s+'|'\\W'>, u)"),
+        *(
+            "REPLACE({text}, <u|','>, {text})",
+            "SPLIT_INDEX({text}, <','|'-'>, <0|1|j>)",
+            "OVERLAY({text} PLACING u FROM j)",
+        ),
+        *(
+            "REGEXP_EXTRACT({text}, <'([a-z]+).(\\w*)'|'(\\d+)(-)?'>, <0|1|2>)",
+            "REGEXP_REPLACE({text}, <'[aeo]'|'\\s+'|'\\W'>, u)",
+        ),
         "CAST(<{int}|{long}|{decimal}|{double}|{boolean}|{date}|{timestamp}|{instant}|{ints}|place> AS STRING)",
-        *("CAST({text} AS VARCHAR(3))", "FROM_BASE64(TO_BASE64({text}))", "HEX({long})", "{texts}[<1|2>]", "place.city"),
+        *(
+            "CAST({text} AS VARCHAR(3))",
+            "FROM_BASE64(TO_BASE64({text}))",
+            "HEX({long})",
+            "{texts}[<1|2>]",
+            "place.city",
+        ),
         *("JSON_VALUE(doc, <'$.a'|'$.n'|'$.a.b[1]'|'$.a.b[3]'|'$[0]'>)", "JSON_QUERY(doc, <'$.a'|'$.a.b'>)"),
-        *("JSON_VALUE(doc, 'lax $.q' DEFAULT 'none' ON EMPTY)", "JSON_OBJECT('b' VALUE {text}, 'a' VALUE <{int}|price|ts>)"),
-        *("JSON_ARRAY({int}, {boolean}, s)", "ARRAY_JOIN({texts}, '+')", "FROM_UNIXTIME(big, <'yyyy-MM-dd HH:mm:ss'|'HH:mm'>)"),
+        *(
+            "JSON_VALUE(doc, 'lax $.q' DEFAULT 'none' ON EMPTY)",
+            "JSON_OBJECT('b' VALUE {text}, 'a' VALUE <{int}|price|ts>)",
+        ),
+        *(
+            "JSON_ARRAY({int}, {boolean}, s)",
+            "ARRAY_JOIN({texts}, '+')",
+            "FROM_UNIXTIME(big, <'yyyy-MM-dd HH:mm:ss'|'HH:mm'>)",
+        ),
         "DATE_FORMAT(<{timestamp}|{instant}>, <'yyyy/MM/dd HH:mm'|'yyMMdd'|'EEE, d MMM yyyy h:mm a'|'ss.SSS D'>)",
         "CONVERT_TZ(DATE_FORMAT({timestamp}, 'yyyy-MM-dd HH:mm:ss'), 'UTC', <'Asia/Tokyo'|'America/New_York'>)",
     ],
     "boolean": [
-        *("({int} {compare} <{int}|{long}|{decimal}>)", "({text} {compare} {text})", "({double} {compare} <{double}|{int}>)"),
+        *(
+            "({int} {compare} <{int}|{long}|{decimal}>)",
+            "({text} {compare} {text})",
+            "({double} {compare} <{double}|{int}>)",
+        ),
         *("({timestamp} {compare} {timestamp})", "({date} {compare} {date})", "({boolean} <AND|OR> {boolean})"),
         *("(NOT {boolean})", "(<{int}|{text}|{decimal}> IS <NOT |>NULL)", "({boolean} IS <NOT |><TRUE|FALSE>)"),
         *("({int} <NOT |>BETWEEN {int} AND {int})", "({int} <NOT |>IN (1, 2, j))", "({text} IN ('12', 'true', ''))"),
@@ -111,8 +163,16 @@ FORMS: dict[str, list[str]] = {
 }
 #: For each kind that can be compared.
 CHOICES = [
-    *("CASE WHEN {boolean} THEN {same} <ELSE {same} |>END", "CASE j WHEN 1 THEN {same} WHEN 2 THEN {same} ELSE {same} END"),
-    *("COALESCE({same}, {same})", "NULLIF({same}, {same})", "<GREATEST|LEAST>({same}, {same})", "IFNULL({same}, {same})"),
+    *(
+        "CASE WHEN {boolean} THEN {same} <ELSE {same} |>END",
+        "CASE j WHEN 1 THEN {same} WHEN 2 THEN {same} ELSE {same} END",
+    ),
+    *(
+        "COALESCE({same}, {same})",
+        "NULLIF({same}, {same})",
+        "<GREATEST|LEAST>({same}, {same})",
+        "IFNULL({same}, {same})",
+    ),
 ]
 COMPARABLE = ["int", "long", "decimal", "text", "date", "timestamp"]
 
@@ -121,7 +181,8 @@ def table(random: Random, folder: Path) -> str:
     """Writes the rows, and gives the statement."""
     file = folder / "values.jsonl"
     rows = [
-        {"id": number} | {name: random.choice(values) for name, (*_, values) in COLUMNS.items() if random.random() < 0.9}
+        {"id": number}
+        | {name: random.choice(values) for name, (*_, values) in COLUMNS.items() if random.random() < 0.9}
         for number in range(16)
     ]
     file.write_text("".join(json.dumps(row) + "\n" for row in rows))

@@ -19,7 +19,11 @@ KEYS = ["l.k = r.k", "l.k = r.k", "l.j = r.k", "l.k = r.k AND l.j = r.j", "l.k +
 
 
 def values(random: Random) -> dict[str, object]:
-    row: dict[str, object] = {"k": random.randint(1, 9), "j": random.randint(1, 6), "v": random.randint(-500, 9000) / 100}
+    row: dict[str, object] = {
+        "k": random.randint(1, 9),
+        "j": random.randint(1, 6),
+        "v": random.randint(-500, 9000) / 100,
+    }
     row["s"] = random.choice(["x", "y", "z,x", "é"])
     return {name: value if random.random() < 0.92 else None for name, value in row.items()}
 
@@ -118,9 +122,15 @@ class Generator:
 
     def windows(self, function: str, depth: int) -> str:
         lengths = {"TUMBLE": "INTERVAL '20' SECOND", "HOP": "INTERVAL '10' SECOND, INTERVAL '30' SECOND"}
-        partition, length = (" PARTITION BY k", "INTERVAL '9' SECOND") if function == "SESSION" else ("", lengths[function])
+        partition, length = (
+            (" PARTITION BY k", "INTERVAL '9' SECOND") if function == "SESSION" else ("", lengths[function])
+        )
         rows = self.stream(0 if partition else depth)
-        return f"TABLE({function}({'' if rows.startswith('(') else 'TABLE '}{rows}{partition}, DESCRIPTOR(ts), {length}))"
+        # Flink drops all but the first branch of a union that stands directly in a window function.
+        rows = f"(SELECT * FROM {rows})" if "UNION" in rows else rows
+        return (
+            f"TABLE({function}({'' if rows.startswith('(') else 'TABLE '}{rows}{partition}, DESCRIPTOR(ts), {length}))"
+        )
 
     def window_join(self, depth: int) -> str:
         function = self.pick(["TUMBLE", "HOP"])

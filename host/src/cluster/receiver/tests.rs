@@ -9,7 +9,7 @@ fn receiver(options: &str, input: &str) -> ShuffleReceiver {
     );
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("job.toml"), text).unwrap();
-    let plan = crate::job::load(&folder.path().join("job.toml")).unwrap();
+    let plan = crate::sql::load_job(&folder.path().join("job.toml")).unwrap();
     let mut receiver = ShuffleReceiver::new(Arc::new(Graph::new(&Arc::new(plan), true)), &SourceProgress::default());
     (0..2).for_each(|number| _ = receiver.expect(PartitionId { input: InputId(0), number }));
     receiver

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use super::Comparison;
 use crate::commit::Routes;
 use crate::deploy::{Candidate, Host, LiveJob, Start};
-use crate::job::{self, Plan};
+use crate::job::Plan;
 use crate::model::Log;
 use crate::plugin::Engine;
 use crate::runtime::{Command, Observers, Phase, Pool};
@@ -48,7 +48,7 @@ impl Bench {
             |name| format!("[[input]]\nname = '{name}'\nfile = '{name}.jsonl'\nkey = 'key'\ntimestamp = 'ts'\n");
         let job = format!("shards = 3\non-end = 'suspend'\n{options}\n{}{}", input("left"), input("right"));
         fs::write(folder.path().join("job.toml"), job).unwrap();
-        let plan = Arc::new(job::load(folder.path()).unwrap());
+        let plan = Arc::new(crate::sql::load_job(folder.path()).unwrap());
         let built = toolchain::build(&Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(project)).unwrap();
         let candidate = Candidate::of(&plan, Some(fs::read(built).unwrap().into()));
         Self { folder, plan, candidate, store: Arc::default(), records }

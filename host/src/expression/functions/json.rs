@@ -6,7 +6,7 @@ use super::{Arguments, BOOLEAN, Function, TEXT, strict, takes_nulls, text, text_
 use crate::expression::{JsonStyle, Op, Outcome, Value};
 use crate::model::compact_json;
 
-const STYLE: JsonStyle = JsonStyle { iso_timestamps: true, plain_decimals: false, omits_nulls: false };
+const STYLE: JsonStyle = JsonStyle { iso_timestamps: true, plain_decimals: true, omits_nulls: false };
 
 pub(super) const FUNCTIONS: &[Function] = &[
     strict(

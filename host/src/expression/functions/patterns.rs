@@ -45,13 +45,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ),
 ];
 
-pub(in crate::expression) struct Compiled {
+pub struct Compiled {
     regex: Regex,
     states: usize,
 }
 
 /// Those lately used, by their text.
-pub(in crate::expression) type Patterns = HashMap<String, Arc<Compiled>>;
+pub type Patterns = HashMap<String, Arc<Compiled>>;
 
 pub(super) fn compile(pattern: &str) -> Outcome<Compiled> {
     if pattern.len() > MAX_PATTERN_BYTES {

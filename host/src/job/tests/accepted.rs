@@ -77,7 +77,7 @@ fn a_lookup_finds_its_input_and_table() {
     assert_eq!((plan.tables[0].format, &plan.tables[0].key), (Format::Upsert, &Selector::MessageKey));
     let lookup = &plan.lookups[0];
     assert_eq!((lookup.input, &lookup.source), (InputId(1), &LookupSource::Table(0)));
-    assert_eq!(lookup.by, ["user", "id"]);
+    assert_eq!(lookup.by, LookupKey::Field(vec!["user".into(), "id".into()]));
 }
 
 #[test]

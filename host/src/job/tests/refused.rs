@@ -114,7 +114,7 @@ fn a_select_must_declare_what_it_reads() {
         ("columns.x = 'a.m'", "`m` needs a type in [select.from.a.types]"),
         ("columns.x = 'n'", "INPUT.column"),
         ("columns.x = 'c.n'", "`c` is not an input"),
-        ("columns.x = 'a.n + 1'", "`merge` plugin"),
+        ("columns.x = 'SOUNDEX(a.n)'", "the function SOUNDEX"),
         ("columns.x = 'WINDOW_END(a)'", "needs a window join"),
         ("from.b.types.m = 'DECIMAL(39, 0)'", "from 1 to 38"),
         ("columns.x = 'a.n'\nwhere = 'a.n'", "must be true or false"),

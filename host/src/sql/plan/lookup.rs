@@ -65,7 +65,8 @@ pub fn join<'a>(mut left: Stage<'a>, right: Stage<'a>, sides: JoinType, on: Vec<
             false => Ok(expr),
         }
     };
-    let (mut on, exists) = (on.iter().map(of_row).collect::<Checked<Vec<_>>>()?, row.clone().is_null().negated());
+    let (mut on, exists) =
+        (on.iter().map(of_row).collect::<Checked<Vec<_>>>()?, row.clone().tested_for_null().negated());
     let mut stage = match (is_unique, sides) {
         (false, _) => restrict_items(left, std::mem::take(&mut on))?,
         (true, JoinType::Inner) => relation::filter(left, [exists.clone()].into_iter().chain(on.drain(..)).collect())?,

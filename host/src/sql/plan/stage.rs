@@ -74,6 +74,7 @@ pub struct Input<'a> {
     pub has_spelled_key: bool,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a plan has a few")]
 pub enum Origin<'a> {
     Table(Scan<'a>),
     Stage(Box<Stage<'a>>),

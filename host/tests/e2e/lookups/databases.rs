@@ -134,3 +134,35 @@ fn redis_answers_with_strings_and_hashes_and_through_a_restart() {
     running.finish().succeeds();
     assert_eq!(await_results(&workspace, 2), [r#"{"credit":1.10}"#, "nothing"]);
 }
+
+#[test]
+fn a_script_looks_up_a_jdbc_table_by_expressions_and_in_a_chain() {
+    let postgres = Postgres::with(
+        "CREATE TABLE users (id bigint PRIMARY KEY, name text, credit numeric, joined timestamp, region int);
+         INSERT INTO users VALUES (1, 'O''Hara', 12.10, '2024-05-01 12:00:00.5', 7), (2, 'Bo', NULL, NULL, 8);
+         CREATE TABLE depots (region int, city text); INSERT INTO depots VALUES (7, 'Oslo'), (7, 'Rome')",
+    );
+    let jdbc = |table| {
+        let url = format!("jdbc:postgresql://127.0.0.1:{}/postgres", postgres.port);
+        format!(
+            "WITH ('connector' = 'jdbc', 'url' = '{url}', 'table-name' = '{table}', 'username' = 'ann', 'password' = 'hunter2');"
+        )
+    };
+    let workspace = Workspace::new();
+    workspace.write_lines("orders.jsonl", ["u1", "u2", "u3"].map(|user| json!({"buyer": user})));
+    let script = format!(
+        "CREATE TABLE orders (buyer STRING, seen AS PROCTIME()) WITH ('connector' = 'filesystem', 'path' = 'orders.jsonl', 'format' = 'json');
+         CREATE TABLE users (id BIGINT PRIMARY KEY NOT ENFORCED, name STRING, credit DECIMAL(9, 2), joined TIMESTAMP(3), region INT) {}
+         CREATE TABLE depots (region INT, city STRING) {}
+         SELECT u.name, u.credit * 2 AS credit, u.joined, d.city FROM orders o
+         JOIN users FOR SYSTEM_TIME AS OF o.seen AS u ON u.id = CAST(SUBSTRING(o.buyer, 2) AS BIGINT)
+         LEFT JOIN depots FOR SYSTEM_TIME AS OF o.seen AS d ON d.region = u.region",
+        jdbc("users"),
+        jdbc("depots")
+    );
+    workspace.write("job.sql", script);
+    workspace.run("sql job.sql --out out").succeeds();
+    let found = |city| json!({"name": "O'Hara", "credit": 24.2, "joined": "2024-05-01 12:00:00.5", "city": city});
+    let alone = json!({"name": "Bo", "credit": null, "joined": null, "city": null});
+    assert_eq!(workspace.rows("out/main.jsonl"), [found("Oslo"), found("Rome"), alone]);
+}

@@ -5,10 +5,10 @@ use serde_json::json;
 use super::{fixture, flinks_rows, script, sorted, standing};
 use crate::support::{Workspace, checkout};
 
-fn with_samples() -> Workspace {
+pub fn with_samples() -> Workspace {
     let workspace = Workspace::new();
-    for file in ["orders.jsonl", "payments.jsonl", "rates.jsonl", "shoppers.jsonl", "kinds.jsonl", "refunds.csv"] {
-        workspace.write(file, fixture(file));
+    for file in fs::read_dir(checkout("tests/sql")).unwrap().flatten().filter(|file| file.path().is_file()) {
+        fs::copy(file.path(), workspace.path("").join(file.file_name())).unwrap();
     }
     workspace
 }
@@ -113,8 +113,8 @@ fn a_refusal_and_a_warning_reach_the_user() {
     let stderr = workspace.run("sql job.sql").succeeds().stderr;
     assert!(stderr.contains("warning: job.sql:") && stderr.contains("without their window columns"), "{stderr}");
 
-    workspace.write("job.sql", "SELECT id FROM orders\nGROUP BY id;");
-    workspace.run("sql job.sql").fails_with(&["job.sql:2: GROUP BY is not supported", "`merge` plugin"]);
+    workspace.write("job.sql", "SELECT id FROM orders\nORDER BY id;");
+    workspace.run("sql job.sql").fails_with(&["job.sql:2: ORDER BY is not supported", "CREATE FUNCTION"]);
 }
 
 #[test]

@@ -1,13 +1,25 @@
 //! `mortise sql`. The queries in `tests/sql` each come with the rows that Flink gives for them.
 
 mod files;
+mod jobs;
+mod options;
+mod plugins;
 mod topics;
 
 use std::fs;
 
 use serde_json::Value;
 
-use crate::support::{Workspace, checkout};
+use crate::support::{Broker, Workspace, checkout};
+
+fn options(connector: &str, topic: &str) -> String {
+    let address = Broker::shared().address();
+    format!("'connector' = '{connector}', 'topic' = '{topic}', 'properties.bootstrap.servers' = '{address}'")
+}
+
+fn bounded(connector: &str, topic: &str) -> String {
+    format!("{}, 'scan.bounded.mode' = 'latest-offset'", options(connector, topic))
+}
 
 fn fixture(name: &str) -> String {
     fs::read_to_string(checkout(&format!("tests/sql/{name}"))).unwrap()

@@ -4,19 +4,8 @@ use rdkafka::Message;
 use rdkafka::producer::BaseRecord;
 use serde_json::{Value, json};
 
-use super::{fixture, flinks_rows, script, standing};
+use super::{bounded, fixture, flinks_rows, options, script, standing};
 use crate::support::{Broker, Workspace, unique};
-
-fn options(connector: &str, topic: &str) -> String {
-    format!(
-        "'connector' = '{connector}', 'topic' = '{topic}', 'properties.bootstrap.servers' = '{}'",
-        Broker::shared().address()
-    )
-}
-
-fn bounded(connector: &str, topic: &str) -> String {
-    format!("{}, 'scan.bounded.mode' = 'latest-offset'", options(connector, topic))
-}
 
 #[test]
 fn queries_give_the_same_rows_from_topics() {

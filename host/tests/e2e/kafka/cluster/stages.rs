@@ -99,3 +99,46 @@ fn a_job_without_stages_moves_rows_between_keys_and_drops_stale_versions() {
     ["a", "b"].into_iter().for_each(|node| cluster.start(node));
     assert_eq!(counts(&cluster.job.await_rows("main", 4)), ["a 1", "a 2", "b 1", "b 2"]);
 }
+
+/// Each order with its lines and their sum, from the job file that a script compiles to.
+#[test]
+fn a_scripts_groups_survive_the_faults_of_nodes() {
+    let (broker, shop) = (Broker::shared(), Shop::new(4000, seed()));
+    let mut cluster = Cluster::new(Job::wide_table(broker));
+    let (name, address) = (cluster.job.name.clone(), broker.address());
+    let topic = |topic| format!("'topic' = '{name}.{topic}', 'properties.bootstrap.servers' = '{address}'");
+    let script = format!(
+        "SET 'pipeline.name' = '{name}';
+         CREATE TABLE lines (id INT PRIMARY KEY NOT ENFORCED, order_id INT, quantity INT)
+           WITH ('connector' = 'kafka', {}, 'format' = 'debezium-json');
+         CREATE TABLE orders (id INT PRIMARY KEY NOT ENFORCED, status STRING) WITH ('connector' = 'kafka', {}, 'format' = 'debezium-json');
+         CREATE TABLE totals (id INT PRIMARY KEY NOT ENFORCED, status STRING, lines ARRAY<INT>, items INT, most INT)
+           WITH ('connector' = 'upsert-kafka', {}, 'key.format' = 'json', 'value.format' = 'json');
+         INSERT INTO totals SELECT o.id, o.status, ARRAY_AGG(l.id ORDER BY l.id), SUM(quantity), MAX(quantity)
+         FROM orders o JOIN lines l ON l.order_id = o.id GROUP BY o.id, o.status",
+        topic("order_lines"),
+        topic("orders"),
+        topic("main")
+    );
+    cluster.job.workspace.write("job.sql", script);
+    let explained = cluster.job.workspace.run("sql job.sql --explain").succeeds().stdout;
+    let explained = explained.replace("[kafka]\n", "[kafka]\n\"session.timeout.ms\" = \"4000\"\n");
+    cluster.job.workspace.write("job.toml", format!("shards = {SHARDS}\n{CLUSTER}\n{explained}"));
+    strike_while(&mut cluster, &[Fault::AddNode, Fault::Kill], "", 4000, |part| {
+        let (sender, end, slice) = (broker.sender(), part.end, part.len().div_ceil(10));
+        part.step_by(slice).for_each(|start| shop.send(&name, &sender, start..end.min(start + slice)));
+    });
+
+    let mut orders = BTreeMap::<_, Vec<_>>::new();
+    for line in shop.expected(4000).into_values() {
+        orders.entry(json!({"id": line["order_id"]}).to_string()).or_default().push(line);
+    }
+    let total = |lines: Vec<Value>| {
+        let numbers = |field: &str| Vec::from_iter(lines.iter().map(|line: &Value| line[field].as_u64().unwrap()));
+        let (ids, quantities) = (std::collections::BTreeSet::from_iter(numbers("line_id")), numbers("quantity"));
+        json!({"id": lines[0]["order_id"], "status": lines[0]["status"], "lines": ids,
+            "items": quantities.iter().sum::<u64>(), "most": quantities.iter().max()})
+    };
+    let expected = BTreeMap::from_iter(orders.into_iter().map(|(key, lines)| (key, total(lines))));
+    eventually("the model's groups", || (broker.compacted(&cluster.job.topic("main")) == expected).then_some(()));
+}

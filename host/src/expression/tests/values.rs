@@ -1,0 +1,142 @@
+use std::time::Duration;
+
+use sqlparser::ast::Ident;
+
+use crate::expression::functions::SECTIONS;
+use crate::expression::{
+    Checked, Context, Expr, JsonStyle, Outcome, Part, Rows, Scope, Side, Type, Value, bind, print, syntax, time_zone,
+};
+use crate::format::typed::read_value;
+use crate::model::{Limits, Timestamp};
+
+const RECORDED: &str = include_str!("../../../../tests/sql/values.txt");
+const ROW: [(&str, &str, &str); 18] = [
+    ("i", "INT", "7"),
+    ("z", "INT", "0"),
+    ("m", "INT", "-3"),
+    ("b", "BIGINT", "10000000000"),
+    ("d", "DECIMAL(10, 2)", "12.35"),
+    ("f", "FLOAT", "1.5"),
+    ("x", "DOUBLE", "2.5"),
+    ("s", "STRING", r#""a,b,,c""#),
+    ("e", "STRING", r#""""#),
+    ("u", "STRING", r#""héllo wörld""#),
+    ("n", "STRING", "null"),
+    ("ni", "INT", "null"),
+    ("t", "TIMESTAMP(3)", r#""2024-02-29 16:01:38.120""#),
+    ("l", "TIMESTAMP_LTZ(3)", r#""2024-03-31 01:30:00.120Z""#),
+    ("day", "DATE", r#""2024-01-31""#),
+    ("a", "ARRAY<INT>", "[1, null, 3]"),
+    ("mp", "MAP<STRING, INT>", r#"{"k": 1}"#),
+    ("j", "STRING", r#""{\"a\":{\"b\":[1,2.50,\"x\",true,null]},\"n\":12.0}""#),
+];
+
+fn declared(ty: &str) -> Type {
+    syntax::read_all(ty, Type::parse).unwrap()
+}
+
+struct Columns;
+
+impl Scope for Columns {
+    fn column<'n>(&self, name: &'n [Ident]) -> Checked<(Expr, &'n [Ident])> {
+        let position = ROW.iter().position(|(own, ..)| *own == name[0].value).unwrap();
+        Ok((Expr::read(0, Part::Column(position), declared(ROW[position].1)), &name[1..]))
+    }
+}
+
+fn bound(text: &str) -> Expr {
+    syntax::read_all(text, |parser| bind(&syntax::expression(parser)?, &Columns)).expect(text)
+}
+
+fn evaluate(expr: &Expr, limits: &Limits) -> Outcome {
+    let columns = ROW.map(|(name, ty, json)| read_value(Some(json.as_bytes()), &declared(ty), false, name).unwrap());
+    let context = Context::new(&time_zone("Europe/Berlin").unwrap(), limits);
+    let sides = [Some(Side::new(&columns, Timestamp(0)))];
+    Rows::new(&sides, &context).value(expr).map(|value| value.into_owned())
+}
+
+fn value(text: &str) -> Outcome {
+    evaluate(&bound(text), &Limits::default())
+}
+
+fn recorded() -> impl Iterator<Item = (&'static str, &'static str)> {
+    RECORDED.lines().filter(|line| !line.starts_with('#')).map(|line| line.split_once(" => ").unwrap())
+}
+
+/// A script's expressions reach the engine as the text of a job file, so both readings count.
+#[test]
+fn values_and_types_are_flinks_as_written_and_as_printed() {
+    let name = |_, part, _: &Type| match part {
+        Part::Column(position) => syntax::quote(ROW[position].0),
+        _ => unreachable!(),
+    };
+    let mut wrong = Vec::new();
+    for (text, expected) in recorded() {
+        for text in [text.to_owned(), print(&bound(text), &name)] {
+            let (ty, (json, expected_type)) = (bound(&text).ty, expected.rsplit_once(" :: ").unwrap());
+            let got = JsonStyle::default().text(&value(&text).expect(&text), &ty);
+            if got != json || ty != declared(expected_type) {
+                wrong.push(format!("{text} => {got} :: {ty}, not {expected}"));
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn every_function_that_repeats_its_value_has_a_recorded_one() {
+    let is_used = |name: &str| RECORDED.contains(&format!("{name}(")) || RECORDED.contains(&format!("{name}["));
+    let functions = SECTIONS.iter().flat_map(|(_, functions)| *functions).filter(|function| !function.is_volatile());
+    let unused = Vec::from_iter(functions.map(|function| function.name()).filter(|name| !is_used(name)));
+    // Flink lacks the first, and the rest stand for casts of CURRENT_TIMESTAMP.
+    assert_eq!(unused, ["TIME_PLUS", "LOCALTIMESTAMP", "CURRENT_DATE", "CURRENT_TIME"]);
+}
+
+#[test]
+fn an_error_names_its_cause() {
+    for (text, cause) in [
+        ("i / z", "division by zero"),
+        ("d / z", "division by zero"),
+        ("MOD(i, z)", "division by zero"),
+        ("b * b", "overflow"),
+        ("2147483647 + i", "overflow"),
+        ("CAST(s AS INT)", "'a,b,,c' is not a valid INT"),
+        ("ELEMENT(a)", "ELEMENT"),
+        ("REPEAT(s, 2000000000)", "limits.value-size"),
+        ("LPAD(s, 2000000000, u)", "limits.value-size"),
+    ] {
+        let error = value(text).expect_err(text);
+        assert!(error.contains(cause), "{text}: {error}");
+    }
+    assert_eq!(value("CASE WHEN z = 0 THEN 0 ELSE i / z END"), Ok(Value::Integer(0)));
+}
+
+#[test]
+fn long_work_ends_at_call_time() {
+    let limits = Limits { call_time: Duration::ZERO, ..Limits::default() };
+    for text in ["REPEAT('a', 900000) LIKE '%' || REPEAT('a_', 400) || 'b%'", "REGEXP_COUNT(REPEAT('a', 900000), 'a')"]
+    {
+        assert!(evaluate(&bound(text), &limits).unwrap_err().contains("limits.call-time"), "{text}");
+    }
+    assert_eq!(evaluate(&bound("u LIKE '%w_r%'"), &limits), Ok(Value::Boolean(true)));
+}
+
+#[test]
+fn like_agrees_with_a_regular_expression_on_every_short_pattern() {
+    let words = |letters: &'static str, longest: usize| {
+        let longer = move |words: &Vec<String>| {
+            Some(words.iter().flat_map(|word| letters.chars().map(move |letter| format!("{word}{letter}"))).collect())
+        };
+        Vec::from_iter(std::iter::successors(Some(vec![String::new()]), longer).take(longest + 1).flatten())
+    };
+    let context = Context::new(&jiff::tz::TimeZone::UTC, &Limits::default());
+    for pattern in words("aé%_", 5) {
+        let model = regex::Regex::new(&format!("^{}$", pattern.replace('%', ".*").replace('_', "."))).unwrap();
+        for text in words("aé", 4) {
+            let operands = [&text, &pattern].map(|text| std::borrow::Cow::Owned(Value::Text(text.clone())));
+            let matched = crate::expression::like::apply(&operands, &context);
+            assert_eq!(matched, Ok(Value::Boolean(model.is_match(&text))), "'{text}' LIKE '{pattern}'");
+            context.begin();
+        }
+    }
+}
