@@ -86,6 +86,11 @@ impl Routes {
         })
     }
 
+    /// A run that only shows rows must not move the place where the job goes on.
+    pub fn only_show(&self) -> bool {
+        *self == Self::to_terminal()
+    }
+
     pub fn reach_a_topic(&self) -> bool {
         matches!(self.others, Others::TopicsOf(_))
             || self.named.values().any(|destination| matches!(destination, Destination::Topic(_)))

@@ -88,7 +88,6 @@ fn from_text(text: &str, to: &Type, zone: &TimeZone) -> Option<Value> {
             let (whole, fraction) = text.trim().split_once('.').unwrap_or((text, ""));
             Value::parse(whole, to).filter(|_| fraction.bytes().all(|digit| digit.is_ascii_digit()))
         }
-        Type::Decimal { .. } if matches!(text.trim(), "." | "-." | "+.") => Value::parse("0", to),
         Type::Date | Type::Timestamp { .. } => {
             let has_offset = Pieces::parse(text.trim()).is_ok_and(|pieces| pieces.offset().is_some());
             let written = Type::Timestamp { precision: 9, zoned: has_offset && to.is_zoned() };

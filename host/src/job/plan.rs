@@ -421,6 +421,22 @@ pub enum Window {
     },
 }
 
+/// As the manifest stores it.
+impl std::fmt::Display for Window {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match *self {
+            Self::Session { gap } => write!(f, "session with a gap of {gap}"),
+            Self::Sliding { size, slide, offset } => {
+                write!(f, "window of {size}")?;
+                if slide != size {
+                    write!(f, " every {slide}")?;
+                }
+                if offset == Millis::ZERO { Ok(()) } else { write!(f, " offset by {offset}") }
+            }
+        }
+    }
+}
+
 /// A dimension fetched for each record of one input.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lookup {

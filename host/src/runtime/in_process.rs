@@ -59,7 +59,8 @@ impl Exchange for InProcess {
     }
 
     fn open_input(&self, JobSpec { routes, store, log, .. }: &JobSpec, graph: &Arc<Graph>) -> Result<LocalShards> {
-        let options = SourceOptions { commit_group_offsets: !routes.reach_a_topic(), ..SourceOptions::default() };
+        let commit_group_offsets = !routes.reach_a_topic() && !routes.only_show();
+        let options = SourceOptions { commit_group_offsets, ..SourceOptions::default() };
         let reader =
             SourceReader::open(graph, SourceProgress::load(&**store)?, options, steps::in_process, store, log)?;
         Self::input(reader, graph, store)

@@ -119,8 +119,13 @@ fn aggregate_of(plan: &Plan) -> Option<String> {
     let (Aggregate { signature, window, .. }, from) = (plan.aggregate.as_ref()?, &plan.select.as_ref()?.from[0]);
     let offset = plan.time_zone.to_fixed_offset().ok().map(|offset| offset.to_string());
     let zone = offset.or(plan.time_zone.iana_name().map(str::to_owned)).filter(|_| from.local_windows);
-    let changes = plan.inputs[0].format.is_change_stream();
-    Some(serde_json::json!({ "of": signature, "window": window, "zone": zone, "changes": changes }).to_string())
+    let parts = [
+        Some(format!("`{signature}`")),
+        window.map(|window| format!("per {window}")),
+        zone.map(|zone| format!("in the zone {zone}")),
+        plan.inputs[0].format.is_change_stream().then(|| "over a change stream".to_owned()),
+    ];
+    Some(Vec::from_iter(parts.into_iter().flatten()).join(" "))
 }
 
 type RuleManifest<'a> = (&'a Vec<InputManifest>, &'a Option<Join>, &'a Option<String>);

@@ -191,7 +191,8 @@ class Generator:
         for position, alias in enumerate(aliases[1:], 1):
             other = self.pick([*["l.k"] * 4, f"{aliases[position - 1]}.{self.pick('kj')}"])
             more = self.maybe(" AND " + self.pick(FILTERS).format(alias))
-            text += f" {self.pick(SIDES[:4])} {self.pick(names)} {alias} ON {alias}.{self.pick(['k', 'k', 'j'])} = {other}{more}"
+            joined = f"{self.pick(SIDES[:4])} {self.pick(names)} {alias}"
+            text += f" {joined} ON {alias}.{self.pick('kkj')} = {other}{more}"
         return f"SELECT l.k, r.j, m.v, {aliases[-1]}.s FROM {text}{self.where(*aliases)}"
 
     def subquery_test(self, depth: int) -> str:

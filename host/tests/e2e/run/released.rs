@@ -5,7 +5,7 @@ use std::process::Command;
 
 use crate::support::{Workspace, checkout};
 
-const JOBS: [&str; 8] = [
+const JOBS: [&str; 9] = [
     "v1/jobs/rule",
     "v1/jobs/interval",
     "v1/jobs/window",
@@ -14,6 +14,7 @@ const JOBS: [&str; 8] = [
     "v1/jobs/latest",
     "v1/jobs/select-key",
     "v2/jobs/stages",
+    "v2/jobs/aggregates",
 ];
 
 fn copy_of(job: &str) -> Workspace {

@@ -20,7 +20,7 @@ fn print_shows_rows_and_leaves_nothing_behind() {
     assert_eq!(std::fs::read_dir(workspace.path("")).unwrap().count(), 1);
 
     let stderr = workspace.run("sql job.sql").succeeds().stderr;
-    assert!(stderr.contains(&format!("writing `main` to the topic {name}.main")), "{stderr}");
+    assert!(stderr.contains(&format!("writing `main` to topic {name}.main")), "{stderr}");
     assert_eq!(broker.settled_rows(&format!("{name}.main")), [json!({"next": 2})]);
 }
 
@@ -86,7 +86,7 @@ fn local_windows_refuse_state_from_another_zone() {
     workspace.run("run job.toml --state state").succeeds();
     for zone in ["GMT-11:00", "Asia/Tokyo"] {
         workspace.write("job.sql", in_zone(zone));
-        workspace.run("run job.sql --state state").fails_with(&["[aggregate]"]);
+        workspace.run("run job.sql --state state").fails_with(&["per window of 1d in the zone +08"]);
     }
 }
 

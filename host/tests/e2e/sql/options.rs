@@ -31,7 +31,7 @@ fn a_source_starts_at_its_offsets_and_gives_its_key_and_metadata() {
         let key = json!({"user_id": user}).to_string();
         let headers = OwnedHeaders::new().insert(Header { key: "trace", value: Some("t-1") });
         let record = BaseRecord::to(&topic).key(key.as_bytes()).payload(&br#"{"page":"home"}"#[..]);
-        sender.send(record.headers(headers).timestamp(1_893_456_000_000 / 2 + user));
+        sender.send(record.headers(headers).timestamp(946_684_800_000 + user));
     }
     sender.flush();
     let found = rows(&format!(

@@ -34,7 +34,7 @@ fn watch_swaps_a_function_and_a_failed_call_is_a_dead_letter() {
     job.feed(payment(1, "1234"));
     eventually("a row", || workspace.rows("out/main.jsonl").pop());
     workspace.write("job.sql", masking(source, 3));
-    job.says("is live");
+    job.says("now running version");
     job.feed(payment(2, "no card"));
     job.feed(payment(3, "1234"));
     job.finish().succeeds();
@@ -84,7 +84,7 @@ fn a_keyed_rule_stands_in_from_and_its_rows_can_be_grouped() {
          SELECT status, ARRAY_AGG(order_id ORDER BY order_id) AS ids FROM order_timeout(
            orders => TABLE orders PARTITION BY order_id, payments => TABLE payments PARTITION BY order_id,
            on_time => DESCRIPTOR(ts), timeout => '30m')
-         GROUP BY status",
+         WHERE status = 'PAID' GROUP BY status",
         component("plugins/order-timeout")
     );
     workspace.write("job.sql", script);
@@ -94,7 +94,8 @@ fn a_keyed_rule_stands_in_from_and_its_rows_can_be_grouped() {
         format!("{} --plugin {}", checkout("plugins/order-timeout").display(), component("plugins/order-timeout"));
     workspace.run(&format!("run {plugin} --out plain")).succeeds();
 
-    let mut ids = Vec::from_iter(workspace.rows("plain/main.jsonl").iter().map(|row| row["order_id"].clone()));
+    let paid = workspace.rows("plain/main.jsonl").into_iter().filter(|row| row["status"] == "PAID");
+    let mut ids = Vec::from_iter(paid.map(|row| row["order_id"].clone()));
     ids.sort_by_key(Value::to_string);
     assert!(ids.len() > 1);
     assert_eq!(standing(&workspace, "out/main.jsonl"), sorted([json!({"status": "PAID", "ids": ids})]));

@@ -47,7 +47,8 @@ public final class Main {
             Table query = tables.sqlQuery(request.get("queries").get(number).asText());
             String columns =
                     query.getResolvedSchema().getColumns().stream().map(Main::declare).collect(Collectors.joining(","));
-            String sink = "CREATE TABLE sink%d (%s) WITH ('connector' = 'filesystem', 'path' = '%s/%d', 'format' = '%s')";
+            String sink =
+                    "CREATE TABLE sink%d (%s) WITH ('connector' = 'filesystem', 'path' = '%s/%d', 'format' = '%s')";
             tables.executeSql(sink.formatted(number, columns, request.get("out").asText(), number, "debezium-json"));
             inserts.add(query.insertInto("sink" + number));
         }
@@ -57,6 +58,7 @@ public final class Main {
     /** Without a length, to which the sink would pad or trim, and without NOT NULL, which it would enforce. */
     private static String declare(Column column) {
         String type = column.getDataType().getLogicalType().asSerializableString();
-        return "`" + column.getName() + "` " + type.replaceAll("(VAR)?CHAR\\(\\d+\\)", "STRING").replace(" NOT NULL", "");
+        String plain = type.replaceAll("(VAR)?CHAR\\(\\d+\\)", "STRING").replace(" NOT NULL", "");
+        return "`" + column.getName() + "` " + plain;
     }
 }
