@@ -86,6 +86,7 @@ fn from_text(text: &str, to: &Type, zone: &TimeZone) -> Option<Value> {
         Type::Boolean => is_one_of(["f", "false", "n", "no", "0"]).then_some(Value::Boolean(false)),
         Type::Integer { .. } => {
             let (whole, fraction) = text.trim().split_once('.').unwrap_or((text, ""));
+            let whole = if !fraction.is_empty() && matches!(whole, "" | "-" | "+") { "0" } else { whole };
             Value::parse(whole, to).filter(|_| fraction.bytes().all(|digit| digit.is_ascii_digit()))
         }
         Type::Date | Type::Timestamp { .. } => {
