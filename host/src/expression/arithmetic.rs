@@ -30,7 +30,9 @@ impl Operator {
     }
 
     fn result_type(self, left: &Type, right: &Type) -> Option<Type> {
-        let common = left.common(right).filter(Type::is_number)?;
+        // Flink takes the first of two floating-point types, even if it is the narrower.
+        let common = left.common(if (left, right) == (&Type::Float, &Type::Double) { left } else { right });
+        let common = common.filter(Type::is_number)?;
         let Some(((a, x), (b, y))) = left.digits().zip(right.digits()) else { return Some(common) };
         let (whole, scale) = match self {
             Self::Remainder if x.max(y) == 0 => return Some(right.clone()),
