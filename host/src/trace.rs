@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Payload, Row, ShardId, Timer, Timestamp};
 use crate::shard::{CallReport, Effect, MAX_EFFECTS, MakeObserver, Observer, Trigger};
-use crate::state::inspect::excerpt;
+use crate::state::inspect::{excerpt, shortened};
+use crate::state::legend::Legend;
 
 /// One call. After a recovery, those that were not committed appear again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -51,22 +52,28 @@ pub enum TraceAction {
     Retract,
 }
 
-/// Observers that give `sink` the calls of `key`. It runs on a worker, so it must not wait.
-pub fn observers(key: Vec<u8>, inputs: Vec<String>, sink: impl Fn(TraceEntry) + Send + Sync + 'static) -> MakeObserver {
-    let tracer = Tracer { key, inputs, sink: Arc::new(sink) };
+/// Observers that give `sink` the calls of a key, under any of its `spellings`. It runs on a worker, so it must not wait.
+pub fn observers(
+    spellings: Vec<Vec<u8>>,
+    inputs: Vec<String>,
+    legend: Arc<dyn Legend>,
+    sink: impl Fn(TraceEntry) + Send + Sync + 'static,
+) -> MakeObserver {
+    let tracer = Tracer { spellings, inputs, legend, sink: Arc::new(sink) };
     Arc::new(move |_: ShardId| Box::new(tracer.clone()))
 }
 
 #[derive(Clone)]
 struct Tracer {
-    key: Vec<u8>,
+    spellings: Vec<Vec<u8>>,
     inputs: Vec<String>,
+    legend: Arc<dyn Legend>,
     sink: Arc<dyn Fn(TraceEntry) + Send + Sync>,
 }
 
 impl Observer for Tracer {
     fn wants(&self, key: &[u8]) -> bool {
-        key == self.key
+        self.spellings.iter().any(|spelling| spelling == key)
     }
 
     fn call(&mut self, report: &CallReport<'_>) {
@@ -84,7 +91,7 @@ impl Observer for Tracer {
             cause,
             watermark: report.watermark,
             now: report.now,
-            steps: report.effects.iter().map(effect_step).chain(rows).collect(),
+            steps: report.effects.iter().map(|effect| effect_step(effect, &*self.legend)).chain(rows).collect(),
             truncated: report.effects.len() >= MAX_EFFECTS || report.rows.len() > MAX_EFFECTS,
             failure: report.failure.map(str::to_owned),
         });
@@ -100,15 +107,17 @@ fn timer_step(action: TraceAction, Timer { domain, at, name }: &Timer) -> TraceS
     step(action, target, Some(*at), None)
 }
 
-fn effect_step(effect: &Effect) -> TraceStep {
-    let place = |state: &String, entry: &Option<Vec<u8>>| {
-        entry.as_ref().map_or_else(|| state.clone(), |entry| format!("{state}[{}]", excerpt(entry)))
+fn effect_step(effect: &Effect, legend: &dyn Legend) -> TraceStep {
+    let access = |action, state: &str, entry: &Option<Vec<u8>>, value: &Option<Vec<u8>>| {
+        let entry = entry.as_ref().map(|entry| format!("[{}]", shortened(&legend.key(state, entry), entry.len())));
+        let value = value.as_ref().map(|value| shortened(&legend.value(state, value), value.len()));
+        TraceStep { action, target: legend.name(state) + &entry.unwrap_or_default(), at: None, value }
     };
     match effect {
-        Effect::Read { state, entry, value } => step(TraceAction::Read, place(state, entry), None, value.as_deref()),
-        Effect::Write { state, entry, value: None } => step(TraceAction::Remove, place(state, entry), None, None),
-        Effect::Write { state, entry, value } => step(TraceAction::Write, place(state, entry), None, value.as_deref()),
-        Effect::ClearMap { state } => step(TraceAction::Remove, state, None, None),
+        Effect::Read { state, entry, value } => access(TraceAction::Read, state, entry, value),
+        Effect::Write { state, entry, value: None } => access(TraceAction::Remove, state, entry, &None),
+        Effect::Write { state, entry, value } => access(TraceAction::Write, state, entry, value),
+        Effect::ClearMap { state } => access(TraceAction::Remove, state, &None, &None),
         Effect::SetTimer(timer) => timer_step(TraceAction::SetTimer, timer),
         Effect::CancelTimer { domain, at } => step(TraceAction::CancelTimer, domain.to_string(), Some(*at), None),
         Effect::CancelNamedTimer(name) => step(TraceAction::CancelTimer, format!("{name:?}"), None, None),

@@ -4,17 +4,19 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::local;
+use super::remote::{Server, Upload, report};
 use super::terminal::{Terminal, printable};
 use crate::commit::Routes;
 use crate::deploy::{Version, in_stage};
 use crate::files;
 use crate::format::Decoder;
-use crate::job::Origin;
+use crate::job::{self, Origin};
 use crate::model::{DEAD_LETTER, InputId, LATE};
 use crate::runtime::Manifest;
+use crate::server::Change;
 use crate::sql;
 
-/// Check a job file and open its plugin, without touching Kafka.
+/// Check a job file and open its plugin, without touching Kafka. A tenant's is checked by its server.
 #[derive(clap::Args)]
 pub struct Check {
     /// The job file, or a folder with a job.toml.
@@ -26,10 +28,22 @@ pub struct Check {
     /// The stage that --plugin is for, if several have one.
     #[arg(long, value_name = "NAME")]
     stage: Option<String>,
+    #[command(flatten)]
+    server: Server,
 }
 
 impl Check {
     pub fn run(self) -> Result<()> {
+        let file = job::locate(&self.job)?;
+        let Some(api) = self.server.hosting(&file)? else { return self.run_here() };
+        let upload = Upload { file: Some(file), plugin: self.plugin, run: None, starts: true };
+        let checked = api.post("check", &upload.fill(Change { stage: self.stage, ..Change::default() })?)?;
+        report(&checked);
+        eprintln!("The job is valid. Next: mortise deploy {}", self.job.display());
+        self.server.print(&checked, |_| Vec::new())
+    }
+
+    fn run_here(self) -> Result<()> {
         let (plan, log) = (sql::load_job(&self.job)?, Terminal::new(true).log());
         plan.warnings.iter().for_each(|warning| log.warn(warning));
         if plan.cluster {

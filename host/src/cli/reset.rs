@@ -4,10 +4,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::local;
+use super::remote::Server;
+use super::terminal::printable;
 use crate::rocks::{self, Rocks};
-use crate::{kafka, sql};
+use crate::server::{JobFile, Resetting};
+use crate::{job, kafka, sql};
 
-/// Delete a job's state, so that it starts afresh. Inputs, outputs and savepoints stay.
+/// Delete a job's state, so that it starts afresh. Inputs and outputs stay, as do savepoints outside a server.
 #[derive(clap::Args)]
 pub struct Reset {
     /// The job file, or a folder with a job.toml.
@@ -18,10 +21,32 @@ pub struct Reset {
     /// Do not ask.
     #[arg(long, short)]
     yes: bool,
+    #[command(flatten)]
+    server: Server,
 }
 
 impl Reset {
     pub fn run(self) -> Result<()> {
+        let path = job::locate(&self.job)?;
+        let Some(api) = self.server.hosting(&path)?.filter(|_| self.state.is_none()) else { return self.run_here() };
+        let job_file = JobFile { text: job::read_text(&path)?, path: std::path::absolute(path)? };
+        let reset = |dry_run| api.post::<Vec<String>>("reset", &Resetting { job_file: job_file.clone(), dry_run });
+        let doomed = reset(true)?;
+        if doomed.is_empty() {
+            eprintln!("The job has nothing to delete.");
+            return Ok(());
+        }
+        eprintln!(
+            "{}",
+            printable(&format!("This deletes the job's state, timers and input positions:\n{}", doomed.join("\n")))
+        );
+        local::confirm("Delete them?", self.yes)?;
+        let deleted = reset(false)?;
+        eprintln!("Deleted. Next: mortise deploy {}", self.job.display());
+        self.server.print(&deleted, |_| Vec::new())
+    }
+
+    fn run_here(self) -> Result<()> {
         let plan = sql::load_job(&self.job)?;
         let folder = self.state.filter(|folder| rocks::database_folder(folder).is_dir());
         // Held until the end, since a job that is running on it must not lose it.

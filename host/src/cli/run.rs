@@ -120,9 +120,10 @@ impl RunOptions {
         let observers: Vec<_> = candidates.iter().map(|_| Observers::default()).collect();
         let follow = |key: &String| {
             let (show, position) = (terminal.printer(), plan.find_stage(stage)?);
-            let inputs = plan.stage_alone(position).input_names();
+            let stage = plan.stage_alone(position);
+            let (keys, legend) = (crate::format::spellings(key), crate::deploy::legend(&stage));
             Ok(observers[position]
-                .attach(trace::observers(key.clone().into(), inputs, move |entry| show(&entry.to_string()))))
+                .attach(trace::observers(keys, stage.input_names(), legend, move |entry| show(&entry.to_string()))))
         };
         let _traces = self.trace.iter().map(follow).collect::<Result<Vec<_>>>()?;
         let routes = if self.print { Routes::to_terminal() } else { Routes::new(&plan, self.out.clone()) };

@@ -6,6 +6,8 @@ use serde_json::json;
 
 use super::local::StateFolder;
 use super::remote::StageTarget;
+use crate::deploy::legend;
+use crate::format::spellings;
 use crate::model::Timestamp;
 use crate::sql;
 use crate::state::StageRows;
@@ -16,7 +18,7 @@ use crate::state::inspect::{self, KeyView, Overview, TimerView};
 pub struct State {
     #[command(flatten)]
     target: StageTarget,
-    /// The key: its field's text, or a JSON array of strings for several fields.
+    /// The key: its field's text, or a JSON array for several fields.
     key: Option<String>,
     /// A stopped job's state folder. Without it, state is read from the job's changelog.
     #[arg(long, value_name = "DIR")]
@@ -37,15 +39,17 @@ impl State {
         }
         let folder = StateFolder::at(self.state.as_deref())?;
         let plan = sql::load_job(&self.target.job)?;
-        let stage = StageRows(plan.stage_names()[plan.find_stage(self.target.stage.as_deref())?]);
+        let position = plan.find_stage(self.target.stage.as_deref())?;
+        let (stage, legend) = (StageRows(plan.stage_names()[position]), legend(&plan.stage_alone(position)));
         let (whole, manifest) = folder.last_commit(&plan)?;
         let store = stage.within(&whole, manifest.shards);
         match &self.key {
             Some(key) => {
-                let view = inspect::key(&*store, manifest.shards, key.as_bytes(), limit.into())?;
-                server.print(&view.with_context(|| format!("key {key:?} has no state and no timers"))?, key_lines)
+                let found = inspect::find(&*store, manifest.shards, &spellings(key), limit.into())?;
+                let found = found.with_context(|| format!("key {key:?} has no state and no timers"))?;
+                server.print(&found.view(&*legend)?, key_lines)
             }
-            None => server.print(&inspect::overview(&*store, limit.into())?, overview_lines),
+            None => server.print(&inspect::overview(&*store, limit.into())?.named_by(&*legend), overview_lines),
         }
     }
 }

@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,7 +9,7 @@ use super::terminal::{printable, render};
 use super::{Exit, local};
 use crate::deploy::Compile;
 use crate::model::Log;
-use crate::scenario::{Scenario, Verdict};
+use crate::scenario::{Built, Scenario, Verdict};
 use crate::{job, sql};
 
 const FOLDER: &str = "scenarios";
@@ -29,9 +28,6 @@ pub struct Test {
     #[arg(long, value_name = "FILE")]
     plugin: Option<PathBuf>,
 }
-
-/// Components by the path that named them, so that each is built once.
-type Built = BTreeMap<PathBuf, Arc<[u8]>>;
 
 impl Test {
     pub fn run(self) -> Result<()> {
@@ -68,13 +64,15 @@ impl Test {
     /// Also gives what the plugin logged.
     fn check(&self, scenario: &Scenario, compile: &Compile, built: &mut Built) -> Result<(Verdict, Vec<String>)> {
         let path = local::plugin_path(&scenario.plan, self.plugin.as_deref());
-        if let Some(path) = path.filter(|path| !built.contains_key(*path)) {
-            built.insert(path.to_owned(), local::component(path)?);
+        for path in path.into_iter().chain(scenario.later_plugins()) {
+            if !built.contains_key(path) {
+                built.insert(path.to_owned(), local::component(path)?);
+            }
         }
         let lines = Arc::new(Mutex::new(Vec::new()));
         let kept = lines.clone();
         let log = Log::to(move |line| kept.lock().push(render(&line)));
-        let verdict = scenario.check(path.map(|path| built[path].clone()), compile, &log, self.record)?;
+        let verdict = scenario.check(path.map(|path| built[path].clone()), built, (compile, &log), self.record)?;
         Ok((verdict, std::mem::take(&mut lines.lock())))
     }
 }

@@ -42,9 +42,9 @@ pub fn delete(store: &dyn Store, digests: &[String], changes: &mut Changes) -> R
 
 /// The component and config that a deployment ran.
 pub fn load(store: &dyn Store, deployment: &Deployment) -> Result<Candidate> {
-    let config = deployment.config.clone();
+    let (config, set) = (deployment.config.clone(), deployment.set.clone());
     if deployment.digest.is_empty() {
-        return Ok(Candidate { component: None, config });
+        return Ok(Candidate { component: None, config, set });
     }
     let mut bytes = Vec::new();
     scan(store, &deployment.digest, &mut |_, chunk| {
@@ -56,5 +56,5 @@ pub fn load(store: &dyn Store, deployment: &Deployment) -> Result<Candidate> {
         plugin::digest(&bytes) == deployment.digest,
         "the component of version {version} is no longer kept; deploy it again"
     );
-    Ok(Candidate { component: Some(Arc::from(bytes)), config })
+    Ok(Candidate { component: Some(Arc::from(bytes)), config, set })
 }

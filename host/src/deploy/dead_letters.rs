@@ -9,6 +9,8 @@ use crate::model::Timestamp;
 use crate::runtime::{Command, Retry, RetryCounts, StoredDeadLetter};
 use crate::state::{Direction, Store};
 
+pub const OUT_OF_ORDER: &str = "they reach the rule out of order, after later records of their keys";
+
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct DeadLetterView {
     pub number: u64,
@@ -60,6 +62,9 @@ impl LiveJob {
         stage.as_ref().map(|name| self.plan().find_stage(Some(name))).transpose()?;
         let RetryCounts { retried, not_retriable } =
             self.job.ask(|reply| Command::RetryDeadLetters(Retry::new(numbers, stage), reply))?;
+        if retried > 0 {
+            self.job.spec.log.warn(format!("retried {retried} dead letters; {OUT_OF_ORDER}"));
+        }
         Ok(Retried { retried, not_retriable })
     }
 }

@@ -11,6 +11,8 @@ use crate::state::{Changes, Store};
 
 const MAX_DEPLOYMENTS: usize = 50;
 const KEPT_COMPONENTS: usize = 5;
+/// Savepoints lie outside a tenant's quota, so not every migration's can stay.
+const KEPT_WAYS_BACK: usize = 3;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct History {
@@ -43,6 +45,9 @@ pub struct Deployment {
     pub probation_until: Option<Timestamp>,
     /// The savepoint of the state that it started from.
     pub savepoint: Option<String>,
+    /// The paths in the config that `--set` has put over the job file's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub set: Vec<String>,
 }
 
 impl Deployment {
@@ -61,6 +66,7 @@ impl Deployment {
             replaces: None,
             probation_until: None,
             savepoint: None,
+            set: Vec::new(),
         }
     }
 
@@ -114,8 +120,19 @@ impl History {
 
     /// The deployment that a rollback returns to.
     pub fn previous(&self) -> Option<&Deployment> {
-        let number = self.current()?.replaces?;
-        self.deployments.iter().find(|deployment| deployment.number == number)
+        self.replaced_by(self.current()?)
+    }
+
+    fn replaced_by(&self, later: &Deployment) -> Option<&Deployment> {
+        self.deployments.iter().find(|deployment| Some(deployment.number) == later.replaces)
+    }
+
+    /// The savepoints without which rollbacks could not get past a migration.
+    pub(super) fn ways_back(&self) -> impl Iterator<Item = String> {
+        let migrated =
+            |later: &&Deployment| self.replaced_by(later).is_some_and(|old| old.state_version < later.state_version);
+        let line = std::iter::successors(self.current(), |later| self.replaced_by(later));
+        line.filter(migrated).filter_map(|deployment| deployment.savepoint.clone()).take(KEPT_WAYS_BACK)
     }
 
     /// Adds the deployment, and gives the digests of the components that are no longer kept.

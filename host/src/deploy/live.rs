@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::provider::JobVersions;
 use super::shadowing::Shadowing;
-use super::{Candidate, Compile, DeploymentView, in_stage};
+use super::{Candidate, Compile, ConfigChange, DeploymentView, Findings, in_stage};
 use crate::cluster::Node;
 use crate::commit::Routes;
 use crate::job::Plan;
@@ -54,6 +54,22 @@ pub struct Deployed {
     /// The stages that changed, if the job file has any.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub stages: BTreeMap<String, DeploymentView>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub config_changes: Vec<ConfigChange>,
+    /// It has raised a state version, so a plain rollback is refused.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub migrates: bool,
+}
+
+/// How a deploy is made.
+#[derive(Clone, Copy)]
+pub struct Terms<'a> {
+    pub by: &'a str,
+    pub probation: Millis,
+    /// Otherwise the version outlasts a restart with the job file as it was.
+    pub from_job_file: bool,
+    /// A new state version does not wait for its savepoint.
+    pub force: bool,
 }
 
 pub struct LiveJob {
@@ -86,7 +102,7 @@ impl LiveJob {
         plan.warnings.iter().for_each(|warning| host.log.warn(warning));
         let exchange: Arc<dyn Exchange> =
             if plan.cluster { Arc::new(Node::new(&plan, &routes)?) } else { Arc::new(InProcess) };
-        let versions = Arc::new(JobVersions::new(&plan, candidates, &by, &host, &*exchange)?);
+        let versions = Arc::new(JobVersions::new(&plan, candidates, &by, &host, &*exchange, &savepoint_store)?);
         let first_state = from_savepoint.map(|savepoint| {
             let name = savepoint.name().to_owned();
             savepoint.replacement(&plan, Some(name), Changes::default(), Timestamp::now())
@@ -117,40 +133,35 @@ impl LiveJob {
         from_job_file: Option<&Plan>,
     ) -> Result<Deployed> {
         from_job_file.map(|plan| plan.live_change_from(self.plan())).transpose()?;
-        self.deploy_as(candidates, by, from_job_file.unwrap_or(self.plan()).probation, from_job_file.is_some())
+        let probation = from_job_file.unwrap_or(self.plan()).probation;
+        self.deploy_as(candidates, Terms { by, probation, from_job_file: from_job_file.is_some(), force: false })
     }
 
-    /// As [`Self::deploy`], with a probation of this `span`. A version that is not `from_job_file`
-    /// outlasts a restart with the job file as it was.
-    pub fn deploy_as(
-        &self,
-        candidates: Vec<(usize, Candidate)>,
-        by: &str,
-        span: Millis,
-        from_job_file: bool,
-    ) -> Result<Deployed> {
+    /// As [`Self::deploy`], on these terms.
+    pub fn deploy_as(&self, candidates: Vec<(usize, Candidate)>, terms: Terms<'_>) -> Result<Deployed> {
         let _turn = self.changing.lock();
         let first = candidates.iter().find(|(_, candidate)| candidate.component.is_some()).or(candidates.first());
         let first = self.stage(first.context("there is nothing to deploy")?.0);
-        let (mut changes, mut warnings) = (Vec::new(), Vec::new());
+        let (mut changes, mut findings) = (Vec::new(), Findings::default());
         for (position, candidate) in candidates {
             let stage = self.stage(position);
-            let (prepared, own) = in_stage(stage.name(), stage.prepare(candidate, by, span))?;
+            let (prepared, own) = in_stage(stage.name(), stage.prepare(candidate, terms.by, terms.probation))?;
             changes.extend(prepared);
-            warnings.extend(own);
+            findings.add(stage.name(), own);
         }
+        let Findings { warnings, config_changes, migrates } = findings;
         if changes.is_empty() {
-            return Ok(Deployed {
-                deployment: first.current()?.into(),
-                changed: false,
-                warnings,
-                stages: BTreeMap::new(),
-            });
+            let (deployment, stages) = (first.current()?.into(), BTreeMap::new());
+            return Ok(Deployed { deployment, changed: false, warnings, stages, config_changes, migrates });
         }
+        let savepoint =
+            if migrates && !terms.force { Some(self.save_way_back()?) } else { self.begin_deploy_savepoint()? };
+        changes.iter_mut().for_each(|prepared| prepared.deployment.savepoint.clone_from(&savepoint));
         let names: Vec<_> = changes.iter().map(|change| self.stage(change.stage).name().to_owned()).collect();
-        let done: Vec<DeploymentView> = self.switch(changes, from_job_file)?.into_iter().map(Into::into).collect();
+        let done: Vec<DeploymentView> =
+            self.switch(changes, terms.from_job_file)?.into_iter().map(Into::into).collect();
         let stages = names.into_iter().zip(done.clone()).filter(|(name, _)| !name.is_empty()).collect();
-        Ok(Deployed { deployment: done[0].clone(), changed: true, warnings, stages })
+        Ok(Deployed { deployment: done[0].clone(), changed: true, warnings, stages, config_changes, migrates })
     }
 }
 

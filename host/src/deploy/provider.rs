@@ -9,6 +9,7 @@ use super::versions::Versions;
 use super::{Candidate, History, Host};
 use crate::job::Plan;
 use crate::runtime::{Committed, Exchange, Peek, Recovered, RuleProvider};
+use crate::savepoint::SavepointStore;
 use crate::state::{Changes, Store};
 
 pub(super) struct JobVersions {
@@ -29,10 +30,11 @@ impl JobVersions {
         by: &str,
         host: &Host,
         exchange: &dyn Exchange,
+        savepoints: &SavepointStore,
     ) -> Result<Self> {
         let (mut stages, mut outputs) = (Vec::new(), Vec::new());
         for (position, candidate) in candidates.into_iter().enumerate() {
-            let versions = Versions::new(plan, position, candidate, by, host, exchange);
+            let versions = Versions::new(plan, position, candidate, by, host, exchange, savepoints);
             let versions = in_stage(plan.stage_names()[position], versions)?;
             outputs.extend(versions.last_loaded().published(plan, position));
             stages.push(versions);

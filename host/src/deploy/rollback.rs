@@ -29,6 +29,10 @@ impl LiveStage<'_> {
         let _turn = self.live.changing.lock();
         let (history, current) = self.settled_history()?;
         let deployment = previous(&history)?.repeated(by, format!("rolled back from {}", current.version));
+        // The refusal of the switch would recommend a savepoint, so that must exist. A cluster's is on one node.
+        if deployment.state_version < current.state_version && !self.live.plan().cluster {
+            self.savepoint_before(&current).context("the running version has migrated the state")?;
+        }
         let rule =
             probation::rule(self.plan(), &self.versions.of(&deployment, &*self.store)?, None, self.live.workers)?;
         let prepared = Prepared { stage: self.position(), base: current.id, deployment, candidate: None, rule };
@@ -43,19 +47,7 @@ impl LiveStage<'_> {
         let (mut history, current) = self.settled_history()?;
         let note = format!("rolled back from {}, with state", current.version);
         let deployment = previous(&history)?.repeated(by, note);
-        self.live.finish_savepoints();
-        let listed = self
-            .live
-            .savepoint_store
-            .list()?
-            .into_iter()
-            .find(|listed| Some(&listed.name) == current.savepoint.as_ref());
-        let listed = listed.with_context(|| {
-            format!(
-                "{} has no savepoint from the deploy of version {}",
-                self.live.savepoint_store.location, current.version
-            )
-        })?;
+        let listed = self.savepoint_before(&current)?;
         let savepoint = Savepoint::open(&listed.location)?;
         let repeats = self.repeats(&savepoint.reading, listed.taken_at)?;
         let rewind = Rewind { version: deployment.version.clone(), savepoint: listed, repeats };
@@ -79,6 +71,19 @@ impl LiveStage<'_> {
             ));
         }
         Ok(rewind)
+    }
+
+    fn savepoint_before(&self, deployment: &Deployment) -> Result<SavepointInfo> {
+        self.live.finish_savepoints();
+        let (savepoints, version) = (&self.live.savepoint_store, &deployment.version);
+        let listed = savepoints.list()?.into_iter().find(|listed| Some(&listed.name) == deployment.savepoint.as_ref());
+        listed.with_context(|| {
+            format!(
+                "{} has no savepoint from the deploy of version {version}; deploy a repaired version, or start the \
+                 job from one that `mortise savepoint --list` shows",
+                savepoints.location
+            )
+        })
     }
 
     fn repeats(&self, then: &SourceProgress, taken_at: Timestamp) -> Result<Vec<String>> {

@@ -1,13 +1,32 @@
 //! A live job's savepoints: those taken by hand, and the one that each deploy takes.
 
-use anyhow::Result;
+use std::sync::Arc;
 
-use super::LiveJob;
-use crate::runtime::Command;
+use anyhow::{Context, Result};
+
+use super::{History, LiveJob};
+use crate::job::Plan;
+use crate::model::Log;
+use crate::runtime::{Command, Snapshot};
 use crate::savepoint::{PendingSavepoint, Reason, SavepointInfo, SavepointStore};
+use crate::state::{StageRows, Store};
 
 /// A deploy takes no savepoint while this many are still being written.
 const MAX_SAVEPOINTS_AT_ONCE: usize = 3;
+
+/// Begins a deploy's savepoint. Those that some stage's history needs to get past a migration stay.
+pub(super) fn take_for_deploy(
+    savepoints: &SavepointStore,
+    snapshot: Snapshot,
+    (plan, store): (&Plan, &Arc<dyn Store>),
+    log: Log,
+) -> Result<PendingSavepoint> {
+    let mut spared = Vec::new();
+    for stage in plan.stage_names() {
+        spared.extend(History::load(&*StageRows(stage).within(store, plan.shards))?.ways_back());
+    }
+    savepoints.take_sparing(snapshot, Reason::Deploy, spared, log)
+}
 
 impl LiveJob {
     /// Takes a savepoint of all that the job has done so far.
@@ -15,31 +34,35 @@ impl LiveJob {
         savepoint_store.take(self.job.export()?, Reason::Manual)?.finish()
     }
 
+    /// Saves the state before a migration, and gives the savepoint's name once it is written.
+    pub(super) fn save_way_back(&self) -> Result<String> {
+        self.finish_savepoints();
+        let job = (&**self.plan(), &self.job.store);
+        let save = |snapshot| take_for_deploy(&self.savepoint_store, snapshot, job, Log::default())?.finish();
+        let saved = self.job.export().and_then(save).context(
+            "this version migrates state, and there would be no way back, so the old one runs on; repair the place of \
+             the savepoints, or deploy with --force",
+        )?;
+        self.job.spec.log.info(format!("the state before the migration is in {}", saved.location));
+        Ok(saved.name)
+    }
+
     /// Saves the last commit in the background, if this process has all of it. Gives the savepoint's name.
     pub(super) fn begin_deploy_savepoint(&self) -> Result<Option<String>> {
-        let mut all = self.savepoints.lock();
-        all.extract_if(.., |pending| pending.is_finished()).for_each(|pending| self.report(pending));
+        let (mut all, log) = (self.savepoints.lock(), &self.job.spec.log);
+        all.retain(|pending| !pending.is_finished());
         if all.len() >= MAX_SAVEPOINTS_AT_ONCE {
-            self.job
-                .spec
-                .log
-                .warn("this deploy takes no savepoint, since those of earlier ones are still being written");
+            log.warn("this deploy takes no savepoint, since those of earlier ones are still being written");
             return Ok(None);
         }
         let Some(snapshot) = self.job.ask(Command::Snapshot)? else { return Ok(None) };
-        all.push(self.savepoint_store.take(snapshot, Reason::Deploy)?);
+        all.push(take_for_deploy(&self.savepoint_store, snapshot, (self.plan(), &self.job.store), log.clone())?);
         Ok(all.last().map(|pending| pending.name.clone()))
     }
 
-    /// Waits for the savepoints that deploys have begun.
+    /// Waits for the savepoints that deploys have begun. Each has logged its own failure.
     pub(super) fn finish_savepoints(&self) {
         let all = std::mem::take(&mut *self.savepoints.lock());
-        all.into_iter().for_each(|pending| self.report(pending));
-    }
-
-    fn report(&self, pending: PendingSavepoint) {
-        if let Err(error) = pending.finish() {
-            self.job.spec.log.warn(format!("{error:#}"));
-        }
+        all.into_iter().for_each(|pending| drop(pending.finish()));
     }
 }

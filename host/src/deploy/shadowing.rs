@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::compare::{Shadow, Shadowed};
-use super::{Candidate, Comparison, Deployed, LiveStage, Version, components};
+use super::{Candidate, Comparison, Deployed, Findings, LiveStage, Version, components};
 use crate::model::Log;
 
 const NO_SHADOW: &str = "the job has no shadow; start one with `mortise deploy --shadow`";
@@ -16,17 +16,17 @@ pub(super) struct Shadowing {
 
 impl LiveStage<'_> {
     /// Checks the candidate as a deploy would, and runs it as the stage's shadow in place of any
-    /// other. Gives the warnings that its deploy will have.
-    pub fn start_shadow(&self, candidate: Candidate) -> Result<Vec<String>> {
+    /// other. Gives what its deploy will find.
+    pub fn start_shadow(&self, candidate: Candidate) -> Result<Findings> {
         let _turn = self.live.changing.lock();
-        let (new, warnings) = self.check(&candidate)?;
+        let (new, findings) = self.check(&candidate)?;
         let running = components::load(&*self.store, &self.settled_history()?.1)?;
         // The live job already logs all that its version has to say.
         let old = Version::load(&running, self.plan(), &self.versions.compile, &Log::default())?;
         let shadow = Shadow::start(self.shadowed(), &old, &new)?;
         self.live.shadowing.lock().insert(self.position(), Shadowing { shadow, candidate });
         self.versions.log.info(format!("version {} is now a shadow of version {}", new.label, old.label));
-        Ok(warnings)
+        Ok(findings)
     }
 
     fn shadowed(&self) -> Shadowed {

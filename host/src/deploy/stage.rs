@@ -7,11 +7,33 @@ use anyhow::{Context, Result, bail};
 use super::probation::{self, Probation};
 use super::switch::Prepared;
 use super::versions::Versions;
-use super::{Candidate, Deployment, History, LiveJob, Version, components};
+use super::{Candidate, ConfigChange, Deployment, History, LiveJob, Version, components, config};
 use crate::job::Plan;
 use crate::model::{Millis, Timestamp};
 use crate::runtime::{Command, Observers};
 use crate::state::Store;
+
+/// What whoever deploys a version should know first.
+#[derive(Default)]
+pub struct Findings {
+    pub warnings: Vec<String>,
+    pub config_changes: Vec<ConfigChange>,
+    /// It raises the state version.
+    pub migrates: bool,
+}
+
+impl Findings {
+    /// Adds those of one stage to those of a job.
+    pub fn add(&mut self, stage: &str, own: Self) {
+        let named = |change: ConfigChange| match stage {
+            "" => change,
+            _ => ConfigChange { name: format!("{stage}.{}", change.name), ..change },
+        };
+        self.warnings.extend(own.warnings);
+        self.config_changes.extend(own.config_changes.into_iter().map(named));
+        self.migrates |= own.migrates;
+    }
+}
 
 pub struct LiveStage<'a> {
     pub(super) live: &'a LiveJob,
@@ -75,8 +97,7 @@ impl LiveStage<'_> {
     }
 
     /// Compiles and opens a candidate, and checks it against the stage's state. Nothing changes.
-    /// Gives what whoever deploys it should know first.
-    pub fn check(&self, candidate: &Candidate) -> Result<(Arc<Version>, Vec<String>)> {
+    pub fn check(&self, candidate: &Candidate) -> Result<(Arc<Version>, Findings)> {
         let new = self.versions.load(candidate)?;
         let current = self.settled_history()?.1;
         let stored = self.live.job.status().state_versions_of(self.name()).into_iter().chain([current.state_version]);
@@ -95,29 +116,28 @@ impl LiveStage<'_> {
                  or automatic rollback will be unsafe; `mortise rollback --with-state` returns to the state as it is now"
             )
         });
-        Ok((new, warning.into_iter().collect()))
+        let warnings = warning.into_iter().chain(config::surprises(&current, candidate)).collect();
+        let config_changes = config::changes(&current.config, &candidate.config);
+        Ok((new, Findings { warnings, config_changes, migrates: to > from }))
     }
 
     /// Checks the candidate, and makes its rule with a probation of this `span`, unless it runs already.
-    pub(super) fn prepare(
-        &self,
-        candidate: Candidate,
-        by: &str,
-        span: Millis,
-    ) -> Result<(Option<Prepared>, Vec<String>)> {
-        let (new, warnings) = self.check(&candidate)?;
+    pub(super) fn prepare(&self, candidate: Candidate, by: &str, span: Millis) -> Result<(Option<Prepared>, Findings)> {
+        let (new, findings) = self.check(&candidate)?;
         let current = self.current()?;
         if current.version == new.label {
-            return Ok((None, warnings));
+            return Ok((None, findings));
         }
-        warnings.iter().for_each(|warning| self.versions.log.warn(warning));
+        findings.warnings.iter().for_each(|warning| self.versions.log.warn(warning));
 
         let probation_until = (span > Millis::ZERO).then(|| Timestamp::now() + span);
-        let deployment = Deployment { replaces: Some(current.number), probation_until, ..Deployment::new(&new, by) };
+        let set = candidate.set.clone();
+        let deployment =
+            Deployment { replaces: Some(current.number), probation_until, set, ..Deployment::new(&new, by) };
         let old = self.versions.of(&current, &*self.store)?;
         let probation = probation_until.map(|until| Probation { deployment: deployment.id, until, old });
         let rule = probation::rule(self.plan(), &new, probation, self.live.workers)?;
         let (stage, base) = (self.position(), current.id);
-        Ok((Some(Prepared { stage, base, deployment, candidate: Some(candidate), rule }), warnings))
+        Ok((Some(Prepared { stage, base, deployment, candidate: Some(candidate), rule }), findings))
     }
 }

@@ -22,11 +22,7 @@ pub(super) struct Prepared {
 
 impl LiveJob {
     /// Returns once the switch of all these stages is committed.
-    pub(super) fn switch(&self, mut all: Vec<Prepared>, from_job_file: bool) -> Result<Vec<Deployment>> {
-        if all.iter().any(|prepared| prepared.candidate.is_some()) {
-            let savepoint = self.begin_deploy_savepoint()?;
-            all.iter_mut().for_each(|prepared| prepared.deployment.savepoint.clone_from(&savepoint));
-        }
+    pub(super) fn switch(&self, all: Vec<Prepared>, from_job_file: bool) -> Result<Vec<Deployment>> {
         let mut outcome = SwitchOutcome::Outdated;
         loop {
             let (mut done, mut pending) = (Vec::new(), Vec::new());

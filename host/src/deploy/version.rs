@@ -9,6 +9,7 @@ use crate::job::Plan;
 use crate::model::{DEAD_LETTER, LATE, Log, MAIN};
 use crate::plugin::{self, Component, Declarations, Instance, Plugin, Setup};
 use crate::shard::{Merge, Rule};
+use crate::state::legend::{Legend, PluginState};
 use crate::{join, select};
 
 const NO_CONFIG: &str = "{}";
@@ -23,12 +24,15 @@ pub struct Candidate {
     pub component: Option<Arc<[u8]>>,
     /// A JSON object.
     pub config: String,
+    /// The paths in it that `--set` has put over the job file's.
+    pub set: Vec<String>,
 }
 
 impl Candidate {
     /// The component with the job file's config. `plan` is that of one stage.
     pub fn of(plan: &Plan, component: Option<Arc<[u8]>>) -> Self {
-        Self { component, config: plan.plugin.as_ref().map_or(NO_CONFIG, |plugin| &plugin.config).to_owned() }
+        let config = plan.plugin.as_ref().map_or(NO_CONFIG, |plugin| &plugin.config).to_owned();
+        Self { component, config, set: Vec::new() }
     }
 }
 
@@ -133,4 +137,9 @@ pub fn rule_around(plan: &Plan, guest: Option<impl Rule + Merge + 'static>) -> B
             None => Fitted::rule(join::rule(plan, None), plan),
         },
     }
+}
+
+/// How the state of this stage's rule is shown.
+pub fn legend(plan: &Plan) -> Arc<dyn Legend> {
+    if plan.join.is_some() { Arc::new(join::JoinState::of(plan)) } else { Arc::new(PluginState) }
 }

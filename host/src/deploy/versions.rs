@@ -6,10 +6,11 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
 use super::probation::{self, Probation, Regression};
-use super::{Candidate, Compile, Deployment, History, Host, Version, components};
+use super::{Candidate, Compile, Deployment, History, Host, Version, components, config, savepoints};
 use crate::job::Plan;
 use crate::model::{Log, LogLine, Timestamp};
-use crate::runtime::{Committed, Exchange, Peek, RuleFactory};
+use crate::runtime::{Committed, Exchange, Peek, RuleFactory, Snapshot};
+use crate::savepoint::SavepointStore;
 use crate::state::{Changes, StageRows, Store};
 
 const HOST: &str = "mortise";
@@ -25,6 +26,7 @@ pub(super) struct Versions {
     /// What the job was started with. It counts for as long as no commit is known to have seen it.
     given: Mutex<Option<Given>>,
     job_file_may_lag: bool,
+    savepoints: SavepointStore,
     /// A version lives as long as a rule uses it.
     loaded: Mutex<Vec<Weak<Version>>>,
     /// The last one loaded also outlives a recovery, which then need not open it again.
@@ -54,6 +56,7 @@ impl Versions {
         by: &str,
         host: &Host,
         exchange: &dyn Exchange,
+        savepoints: &SavepointStore,
     ) -> Result<Self> {
         let (name, plan) = (job.stage_names()[position].to_owned(), Arc::new(job.stage(position)));
         let (compile, log, by) = (host.compile.clone(), log_of(&name, host.log.clone()), by.to_owned());
@@ -66,6 +69,7 @@ impl Versions {
             given: Mutex::new(Some(Given { candidate, version, by })),
             regression: Mutex::default(),
             job_file_may_lag: exchange.job_file_may_lag(),
+            savepoints: savepoints.clone(),
             plan,
             compile,
             log,
@@ -126,13 +130,38 @@ impl Versions {
         }
         history.from_job_file = Some(version.label.clone());
         if running.as_ref().is_none_or(|(_, deployed)| *deployed != version.label) {
-            let deployment = Deployment { replaces: running.map(|(number, _)| number), ..Deployment::new(version, by) };
+            let (replaces, set) = (running.map(|(number, _)| number), candidate.set.clone());
+            let mut deployment = Deployment { replaces, set, ..Deployment::new(version, by) };
             let writing = history.current().map_or(deployment.state_version, |current| current.state_version);
             deployment.check_reads(committed.state_versions(self.position, writing))?;
+            if writing < deployment.state_version {
+                deployment.savepoint = self.save_way_back(committed)?;
+            }
+            let surprises = history.current().map(|current| config::surprises(current, candidate));
+            surprises.into_iter().flatten().for_each(|warning| self.log.warn(warning));
             components::save(&*self.store(committed.store), &version.digest, candidate, changes)?;
             components::delete(&*self.store(committed.store), &history.push(deployment), changes)?;
         }
         Ok(true)
+    }
+
+    /// Saves the state before a migration that a start brings. A node of a cluster has only a part of it.
+    fn save_way_back(&self, Committed { plan, store, .. }: &Committed<'_>) -> Result<Option<String>> {
+        let advice = "start the old version, and deploy the new one";
+        if plan.cluster {
+            self.log.warn("the job file's version migrates state with no savepoint; `mortise deploy` would take one");
+            return Ok(None);
+        }
+        let snapshot = Snapshot::begin(Arc::clone(store))?;
+        let saved = savepoints::take_for_deploy(&self.savepoints, snapshot, (plan, store), Log::default())?.finish();
+        let saved = saved.with_context(|| {
+            format!(
+                "the job file's version migrates state, and there would be no way back; repair the place of the \
+                 savepoints, or {advice} with --force"
+            )
+        })?;
+        self.log.info(format!("the state before the migration is in {}", saved.location));
+        Ok(Some(saved.name))
     }
 
     /// Rolls back a version that has failed its probation or, if that is unsafe, ends the probation.

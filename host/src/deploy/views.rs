@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Deployment, History};
+use super::{ConfigChange, Deployment, History, config};
 use crate::model::Timestamp;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
@@ -38,11 +38,18 @@ pub struct DeploymentView {
     pub probation_until: Option<Timestamp>,
     /// The savepoint of the state that it started from.
     pub savepoint: Option<String>,
+    /// From the config that ran before. Only a history has them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub config_changes: Vec<ConfigChange>,
 }
 
 impl From<History> for HistoryView {
     fn from(History { deployments, from_job_file }: History) -> Self {
-        Self { deployments: deployments.into_iter().map(Into::into).collect(), from_job_file }
+        let mut deployments: Vec<DeploymentView> = deployments.into_iter().map(Into::into).collect();
+        for at in 1..deployments.len() {
+            deployments[at].config_changes = config::changes(&deployments[at - 1].config, &deployments[at].config);
+        }
+        Self { deployments, from_job_file }
     }
 }
 
@@ -62,6 +69,7 @@ impl From<Deployment> for DeploymentView {
             replaces: stored.replaces,
             probation_until: stored.probation_until,
             savepoint: stored.savepoint,
+            config_changes: Vec::new(),
         }
     }
 }

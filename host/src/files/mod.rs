@@ -12,9 +12,11 @@ mod output_line;
 mod outputs;
 mod pipe;
 mod rows;
+mod tail;
 
 pub use committer::FileCommitter;
 pub use input::open;
 pub use output_line::push_line;
 pub use outputs::FileOutputs;
 pub use pipe::STOP_SIGNALLED;
+pub use tail::tail;

@@ -82,6 +82,18 @@ pub fn of_message_key(key: &[u8]) -> Vec<u8> {
     if encoded { text } else { key.to_vec() }
 }
 
+/// The keys that a person may mean by this text: the text itself, and then the key of the JSON values in it.
+pub fn spellings(text: &str) -> Vec<Vec<u8>> {
+    let mut key = Vec::new();
+    let parts = serde_json::from_str::<Vec<&RawValue>>(text).unwrap_or_default();
+    if parts.is_empty() || encode(parts.iter().map(|part| Some(part.get().as_bytes())), &mut key).is_err() {
+        key = of_message_key(text.trim().as_bytes());
+    }
+    let mut all = vec![text.as_bytes().to_vec(), key];
+    all.dedup();
+    all
+}
+
 /// Writes a digest of a row's columns over `out`, whatever their order and spacing.
 pub fn of_whole_row(json: &[u8], out: &mut Vec<u8>) -> Option<()> {
     let Members(members) = serde_json::from_slice(json).ok()?;

@@ -26,7 +26,7 @@ use anyhow::Result;
 
 use self::additions::{Additions, Metadata};
 use self::changes::ChangeDecoder;
-pub use self::key::{ColumnKey, KeyReader, Members};
+pub use self::key::{ColumnKey, KeyReader, Members, spellings};
 use self::logical::Shape;
 use self::plain::Plain;
 use self::registered::{KEY_HEADER, Registered, VALUE_HEADER};

@@ -44,7 +44,7 @@ pub(super) fn kafka(root: Section<'_>) -> Result<Properties> {
     if let Some(tenant) = root.document.tenant() {
         return tenant_kafka(root, section, tenant);
     }
-    properties(root, section)
+    if root.document.is_offline() { Ok(Properties::new()) } else { properties(root, section) }
 }
 
 /// A table of properties that the operator wrote.
@@ -142,6 +142,7 @@ pub(super) fn url(setting: Setting<'_>, schemes: &[&str]) -> Result<String> {
 pub(super) fn registry(setting: Setting<'_>) -> Result<String> {
     match setting.document.tenant() {
         Some(tenant) => pick(setting, &tenant.schema_registries).cloned(),
+        None if setting.document.is_offline() => Ok(setting.text()?.to_owned()),
         None => url(setting, &["http", "https"]),
     }
 }

@@ -47,9 +47,13 @@ impl<'a> Document<'a> {
         anyhow!("{}:{line}: {message}", self.context.file.display())
     }
 
+    pub fn is_offline(&self) -> bool {
+        matches!(self.context.trust, Trust::Offline)
+    }
+
     pub fn tenant(&self) -> Option<&'a TenantAccess> {
         match &self.context.trust {
-            Trust::Operator => None,
+            Trust::Operator | Trust::Offline => None,
             Trust::Tenant(access) => Some(access),
         }
     }

@@ -133,6 +133,15 @@ pub(super) fn connection(section: Section<'_>, setting: Setting<'_>) -> Result<L
         section.refuse(&["postgres", "redis", "http", "headers"], fix)?;
         return connections::pick(setting, &tenant.lookups).cloned();
     }
+    if section.document.is_offline() && setting.name == "connection" {
+        let (url, prefix) = Default::default();
+        let has_query = section.get("query").is_some();
+        return Ok(if has_query {
+            LookupConnection::Postgres { url }
+        } else {
+            LookupConnection::Redis { url, prefix }
+        });
+    }
     connections::refuse_connection(section)?;
     Ok(match setting.name {
         "postgres" => LookupConnection::Postgres { url: connections::url(setting, &["postgres", "postgresql"])? },

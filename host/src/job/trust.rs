@@ -13,6 +13,8 @@ pub enum Trust {
     Operator,
     /// The file may only choose among what the operator has defined.
     Tenant(TenantAccess),
+    /// As the operator's, for a job that is only tested: it need not say where it connects to.
+    Offline,
 }
 
 /// What the operator lets one tenant use. Its values reach the plan as they are.

@@ -6,6 +6,7 @@
 mod directory;
 mod function;
 mod layout;
+mod legend;
 mod page;
 mod recency;
 mod table;
@@ -14,6 +15,7 @@ mod tests;
 mod timed;
 
 pub use directory::{DirectoryRule, RowDirectory};
+pub use legend::JoinState;
 
 use crate::job::{Delivery, JoinKind, Plan, Window};
 use crate::model::Millis;

@@ -2,7 +2,7 @@
 //!
 //! From the bottom up: `settings`, `client`, `queries` and `partition_queue` wrap librdkafka. `topics` and
 //! `writer` administer and write. `control`, `replica` and `restore` define what the internal topics
-//! and the store hold. `source`, `committer` and `offline` are what the rest of the host sees.
+//! and the store hold. `source`, `committer`, `offline` and `tail` are what the rest of the host sees.
 
 mod client;
 pub mod cluster;
@@ -18,9 +18,11 @@ mod replica;
 mod restore;
 mod settings;
 mod source;
+mod tail;
 mod topics;
 mod writer;
 
 pub use committer::TopicCommitter;
 pub use offline::{follow, owned_by, peek, reset};
 pub use source::{SourceOptions, TopicSource};
+pub use tail::{KeyValue, tail};

@@ -205,7 +205,7 @@ pub fn take_rows(queue: &mut PartitionQueue, apply: Apply<'_>) -> Result<()> {
 }
 
 /// Waits a moment when reading has got no further, and gives up when it has not for long.
-struct StallGuard<'a> {
+pub struct StallGuard<'a> {
     consumer: &'a Consumer,
     topic: &'a str,
     furthest: u64,
@@ -213,11 +213,11 @@ struct StallGuard<'a> {
 }
 
 impl<'a> StallGuard<'a> {
-    fn new(consumer: &'a Consumer, topic: &'a str) -> Self {
+    pub fn new(consumer: &'a Consumer, topic: &'a str) -> Self {
         Self { consumer, topic, furthest: 0, since: Instant::now() }
     }
 
-    fn reached(&mut self, progress: u64, queues: &[PartitionQueue]) -> Result<()> {
+    pub fn reached(&mut self, progress: u64, queues: &[PartitionQueue]) -> Result<()> {
         if progress > self.furthest {
             (self.furthest, self.since) = (progress, Instant::now());
         } else if self.since.elapsed() > PATIENCE {

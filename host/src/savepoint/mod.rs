@@ -1,6 +1,7 @@
 //! Savepoints: a job's whole state at one commit, as one file in a folder or an S3 bucket.
 
 mod file;
+mod keys;
 mod restore;
 mod store;
 

@@ -14,7 +14,7 @@ use object_store::{ObjectStore, ObjectStoreExt, RetryConfig, WriteMultipart};
 use serde::{Deserialize, Serialize};
 
 use super::file::{self, Savepoint};
-use crate::model::Timestamp;
+use crate::model::{Log, Timestamp};
 use crate::runtime::{Snapshot, lower_own_priority};
 
 const S3: &str = "s3://";
@@ -141,6 +141,17 @@ impl Connection {
 impl SavepointStore {
     /// Starts to write a savepoint, and returns at once.
     pub fn take(&self, snapshot: Snapshot, reason: Reason) -> Result<PendingSavepoint> {
+        self.take_sparing(snapshot, reason, Vec::new(), Log::default())
+    }
+
+    /// As [`Self::take`]. The `spared` savepoints stay however old they are, and a failure goes to `log` at once.
+    pub fn take_sparing(
+        &self,
+        snapshot: Snapshot,
+        reason: Reason,
+        spared: Vec<String>,
+        log: Log,
+    ) -> Result<PendingSavepoint> {
         let name =
             format!("{}-{}-{}{EXTENSION}", self.job, jiff::Timestamp::now().strftime(TIME_FORMAT), reason.word());
         let (savepoint_store, own_name) = (self.clone(), name.clone());
@@ -149,20 +160,21 @@ impl SavepointStore {
             let connection = Connection::to(&savepoint_store.location)?;
             connection.upload(&own_name, snapshot)?;
             savepoint_store
-                .prune(&connection, reason)?
+                .prune(&connection, reason, &spared)?
                 .into_iter()
                 .find(|kept| kept.name == own_name)
                 .context("newer ones replaced it")
         };
         let cause = format!("cannot write a savepoint to {}", self.location);
-        let thread = thread::Builder::new().name("savepoint".to_owned()).spawn(|| write().context(cause))?;
+        let reported = move || write().context(cause).inspect_err(|error| log.warn(format!("{error:#}")));
+        let thread = thread::Builder::new().name("savepoint".to_owned()).spawn(reported)?;
         Ok(PendingSavepoint { name, thread })
     }
 
     /// Deletes the oldest of those taken for this reason, and gives the rest.
-    fn prune(&self, connection: &Connection, reason: Reason) -> Result<Vec<SavepointInfo>> {
+    fn prune(&self, connection: &Connection, reason: Reason, spared: &[String]) -> Result<Vec<SavepointInfo>> {
         let mut alike = self.list_on(connection)?;
-        alike.retain(|listed| listed.reason == reason);
+        alike.retain(|listed| listed.reason == reason && !spared.contains(&listed.name));
         let keep = if reason == Reason::Deploy { KEPT_FOR_DEPLOYS } else { self.keep.unwrap_or(usize::MAX) };
         for old in alike.drain(..alike.len().saturating_sub(keep)) {
             match connection.runtime.block_on(connection.objects.delete(&connection.path(&old.name)?)) {

@@ -7,15 +7,16 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, ensure};
 use serde_json::value::RawValue;
 
+use super::given::Given;
 use super::outcome::Outcome;
-use super::values::{content, each, json, members};
+use super::values::{content, each, json, members, timer};
 use crate::job::{self, Context, Document, Plan, Section, Setting, Trust};
-use crate::model::{Header, InputId, LookupResult, Millis, TimeDomain, Timer, Timestamp};
+use crate::model::{Header, InputId, LookupResult, Millis, Timestamp};
 use crate::sql;
 use crate::state::inspect::readable;
 
 const MAX_STEPS: usize = 10_000;
-const ACTIONS: [&str; 7] = ["record", "records", "tombstone", "watermark", "clock", "wait", "end"];
+const ACTIONS: [&str; 8] = ["record", "records", "tombstone", "watermark", "clock", "wait", "deploy", "end"];
 const DETAILS: [&str; 6] = ["input", "key", "at", "headers", "lookups", "lookup-errors"];
 pub(super) const EXPECTATIONS: [&str; 4] = ["out", "fails", "state", "timers"];
 
@@ -25,6 +26,7 @@ pub struct Scenario {
     /// The job, or one of its stages, as one shard, with the scenario's config.
     pub plan: Arc<Plan>,
     pub(super) full_rows: bool,
+    pub(super) given: Given,
     pub(super) steps: Vec<Step>,
 }
 
@@ -39,6 +41,14 @@ pub(super) enum Action {
     Watermark(Timestamp),
     Clock(Timestamp),
     Wait(Millis),
+    Deploy(Swap),
+}
+
+/// The version that a step changes to.
+pub(super) struct Swap {
+    /// Without one, the component stays.
+    pub plugin: Option<PathBuf>,
+    pub config: String,
 }
 
 pub(super) struct Messages {
@@ -56,8 +66,8 @@ impl Scenario {
     pub fn load(file: &Path, script: Option<&Path>) -> Result<Self> {
         let (text, context) = (job::read_text(file)?, Context { file: file.to_owned(), trust: Trust::Operator });
         let document = Document::parse(&text, &context)?.about("the scenario");
-        let root = document.root().allow(&["job", "stage", "config", "full-rows", "step"])?;
-        let job = sql::load_job(&job_file(root, file, script)?)?;
+        let root = document.root().allow(&["job", "stage", "config", "full-rows", "given", "step"])?;
+        let job = sql::load_job_as(&job_file(root, file, script)?, Trust::Offline)?;
         let position = match root.get("stage") {
             Some(stage) => stage.blame(job.find_stage(Some(stage.text()?)))?,
             None => job
@@ -65,21 +75,40 @@ impl Scenario {
                 .or_else(|_| root.require("stage", &format!("{:?}", job.stage_names()[0])).map(|_| 0))?,
         };
         let mut plan = Plan { shards: 1, ..job.stage_alone(position) };
-        root.read("config", |config| amend_config(&mut plan, config))?;
+        if let Some(config) = root.get("config") {
+            let plugin = plan.plugin.get_or_insert_with(|| job::PluginSpec { path: None, config: "{}".into() });
+            plugin.config = amended(&plugin.config, config)?;
+        }
+        let mut config = plan.plugin.as_ref().map_or("{}", |plugin| &plugin.config).to_owned();
+        let given = root.read("given", |given| Given::read(given.section()?, job.stage_names()[position]))?;
         let (mut steps, mut ended, mut counted) = (Vec::new(), false, (0, 1));
         for section in root.list("step", MAX_STEPS)? {
             if ended {
                 return Err(section.error("no step can follow `end`"));
             }
             counted = (section.at, counted.1 + text[counted.0..section.at].matches('\n').count());
-            let step = read_step(section, counted.1, &plan)?;
+            let step = read_step(section, counted.1, &plan, &mut config)?;
             ended = matches!(step.action, Action::Watermark(Timestamp::MAX));
             steps.push(step);
         }
         ensure!(!steps.is_empty(), root.error("the scenario has no steps; write [[step]] above each"));
         let full_rows = root.flag("full-rows")?;
         drop(document);
-        Ok(Self { file: file.to_owned(), text, plan: Arc::new(plan), full_rows, steps })
+        Ok(Self {
+            file: file.to_owned(),
+            text,
+            plan: Arc::new(plan),
+            full_rows,
+            given: given.unwrap_or_default(),
+            steps,
+        })
+    }
+
+    /// The components or projects that its steps deploy.
+    pub fn later_plugins(&self) -> impl Iterator<Item = &Path> {
+        self.steps
+            .iter()
+            .filter_map(|step| if let Action::Deploy(swap) = &step.action { swap.plugin.as_deref() } else { None })
     }
 }
 
@@ -94,15 +123,14 @@ fn job_file(root: Section<'_>, file: &Path, script: Option<&Path>) -> Result<Pat
     })
 }
 
-fn amend_config(plan: &mut Plan, config: Setting<'_>) -> Result<()> {
-    let plugin = plan.plugin.get_or_insert_with(|| job::PluginSpec { path: None, config: "{}".into() });
-    let mut all: BTreeMap<String, Box<RawValue>> = serde_json::from_str(&plugin.config)?;
-    all.extend(members::<_, Vec<_>>(config, |member| Ok(RawValue::from_string(json(member)?)?))?);
-    plugin.config = serde_json::to_string(&all)?;
-    Ok(())
+fn amended(config: &str, changes: Setting<'_>) -> Result<String> {
+    let mut all: BTreeMap<String, Box<RawValue>> = serde_json::from_str(config)?;
+    all.extend(members::<_, Vec<_>>(changes, |member| Ok(RawValue::from_string(json(member)?)?))?);
+    Ok(serde_json::to_string(&all)?)
 }
 
-fn read_step(step: Section<'_>, line: usize, plan: &Plan) -> Result<Step> {
+/// `config` is the one that runs before the step, and then the one after it.
+fn read_step(step: Section<'_>, line: usize, plan: &Plan, config: &mut String) -> Result<Step> {
     let given = step.allow(&[&ACTIONS[..], &DETAILS, &EXPECTATIONS].concat())?.one_of(&ACTIONS)?;
     let send = |payloads| read_messages(step, payloads, plan).map(Action::Send);
     let action = match given.name {
@@ -111,6 +139,13 @@ fn read_step(step: Section<'_>, line: usize, plan: &Plan) -> Result<Step> {
         "watermark" => Action::Watermark(given.time()?),
         "clock" => Action::Clock(given.time()?),
         "wait" => Action::Wait(given.duration()?),
+        "deploy" => {
+            let swap = given.section()?.allow(&["plugin", "config"])?;
+            if let Some(changes) = swap.get("config") {
+                *config = amended(config, changes)?;
+            }
+            Action::Deploy(Swap { plugin: swap.read("plugin", Setting::path)?, config: config.clone() })
+        }
         _ if !given.flag()? => return Err(given.error("can only be true")),
         "tombstone" => send(vec![None])?,
         _ => Action::Watermark(Timestamp::MAX),
@@ -153,16 +188,7 @@ fn read_expectations(step: Section<'_>) -> Result<Outcome> {
         out: step.read("out", |out| members(out, |rows| each(rows, value)))?.unwrap_or_default(),
         fails: step.read("fails", |fails| each(fails, |cause| Ok(cause.text()?.to_owned())))?.unwrap_or_default(),
         state: step.read("state", |state| members(state, |key| members(key, value)))?,
-        timers: step.read("timers", |timers| members(timers, |key| each(key, read_timer)))?,
-    })
-}
-
-fn read_timer(timer: Setting<'_>) -> Result<Timer> {
-    let timer = timer.section()?.allow(&["at", "name", "clock"])?;
-    let clocks = [("event-time", TimeDomain::EventTime), ("processing-time", TimeDomain::ProcessingTime)];
-    Ok(Timer {
-        domain: timer.read("clock", |clock| clock.choice(&clocks))?.unwrap_or(TimeDomain::EventTime),
-        at: timer.require("at", "1000")?.time()?,
-        name: timer.read("name", Setting::text)?.map(str::to_owned),
+        timers: step.read("timers", |timers| members(timers, |key| each(key, timer)))?,
+        ..Outcome::default()
     })
 }

@@ -7,17 +7,21 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::file::{Action, Messages};
-use super::outcome::Outcome;
+use super::given::Given;
+use super::outcome::{Outcome, State};
+use crate::deploy::legend;
 use crate::files::push_line;
 use crate::format::{DecodeError, Decoded, Decoder};
 use crate::graph::Graph;
 use crate::job::{Input, OnError, Plan};
 use crate::model::wire::Cursor;
 use crate::model::{Batch, Extras, Item, Log, Message, Payload, Record, Row, ShardId, Timestamp};
+use crate::plugin::Declarations;
 use crate::runtime::steps::{self, Pipeline, Refusal, Target};
 use crate::runtime::{Handover, SourceProgress};
-use crate::shard::{Rule, Settings, Shard};
+use crate::shard::{Rule, Settings, Shard, Slice};
 use crate::state::inspect::{self, KeyView, readable};
+use crate::state::legend::{AsStored, Legend};
 use crate::state::{MemoryStore, Store};
 
 const MAX_BYTES_A_STEP: usize = 64 << 20;
@@ -28,6 +32,7 @@ pub(super) struct Harness {
     pipeline: Pipeline,
     shard: Shard,
     rule: Box<dyn Rule>,
+    legend: Arc<dyn Legend>,
     store: Arc<dyn Store>,
     keys: BTreeSet<Vec<u8>>,
     now: Timestamp,
@@ -49,6 +54,7 @@ impl Harness {
             pipeline: Pipeline::new(target, steps::without_lookups, &SourceProgress::default(), store.clone())?,
             shard: Shard::recover(ShardId(0), store.clone(), settings)?,
             rule,
+            legend: legend(plan),
             store,
             keys: BTreeSet::new(),
             now: Timestamp(0),
@@ -56,8 +62,23 @@ impl Harness {
         })
     }
 
-    /// Takes a step, and gives what came of it: with the state and timers, if asked to `inspect`.
-    pub fn take(&mut self, action: &Action, inspect: bool) -> Result<Outcome> {
+    pub fn start_from(&mut self, given: &Given, rule: Option<&Declarations>) -> Result<()> {
+        self.keys.extend(given.load_into(self.shard.state(), rule)?);
+        Ok(())
+    }
+
+    /// The state versions that keys have.
+    pub fn state_versions(&mut self) -> Vec<u32> {
+        self.shard.state().totals().keys_by_state_version.keys().copied().collect()
+    }
+
+    /// Comes before a step that deploys is taken.
+    pub fn swap(&mut self, rule: Box<dyn Rule>) {
+        self.rule = rule;
+    }
+
+    /// Takes a step, and gives what came of it: without the state and timers.
+    pub fn take(&mut self, action: &Action) -> Result<Outcome> {
         let mut outcome = Outcome::default();
         match action {
             Action::Send(messages) => {
@@ -77,11 +98,14 @@ impl Harness {
                 self.now = *at;
             }
             Action::Wait(span) => self.now = self.now + *span,
+            Action::Deploy(_) => {
+                // Migration goes through the committed keys.
+                self.work(&mut outcome)?;
+                self.shard.start_migration();
+                while self.shard.migrate_some(&mut *self.rule, self.now, &mut |_| false)? == Slice::Interrupted {}
+            }
         }
         self.work(&mut outcome)?;
-        if inspect {
-            self.inspect(&mut outcome)?;
-        }
         Ok(outcome)
     }
 
@@ -149,24 +173,28 @@ impl Harness {
         Ok(())
     }
 
-    fn inspect(&self, outcome: &mut Outcome) -> Result<()> {
-        let (state, timers) = (outcome.state.insert(BTreeMap::new()), outcome.timers.insert(BTreeMap::new()));
+    pub fn inspect(&self, outcome: &mut Outcome) -> Result<()> {
+        let (mut state, mut as_stored, mut timers) = (State::new(), State::new(), BTreeMap::new());
         for key in &self.keys {
-            let Some(KeyView { values, maps, timers: set, .. }) = inspect::key(&*self.store, 1, key, usize::MAX)?
-            else {
-                continue;
-            };
-            let values = values.into_iter().map(|(name, stored)| (name, stored.value.to_string()));
-            let maps = maps.into_iter().map(|(name, entries)| {
-                let pairs = Vec::from_iter(entries.iter().map(|entry| format!("[{},{}]", entry.key, entry.value)));
-                (name, format!("[{}]", pairs.join(",")))
-            });
-            let key = String::from_utf8_lossy(key).into_owned();
-            state.insert(key.clone(), values.chain(maps).collect());
-            timers.insert(key, set.into_iter().map(Into::into).collect());
+            let Some(export) = inspect::key(&*self.store, 1, key, usize::MAX)? else { continue };
+            let (key, view) = (String::from_utf8_lossy(key).into_owned(), export.view(&*self.legend)?);
+            state.insert(key.clone(), by_name(&view));
+            as_stored.insert(key.clone(), by_name(&export.view(&AsStored)?));
+            outcome.held.extend(view.held.iter().map(|held| held.at));
+            timers.insert(key, view.timers.into_iter().map(Into::into).collect());
         }
+        (outcome.state, outcome.state_as_stored, outcome.timers) = (Some(state), Some(as_stored), Some(timers));
         Ok(())
     }
+}
+
+fn by_name(KeyView { values, maps, .. }: &KeyView) -> BTreeMap<String, String> {
+    let values = values.iter().map(|(name, stored)| (name.clone(), stored.value.to_string()));
+    let maps = maps.iter().map(|(name, entries)| {
+        let pairs = Vec::from_iter(entries.iter().map(|entry| format!("[{},{}]", entry.key, entry.value)));
+        (name.clone(), format!("[{}]", pairs.join(",")))
+    });
+    values.chain(maps).collect()
 }
 
 /// As in an output file.

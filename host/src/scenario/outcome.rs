@@ -10,15 +10,24 @@ use crate::model::{TimeDomain, Timer, Timestamp, same_content};
 /// From 1973 on, a time is more likely a date than a count that someone chose.
 const FIRST_DATE: Timestamp = Timestamp(100_000_000_000);
 
+/// By key, and then name.
+pub(super) type State = BTreeMap<String, BTreeMap<String, String>>;
+
 /// Rows and values are JSON.
 #[derive(Debug, Default)]
 pub(super) struct Outcome {
     pub out: BTreeMap<String, Vec<String>>,
     /// The causes of dead letters. An expectation needs only a part of each.
     pub fails: Vec<String>,
-    /// By key, and then name. This and the timers are compared only if both outcomes have them.
-    pub state: Option<BTreeMap<String, BTreeMap<String, String>>>,
+    /// This and the timers are compared only if both outcomes have them.
+    pub state: Option<State>,
     pub timers: Option<BTreeMap<String, Vec<Timer>>>,
+    /// The state with its integer keys and a join's rows in Base64, as the first release recorded it.
+    pub state_as_stored: Option<State>,
+    /// The outputs that the rule has.
+    pub outputs: Vec<String>,
+    /// The times of the records that wait for the watermark.
+    pub held: Vec<Timestamp>,
 }
 
 /// One row, cause, value or timer, under the dotted key that it has in a file.
@@ -59,6 +68,30 @@ impl Outcome {
             facts.extend(timers.into_iter().map(|timer| Fact::new(&["timers", key], &encode(timer))));
         }
         facts
+    }
+
+    /// Shows the state as stored, if that is how `expected` has it.
+    pub fn spell_as(&mut self, expected: &Self) {
+        let only = |state: &Option<State>| Self { state: state.clone(), ..Self::default() };
+        if expected.state.is_some() && only(&expected.state).difference(&only(&self.state_as_stored)).is_none() {
+            self.state = self.state_as_stored.take();
+        }
+    }
+
+    /// Why rows that are expected may be missing from `found`.
+    pub fn hints(&self, found: &Self) -> Vec<String> {
+        let undeclared =
+            self.out.keys().filter(|output| !found.outputs.contains(output)).map(|output| {
+                format!("The rule declares no output `{output}`. It has `{}`.", found.outputs.join("`, `"))
+            });
+        let held = found.held.iter().max().map(|last| {
+            format!(
+                "Records held for the watermark: {}. Only a step moves it, as in `watermark = {}`.",
+                found.held.len(),
+                last.0
+            )
+        });
+        undeclared.chain(held).collect()
     }
 
     /// A line for each fact, marked `-` if it is only expected and `+` if it is only found.

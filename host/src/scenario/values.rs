@@ -4,6 +4,7 @@ use anyhow::Result;
 use toml::de::DeValue;
 
 use crate::job::Setting;
+use crate::model::{TimeDomain, Timer};
 
 /// Text stands for itself, so that it can hold any JSON, null and long numbers included. Any other
 /// value becomes JSON.
@@ -44,4 +45,14 @@ pub(super) fn members<T, C: FromIterator<(String, T)>>(
 /// Reads each item of a list, or a value that stands alone.
 pub(super) fn each<T>(list: Setting<'_>, read: impl Fn(Setting<'_>) -> Result<T>) -> Result<Vec<T>> {
     list.items().into_iter().map(read).collect()
+}
+
+pub(super) fn timer(timer: Setting<'_>) -> Result<Timer> {
+    let timer = timer.section()?.allow(&["at", "name", "clock"])?;
+    let clocks = [("event-time", TimeDomain::EventTime), ("processing-time", TimeDomain::ProcessingTime)];
+    Ok(Timer {
+        domain: timer.read("clock", |clock| clock.choice(&clocks))?.unwrap_or(TimeDomain::EventTime),
+        at: timer.require("at", "1000")?.time()?,
+        name: timer.read("name", Setting::text)?.map(str::to_owned),
+    })
 }

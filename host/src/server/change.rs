@@ -1,6 +1,6 @@
 //! What a deploy asks for, and the version that it comes to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -55,6 +55,9 @@ pub struct Change {
     pub set: Map<String, Value>,
     /// The version is the one that the job file calls for, so a restart of `mortise run` has nothing to deploy.
     pub as_in_job_file: bool,
+    /// Switch to a new state version without waiting for the savepoint that is the way back.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub force: bool,
 }
 
 /// Small values take many times their length in memory, so the text is measured first.
@@ -154,8 +157,9 @@ struct Edit {
 
 impl Edit {
     fn apply_to(self, base: Candidate) -> Result<Candidate> {
+        let set = BTreeSet::from_iter(base.set.into_iter().chain(self.set.keys().cloned())).into_iter().collect();
         let config = if self.set.is_empty() { base.config } else { amend(&base.config, self.set)? };
-        Ok(Candidate { component: self.component.or(base.component), config })
+        Ok(Candidate { component: self.component.or(base.component), config, set })
     }
 }
 

@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::ring::Ring;
-use crate::deploy::LiveStage;
+use crate::deploy::{LiveStage, legend};
+use crate::format::spellings;
 use crate::runtime::Attachment;
 use crate::trace::{self, TraceEntry, TraceStep};
 
@@ -59,10 +60,11 @@ impl Traces {
     fn begin(&self, stage: &LiveStage<'_>, key: &str) -> Trace {
         let calls = Arc::<Mutex<Ring<_>>>::default();
         let (ring, alive, traces) = (calls.clone(), Arc::downgrade(&calls), self.clone());
-        let observers = trace::observers(key.into(), stage.plan().input_names(), move |call| {
-            let bytes = text_bytes(&call);
-            ring.lock().push(call, bytes);
-        });
+        let observers =
+            trace::observers(spellings(key), stage.plan().input_names(), legend(stage.plan()), move |call| {
+                let bytes = text_bytes(&call);
+                ring.lock().push(call, bytes);
+            });
         tokio::spawn(async move {
             while traces.0.lock().values().any(|trace| Arc::as_ptr(&trace.calls) == alive.as_ptr()) {
                 tokio::time::sleep(LEASE / 3).await;

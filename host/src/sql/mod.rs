@@ -37,11 +37,7 @@ impl Compiled {
 
 /// Compiles a script's text.
 pub fn compile(text: &str, context: &Context) -> Result<Compiled> {
-    compile_for(text, &context.file, Some(&context.trust))
-}
-
-/// With no `trust`, it is not yet known who will run the job, and so where it connects to.
-fn compile_for(text: &str, file: &Path, trust: Option<&Trust>) -> Result<Compiled> {
+    let Context { file, trust } = context;
     job::check_length(text.len(), file)?;
     let located = |fault: Fault| format!("{}:{}: {}", file.display(), fault.line, fault.message);
     // The tokenizer counts lines, and ends comments, only at a line feed.
@@ -62,7 +58,7 @@ fn compile_for(text: &str, file: &Path, trust: Option<&Trust>) -> Result<Compile
     warnings.dedup();
     Ok(Compiled {
         identity: script.settings.name.is_none().then_some(ScriptIdentity { path, digest, sinks: written.sinks }),
-        context: Context { file: explained.into(), trust: trust.cloned().unwrap_or(Trust::Operator) },
+        context: Context { file: explained.into(), trust: trust.clone() },
         job_file: written.text,
         may_have_one_shard: written.may_have_one_shard,
         warnings,
@@ -80,8 +76,12 @@ pub fn parse_job(text: &str, context: &Context) -> Result<Plan> {
 
 /// Reads an operator's job file or script, or the one in a folder.
 pub fn load_job(path: &Path) -> Result<Plan> {
+    load_job_as(path, Trust::Operator)
+}
+
+pub fn load_job_as(path: &Path, trust: Trust) -> Result<Plan> {
     let file = job::locate(path)?;
-    parse_job(&job::read_text(&file)?, &Context { file, trust: Trust::Operator })
+    parse_job(&job::read_text(&file)?, &Context { file, trust })
 }
 
 /// Of a job file or a script.
@@ -89,6 +89,6 @@ pub fn outline_job(text: &str, file: &Path) -> Result<Outline> {
     if !is_script(file) {
         return job::outline(text, file);
     }
-    let Compiled { job_file, warnings, .. } = compile_for(text, file, None)?;
+    let Compiled { job_file, warnings, .. } = compile(text, &Context { file: file.to_owned(), trust: Trust::Offline })?;
     Ok(Outline { warnings, ..job::outline(&job_file, file)? })
 }

@@ -10,6 +10,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use utoipa::ToSchema;
 
 use super::layout::{self, Header, RowKey, TIMER_HEAD, Table, due, entry};
+use super::legend::Legend;
 use super::values::unwrap_value;
 use super::{Direction, KeyExport, Store, Totals, inline, key_timers};
 use crate::model::wire::{Cursor, Damaged};
@@ -105,11 +106,15 @@ pub fn readable(bytes: &[u8]) -> Box<RawValue> {
 
 /// [`readable`] as one short text, for a person to look at.
 pub fn excerpt(bytes: &[u8]) -> String {
+    shortened(&readable(bytes), bytes.len())
+}
+
+/// `shown` stands for so many `bytes`.
+pub fn shortened(shown: &RawValue, bytes: usize) -> String {
     const MAX_LENGTH: usize = 2000;
-    let whole = readable(bytes);
-    match whole.get() {
+    match shown.get() {
         text if text.len() <= MAX_LENGTH => text.to_owned(),
-        text => format!("{}… ({} bytes)", &text[..text.floor_char_boundary(MAX_LENGTH)], bytes.len()),
+        text => format!("{}… ({bytes} bytes)", &text[..text.floor_char_boundary(MAX_LENGTH)]),
     }
 }
 
@@ -131,21 +136,22 @@ fn classify(key: &[u8]) -> Result<Named<'_>, Damaged> {
 }
 
 impl KeyExport {
-    pub fn view(&self) -> Result<KeyView, Damaged> {
+    pub fn view(&self, legend: &dyn Legend) -> Result<KeyView, Damaged> {
         let mut view = KeyView { state_version: self.header.state_version, ..KeyView::default() };
         view.truncated = self.header.spilled.as_ref().is_some_and(|all| all.entries > self.entries.len() as u64);
         for (key, stored) in &self.entries {
-            let shown =
-                || unwrap_value(stored).map(|(expiry, value)| (readable(value), expiry.map(|expiry| expiry.at)));
+            let shown = |name| {
+                unwrap_value(stored).map(|(expiry, value)| (legend.value(name, value), expiry.map(|expiry| expiry.at)))
+            };
             match classify(key)? {
                 Named::Value(name) => {
-                    let (value, expires) = shown()?;
-                    view.values.insert(name.to_owned(), ValueView { value, expires });
+                    let (value, expires) = shown(name)?;
+                    view.values.insert(legend.name(name), ValueView { value, expires });
                 }
                 Named::Map { name, generation, key } if generation == self.header.generation(name) => {
-                    let (value, expires) = shown()?;
-                    let entry = MapEntryView { key: readable(key), value, expires };
-                    view.maps.entry(name.to_owned()).or_default().push(entry);
+                    let (value, expires) = shown(name)?;
+                    let entry = MapEntryView { key: legend.key(name, key), value, expires };
+                    view.maps.entry(legend.name(name)).or_default().push(entry);
                 }
                 Named::Held => {
                     let record = Record::decode(&mut Cursor(stored))?;
@@ -165,7 +171,7 @@ impl KeyExport {
 }
 
 /// A key's committed state, with up to `max` entries of each kind.
-pub fn key(store: &dyn Store, shards: u16, key: &[u8], max: usize) -> Result<Option<KeyView>> {
+pub fn key(store: &dyn Store, shards: u16, key: &[u8], max: usize) -> Result<Option<KeyExport>> {
     let shard = ShardId::of(key, shards);
     let Some(row) = store.get(&layout::row_key(shard, Table::Head, key))? else { return Ok(None) };
     let (header, body) = Header::decode(&row)?;
@@ -178,7 +184,12 @@ pub fn key(store: &dyn Store, shards: u16, key: &[u8], max: usize) -> Result<Opt
             entries.len() < full
         })?;
     }
-    Ok(Some(KeyExport { header, entries }.view()?))
+    Ok(Some(KeyExport { header, entries }))
+}
+
+/// The first of these spellings that has any state.
+pub fn find(store: &dyn Store, shards: u16, spellings: &[Vec<u8>], max: usize) -> Result<Option<KeyExport>> {
+    spellings.iter().find_map(|spelling| key(store, shards, spelling, max).transpose()).transpose()
 }
 
 /// What a whole job holds.
@@ -226,6 +237,10 @@ pub fn overview(store: &dyn Store, max: usize) -> Result<Overview> {
 }
 
 impl Overview {
+    pub fn named_by(self, legend: &dyn Legend) -> Self {
+        Self { states: self.states.into_iter().map(|(name, size)| (legend.name(&name), size)).collect(), ..self }
+    }
+
     fn add_row(&mut self, key: &[u8], row: &[u8], totals: &mut Totals) -> Result<(), Damaged> {
         let key = RowKey::parse(key)?;
         let Some(owner) = key.owner()? else { return Ok(()) };

@@ -7,6 +7,7 @@ pub mod inspect;
 mod key_timers;
 mod keyed;
 pub mod layout;
+pub mod legend;
 mod memory;
 mod ranges;
 mod spill;

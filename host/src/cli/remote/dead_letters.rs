@@ -2,7 +2,7 @@ use anyhow::{Result, ensure};
 
 use super::StageTarget;
 use crate::cli::terminal::table;
-use crate::deploy::{DeadLetterView, Retried};
+use crate::deploy::{DeadLetterView, OUT_OF_ORDER, Retried};
 use crate::server::Retry;
 
 /// List a running job's dead letters, or feed them back through its rule.
@@ -49,6 +49,9 @@ impl DeadLetters {
         let retry = Retry { numbers: (asked > 0).then_some(numbers) };
         let done: Retried = self.target.require()?.job().post("dead-letters/retry", &retry)?;
         eprintln!("Retried {}; any that failed again are new dead letters.", done.retried);
+        if done.retried > 0 {
+            eprintln!("warning: {OUT_OF_ORDER}");
+        }
         if done.not_retriable > 0 {
             eprintln!("Left {} that cannot be retried: unreadable records or failed merges.", done.not_retriable);
         }

@@ -30,6 +30,9 @@ pub struct Deploy {
     /// Run the new version beside the live one, publishing nothing, to see how it would differ.
     #[arg(long, conflicts_with = "dry_run")]
     shadow: bool,
+    /// Switch to a new state version even if the savepoint that is the way back cannot be written.
+    #[arg(long, conflicts_with_all = ["dry_run", "shadow", "restart"])]
+    force: bool,
     /// On a server: stop the job and start it from this job file, for a change that cannot be made live.
     #[arg(long, conflicts_with_all = ["dry_run", "shadow"])]
     restart: bool,
@@ -49,7 +52,7 @@ impl Deploy {
         let found = self.target.require()?;
         let exists = match found.job().get::<JobView>("", &()) {
             Err(error) if error.downcast_ref::<Problem>().is_some_and(|problem| problem.status == 404) => {
-                if self.target.file()?.is_none() || self.shadow || self.dry_run {
+                if self.target.file()?.is_none() || self.shadow {
                     return Err(error);
                 }
                 false
@@ -59,6 +62,12 @@ impl Deploy {
         ensure!(!exists || self.from_savepoint.is_none(), "job `{}` has state already; delete it first", found.name);
         let starts = self.restart || !exists;
         let change = self.change(&found, starts, starts || self.plugin.is_some() || self.set.is_empty())?;
+        if starts && self.dry_run {
+            let checked = found.api.post("check", &change)?;
+            report(&checked);
+            eprintln!("Job `{}` can be started. Nothing was changed.", found.name);
+            return self.target.server.print(&checked, |_| Vec::new());
+        }
         if starts { self.start(&found, &change, exists) } else { self.swap(&found, &change) }
     }
 
@@ -73,7 +82,7 @@ impl Deploy {
     fn swap(&self, found: &Found, change: &Change) -> Result<()> {
         let (job, target) = (found.job(), &self.target);
         let checked: Checked = if self.shadow { job.put("shadow", change) } else { job.post("check", change) }?;
-        checked.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
+        report(&checked);
         if self.shadow {
             eprintln!(
                 "Version {} runs as a shadow, and publishes nothing. Next: {}",
@@ -89,15 +98,33 @@ impl Deploy {
     }
 
     fn change(&self, found: &Found, starts: bool, with_job_file: bool) -> Result<Change> {
-        let mut change =
-            Change { set: self.set.iter().cloned().collect(), stage: self.target.stage.clone(), ..Change::default() };
-        let mut plugin = self.plugin.clone();
-        if let Some(file) = self.target.file()?.filter(|_| with_job_file) {
-            change.as_in_job_file = plugin.is_none() && self.set.is_empty();
+        let (set, stage) = (self.set.iter().cloned().collect(), self.target.stage.clone());
+        let change = Change { set, stage, force: self.force, ..Change::default() };
+        let file = self.target.file()?.filter(|_| with_job_file);
+        Upload { file, plugin: self.plugin.clone(), run: found.endpoint.as_ref(), starts }.fill(change)
+    }
+}
+
+/// The files of this machine that go into a change.
+pub struct Upload<'a> {
+    pub file: Option<PathBuf>,
+    /// In place of a stage's `plugin.path`.
+    pub plugin: Option<PathBuf>,
+    /// The `mortise run` that it is for.
+    pub run: Option<&'a Endpoint>,
+    /// Every stage needs its component.
+    pub starts: bool,
+}
+
+impl Upload<'_> {
+    pub fn fill(self, mut change: Change) -> Result<Change> {
+        let Self { file, mut plugin, run, starts } = self;
+        if let Some(file) = file {
+            change.as_in_job_file = plugin.is_none() && change.set.is_empty();
             let text = job::read_text(&file)?;
             let job::Outline { plugins: mut named, warnings, .. } = sql::outline_job(&text, &file)?;
             warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
-            if let Some(Endpoint { plugin: Some(own), stage, .. }) = &found.endpoint {
+            if let Some(Endpoint { plugin: Some(own), stage, .. }) = run {
                 let only = Some(&named).filter(|named| named.len() == 1).map(|named| named[0].0.clone());
                 let stage = stage.clone().or(only).unwrap_or_default();
                 named.retain(|(other, _)| *other != stage);
@@ -117,7 +144,7 @@ impl Deploy {
             change.job_file = Some(JobFile { text, path: std::path::absolute(file)? });
         }
         ensure!(
-            change.job_file.is_some() || plugin.is_some() || !self.set.is_empty(),
+            change.job_file.is_some() || plugin.is_some() || !change.set.is_empty(),
             "there is nothing to deploy; name the job file, or pass --plugin or --set"
         );
         if let Some(plugin) = plugin {
@@ -127,11 +154,16 @@ impl Deploy {
     }
 }
 
+pub fn report(Checked { warnings, config_changes, .. }: &Checked) {
+    config_changes.iter().for_each(|change| eprintln!("config {}", printable(&change.to_string())));
+    warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
+}
+
 pub(super) fn conclude(target: &StageTarget, job: &str, deployed: &Deployed) -> Result<()> {
     let (version, config) = (&deployed.deployment.version, printable(&deployed.deployment.config));
     for (stage, DeploymentView { version, config, .. }) in &deployed.stages {
         eprintln!("Stage `{stage}` of job `{job}` now runs version {version}, with config {}.", printable(config));
-        if deployed.warnings.is_empty() {
+        if !deployed.migrates {
             eprintln!("To undo it: {} --stage {stage}", Target::next(target, "rollback"));
         }
     }
@@ -139,8 +171,8 @@ pub(super) fn conclude(target: &StageTarget, job: &str, deployed: &Deployed) -> 
         eprintln!("Job `{job}` already runs version {version}.");
     } else if deployed.stages.is_empty() {
         eprintln!("Job `{job}` now runs version {version}, with config {config}.");
-        // The only warning is that a plain rollback will not do, and it names what will.
-        if deployed.warnings.is_empty() {
+        // A migration's warning has named the way back.
+        if !deployed.migrates {
             eprintln!("To undo it: {}", target.next("rollback"));
         }
     }

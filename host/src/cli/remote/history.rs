@@ -20,7 +20,8 @@ pub fn show(target: &StageTarget) -> Result<()> {
             probation.map(|until| format!("on probation until {until}")),
             one.note.clone(),
         ];
-        let notes = notes.into_iter().flatten().collect::<Vec<_>>().join("; ");
+        let changes = one.config_changes.iter().map(ToString::to_string);
+        let notes = notes.into_iter().flatten().chain(changes).collect::<Vec<_>>().join("; ");
         [
             one.number.to_string(),
             one.version.clone(),

@@ -1,4 +1,4 @@
-//! `logs` and `trace`.
+//! `logs`, `tail` and `trace`.
 
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::target::{Found, StageTarget, Target};
 use crate::cli::terminal::{print_line, printable, render};
+use crate::deploy::TailPage;
 use crate::server::{LogPage, TracePage};
 
 const POLL: Duration = Duration::from_millis(250);
@@ -38,12 +39,42 @@ impl Logs {
     }
 }
 
+/// Show the latest rows of a running job's output, and follow it.
+#[derive(clap::Args)]
+pub struct Tail {
+    #[command(flatten)]
+    target: Target,
+    /// The output's name.
+    #[arg(default_value = crate::model::MAIN)]
+    output: String,
+    /// How many of the latest rows to start with.
+    #[arg(long, short = 'n', value_name = "N", default_value_t = 10)]
+    limit: u16,
+    /// Stop after the latest rows.
+    #[arg(long)]
+    no_follow: bool,
+}
+
+impl Tail {
+    pub fn run(self) -> Result<()> {
+        let (found, output) = (self.target.require()?, &self.output);
+        let mut page: Option<TailPage> =
+            Some(found.job().get("rows", &json!({ "output": output, "limit": self.limit }))?);
+        while let Some(TailPage { rows, next }) = page {
+            print(&self.target, &rows, |row| printable(row.get()))?;
+            let query = json!({ "output": output, "from": next, "limit": u16::MAX });
+            page = if self.no_follow { None } else { poll(&found, "rows", &query)? };
+        }
+        Ok(())
+    }
+}
+
 /// Print every call for one key of a running job: its record, the state read and written, timers and rows.
 #[derive(clap::Args)]
 pub struct Trace {
     #[command(flatten)]
     target: StageTarget,
-    /// The key: its field's text, or a JSON array of strings for several fields.
+    /// The key: its field's text, or a JSON array for several fields.
     key: String,
 }
 

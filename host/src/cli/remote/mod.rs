@@ -15,7 +15,8 @@ mod tokens;
 use anyhow::Result;
 use clap::Subcommand;
 
-pub use target::{StageTarget, Target};
+pub use deploy::{Upload, report};
+pub use target::{Server, StageTarget, Target};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -24,6 +25,7 @@ pub enum Command {
     /// Show what a running job is doing, and what holds it back.
     Status(StageTarget),
     Logs(logs::Logs),
+    Tail(logs::Tail),
     /// Commit, and read nothing more until the job is resumed.
     Pause(Target),
     /// Let a paused or failed job go on from its last commit.
@@ -56,6 +58,7 @@ impl Command {
             Self::List(command) => command.run(),
             Self::Status(target) => status::show(&target),
             Self::Logs(command) => command.run(),
+            Self::Tail(command) => command.run(),
             Self::Pause(target) => status::switch(&target, "pause"),
             Self::Resume(target) => status::switch(&target, "resume"),
             Self::History(target) => history::show(&target),

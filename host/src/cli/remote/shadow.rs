@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::{StageTarget, deploy};
-use crate::deploy::Comparison;
+use crate::deploy::{Comparison, Deployed};
+use crate::server::Checked;
 
 pub fn show(target: &StageTarget) -> Result<()> {
     print(target, &target.require()?.job().get("shadow", &())?)?;
@@ -13,7 +14,10 @@ pub fn show(target: &StageTarget) -> Result<()> {
 
 pub fn promote(target: &StageTarget) -> Result<()> {
     let found = target.require()?;
-    deploy::conclude(target, &found.name, &found.job().post("shadow/promote", &())?)
+    let done: Deployed = found.job().post("shadow/promote", &())?;
+    let (warnings, config_changes) = (done.warnings.clone(), done.config_changes.clone());
+    deploy::report(&Checked { version: done.deployment.version.clone(), warnings, config_changes });
+    deploy::conclude(target, &found.name, &done)
 }
 
 pub fn discard(target: &StageTarget) -> Result<()> {

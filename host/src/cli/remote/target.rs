@@ -37,6 +37,12 @@ impl Server {
         Client::new(url, token, self.ca_file.as_deref()).map(Some)
     }
 
+    /// The server, if one is named and the job's connections are its to give: as for any script, and for a job
+    /// file that an operator could not run as it is.
+    pub fn hosting(&self, file: &Path) -> Result<Option<Client>> {
+        if sql::is_script(file) || sql::load_job(file).is_err() { self.client() } else { Ok(None) }
+    }
+
     pub fn require(&self) -> Result<Client> {
         self.client()?.context("this command is for a `mortise serve`; name it with --server or MORTISE_SERVER")
     }

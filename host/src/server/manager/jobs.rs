@@ -52,7 +52,7 @@ impl JobManager {
     }
 
     /// The operator deploys a job on behalf of the tenant whose prefix it has.
-    fn owner(&self, caller: &Caller, job: &str) -> Result<Option<String>> {
+    pub(super) fn owner(&self, caller: &Caller, job: &str) -> Result<Option<String>> {
         if caller.tenant.is_some() {
             return Ok(caller.tenant.clone());
         }

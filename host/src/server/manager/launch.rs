@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::stored::StoredJobFile;
 use super::{JobManager, files};
 use crate::commit::Routes;
-use crate::deploy::{Candidate, Host, LiveJob, Start};
+use crate::deploy::{Candidate, Compile, Host, LiveJob, Start};
 use crate::job::{self, Origin, Plan, Trust};
 use crate::model::{Log, LogLine};
 use crate::plugin;
@@ -48,6 +48,8 @@ pub(super) struct StageRecord {
     /// The digest of the component that it was started with, which names that file.
     component: Option<String>,
     config: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    set: Vec<String>,
 }
 
 impl JobRecord {
@@ -110,8 +112,12 @@ impl JobSlot {
             let digest = plugin::digest(bytes);
             files::write(&self.component_file(&digest), bytes).map(|()| digest)
         };
-        let stage = |Candidate { component, config }: &Candidate| {
-            Ok(StageRecord { component: component.as_deref().map(store).transpose()?, config: config.clone() })
+        let stage = |Candidate { component, config, set }: &Candidate| {
+            Ok(StageRecord {
+                component: component.as_deref().map(store).transpose()?,
+                config: config.clone(),
+                set: set.clone(),
+            })
         };
         let mut later_stages = candidates.iter().map(stage).collect::<Result<Vec<_>>>()?;
         Ok(JobRecord { first_stage: later_stages.remove(0), later_stages, ..record })
@@ -185,6 +191,12 @@ impl JobManager {
         started
     }
 
+    pub(super) fn compile_for(&self, tenant: Option<String>) -> Compile {
+        let memory = self.account(tenant.as_deref()).map(|account| account.guest_memory.clone());
+        let compiler = self.compiler.clone();
+        Arc::new(move |bytes: &[u8]| Ok(compiler.compile(bytes, &tenant)?.drawing_on(memory.clone())))
+    }
+
     fn start(&self, slot: &JobSlot) -> Result<LiveJob> {
         let record = slot.record();
         let JobRecord { name, tenant, job_file, by, from_savepoint, paused, .. } = record.clone();
@@ -193,15 +205,14 @@ impl JobManager {
         let stored = manifest.as_ref().map(|manifest| manifest.totals(&store)).transpose()?.unwrap_or_default();
         let quota = account.as_ref().map(|account| account.quota(&name, &stored));
         let plan = Arc::new(self.plan_for(tenant.as_deref(), &job_file.into())?);
-        let candidate = |StageRecord { component, config }: &StageRecord| {
+        let candidate = |StageRecord { component, config, set }: &StageRecord| {
             let component = component.as_ref().map(|digest| fs::read(slot.component_file(digest))).transpose();
             let component = component.context("cannot read the job's component; deploy it again with --restart")?;
-            Ok(Candidate { component: component.map(Arc::from), config: config.clone() })
+            Ok(Candidate { component: component.map(Arc::from), config: config.clone(), set: set.clone() })
         };
 
         let group = account.as_ref().map_or(&self.group, |account| &account.group).clone();
-        let (compiler, memory) = (self.compiler.clone(), account.map(|account| account.guest_memory.clone()));
-        let compile = Arc::new(move |bytes: &[u8]| Ok(compiler.compile(bytes, &tenant)?.drawing_on(memory.clone())));
+        let compile = self.compile_for(tenant);
         let start = Start {
             routes: Routes::new(&plan, (!plan.reads_topics()).then(|| slot.folder.join("out"))),
             savepoint_store: savepoint_store(slot, &plan),

@@ -10,6 +10,7 @@ mod registry;
 mod stored;
 mod tenant;
 mod tenants;
+mod unstarted;
 
 use std::collections::BTreeMap;
 use std::fs::File;

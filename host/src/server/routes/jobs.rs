@@ -7,8 +7,10 @@ use axum::extract::{Query, State};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::state::Key;
+use super::state::{Key, Limit};
 use super::{OfStage, Shared};
+use crate::deploy::TailPage;
+use crate::model::MAIN;
 use crate::runtime::Phase;
 use crate::server::fault::{Answer, blocking};
 use crate::server::guard::Own;
@@ -67,6 +69,23 @@ pub async fn get_trace(
         job.traces.page(&live.stage(live.plan().find_stage(stage.as_deref())?), &key, on.from)
     })
     .await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct RowCursor {
+    /// The default is `main`.
+    output: Option<String>,
+    /// The `next` of an earlier page. Without it, the latest rows.
+    from: Option<String>,
+}
+
+/// An output's committed rows, read back from its topic or its file.
+#[utoipa::path(get, path = "/api/v1/jobs/{job}/rows", params(("job" = String, Path), RowCursor, Limit),
+    responses((status = 200, body = TailPage)))]
+pub async fn get_rows(Own(job): Own, Query(cursor): Query<RowCursor>, Query(limit): Query<Limit>) -> Answer<TailPage> {
+    blocking(move || job.live()?.tail(cursor.output.as_deref().unwrap_or(MAIN), cursor.from.as_deref(), limit.max()))
+        .await
 }
 
 /// Commits, and then reads nothing until the job is resumed.

@@ -1,15 +1,16 @@
-//! What only `mortise serve` does with jobs: create, restart and delete them.
+//! What only `mortise serve` does with jobs: check, create, restart, reset and delete them.
 //!
 //! Generated clients are named after the routes' tag, so it must not follow this module's name.
 
+use axum::Json;
 use axum::extract::{Query, State};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::Shared;
+use super::{Checked, Shared};
 use crate::server::fault::{Answer, blocking};
 use crate::server::guard::{Noted, Own, noted};
-use crate::server::{Caller, Change, JobView};
+use crate::server::{Caller, Change, JobFile, JobView};
 
 #[derive(Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -60,4 +61,28 @@ pub struct Deleted {
     responses((status = 200, body = Deleted)))]
 pub async fn delete_job(State(backend): Shared, Own(job): Own, Query(deletion): Query<Deletion>) -> Answer<Deleted> {
     blocking(move || Ok(Deleted { in_kafka: backend.served()?.delete_job(&job, deletion.keep_topics)? })).await
+}
+
+/// Checks a job file and opens its plugins, as a start would. The job need not exist, and nothing changes.
+#[utoipa::path(post, tag = "fleet", path = "/api/v1/check", request_body = Change,
+    responses((status = 200, body = Checked)))]
+pub async fn check_job_file(State(backend): Shared, caller: Caller, change: Change) -> Answer<Checked> {
+    blocking(move || backend.served()?.check_job(&caller, change)).await
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Resetting {
+    pub job_file: JobFile,
+    /// Only say what would be deleted.
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+/// Deletes all the state of a job file's job, and the job if the server has it. Input and output topics stay.
+#[utoipa::path(post, tag = "fleet", path = "/api/v1/reset", request_body = Resetting,
+    responses((status = 200, body = Vec<String>)))]
+pub async fn reset_job(State(backend): Shared, caller: Caller, Json(asked): Json<Resetting>) -> Noted<Vec<String>> {
+    let deleted = blocking(move || backend.served()?.reset_job(&caller, &asked.job_file, asked.dry_run)).await;
+    noted(deleted, |deleted| if asked.dry_run { "dry run".to_owned() } else { deleted.join(", ") })
 }

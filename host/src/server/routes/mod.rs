@@ -19,7 +19,7 @@ use utoipa::openapi::path::{Operation, PathItem};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 
-pub use lifecycle::{Creation, Deleted, Deletion};
+pub use lifecycle::{Creation, Deleted, Deletion, Resetting};
 pub use state::{Retry, Saving};
 pub use versions::{Checked, StateRollback};
 
@@ -61,6 +61,7 @@ api![
     jobs::get_job,
     jobs::get_logs,
     jobs::get_trace,
+    jobs::get_rows,
     jobs::pause,
     jobs::resume,
     monitoring::get_metrics,
@@ -83,6 +84,8 @@ api![
     lifecycle::create_job,
     lifecycle::restart_job,
     lifecycle::delete_job,
+    lifecycle::check_job_file,
+    lifecycle::reset_job,
     tenants::list_tenants,
     tenants::set_tenant,
     tenants::delete_tenant,

@@ -23,8 +23,8 @@ pub async fn start_shadow(State(backend): Shared, Own(job): Own, change: Change)
         let live = job.live()?;
         let stage = live.plugin_stage(change.stage.as_deref())?;
         let own = change.resolve(&*backend, &job)?.0.into_iter().find(|(position, _)| *position == stage.position());
-        let warnings = stage.start_shadow(own.context("the change is not for that stage; name its stage")?.1)?;
-        Ok(Checked { version: stage.shadow_report()?.with_context(no_shadow)?.new.version, warnings })
+        let findings = stage.start_shadow(own.context("the change is not for that stage; name its stage")?.1)?;
+        Ok(Checked::new(stage.shadow_report()?.with_context(no_shadow)?.new.version, findings))
     });
     noted(started.await, |shadow| format!("version {}", shadow.version))
 }

@@ -9,6 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::OfStage;
 use crate::deploy::{self, DeadLetterView, LiveJob, Retried};
+use crate::format::spellings;
 use crate::savepoint::{SavepointInfo, SavepointStore};
 use crate::server::fault::{Answer, blocking};
 use crate::server::guard::Own;
@@ -38,7 +39,8 @@ pub async fn get_state(
 ) -> Answer<Overview> {
     blocking(move || {
         let live = job.restored()?;
-        inspect::overview(&*live.stage(live.plan().find_stage(stage.as_deref())?).store, limit.max())
+        let stage = live.stage(live.plan().find_stage(stage.as_deref())?);
+        Ok(inspect::overview(&*stage.store, limit.max())?.named_by(&*deploy::legend(stage.plan())))
     })
     .await
 }
@@ -46,7 +48,7 @@ pub async fn get_state(
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Key {
-    /// The field's text, or a JSON array of strings for several fields.
+    /// The field's text, or a JSON array for several fields.
     pub key: String,
 }
 
@@ -62,8 +64,9 @@ pub async fn get_key(
     blocking(move || {
         let live = job.restored()?;
         let stage = live.stage(live.plan().find_stage(stage.as_deref())?);
-        inspect::key(&*stage.store, live.plan().shards, key.as_bytes(), limit.max())?
-            .with_context(|| Problem::new(StatusCode::NOT_FOUND, format!("key {key:?} has no state and no timers")))
+        let found = inspect::find(&*stage.store, live.plan().shards, &spellings(&key), limit.max())?
+            .with_context(|| Problem::new(StatusCode::NOT_FOUND, format!("key {key:?} has no state and no timers")))?;
+        Ok(found.view(&*deploy::legend(stage.plan()))?)
     })
     .await
 }

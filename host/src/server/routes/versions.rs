@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{OfStage, Shared};
-use crate::deploy::{Deployed, DeploymentView, HistoryView, Rewind, in_stage};
+use crate::deploy::{ConfigChange, Deployed, DeploymentView, Findings, HistoryView, Rewind, Terms, in_stage};
 use crate::server::fault::{Answer, blocking};
 use crate::server::guard::{Noted, Own, noted};
 use crate::server::{Caller, Change};
@@ -23,6 +23,15 @@ pub struct Checked {
     pub version: String,
     /// What whoever deploys it should know first.
     pub warnings: Vec<String>,
+    /// From the running config.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub config_changes: Vec<ConfigChange>,
+}
+
+impl Checked {
+    pub fn new(version: String, Findings { warnings, config_changes, .. }: Findings) -> Self {
+        Self { version, warnings, config_changes }
+    }
 }
 
 /// Compiles and opens a version, and checks it against the job's state. Nothing changes.
@@ -31,14 +40,14 @@ pub struct Checked {
 pub async fn check(State(backend): Shared, Own(job): Own, change: Change) -> Answer<Checked> {
     blocking(move || {
         let live = job.live()?;
-        let (mut versions, mut warnings) = (vec![String::new(); live.plan().stage_names().len()], Vec::new());
+        let (mut versions, mut findings) = (vec![String::new(); live.plan().stage_names().len()], Findings::default());
         for (position, candidate) in change.resolve(&*backend, &job)?.0 {
             let stage = live.stage(position);
             let (version, own) = in_stage(stage.name(), stage.check(&candidate))?;
             versions[position].clone_from(&version.label);
-            warnings.extend(own);
+            findings.add(stage.name(), own);
         }
-        Ok(Checked { version: live.plan().version_of(&versions), warnings })
+        Ok(Checked::new(live.plan().version_of(&versions), findings))
     })
     .await
 }
@@ -50,8 +59,9 @@ pub async fn deploy(State(backend): Shared, caller: Caller, Own(job): Own, chang
     let deployed = blocking(move || {
         // A server brings a job back from the file that started it, so to it every deploy is over that file.
         let from_job_file = change.as_in_job_file && change.job_file.is_some() && backend.manager().is_none();
-        let (live, (candidates, plan)) = (job.live()?, change.resolve(&*backend, &job)?);
-        live.deploy_as(candidates, &caller.name, plan.as_ref().unwrap_or(live.plan()).probation, from_job_file)
+        let (force, live, (candidates, plan)) = (change.force, job.live()?, change.resolve(&*backend, &job)?);
+        let probation = plan.as_ref().unwrap_or(live.plan()).probation;
+        live.deploy_as(candidates, Terms { by: &caller.name, probation, from_job_file, force })
     });
     noted(deployed.await, describe_all)
 }

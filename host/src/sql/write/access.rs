@@ -8,13 +8,12 @@ use crate::expression::Checked;
 use crate::job::{TenantAccess, Trust};
 use crate::sql::read::{Entry, Options};
 
-/// None until it is known who runs the job.
 #[derive(Clone, Copy)]
-pub struct Access<'a>(pub Option<&'a Trust>);
+pub struct Access<'a>(pub &'a Trust);
 
 impl<'a> Access<'a> {
     pub fn tenant(self) -> Option<&'a TenantAccess> {
-        if let Some(Trust::Tenant(access)) = self.0 { Some(access) } else { None }
+        if let Trust::Tenant(access) = self.0 { Some(access) } else { None }
     }
 
     /// The `schema-registry` of the options that start with `prefix`.

@@ -44,7 +44,7 @@ pub(super) struct JobWriter<'a> {
 pub fn job_file<'a>(
     script: &'a Script,
     script_name: &str,
-    trust: Option<&'a Trust>,
+    trust: &'a Trust,
     warnings: &'a mut Vec<Fault>,
 ) -> Checked<Written> {
     let access = Access(trust);

@@ -33,7 +33,7 @@ pub fn properties(
         .map(|table| &table.options)
         .filter(|options| options.get("topic").or(options.get("topic-pattern")).is_some())
     {
-        if access.0.is_some() && access.tenant().is_none() && options.get("connection").is_none() {
+        if matches!(access.0, job::Trust::Operator) && options.get("connection").is_none() {
             options.require(SERVERS)?;
         }
         for entry in &options.entries {

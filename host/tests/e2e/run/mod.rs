@@ -1,10 +1,12 @@
 //! File jobs: running, crashing, resuming and inspecting them.
 
 mod basics;
+mod config;
 mod recovery;
 mod released;
 mod savepoints;
 mod swapping;
+mod way_back;
 
 use serde_json::{Value, json};
 

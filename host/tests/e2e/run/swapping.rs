@@ -8,24 +8,24 @@ use serde_json::{Value, json};
 use super::{START, event};
 use crate::support::{Running, Workspace, checkout, component, eventually};
 
-const RUN: &str = "run --out out --state state --listen 127.0.0.1:0";
+pub const RUN: &str = "run --out out --state state --listen 127.0.0.1:0";
 
-struct Live {
-    workspace: Workspace,
-    process: Running,
+pub struct Live {
+    pub workspace: Workspace,
+    pub process: Running,
 }
 
-fn job_file(options: &str, project: &str, config: &str) -> String {
+pub fn job_file(options: &str, project: &str, config: &str) -> String {
     let input = "[[input]]\nname = 'events'\nfile = '-'\nkey = 'order_id'\ntimestamp = 'ts'";
     format!("{options}\n[plugin]\npath = '{}'\nconfig = {{ {config} }}\n{input}\n", component(project))
 }
 
-fn echoing(options: &str, config: &str) -> String {
+pub fn echoing(options: &str, config: &str) -> String {
     job_file(options, "tests/guests/misbehaving", config)
 }
 
 impl Live {
-    fn start(job: &str, flags: &str) -> Self {
+    pub fn start(job: &str, flags: &str) -> Self {
         let workspace = Workspace::new();
         workspace.write("job.toml", job);
         let live = Self { process: workspace.start(&format!("{RUN} {flags}")), workspace };
@@ -33,12 +33,12 @@ impl Live {
         live
     }
 
-    fn ask(&self, command: &str) -> Value {
+    pub fn ask(&self, command: &str) -> Value {
         serde_json::from_str(&self.workspace.run(&format!("{command} --json")).succeeds().stdout).unwrap()
     }
 
     #[track_caller]
-    fn await_status(&self, wanted: impl Fn(&Value) -> bool) {
+    pub fn await_status(&self, wanted: impl Fn(&Value) -> bool) {
         eventually("the job's status", || {
             let answer: Value = serde_json::from_str(&self.workspace.run("status job.toml --json").stdout).ok()?;
             wanted(&answer["status"]).then_some(())
@@ -54,7 +54,7 @@ impl Live {
 
     /// Feeds a record to the echoing rule, and gives the tag and count of its row.
     #[track_caller]
-    fn echo(&mut self) -> String {
+    pub fn echo(&mut self) -> String {
         let before = self.workspace.rows("out/main.jsonl").len();
         self.process.feed(event("", "k", 0));
         let row = &self.await_rows("main", before + 1)[before];
@@ -180,6 +180,7 @@ fn failed_records_and_timers_are_fed_back_through_the_repaired_rule() {
     live.workspace.write("job.toml", job_file("", "plugins/order-timeout", "timeout = '10s'"));
     live.ask("deploy job.toml");
     assert_eq!(live.ask("dead-letters job.toml --retry"), json!({ "retried": 2, "not_retriable": 1 }));
+    live.process.says("they reach the rule out of order");
     assert_eq!(live.ask("dead-letters job.toml --retry")["retried"], 0);
     live.process.finish().succeeds();
     assert_eq!(live.workspace.rows("out/timeout.jsonl").len(), 1);

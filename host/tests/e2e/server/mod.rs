@@ -6,6 +6,7 @@ mod lifecycle;
 mod monitoring;
 mod neighbours;
 mod quotas;
+mod unstarted;
 mod uploads;
 
 use std::ops::Range;

@@ -55,7 +55,7 @@ state = {}
   + timers.a: { at = 50, name = "t0" }
 ./scenarios/one.toml:10: step 3 (- expected, + found)
   + fails: the plugin used the output handle 9999, which `open` never declared
-  + state.a.entries: [[{"base64":"AAAAAAAAAAA="},"x"]]
+  + state.a.entries: [[0,"x"]]
 "#;
     let finished = project("", scenario).run("test").fails_with(&["1 of 1 scenarios failed", "--record"]);
     assert_eq!(finished.stdout, expected);

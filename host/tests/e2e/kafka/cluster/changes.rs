@@ -15,6 +15,22 @@ fn run_unevenly(cluster: &mut Cluster<'_>, workload: &Workload, part: Range<usiz
 }
 
 #[test]
+fn a_migration_is_saved_first_and_any_node_tails_every_nodes_rows() {
+    let mut cluster = Cluster::new(workload::job(Broker::shared()));
+    ["a", "b"].into_iter().for_each(|node| cluster.start(node));
+    cluster.await_balance();
+    feed(&cluster.job, &Workload::new(2000, 3), 0..2000);
+    cluster.job.await_no_lag();
+    let deployed = cluster.answer("a", "deploy", &format!("--plugin {}", component("plugins/order-timeout-v2")));
+    assert_eq!(cluster.answer("a", "savepoint", "--list")[0]["name"], deployed["deployment"]["savepoint"]);
+    eventually("the topic's rows", || {
+        let tailed = cluster.ask("b", "tail", "--no-follow -n 5000").succeeds().stdout;
+        let tailed = Vec::from_iter(tailed.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
+        (tailed.len() > 100 && sorted(&tailed) == sorted(&cluster.job.rows("main"))).then_some(())
+    });
+}
+
+#[test]
 fn a_job_becomes_a_cluster_and_back_and_each_mode_fences_the_other() {
     let (workload, mut cluster) = (Workload::new(8000, 1), Cluster::new(workload::job(Broker::shared())));
     feed(&cluster.job, &workload, 0..2000);
