@@ -138,7 +138,8 @@ fn rule_difference(
     if names(inputs) != names(new_inputs) {
         Some(format!("the inputs were `{}` and are now `{}`", names(inputs), names(new_inputs)))
     } else if join != new_join {
-        Some(format!("`[join]` was {} and is now {}", serde_json::json!(join), serde_json::json!(new_join)))
+        let [old, new] = [join, new_join].map(|own| own.as_ref().map_or("absent".to_owned(), Join::to_string));
+        Some(format!("`[join]` was {old} and is now {new}"))
     } else if aggregate != new_aggregate {
         let [old, new] = [aggregate, new_aggregate].map(|own| own.as_deref().unwrap_or("none"));
         Some(format!("the aggregates were {old} and are now {new}"))

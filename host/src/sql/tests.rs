@@ -236,3 +236,8 @@ fn keyed_tables_on_one_key_share_a_stage_and_filters_go_to_the_inputs() {
     assert_eq!(Vec::from_iter(select.from.iter().map(|input| input.filter.is_some())), [false, true, false]);
     assert!(select.filter.is_none());
 }
+
+#[test]
+fn a_word_that_only_other_dialects_reserve_can_be_an_alias() {
+    assert_eq!(plan("SELECT sort.k top FROM a sort").select.unwrap().columns[0].0, "top");
+}

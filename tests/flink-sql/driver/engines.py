@@ -87,8 +87,6 @@ class Flink:
 @contextmanager
 def start_flink() -> Iterator[Flink]:
     flags = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dfile.encoding=UTF-8", "-Duser.timezone=UTC"]
-    # Each query is compiled to new classes, and the JVM's warnings must stay out of the answers on standard output.
-    flags += ["-XX:ReservedCodeCacheSize=512m", "-Xlog:disable", "-Xlog:all=warning:stderr"]
     with TemporaryDirectory() as folder:
         command = ["java", *flags, f"-Djava.io.tmpdir={folder}", "-cp", os.environ["FLINK_CLASSPATH"], "oracle.Main"]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:

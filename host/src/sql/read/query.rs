@@ -152,8 +152,11 @@ fn item(parser: &mut Parser<'_>) -> Checked<Item> {
 }
 
 pub(super) fn alias(parser: &mut Parser<'_>) -> Checked<Option<Ident>> {
-    let follows =
-        |keyword: &Keyword| sqlparser::keywords::RESERVED_FOR_TABLE_ALIAS.contains(keyword) || *keyword == FROM;
+    // Other dialects reserve these, and Flink does not.
+    let is_free = |keyword: &Keyword| [Keyword::TOP, Keyword::SORT, Keyword::CLUSTER].contains(keyword);
+    let follows = |keyword: &Keyword| {
+        sqlparser::keywords::RESERVED_FOR_TABLE_ALIAS.contains(keyword) && !is_free(keyword) || *keyword == FROM
+    };
     let is_named = parser.parse_keyword(AS)
         || matches!(&parser.peek_token_ref().token, Token::Word(word) if !follows(&word.keyword));
     Ok(is_named.then(|| parser.parse_identifier()).transpose()?)

@@ -45,3 +45,11 @@ fn savepoints_of_every_format_open_with_another_shard_count() {
         assert_ends_as_recorded(&workspace, "--from-savepoint midway.savepoint");
     }
 }
+
+#[test]
+fn a_join_that_does_not_fit_its_state_is_described_in_the_job_files_words() {
+    let workspace = copy_of("v1/jobs/regular");
+    let job = fs::read_to_string(workspace.path("job.toml")).unwrap();
+    workspace.write("job.toml", job.replace("type = \"left\"", "ttl = \"1h\""));
+    workspace.run("run --state state").fails_with(&["was (kind regular, type left, no ttl)", "type inner, ttl 1h)"]);
+}

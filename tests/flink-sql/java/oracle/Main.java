@@ -2,6 +2,8 @@ package oracle;
 
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
+import java.io.OutputStream;
+import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
 import java.util.stream.Collectors;
 import org.apache.flink.configuration.Configuration;
@@ -19,6 +21,9 @@ public final class Main {
     private Main() {}
 
     public static void main(String[] arguments) throws Exception {
+        // Flink prints the code that it has generated and cannot compile.
+        PrintStream answers = System.out;
+        System.setOut(new PrintStream(OutputStream.nullOutputStream()));
         var json = new ObjectMapper();
         var requests = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
         for (String line = requests.readLine(); line != null; line = requests.readLine()) {
@@ -28,7 +33,7 @@ public final class Main {
             } catch (Exception | AssertionError failure) {
                 error = rootCause(failure).toString();
             }
-            System.out.println(json.writeValueAsString(error));
+            answers.println(json.writeValueAsString(error));
         }
     }
 
