@@ -61,7 +61,8 @@ FORMS: dict[str, list[str]] = {
             "ASCII({text})",
         ),
         *("ARRAY_POSITION({ints}, i)", "ARRAY_<MIN|MAX>({ints})", "JSON_VALUE(doc, '$.n' RETURNING INT)"),
-        *("TIMESTAMPDIFF(<MINUTE|HOUR|DAY|WEEK|MONTH|YEAR>, {timestamp}, {timestamp})", "HASH_CODE({text})"),
+        *("TIMESTAMPDIFF(<MINUTE|HOUR|DAY|WEEK>, {timestamp}, {timestamp})", "HASH_CODE({text})"),
+        "TIMESTAMPDIFF(<MONTH|YEAR>, TIMESTAMP '1972-01-31 12:00:00', {timestamp})",
         *("TIMESTAMPDIFF(<DAY|MONTH>, {date}, {date})", "REGEXP_COUNT({text}, <'[a-c]'|'\\d+'>)"),
     ],
     "long": [

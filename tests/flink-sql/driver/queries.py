@@ -57,7 +57,10 @@ def tables(random: Random, folder: Path) -> list[str]:
         more, encoding = (more, "json") if is_stream else ("id INT, PRIMARY KEY (id) NOT ENFORCED", "debezium-json")
         options = f"'connector' = 'filesystem', 'path' = '{file}', 'format' = '{encoding}'"
         statements.append(f"CREATE TABLE {name} ({COLUMNS}, {more}) WITH ({options})")
-    return statements
+    # Flink's versioned view drops a version that arrives after a later one.
+    lines = sorted((folder / "c.jsonl").read_text().splitlines(keepends=True), key=lambda line: json.loads(line)["ts"])
+    (folder / "ordered.jsonl").write_text("".join(lines))
+    return [*statements, f"CREATE TABLE ordered WITH ('path' = '{folder}/ordered.jsonl') LIKE c"]
 
 
 class Generator:
@@ -209,4 +212,4 @@ class Generator:
 
 #: The versioned view of temporal joins.
 VERSIONS = """CREATE VIEW versions AS SELECT k, j, v, s, ts
-FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY k ORDER BY ts DESC) AS n FROM c WHERE k IS NOT NULL) WHERE n = 1"""
+FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY k ORDER BY ts DESC) AS n FROM ordered WHERE k IS NOT NULL) WHERE n = 1"""
