@@ -231,13 +231,12 @@ fn keyed_tables_on_one_key_share_a_stage_and_filters_go_to_the_inputs() {
     let plan = plan(&format!(
         "{tables} SELECT x.v + y.v + z.v FROM x JOIN y ON x.k = y.k LEFT JOIN z ON z.k = x.k WHERE y.v > 0"
     ));
-    assert_eq!((plan.inputs.len(), plan.stages.len()), (3, 0));
-    let select = plan.select.unwrap();
-    assert_eq!(Vec::from_iter(select.from.iter().map(|input| input.filter.is_some())), [false, true, false]);
-    assert!(select.filter.is_none());
+    let [stage] = plan.stages.try_into().unwrap();
+    let filters = stage.inputs.iter().map(|input| input.expressions.iter().find_map(|own| own.filter_text.as_deref()));
+    assert_eq!(Vec::from_iter(filters), [None, Some("v > 0"), None]);
 }
 
 #[test]
 fn a_word_that_only_other_dialects_reserve_can_be_an_alias() {
-    assert_eq!(plan("SELECT sort.k top FROM a sort").select.unwrap().columns[0].0, "top");
+    assert_eq!(plan("SELECT sort.k top FROM a sort").stage_alone(0).select.unwrap().columns[0].0, "top");
 }

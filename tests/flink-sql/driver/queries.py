@@ -212,4 +212,5 @@ class Generator:
 
 #: The versioned view of temporal joins.
 VERSIONS = """CREATE VIEW versions AS SELECT k, j, v, s, ts
-FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY k ORDER BY ts DESC) AS n FROM ordered WHERE k IS NOT NULL) WHERE n = 1"""
+FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY k ORDER BY ts DESC) AS n FROM ordered WHERE k IS NOT NULL)
+WHERE n = 1"""

@@ -123,7 +123,7 @@ fn a_select_must_declare_what_it_reads() {
     ] {
         refused(job(select), words);
     }
-    refused(format!("{FILE_INPUT}[select] #!"), "add a [join]");
+    refused(format!("{FILE_INPUT}[select] #!"), "`select` needs `columns`");
 }
 
 #[test]
