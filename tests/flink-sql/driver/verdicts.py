@@ -2,6 +2,7 @@
 
 import json
 import math
+from array import array
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -36,12 +37,17 @@ def spelled(rows: list[Row]) -> list[str]:
     return sorted(json.dumps(canonical(row), sort_keys=True) for row in rows)
 
 
-def nearly(a: Any, b: Any) -> bool:
-    """Whether two doubles, or their texts, are a few steps apart."""
+def nearly(a: Any, b: Any, has_doubles: bool) -> bool:
+    """Whether one FLOAT is written in two ways, or two inexact doubles or their texts are a few steps apart."""
     try:
-        return isinstance(a, str) == isinstance(b, str) and math.isclose(float(a), float(b), rel_tol=1e-14)
+        x, y = float(a), float(b)
     except (TypeError, ValueError):
         return False
+    # Smaller numbers are left out, so that two decimals never pass for one FLOAT.
+    has_float_digits = all(abs(number) >= 1e9 and float(f"{number:.9g}") == number for number in (x, y))
+    is_one_float = has_float_digits and array("f", [x]) == array("f", [y])
+    is_close = has_doubles and math.isclose(x, y, rel_tol=1e-14)
+    return isinstance(a, str) == isinstance(b, str) and (is_one_float or is_close)
 
 
 def of_query(flink: Outcome, mortise: Outcome) -> str:
@@ -68,7 +74,7 @@ def of_expression(flink: Outcome, mortise: Outcome, has_doubles: bool) -> str:
     theirs, verdict = {row["id"]: row["value"] for row in flink.rows}, OVERFLOW if overflows else SAME
     for row in mortise.rows:
         if canonical(theirs[row["id"]]) != canonical(row["value"]):
-            if not (has_doubles and nearly(theirs[row["id"]], row["value"])):
+            if not nearly(theirs[row["id"]], row["value"], has_doubles):
                 return f"row {row['id']}: Flink gives {theirs[row['id']]!r} and Mortise {row['value']!r}"
             verdict = LAST_DIGIT
     return verdict
