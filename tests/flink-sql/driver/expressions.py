@@ -82,7 +82,8 @@ FORMS: dict[str, list[str]] = {
             "<ROUND|TRUNCATE>({decimal}, <0|1|3|-1>)",
             "<ABS|FLOOR|CEIL|ROUND|SIGN>({decimal})",
         ),
-        *("CAST(<{int}|{decimal}|x> AS DECIMAL(<12, 3|20, 0|38, 18>))", "TRY_CAST({text} || '5' AS DECIMAL(8, 1))"),
+        "CAST(<{int}|{decimal}|x> AS DECIMAL(<12, 3|20, 0|38, 18>))",
+        "TRY_CAST(REPLACE(LOWER({text}), 'e', 'x') || '5' AS DECIMAL(8, 1))",
         "COALESCE({decimal}, {int})",
     ],
     "double": [
