@@ -74,6 +74,11 @@ impl Routes {
         Self { named: plan.outputs.clone(), others }
     }
 
+    /// For the same job in another shape.
+    pub fn with_outputs_of(&self, plan: &Plan) -> Self {
+        Self { named: plan.outputs.clone(), others: self.others.clone() }
+    }
+
     pub fn to_terminal() -> Self {
         Self { named: BTreeMap::new(), others: Others::Terminal }
     }

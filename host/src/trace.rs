@@ -43,6 +43,8 @@ pub enum TraceAction {
     Timer,
     Continue,
     Migrate,
+    Revisit,
+    Repair,
     Read,
     Write,
     Remove,
@@ -78,11 +80,16 @@ impl Observer for Tracer {
 
     fn call(&mut self, report: &CallReport<'_>) {
         let cause = match report.trigger {
-            Trigger::Record(record) => {
-                step(TraceAction::Record, &self.inputs[record.input.index()], Some(record.at), record.value)
-            }
+            Trigger::Record(record) => step(
+                TraceAction::Record,
+                self.inputs.get(record.input.index()).map_or("a new input", |name| name),
+                Some(record.at),
+                record.value,
+            ),
             Trigger::Timer(timer) => timer_step(TraceAction::Timer, timer),
             Trigger::Continuation => step(TraceAction::Continue, "the join", None, None),
+            Trigger::Revisit => step(TraceAction::Revisit, "the key", None, None),
+            Trigger::Edit(_) => step(TraceAction::Repair, "the key", None, None),
             Trigger::Migration { stored } => step(TraceAction::Migrate, format!("from version {stored}"), None, None),
         };
         let rows = report.rows.iter().take(MAX_EFFECTS).map(|row| row_step(row, report.key));

@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 
 use super::endpoint::Endpoint;
 use super::local;
-use crate::deploy::LiveJob;
+use crate::deploy::LastingJob;
 use crate::server::{self, HostedJob, Listener, LogBook, SingleJob};
 
 const MIN_TOKEN: usize = 8;
@@ -60,13 +60,16 @@ impl Exposure {
 
 impl Reserved {
     /// The job can do without its API, so a failure is only a warning.
-    pub fn serve(self, live: &Arc<LiveJob>, logs: LogBook, paths: &Paths<'_>) -> Option<Exposed> {
-        let warn = |error: &anyhow::Error| live.job.spec.log.warn(format!("the job runs without its API: {error:#}"));
+    pub fn serve(self, live: &Arc<LastingJob>, logs: LogBook, paths: &Paths<'_>) -> Option<Exposed> {
+        let warn = |error: &anyhow::Error| {
+            live.current().job.spec.log.warn(format!("the job runs without its API: {error:#}"))
+        };
         self.try_serve(live, logs, paths).inspect_err(warn).ok()
     }
 
-    fn try_serve(self, live: &Arc<LiveJob>, logs: LogBook, paths: &Paths<'_>) -> Result<Exposed> {
-        let (socket, log, name) = (self.socket?, &live.job.spec.log, live.plan().name.clone());
+    fn try_serve(self, live: &Arc<LastingJob>, logs: LogBook, paths: &Paths<'_>) -> Result<Exposed> {
+        let (socket, log, name) =
+            (self.socket?, live.current().job.spec.log.clone(), live.current().plan().name.clone());
         let url = format!("http://{}", reachable(socket.local_addr()?));
         let job = HostedJob::new(name.clone(), None, logs, Some(live.clone()));
         let backend = SingleJob::new(job, paths.job_file.to_owned(), &self.token, local::user());

@@ -11,7 +11,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
 use super::terminal::Terminal;
-use crate::deploy::LiveJob;
+use crate::deploy::LastingJob;
 use crate::files;
 use crate::runtime::{Phase, Status};
 
@@ -21,7 +21,7 @@ const HOT_SHARE: f64 = 0.1;
 const HOT_AFTER_RECORDS: u64 = 1000;
 
 pub struct Foreground<'a> {
-    pub live: &'a LiveJob,
+    pub live: &'a LastingJob,
     pub terminal: &'a Terminal,
     /// A job that `on-error` has paused waits for a new rule, instead of ending with the cause.
     pub can_be_repaired: bool,
@@ -47,7 +47,10 @@ pub fn stop_signal() -> Result<Arc<AtomicBool>> {
 impl Foreground<'_> {
     /// Returns when the job has ended, however it did.
     pub fn attend(self) -> Result<Summary> {
-        let (job, stop, started) = (&self.live.job, stop_signal()?, Instant::now());
+        let (job, stop, started) = (self.live, stop_signal()?, Instant::now());
+        let spec = job.current().job.spec.clone();
+        let (log, name, reads_topics) = (spec.log.clone(), spec.plan.name.clone(), spec.plan.reads_topics());
+        drop(spec);
         let (mut phase, mut announced) = (Phase::Starting, false);
         let status = loop {
             let status = job.status_after(phase, REFRESH);
@@ -57,12 +60,10 @@ impl Foreground<'_> {
                 Phase::Paused if !self.can_be_repaired => break status,
                 Phase::Paused if phase != Phase::Paused => {
                     let cause = status.cause.as_deref().unwrap_or_default();
-                    job.spec
-                        .log
-                        .error(format!("paused: {cause}. A repaired rule resumes the job: see `mortise deploy`"));
+                    log.error(format!("paused: {cause}. A repaired rule resumes the job: see `mortise deploy`"));
                 }
-                Phase::Running if job.spec.plan.reads_topics() && !std::mem::replace(&mut announced, true) => {
-                    job.spec.log.info(format!("job `{}` is running; Ctrl-C commits and stops it", job.spec.plan.name));
+                Phase::Running if reads_topics && !std::mem::replace(&mut announced, true) => {
+                    log.info(format!("job `{name}` is running; Ctrl-C commits and stops it"));
                 }
                 _ => {}
             }

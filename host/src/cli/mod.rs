@@ -7,6 +7,7 @@ mod doctor;
 mod endpoint;
 mod expose;
 mod foreground;
+mod keys;
 mod local;
 mod new;
 mod remote;
@@ -48,6 +49,8 @@ enum Command {
     Remote(remote::Command),
     Sql(sql::Sql),
     State(state::State),
+    Repair(keys::Repair),
+    Erase(keys::Erase),
     Savepoint(savepoint::Savepoint),
     Reset(reset::Reset),
 }
@@ -72,6 +75,8 @@ pub fn main() -> ExitCode {
         Command::Remote(command) => command.run(),
         Command::Sql(command) => command.run(),
         Command::State(command) => command.run(),
+        Command::Repair(command) => command.run(),
+        Command::Erase(command) => command.run(),
         Command::Savepoint(command) => command.run(),
         Command::Reset(command) => command.run(),
     };

@@ -10,7 +10,7 @@ use super::local::{self, StateFolder};
 use super::terminal::Terminal;
 use super::watch::Watch;
 use crate::commit::Routes;
-use crate::deploy::{Host, LiveJob, Start};
+use crate::deploy::{Host, JobFileRun, LastingJob, Site, Start};
 use crate::job::{self, OnEnd, Origin, Plan, Trust};
 use crate::rocks::{self, Rocks};
 use crate::runtime::{Budget, Manifest, Observers, Pool};
@@ -80,7 +80,7 @@ impl Run {
 
 impl RunOptions {
     pub(super) fn watch(&self, job_file: &Path, plugin: Option<&Path>) -> Option<Watch> {
-        self.watch.then(|| Watch::begin(job_file, plugin, self.stage.clone(), self.print))
+        self.watch.then(|| Watch::begin(job_file, plugin, self.stage.clone()))
     }
 
     pub(super) fn plan_of(&self, script: &sql::Compiled) -> Result<Plan> {
@@ -134,18 +134,19 @@ impl RunOptions {
             );
         }
         let start = Start {
-            routes,
-            store,
-            durable: self.state.is_some(),
-            candidates,
-            by: local::user(),
-            savepoint_store: folder.savepoint_store(&plan),
+            site: Site { routes, store, durable: self.state.is_some(), savepoint_store: folder.savepoint_store(&plan) },
+            file: JobFileRun {
+                plan: plan.clone(),
+                candidates,
+                by: local::user(),
+                secrets: Default::default(),
+                prints: self.print,
+            },
             from_savepoint,
             observers,
             paused: false,
-            plan: plan.clone(),
         };
-        let live = Arc::new(LiveJob::start(host, start)?);
+        let live = LastingJob::start(host, start)?;
         let _api = api.serve(&live, logs, &Paths { job_file, state: self.state.as_deref(), plugin, stage });
         let can_be_repaired =
             watch.is_some() || self.exposure.listen.is_some() || never_ends(&plan) || reads_attended_stdin(&plan);

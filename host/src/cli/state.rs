@@ -9,6 +9,7 @@ use super::remote::StageTarget;
 use crate::deploy::legend;
 use crate::format::spellings;
 use crate::model::Timestamp;
+use crate::runtime::StoredShape;
 use crate::sql;
 use crate::state::StageRows;
 use crate::state::inspect::{self, KeyView, Overview, TimerView};
@@ -39,10 +40,15 @@ impl State {
         }
         let folder = StateFolder::at(self.state.as_deref())?;
         let plan = sql::load_job(&self.target.job)?;
-        let position = plan.find_stage(self.target.stage.as_deref())?;
-        let (stage, legend) = (StageRows(plan.stage_names()[position]), legend(&plan.stage_alone(position)));
+        plan.find_stage(self.target.stage.as_deref())?;
         let (whole, manifest) = folder.last_commit(&plan)?;
-        let store = stage.within(&whole, manifest.shards);
+        // A job file that no longer fits the state still shows most of it.
+        let plan = StoredShape::load(&*whole)?.fit(&plan).map_or_else(|_| plan.into(), |(arranged, _)| arranged);
+        let position = plan.find_stage(self.target.stage.as_deref())?;
+        let (store, legend) = (
+            StageRows(plan.stored_name(position)).within(&whole, manifest.shards),
+            legend(&plan.stage_alone(position)),
+        );
         match &self.key {
             Some(key) => {
                 let found = inspect::find(&*store, manifest.shards, &spellings(key), limit.into())?;

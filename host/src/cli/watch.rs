@@ -1,4 +1,4 @@
-//! `--watch`: deploys the job file's rule whenever one of its files changes.
+//! `--watch`: deploys the job file whenever one of its files changes.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 
 use super::local;
-use crate::deploy::LiveJob;
+use crate::deploy::{LastingJob, Proposal, Terms};
 use crate::{sql, toolchain};
 
 const POLL: Duration = Duration::from_millis(200);
@@ -20,21 +20,14 @@ pub struct Watch {
     plugin: Option<PathBuf>,
     /// The one that `plugin` is for.
     stage: Option<String>,
-    /// The job runs with `--print`.
-    prints: bool,
     deployed: Stamps,
 }
 
 impl Watch {
     /// Call it before the files are first read, so that no change is missed.
-    pub fn begin(job_file: &Path, plugin: Option<&Path>, stage: Option<String>, prints: bool) -> Self {
-        let watch = Self {
-            job_file: job_file.to_owned(),
-            plugin: plugin.map(Path::to_owned),
-            stage,
-            prints,
-            deployed: Vec::new(),
-        };
+    pub fn begin(job_file: &Path, plugin: Option<&Path>, stage: Option<String>) -> Self {
+        let watch =
+            Self { job_file: job_file.to_owned(), plugin: plugin.map(Path::to_owned), stage, deployed: Vec::new() };
         Self { deployed: watch.stamps(), ..watch }
     }
 
@@ -55,7 +48,7 @@ impl Watch {
     }
 
     /// Watches in the background for as long as the job exists.
-    pub fn deploy_changes_to(mut self, live: &Arc<LiveJob>) -> Result<()> {
+    pub fn deploy_changes_to(mut self, live: &Arc<LastingJob>) -> Result<()> {
         let (live, mut seen) = (Arc::downgrade(live), self.deployed.clone());
         let watch = move || {
             loop {
@@ -66,7 +59,8 @@ impl Watch {
                 if seen == before && seen != self.deployed {
                     self.deployed = before;
                     if let Err(error) = self.deploy(&live) {
-                        live.job
+                        live.current()
+                            .job
                             .spec
                             .log
                             .error(format!("the change was refused, and the old version runs on: {error:#}"));
@@ -77,10 +71,11 @@ impl Watch {
         Ok(thread::Builder::new().name("watch".to_owned()).spawn(watch).map(drop)?)
     }
 
-    fn deploy(&self, live: &LiveJob) -> Result<()> {
+    fn deploy(&self, live: &LastingJob) -> Result<()> {
         let plan = sql::load_job(&self.job_file)?;
-        let plan = if self.prints { plan.without_outputs() } else { plan };
         let candidates = local::candidates(&plan, self.plugin.as_deref(), self.stage.as_deref())?;
-        live.deploy(candidates.into_iter().enumerate().collect(), &local::user(), Some(&plan)).map(drop)
+        let (user, candidates) = (local::user(), candidates.into_iter().enumerate().collect());
+        let terms = Terms { probation: plan.probation, from_job_file: true, ..Terms::by(&user) };
+        live.deploy(Proposal { plan: Some(plan.into()), candidates }, terms).map(drop)
     }
 }

@@ -9,13 +9,14 @@ use anyhow::{Context as _, Result, ensure};
 use super::member::{Member, Membership};
 use super::node::Context;
 use super::owned_shards::shards_in;
+use super::starts::fix_all_starts;
 use super::versions::give_way;
 use crate::commit::{Commit, Committer, Restoring};
-use crate::kafka::SourceOptions;
 use crate::kafka::cluster::{Assignment, ClusterJoiner, ShardWriter};
-use crate::model::{ShardId, Timestamp, Transient};
-use crate::runtime::{Manifest, PartitionProgress, Reassigned, SourceProgress, open_source};
+use crate::model::{ShardId, Transient};
+use crate::runtime::{Manifest, Reassigned, ShuffleProgress, StoredShape};
 use crate::state::Changes;
+use crate::state::layout::RowKey;
 
 const LOOK_EVERY: Duration = Duration::from_millis(25);
 
@@ -65,20 +66,10 @@ fn prepare_links(node: &Context, is_in_term: bool) -> Result<()> {
     node.brokers.prepare_links(node.plan.shards, is_in_term && stored.is_some_and(|stored| !stored.stages.is_empty()))
 }
 
-/// Fixes where every partition starts, so that `start = "latest"` means one position to all routers.
 fn first_rows(node: &Context) -> Result<Changes> {
-    let (mut reading, mut rows) =
-        (SourceProgress::load(&*node.spec().store)?, Manifest::update(&node.plan, &*node.spec().store)?);
+    let mut rows = StoredShape::load(&*node.spec().store)?.update(&node.plan)?;
     prepare_links(node, false)?;
-    let mut source =
-        open_source(&node.plan, &reading.positions().collect(), SourceOptions::default(), &node.spec().log)?;
-    for mut partition in source.discover()? {
-        let (id, position) = (partition.id(), partition.position()?);
-        if reading.partitions.iter().all(|known| known.id != id) {
-            reading.partitions.push(PartitionProgress { id, position, largest: Timestamp::MIN });
-        }
-    }
-    reading.save(&mut rows);
+    fix_all_starts(node, &mut rows)?;
     Ok(rows)
 }
 
@@ -119,13 +110,17 @@ impl Committer for NodeCommitter {
 
     fn commit(&mut self, commit: Commit) -> Result<()> {
         let member = self.member()?;
-        if commit.positions.is_empty() {
-            // Rows without shards' work are a change of version, which the next recovery settles.
-            ensure!(commit.changes.iter().all(Changes::is_empty), Reassigned);
-            return Ok(());
+        let mut offsets: Vec<_> =
+            commit.positions.iter().map(|(of, at)| (ShardId(of.number as u16), at.offset)).collect();
+        if offsets.is_empty() {
+            let Some((first, _)) = commit.changes.iter().flat_map(Changes::iter).next() else { return Ok(()) };
+            let shard = RowKey::parse(first)?.shard;
+            // Control rows without shards' work are a change of version, which the next recovery settles.
+            ensure!(shard != ShardId::CONTROL, Reassigned);
+            // A removed stage's rows are being deleted. Only a commit with an offset is fenced.
+            offsets.push((shard, ShuffleProgress::load(&*self.node.spec().store, shard)?.map_or(0, |own| own.offset)));
         }
         let mut writer = self.writer.take().ok_or(Reassigned)?;
-        let offsets: Vec<_> = commit.positions.iter().map(|(of, at)| (ShardId(of.number as u16), at.offset)).collect();
         let proof = || Ok(member.shards.proof_of(&self.assignment).ok_or(Reassigned)?);
         let outcome = proof().and_then(|_| member.shard_log.commit(&mut writer, &commit, &offsets, proof));
         outcome.or_else(|error| member.check_holds(&self.assignment).and(Err(error)))?;

@@ -1,18 +1,19 @@
-//! What nodes tell each other. No result depends on it: it serves status, lookups and alignment.
+//! What nodes tell each other. No result depends on it: it serves status, lookups, edits and alignment.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::edits::EditRequest;
 use super::member::Member;
 use super::report::{NodeReports, Report};
 use super::ticker::Ticker;
 use super::view::{Page, ScanRequest};
-use crate::model::{PartitionId, Timestamp};
+use crate::model::{PartitionId, ShardId, Timestamp};
 
 const FORMAT: u8 = 1;
 const LISTEN_EVERY: Duration = Duration::from_millis(10);
@@ -24,6 +25,8 @@ const MAX_UNSAID: usize = 256;
 /// The watermark of each partition that has unread records.
 type Watermarks = BTreeMap<PartitionId, Option<Timestamp>>;
 
+type EditOutcome = Result<(), String>;
+
 #[derive(Serialize, Deserialize)]
 enum GossipMessage {
     /// A [`Report`] as JSON, to which later releases may add.
@@ -31,6 +34,8 @@ enum GossipMessage {
     Watermarks(Watermarks),
     ScanRequest(u64, ScanRequest),
     Answer(u64, Page),
+    EditRequest(u64, EditRequest),
+    Edited(u64, EditOutcome),
 }
 
 pub(super) struct Gossip {
@@ -38,15 +43,17 @@ pub(super) struct Gossip {
     /// A dead router's watermarks stand until its partitions have another, so the rest do not run away.
     watermarks: Mutex<Watermarks>,
     own_watermarks: Mutex<(Watermarks, Ticker)>,
-    asked: Mutex<BTreeMap<u64, Sender<Page>>>,
+    asked: Mutex<BTreeMap<u64, Sender<GossipMessage>>>,
+    /// The latest edits that this node has begun, with their outcomes. A request that is repeated is not carried out again.
+    edits: Mutex<VecDeque<(u64, Option<EditOutcome>)>>,
     unsaid: (Sender<GossipMessage>, Receiver<GossipMessage>),
 }
 
 impl Default for Gossip {
     fn default() -> Self {
-        let (reports, watermarks, asked) = Default::default();
+        let (reports, watermarks, asked, edits) = Default::default();
         let own_watermarks = Mutex::new((Watermarks::new(), Ticker::every(REPORT_EVERY)));
-        Self { reports, watermarks, own_watermarks, asked, unsaid: crossbeam_channel::bounded(MAX_UNSAID) }
+        Self { reports, watermarks, own_watermarks, asked, edits, unsaid: crossbeam_channel::bounded(MAX_UNSAID) }
     }
 }
 
@@ -69,14 +76,38 @@ impl Gossip {
     }
 
     pub fn ask(&self, request: &ScanRequest) -> Result<Page> {
-        let (id, (reply, answer)) = (fastrand::u64(..), crossbeam_channel::bounded(1));
+        match self.ask_owner(request.shard, |id| GossipMessage::ScanRequest(id, request.clone()))? {
+            GossipMessage::Answer(_, page) => Ok(page),
+            _ => bail!("a node has answered another question, which is a fault in Mortise"),
+        }
+    }
+
+    pub fn ask_to_edit(&self, request: EditRequest) -> Result<EditOutcome> {
+        match self.ask_owner(request.shard, |id| GossipMessage::EditRequest(id, request.clone()))? {
+            GossipMessage::Edited(_, outcome) => Ok(outcome),
+            _ => bail!("a node has answered another question, which is a fault in Mortise"),
+        }
+    }
+
+    /// With no outcome, the edit may be asked for again.
+    pub fn edited(&self, id: u64, outcome: Option<EditOutcome>) {
+        let mut edits = self.edits.lock();
+        edits.retain(|(known, _)| *known != id);
+        if let Some(outcome) = outcome {
+            edits.push_front((id, Some(outcome.clone())));
+            self.say(GossipMessage::Edited(id, outcome));
+        }
+    }
+
+    fn ask_owner(&self, shard: ShardId, question: impl Fn(u64) -> GossipMessage) -> Result<GossipMessage> {
+        let (id, (reply, answers)) = (fastrand::u64(..), crossbeam_channel::bounded(1));
         self.asked.lock().insert(id, reply);
-        let page = (0..MAX_ASKINGS).find_map(|_| {
-            self.say(GossipMessage::ScanRequest(id, request.clone()));
-            answer.recv_timeout(ASK_AGAIN_AFTER).ok()
+        let answer = (0..MAX_ASKINGS).find_map(|_| {
+            self.say(question(id));
+            answers.recv_timeout(ASK_AGAIN_AFTER).ok()
         });
         self.asked.lock().remove(&id);
-        page.with_context(|| format!("no node answers for shard {}, which may be moving; try again", request.shard.0))
+        answer.with_context(|| format!("no node answers for shard {}, which may be moving; try again", shard.0))
     }
 
     fn hear(&self, message: GossipMessage, member: &Member) -> Result<()> {
@@ -88,7 +119,20 @@ impl Gossip {
             GossipMessage::ScanRequest(id, asked) => {
                 asked.answer(member)?.into_iter().for_each(|page| self.say(GossipMessage::Answer(id, page)))
             }
-            GossipMessage::Answer(id, page) => drop(self.asked.lock().remove(&id).map(|reply| reply.send(page))),
+            GossipMessage::EditRequest(id, asked) => {
+                let mut edits = self.edits.lock();
+                match edits.iter().find(|(known, _)| *known == id) {
+                    Some((_, outcome)) => {
+                        outcome.iter().for_each(|outcome| self.say(GossipMessage::Edited(id, outcome.clone())))
+                    }
+                    None if asked.begin(id, member)? => edits.push_front((id, None)),
+                    None => {}
+                }
+                edits.truncate(MAX_UNSAID);
+            }
+            answer @ (GossipMessage::Answer(id, _) | GossipMessage::Edited(id, _)) => {
+                self.asked.lock().remove(&id).map(|reply| reply.send(answer));
+            }
         }
         Ok(())
     }
@@ -96,7 +140,8 @@ impl Gossip {
 
 /// Speaks and listens until the node stops.
 pub(super) fn converse(member: &Member) -> Result<()> {
-    let (gossip, channel) = (&member.gossip, [&[FORMAT][..], &member.term.to_be_bytes()].concat());
+    let (gossip, channel) =
+        (&member.gossip, [&[FORMAT][..], &member.term.to_be_bytes(), member.shape_tag.as_bytes()].concat());
     let (mut status_topic, mut report) = (member.node.brokers.status_topic()?, Ticker::every(REPORT_EVERY));
     while member.goes_on() {
         if report.is_due() {
@@ -131,6 +176,7 @@ mod tests {
             }
             GossipMessage::ScanRequest(id, request) => format!("question {id} for shard {}", request.shard.0),
             GossipMessage::Answer(id, _) => format!("answer {id}"),
+            GossipMessage::EditRequest(..) | GossipMessage::Edited(..) => "of a later release".to_owned(),
         };
         for (bytes, expected) in [
             ("00 027b7d", "report {}"),

@@ -71,7 +71,12 @@ impl ShuffleInput {
                 reading: SourceProgress { watermark, ..start.clone() },
             };
             let saved = progress.unwrap_or_else(first);
-            let mut receiver = ShuffleReceiver::new(member.graph.clone(), &saved.reading);
+            // An input may have been added since the shard's last commit.
+            let (mut reading, known) = (saved.reading.clone(), &saved.reading.partitions);
+            reading
+                .partitions
+                .extend(start.partitions.iter().filter(|new| known.iter().all(|own| own.id.input != new.id.input)));
+            let mut receiver = ShuffleReceiver::new(member.graph.clone(), &reading);
             partitions.iter().for_each(|id| _ = receiver.expect(*id));
             Ok(ShardChannel { shard, reassembler: Reassembler::default(), receiver, saved })
         };

@@ -7,11 +7,13 @@ use std::collections::VecDeque;
 use std::mem::take;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
+use super::receiver::UNKNOWN_INPUT;
 use crate::graph::{Graph, held_back};
+use crate::job::Input;
 use crate::model::wire::{Cursor, Damaged};
-use crate::model::{Batch, Item, Millis, Record, Timestamp, restamp_items};
+use crate::model::{Batch, Item, Millis, Record, Timestamp, Transient, restamp_items};
 use crate::runtime::{Frontier, LinkMessage, LinkProgress, LinkSection, StageProgress};
 
 pub struct LinkReceiver {
@@ -29,22 +31,25 @@ struct Inlet {
 }
 
 impl LinkReceiver {
-    pub fn new(graph: Arc<Graph>, progress: LinkProgress) -> Self {
+    pub fn new(graph: Arc<Graph>, mut progress: LinkProgress) -> Self {
+        forget_removed(&graph, &mut progress.caused_before);
         let open = [(progress.generation, progress.caused_before.clone())].into();
         let stages = vec![Inlet { items: Vec::new(), watermark: Timestamp::MIN, open }; graph.stages.len()];
         Self { graph, progress, stages }
     }
 
-    pub fn take(&mut self, LinkMessage { caused_before, sections, progress }: LinkMessage) -> Result<()> {
+    pub fn take(&mut self, LinkMessage { mut caused_before, sections, progress }: LinkMessage) -> Result<()> {
+        forget_removed(&self.graph, &mut caused_before);
         for LinkSection { from, sequence, to_stage, items } in sections {
-            let to = self.graph.find(&to_stage)?;
             self.progress.received.insert(from, sequence);
+            let Some(to) = self.graph.find(&to_stage)? else { continue };
             self.progress.caused_before.raise_to(&caused_before);
             if self.graph.stages[to].is_materializer() {
                 self.progress.generation = self.progress.generation + Millis::ONE;
                 self.stages[to].open.push_back((self.progress.generation, caused_before.clone()));
                 give_generation(&items, self.progress.generation, &mut self.stages[to].items)?;
             } else {
+                check_inputs(&self.graph, to, &items)?;
                 restamp_items(&items, Timestamp::MIN, &mut self.stages[to].items)?;
             }
         }
@@ -102,6 +107,21 @@ impl LinkReceiver {
         batch.steps = Some(target).filter(|target| *target > inlet.watermark).into_iter().collect();
         inlet.watermark = inlet.watermark.max(target);
     }
+}
+
+/// Shards stop reading a removed input at different offsets, so none may wait for another's.
+fn forget_removed(graph: &Graph, causes: &mut Frontier) {
+    causes.0.retain(|id, _| !graph.plan.inputs.get(id.input.index()).is_some_and(Input::is_removed));
+}
+
+/// A node that has a later shape may send rows for an input that this one does not have yet.
+fn check_inputs(graph: &Graph, stage: usize, items: &[u8]) -> Result<()> {
+    let (mut items, inputs) = (Cursor(items), graph.stages[stage].plan.inputs.len());
+    while !items.is_empty() {
+        let is_known = matches!(Item::decode(&mut items)?.1, Item::Record(record) if record.input.index() < inputs);
+        ensure!(is_known, Transient(UNKNOWN_INPUT.into()));
+    }
+    Ok(())
 }
 
 fn give_generation(items: &[u8], generation: Timestamp, out: &mut Vec<u8>) -> Result<(), Damaged> {

@@ -18,7 +18,7 @@ use super::versions::{self, StoredRow};
 use crate::graph::Graph;
 use crate::kafka::cluster::{Assignment, ControlLog, Group, ShardLog};
 use crate::model::{Fenced, Transient};
-use crate::runtime::{Manifest, Reassigned};
+use crate::runtime::{Manifest, Reassigned, StoredShape, Superseded};
 
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 const REMINDER: Duration = Duration::from_secs(60);
@@ -27,6 +27,8 @@ pub(super) struct Member {
     pub node: Arc<Context>,
     pub term: u64,
     pub graph: Arc<Graph>,
+    /// Keeps the gossip of nodes apart while they run different shapes. The first shape has none.
+    pub shape_tag: String,
     pub control_log: Mutex<ControlLog>,
     pub shard_log: ShardLog,
     pub shards: Group,
@@ -52,9 +54,11 @@ type BackgroundTask = fn(&Member) -> Result<()>;
 
 impl Membership {
     pub fn begin(node: Arc<Context>, control_log: ControlLog, shard_log: ShardLog) -> Result<Self> {
+        let stored = StoredShape::load(&*node.spec().store)?;
         let member = Arc::new(Member {
+            shape_tag: if stored.began_as(&node.plan) { String::new() } else { node.plan.definition.digest.clone() },
             term: control_log.term,
-            graph: Arc::new(Manifest::graph(&node.plan, Manifest::load(&*node.spec().store)?.as_ref())),
+            graph: Arc::new(Manifest::graph(&node.plan, stored.manifest.as_ref())),
             control_log: Mutex::new(control_log),
             shard_log,
             shards: node.brokers.join_shards()?,
@@ -102,6 +106,10 @@ impl Member {
             let attempt = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| task(self)));
             let Err(error) = attempt.unwrap_or_else(|_| bail!("a thread panicked, which is a fault in Mortise")) else {
                 continue;
+            };
+            let error = match error.downcast::<Superseded>() {
+                Ok(superseded) => return drop(self.node.spec().superseded.send(superseded)),
+                Err(error) => error,
             };
             if let Some(Fenced { owner }) = error.downcast_ref() {
                 self.successor.get_or_init(|| owner.clone());

@@ -11,6 +11,7 @@
 mod alignment;
 mod batch;
 mod committer;
+mod edits;
 mod export;
 mod gossip;
 mod input;
@@ -23,6 +24,7 @@ mod owned_shards;
 mod receiver;
 mod report;
 mod router;
+mod starts;
 mod ticker;
 mod versions;
 mod view;

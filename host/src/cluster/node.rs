@@ -74,7 +74,8 @@ impl Node {
 
     /// Runs `change` once this node has joined. Before and after it, its shards switch to the current version.
     fn in_step<T>(&self, change: impl FnOnce(&Member) -> Result<T>) -> Result<T> {
-        while self.member().is_err() && self.0.local().status().phase == Phase::Starting {
+        while self.member().is_err() && self.0.local().status().phase == Phase::Starting && !self.0.local().has_ended()
+        {
             thread::sleep(Duration::from_millis(50));
         }
         let member = self.member()?;
@@ -131,11 +132,12 @@ impl Exchange for Node {
             Command::Switch(switches, reply) => {
                 drop(reply.send(self.in_step(|member| member.commit_switch(&switches))))
             }
+            Command::Edit(edits, reply) => drop(reply.send(self.in_step(|member| member.edit_everywhere(edits)))),
             Command::Snapshot(reply) => drop(reply.send(Ok(None))),
             Command::RetryDeadLetters(mut retry, reply) => {
                 let refuse_any = |_: &Member| {
                     ensure!(
-                        retry.select(&*job.spec.store)?.retries.is_empty(),
+                        retry.select(&job.spec.plan, &*job.spec.store)?.retries.is_empty(),
                         "dead letters cannot be fed back with `cluster = true`; write their records to the input \
                          again, or restart the job without `cluster`"
                     );

@@ -3,19 +3,22 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::batch::{OffsetRange, ShuffleBatch};
 use crate::graph::{Graph, Role};
+use crate::job::Input;
 use crate::join::DirectoryRule;
 use crate::model::wire::{Cursor, Damaged};
-use crate::model::{Batch, DeadLetter, Item, Millis, Outputs, PartitionId, Position, Subject, Timestamp};
-use crate::runtime::{InputGate, PartitionProgress, SourceProgress};
+use crate::model::{Batch, DeadLetter, Item, Millis, Outputs, PartitionId, Position, Subject, Timestamp, Transient};
+use crate::runtime::{InputGate, PartitionProgress, SourceProgress, is_backlog};
 use crate::shard::Settings;
 use crate::time::{Activity, PartitionClock, TimeRules, Valve};
 
 /// A batch that was read this much earlier than one before it is from a router that stood still.
 const IDLENESS_LASTS: Millis = Millis(5000);
+
+pub(super) const UNKNOWN_INPUT: &str = "another node has an input that this one has yet to hear of";
 
 pub struct ShuffleReceiver {
     graph: Arc<Graph>,
@@ -92,6 +95,7 @@ impl ShuffleReceiver {
         rest: &mut SideOutputs,
     ) -> Result<()> {
         for range in &header.ranges {
+            ensure!(range.to.id.input.index() < self.graph.plan.inputs.len(), Transient(UNKNOWN_INPUT.into()));
             let index = self.expect(range.to.id);
             let (source, next) = (&mut self.sources[index], range.to.position.offset);
             source.admitted = (range.from..=next).contains(&source.position.offset);
@@ -103,7 +107,7 @@ impl ShuffleReceiver {
         // Time can move from record to record only if they are all in one sequence.
         let now = Some(header.read_at).filter(|_| items.len() == 1);
         for (stage, items) in items {
-            self.take_items(self.graph.find(stage)?, items, now, rest)?;
+            self.graph.find(stage)?.map(|to| self.take_items(to, items, now, rest)).transpose()?;
         }
         for letter in letters {
             let Subject::Unreadable { input, partition, offset, .. } = letter.subject else { continue };
@@ -127,8 +131,15 @@ impl ShuffleReceiver {
         let (stage, sources) = (&graph.stages[to], graph.sources_through(to));
         let gate = InputGate::new(Settings::of(&stage.plan), Timestamp::MIN);
         while !items.is_empty() {
-            let (own, Item::Record(record)) = Item::decode(&mut items)? else { return Err(Damaged.into()) };
-            let &(input, is_first_reader) = sources.get(&record.input).ok_or(Damaged)?;
+            let (own, Item::Record(mut record)) = Item::decode(&mut items)? else { return Err(Damaged.into()) };
+            let Some(&(input, is_first_reader)) = sources.get(&record.input) else {
+                // It was on its way to the row directory when its input was removed.
+                ensure!(
+                    stage.plan.inputs.get(record.input.index()).is_some_and(Input::is_removed),
+                    Transient(UNKNOWN_INPUT.into())
+                );
+                continue;
+            };
             let id = PartitionId { input, number: record.partition };
             let Some(index) = self.admitting(id, record.offset) else { continue };
             let clock = &mut self.valve.clocks[index];
@@ -140,6 +151,7 @@ impl ShuffleReceiver {
                 }
             }
             rest.messages += u64::from(is_first_reader);
+            record.snapshot |= is_backlog(graph.plan.inputs[input.index()].added_at, &record, own, self.watermark());
             let as_read = if stage.role == Role::Directory { DirectoryRule::unwrap(&record)?.0 } else { record };
             if gate.admit(&as_read, own.max(self.watermark()), &mut rest.late)? {
                 // A stage that also has links learns the time after them.

@@ -153,7 +153,7 @@ impl NodeReports {
     /// Adds the other nodes' work to the status of the node of this name. Its phase stays its own.
     pub fn complete(&self, name: &str, status: &mut Status) {
         for other in self.fresh().filter(|report| report.node.name != name) {
-            add_counts(status, &other.status);
+            status.add_counts(&other.status);
         }
         status.set_totals(&self.totals(None).0);
         status.stages.iter_mut().enumerate().for_each(|(index, stage)| stage.set_totals(&self.totals(Some(index)).0));
@@ -165,36 +165,5 @@ impl NodeReports {
         let troubled = status.nodes.iter().find(|node| node.cause.is_some() && node.phase != Phase::Starting);
         status.warning = troubled.and_then(|node| Some(format!("on node {}: {}", node.name, node.cause.as_ref()?)));
         (status.time, status.hot_keys) = (self.time(), self.hot_keys());
-    }
-}
-
-fn add_counts(all: &mut Status, other: &Status) {
-    all.records_in += other.records_in;
-    all.rows_out += other.rows_out;
-    all.late += other.late;
-    all.dead_lettered += other.dead_lettered;
-    all.stale_changes += other.stale_changes;
-    all.unmatched_tombstones += other.unmatched_tombstones;
-    all.calls += other.calls;
-    all.key_reads += other.key_reads;
-    all.cache_misses += other.cache_misses;
-    all.commits += other.commits;
-    all.commit_failures += other.commit_failures;
-    all.commit_seconds += other.commit_seconds;
-    all.last_commit_at = all.last_commit_at.max(other.last_commit_at);
-    for (output, rows) in &other.rows_by_output {
-        *all.rows_by_output.entry(output.clone()).or_default() += rows;
-    }
-    let keeps_time = other.shards.iter().any(|shard| shard.busy_seconds > 0.0);
-    for (all, other) in all.stages.iter_mut().zip(&other.stages) {
-        all.calls += other.calls;
-        all.busy_seconds += other.busy_seconds;
-        all.recent_busy_seconds += other.recent_busy_seconds;
-        all.behind |= other.behind;
-        all.watermark = if keeps_time { all.watermark.min(other.watermark) } else { all.watermark };
-    }
-    for (all, other) in all.shards.iter_mut().zip(&other.shards) {
-        all.calls += other.calls;
-        all.busy_seconds += other.busy_seconds;
     }
 }

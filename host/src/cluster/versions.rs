@@ -7,9 +7,10 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::member::Member;
+use super::starts::fix_starts;
 use crate::graph::Stage;
 use crate::model::Transient;
-use crate::runtime::{Command, Committed, Manifest, RuleFactory, Switch, SwitchOutcome};
+use crate::runtime::{Command, Committed, Manifest, RuleFactory, StoredShape, Switch, SwitchOutcome};
 use crate::state::{Changes, Totals};
 
 const FOLLOW_EVERY: Duration = Duration::from_millis(50);
@@ -89,18 +90,19 @@ impl Member {
         let (spec, plan) = (self.node.spec(), &self.node.plan);
         self.control_log.lock().catch_up()?;
         loop {
-            let (stored, manifest) = (self.read(Manifest::key().into())?, Manifest::update(plan, &*spec.store)?);
-            if !manifest.is_empty() {
-                self.commit_on(&[stored], &manifest)?;
-                continue;
+            let shape = [Manifest::key(), StoredShape::key()].into_iter().map(|key| self.read(key.into()));
+            let (shape, histories) = (shape.collect::<Result<Vec<_>>>()?, self.histories()?);
+            let mut changes = StoredShape::load(&*spec.store)?.update(plan)?;
+            if !changes.is_empty() {
+                fix_starts(&self.node, &mut changes)?;
             }
-            let histories = self.histories()?;
             let found =
                 spec.rules.recover(&Committed { plan, store: &spec.store, totals: &self.totals()?, running: true })?;
-            if found.changes.is_empty() {
+            found.changes.iter().for_each(|(key, value)| changes.set(&[key], value));
+            if changes.is_empty() {
                 return Ok((found.rules, histories));
             }
-            self.commit_on(&histories, &found.changes)?;
+            self.commit_on(&[shape, histories].concat(), &changes)?;
         }
     }
 

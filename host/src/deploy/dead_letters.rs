@@ -43,7 +43,7 @@ pub fn list_dead_letters(
         kept.len() < max
     })?;
     let view = |stored: StoredDeadLetter| {
-        let (retriable, row) = (stored.letter.retry()?.is_some(), stored.to_json(plan)?);
+        let (retriable, row) = (stored.is_retriable(plan), stored.to_json(plan)?);
         Ok(DeadLetterView {
             number: stored.number,
             failed_at: stored.failed_at,

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Version;
 use crate::model::wire::Damaged;
 use crate::model::{ShardId, Timestamp};
+use crate::shard::Revisit;
 use crate::state::layout::{self, Table};
 use crate::state::{Changes, Store};
 
@@ -38,7 +39,7 @@ pub struct Deployment {
     pub oldest_state_version: u32,
     pub by: String,
     pub at: Timestamp,
-    /// Why, if it is a rollback.
+    /// Why, if it is a rollback or a revisit.
     pub note: Option<String>,
     /// The number of the deployment that a rollback returns to.
     pub replaces: Option<u32>,
@@ -48,6 +49,25 @@ pub struct Deployment {
     /// The paths in the config that `--set` has put over the job file's.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub set: Vec<String>,
+    /// The digest of the job's shape. Every stage gets a deployment when that changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shape: Option<String>,
+    /// How that differs from the one before.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shape_changes: Vec<String>,
+    /// That change has deleted state.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub discards_state: bool,
+    /// It goes on under later deployments, until a rollback or a cancellation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revisit: Option<StoredRevisit>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoredRevisit {
+    /// That of the deployment that began it.
+    pub number: u32,
+    pub prefix: String,
 }
 
 impl Deployment {
@@ -67,13 +87,40 @@ impl Deployment {
             probation_until: None,
             savepoint: None,
             set: Vec::new(),
+            shape: None,
+            shape_changes: Vec::new(),
+            discards_state: false,
+            revisit: None,
         }
     }
 
     /// This version again, so that a further rollback goes further back.
     pub(super) fn repeated(&self, by: &str, note: String) -> Self {
         let (id, by, at) = (fastrand::u32(..), by.to_owned(), Timestamp::now());
-        Self { id, by, at, note: Some(note), probation_until: None, ..self.clone() }
+        Self {
+            id,
+            by,
+            at,
+            note: Some(note),
+            probation_until: None,
+            shape_changes: Vec::new(),
+            revisit: None,
+            ..self.clone()
+        }
+    }
+
+    /// A deployment of the version that takes the place of this one.
+    pub(super) fn followed_by(&self, next: Self) -> Self {
+        Self { replaces: Some(self.number), revisit: self.revisit.clone(), ..next }
+    }
+
+    /// The revisit that a deployment after this one begins.
+    pub(super) fn next_revisit(&self, prefix: &str) -> StoredRevisit {
+        StoredRevisit { number: self.number + 1, prefix: prefix.to_owned() }
+    }
+
+    pub(super) fn revisit(&self) -> Option<Revisit> {
+        self.revisit.as_ref().map(|own| Revisit { id: own.number, prefix: own.prefix.clone().into() })
     }
 
     pub(super) fn readable(&self) -> std::ops::RangeInclusive<u32> {
@@ -127,18 +174,36 @@ impl History {
         self.deployments.iter().find(|deployment| Some(deployment.number) == later.replaces)
     }
 
-    /// The savepoints without which rollbacks could not get past a migration.
+    /// The savepoints without which rollbacks could not get past a migration, or a change that deleted state.
     pub(super) fn ways_back(&self) -> impl Iterator<Item = String> {
         let migrated =
-            |later: &&Deployment| self.replaced_by(later).is_some_and(|old| old.state_version < later.state_version);
-        let line = std::iter::successors(self.current(), |later| self.replaced_by(later));
-        line.filter(migrated).filter_map(|deployment| deployment.savepoint.clone()).take(KEPT_WAYS_BACK)
+            |later: &Deployment| self.replaced_by(later).is_some_and(|old| old.state_version < later.state_version);
+        let needed = self.line().filter(move |later| later.discards_state || migrated(later));
+        needed.filter_map(|deployment| deployment.savepoint.clone()).take(KEPT_WAYS_BACK)
+    }
+
+    /// The deployment that runs, and then each that a further rollback returns to.
+    pub(super) fn line(&self) -> impl Iterator<Item = &Deployment> {
+        std::iter::successors(self.current(), |later| self.replaced_by(later))
+    }
+
+    /// The shape that a rollback returns to, if that is another.
+    pub(super) fn previous_shape(&self) -> Option<&str> {
+        self.previous()?
+            .shape
+            .as_deref()
+            .filter(|shape| Some(*shape) != self.current().and_then(|own| own.shape.as_deref()))
     }
 
     /// Adds the deployment, and gives the digests of the components that are no longer kept.
     pub(super) fn push(&mut self, deployment: Deployment) -> Vec<String> {
         let mut dropped = self.kept_digests();
-        self.deployments.push(Deployment { number: self.current().map_or(1, |last| last.number + 1), ..deployment });
+        let shape = deployment.shape.clone().or_else(|| self.current()?.shape.clone());
+        self.deployments.push(Deployment {
+            number: self.current().map_or(1, |last| last.number + 1),
+            shape,
+            ..deployment
+        });
         self.deployments.drain(..self.deployments.len().saturating_sub(MAX_DEPLOYMENTS));
         let kept = self.kept_digests();
         dropped.retain(|digest| !kept.contains(digest));

@@ -1,22 +1,26 @@
-//! A running job whose rule can be changed.
+//! A running job in one shape, whose rules can be changed.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use crossbeam_channel::{Receiver, unbounded};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::provider::JobVersions;
 use super::shadowing::Shadowing;
-use super::{Candidate, Compile, ConfigChange, DeploymentView, Findings, in_stage};
+use super::versions::{Given, News};
+use super::{
+    Candidate, Compile, ConfigChange, Deployment, DeploymentView, Findings, ShapePlan, Version, in_stage, revisit,
+};
 use crate::cluster::Node;
 use crate::commit::Routes;
 use crate::job::Plan;
-use crate::model::{DEAD_LETTER, LATE, Log, Millis, Timestamp};
-use crate::runtime::{Exchange, InProcess, Job, JobSpec, Observers, Quota, SchedulingGroup};
-use crate::savepoint::{PendingSavepoint, Savepoint, SavepointStore};
-use crate::state::{Changes, Store};
+use crate::model::{DEAD_LETTER, LATE, Log, Millis};
+use crate::runtime::{Exchange, InProcess, Job, JobSpec, Observers, Quota, Replacement, SchedulingGroup, Superseded};
+use crate::savepoint::{PendingSavepoint, SavepointStore};
+use crate::state::Store;
 
 /// What the process lends a job.
 #[derive(Clone)]
@@ -28,19 +32,25 @@ pub struct Host {
     pub log: Log,
 }
 
-pub struct Start {
-    pub plan: Arc<Plan>,
+/// What a job keeps through every change of its shape.
+#[derive(Clone)]
+pub struct Site {
     pub routes: Routes,
     pub store: Arc<dyn Store>,
     /// The store outlives the process.
     pub durable: bool,
-    /// The job file's version of each stage. It runs unless a deploy has replaced this very version.
-    pub candidates: Vec<Candidate>,
-    pub by: String,
     pub savepoint_store: SavepointStore,
-    pub from_savepoint: Option<Savepoint>,
-    /// Of each stage.
+}
+
+/// One shape's start.
+pub(super) struct Launch {
+    /// Arranged for the state.
+    pub plan: Arc<Plan>,
+    /// By stage, as are the observers. One that is given nothing runs what its history says.
+    pub given: Vec<Option<Given>>,
     pub observers: Vec<Observers>,
+    pub news: News,
+    pub first_state: Option<Replacement>,
     pub paused: bool,
 }
 
@@ -59,6 +69,9 @@ pub struct Deployed {
     /// It has raised a state version, so a plain rollback is refused.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub migrates: bool,
+    /// If more than plugins have changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shape: Option<ShapePlan>,
 }
 
 /// How a deploy is made.
@@ -70,6 +83,15 @@ pub struct Terms<'a> {
     pub from_job_file: bool,
     /// A new state version does not wait for its savepoint.
     pub force: bool,
+    /// The keys that wait are revisited under the new version.
+    pub revisit: bool,
+}
+
+impl<'a> Terms<'a> {
+    /// With no probation, and nothing else asked for.
+    pub fn by(by: &'a str) -> Self {
+        Self { by, probation: Millis::ZERO, from_job_file: false, force: false, revisit: false }
+    }
 }
 
 pub struct LiveJob {
@@ -95,24 +117,19 @@ fn announce_outputs(JobSpec { rules, routes, log, .. }: &JobSpec) {
 }
 
 impl LiveJob {
-    /// Checks the version, and starts the job in the background.
-    pub fn start(host: Host, start: Start) -> Result<Self> {
-        let Start { plan, routes, store, durable, candidates, by, savepoint_store, from_savepoint, observers, paused } =
-            start;
-        plan.warnings.iter().for_each(|warning| host.log.warn(warning));
+    /// Starts the job in the background. Also gives where it says that it must make way for another plan.
+    pub(super) fn start(host: Host, site: Site, launch: Launch) -> Result<(Self, Receiver<Superseded>)> {
+        let (Site { routes, store, durable, savepoint_store }, (superseded, told)) = (site, unbounded());
+        let Launch { plan, given, observers, news, first_state, paused } = launch;
         let exchange: Arc<dyn Exchange> =
             if plan.cluster { Arc::new(Node::new(&plan, &routes)?) } else { Arc::new(InProcess) };
-        let versions = Arc::new(JobVersions::new(&plan, candidates, &by, &host, &*exchange, &savepoint_store)?);
-        let first_state = from_savepoint.map(|savepoint| {
-            let name = savepoint.name().to_owned();
-            savepoint.replacement(&plan, Some(name), Changes::default(), Timestamp::now())
-        });
-        let Host { group, workers, quota, log, .. } = host;
-        let spec = JobSpec { plan, routes, store, durable, group, rules: versions.clone(), observers, quota, log };
+        let versions = Arc::new(JobVersions::new(&plan, (given, news), &host, &*exchange, &savepoint_store));
+        let (Host { group, workers, quota, log, .. }, rules) = (host, versions.clone());
+        let spec = JobSpec { plan, routes, store, durable, group, rules, observers, quota, log, superseded };
         announce_outputs(&spec);
-        let job = Job::start(spec, exchange, first_state.transpose()?, paused);
+        let job = Job::start(spec, exchange, first_state, paused);
         let (changing, shadowing, savepoints) = Default::default();
-        Ok(Self { job, savepoint_store, versions, workers, changing, shadowing, savepoints })
+        Ok((Self { job, savepoint_store, versions, workers, changing, shadowing, savepoints }, told))
     }
 
     pub fn plan(&self) -> &Arc<Plan> {
@@ -124,44 +141,62 @@ impl LiveJob {
         &*self.job.store
     }
 
-    /// Switches stages, given by their positions, to these candidates in one commit, and returns once that is made.
-    /// `from_job_file` is the job file, if it was the source, which is refused if more than the rules have changed.
-    pub fn deploy(
+    /// Compiles and opens the candidates for the stages at these positions, and checks them against the state.
+    pub(super) fn check(
         &self,
-        candidates: Vec<(usize, Candidate)>,
-        by: &str,
-        from_job_file: Option<&Plan>,
-    ) -> Result<Deployed> {
-        from_job_file.map(|plan| plan.live_change_from(self.plan())).transpose()?;
-        let probation = from_job_file.unwrap_or(self.plan()).probation;
-        self.deploy_as(candidates, Terms { by, probation, from_job_file: from_job_file.is_some(), force: false })
+        candidates: &[(usize, Candidate)],
+        revisit: bool,
+    ) -> Result<(Vec<Arc<Version>>, Findings)> {
+        let (mut versions, mut findings) = (Vec::new(), Findings::default());
+        for (position, candidate) in candidates {
+            let stage = self.stage(*position);
+            let (version, own) = in_stage(stage.name(), stage.check(candidate))?;
+            findings.add(stage.name(), own);
+            versions.push(version);
+        }
+        revisit::choose(revisit, self.plan(), candidates.iter().zip(&versions).map(|((at, _), own)| (*at, &**own)))?;
+        Ok((versions, findings))
     }
 
-    /// As [`Self::deploy`], on these terms.
-    pub fn deploy_as(&self, candidates: Vec<(usize, Candidate)>, terms: Terms<'_>) -> Result<Deployed> {
+    /// Switches stages, given by their positions, to these candidates in one commit, and returns once that is made.
+    pub(super) fn deploy(&self, candidates: Vec<(usize, Candidate)>, terms: Terms<'_>) -> Result<Deployed> {
         let _turn = self.changing.lock();
         let first = candidates.iter().find(|(_, candidate)| candidate.component.is_some()).or(candidates.first());
         let first = self.stage(first.context("there is nothing to deploy")?.0);
-        let (mut changes, mut findings) = (Vec::new(), Findings::default());
-        for (position, candidate) in candidates {
+        let ((versions, findings), mut changes) = (self.check(&candidates, terms.revisit)?, Vec::new());
+        let checked = candidates.iter().zip(&versions).map(|((position, _), version)| (*position, &**version));
+        let revisited = revisit::choose(terms.revisit, self.plan(), checked)?;
+        for ((position, candidate), version) in candidates.into_iter().zip(&versions) {
             let stage = self.stage(position);
-            let (prepared, own) = in_stage(stage.name(), stage.prepare(candidate, terms.by, terms.probation))?;
-            changes.extend(prepared);
-            findings.add(stage.name(), own);
+            changes.extend(in_stage(
+                stage.name(),
+                stage.prepare(version, candidate, terms, revisited.contains(&position)),
+            )?);
         }
-        let Findings { warnings, config_changes, migrates } = findings;
         if changes.is_empty() {
-            let (deployment, stages) = (first.current()?.into(), BTreeMap::new());
-            return Ok(Deployed { deployment, changed: false, warnings, stages, config_changes, migrates });
+            return Ok(Deployed { changed: false, ..Deployed::new(vec![(String::new(), first.current()?)], findings) });
         }
-        let savepoint =
-            if migrates && !terms.force { Some(self.save_way_back()?) } else { self.begin_deploy_savepoint()? };
-        changes.iter_mut().for_each(|prepared| prepared.deployment.savepoint.clone_from(&savepoint));
+        findings.warnings.iter().for_each(|warning| self.job.spec.log.warn(warning));
+        let mut new = changes.iter_mut().filter(|prepared| prepared.candidate.is_some()).peekable();
+        if new.peek().is_some() {
+            let savepoint = self.save_for_deploy(findings.migrates && !terms.force)?;
+            new.for_each(|prepared| prepared.deployment.savepoint.clone_from(&savepoint));
+        }
         let names: Vec<_> = changes.iter().map(|change| self.stage(change.stage).name().to_owned()).collect();
-        let done: Vec<DeploymentView> =
-            self.switch(changes, terms.from_job_file)?.into_iter().map(Into::into).collect();
-        let stages = names.into_iter().zip(done.clone()).filter(|(name, _)| !name.is_empty()).collect();
-        Ok(Deployed { deployment: done[0].clone(), changed: true, warnings, stages, config_changes, migrates })
+        Ok(Deployed::new(names.into_iter().zip(self.switch(changes, terms.from_job_file)?).collect(), findings))
+    }
+}
+
+impl Deployed {
+    /// `done` has each stage that has changed, of which there is at least one.
+    pub(super) fn new(
+        done: Vec<(String, Deployment)>,
+        Findings { warnings, config_changes, migrates, shape }: Findings,
+    ) -> Self {
+        let done =
+            Vec::from_iter(done.into_iter().map(|(stage, deployment)| (stage, DeploymentView::from(deployment))));
+        let (deployment, stages) = (done[0].1.clone(), done.into_iter().filter(|(name, _)| !name.is_empty()).collect());
+        Self { deployment, changed: true, warnings, stages, config_changes, migrates, shape }
     }
 }
 

@@ -1,16 +1,22 @@
-//! A job together with the versions of its rule: swapping, shadows, probation, rollback and dead letters.
+//! A job together with the versions of its rule: swapping, reshaping, shadows, probation, rollback and repairs.
 
 mod compare;
 mod components;
 mod config;
 mod dead_letters;
+mod erase;
 mod history;
+mod lasting;
 mod live;
 mod probation;
 mod provider;
+mod repair;
+mod reshape;
+mod revisit;
 mod rollback;
 mod savepoints;
 mod shadowing;
+mod shape_plan;
 mod stage;
 mod switch;
 mod tail;
@@ -21,10 +27,15 @@ mod views;
 pub use compare::{Comparison, Range, diff};
 pub use config::ConfigChange;
 pub use dead_letters::{DeadLetterView, OUT_OF_ORDER, Retried, list_dead_letters};
+pub use erase::Erased;
 pub use history::{Deployment, History};
-pub use live::{Deployed, Host, LiveJob, Start, Terms};
+pub use lasting::{JobFileRun, LastingJob, Start};
+pub use live::{Deployed, Host, LiveJob, Site, Terms};
 pub use provider::in_stage;
+pub use repair::{KeyRepair, Repaired};
+pub use reshape::Proposal;
 pub use rollback::Rewind;
+pub use shape_plan::ShapePlan;
 pub use stage::{Findings, LiveStage};
 pub use tail::TailPage;
 pub use version::{Candidate, Compile, Version, legend, rule_around};

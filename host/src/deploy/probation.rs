@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::Version;
 use super::version::rule_around;
+use super::{Deployment, Version};
 use crate::job::Plan;
 use crate::model::{Record, Timer, Timestamp};
 use crate::plugin::Instance;
@@ -33,10 +33,12 @@ pub struct Probation {
 pub fn rule(
     plan: &Arc<Plan>,
     version: &Arc<Version>,
-    probation: Option<Probation>,
+    (deployment, probation): (&Deployment, Option<Probation>),
     warm: usize,
 ) -> Result<Arc<RuleFactory>> {
-    let migrate_from = probation.as_ref().map_or(Timestamp::MIN, |probation| probation.until);
+    // A join's migrations are the host's own, and no rollback of its plugin undoes them.
+    let migrate_from =
+        probation.as_ref().filter(|_| plan.runs_own_rule()).map_or(Timestamp::MIN, |probation| probation.until);
     let (plan, own_version) = (plan.clone(), version.clone());
     let around = move |new: Option<Instance>| match &probation {
         Some(probation) => {
@@ -50,7 +52,8 @@ pub fn rule(
         Ok(around(instance))
     });
     let ready = ready.collect::<Result<_>>()?;
-    Ok(RuleFactory::new(version.label.clone(), migrate_from, ready, move || around(own_version.instance())))
+    let rule = RuleFactory::new(version.label.clone(), migrate_from, ready, move || around(own_version.instance()));
+    Ok(rule.revisiting(deployment.revisit()))
 }
 
 struct OnProbation {
@@ -99,6 +102,11 @@ impl Rule for OnProbation {
 
     fn on_timer(&mut self, call: &mut Call<'_>, timer: &Timer) -> CallResult {
         self.watch(call, |rule, call| rule.on_timer(call, timer))
+    }
+
+    /// The old version's hook does another thing, so it is no judge of this one.
+    fn revisit(&mut self, call: &mut Call<'_>) -> CallResult {
+        self.new.revisit(call)
     }
 
     fn state_version(&self) -> u32 {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::probation::Regression;
-use super::versions::Versions;
-use super::{Candidate, History, Host};
+use super::versions::{Given, News, Versions};
+use super::{History, Host};
 use crate::job::Plan;
-use crate::runtime::{Committed, Exchange, Peek, Recovered, RuleProvider};
+use crate::runtime::{Committed, Exchange, Peek, Recovered, RuleProvider, StoredShape};
 use crate::savepoint::SavepointStore;
 use crate::state::{Changes, Store};
 
@@ -16,6 +16,7 @@ pub(super) struct JobVersions {
     /// In the order of the job file.
     pub stages: Vec<Versions>,
     outputs: Vec<String>,
+    news: News,
 }
 
 /// Names the stage in an error, unless it is a job's only one.
@@ -26,20 +27,16 @@ pub fn in_stage<T>(name: &str, outcome: Result<T>) -> Result<T> {
 impl JobVersions {
     pub fn new(
         plan: &Plan,
-        candidates: Vec<Candidate>,
-        by: &str,
+        (given, news): (Vec<Option<Given>>, News),
         host: &Host,
         exchange: &dyn Exchange,
         savepoints: &SavepointStore,
-    ) -> Result<Self> {
-        let (mut stages, mut outputs) = (Vec::new(), Vec::new());
-        for (position, candidate) in candidates.into_iter().enumerate() {
-            let versions = Versions::new(plan, position, candidate, by, host, exchange, savepoints);
-            let versions = in_stage(plan.stage_names()[position], versions)?;
-            outputs.extend(versions.last_loaded().published(plan, position));
-            stages.push(versions);
-        }
-        Ok(Self { stages, outputs })
+    ) -> Self {
+        let of_stage =
+            |(position, given)| Versions::new(plan, position, given, host, exchange.job_file_may_lag(), savepoints);
+        let stages = Vec::from_iter(given.into_iter().enumerate().map(of_stage));
+        let outputs = stages.iter().filter_map(|stage| Some(stage.last_loaded()?.published(plan, stage.position)));
+        Self { outputs: outputs.flatten().collect(), stages, news }
     }
 }
 
@@ -53,8 +50,12 @@ impl RuleProvider for JobVersions {
     }
 
     fn recover(&self, committed: &Committed<'_>) -> Result<Recovered> {
-        let mut changes = Changes::default();
-        let rules = self.stages.iter().map(|stage| in_stage(&stage.name, stage.recover(committed, &mut changes)));
+        let (mut changes, mut news) = (Changes::default(), self.news.clone());
+        if news.discards_state && !StoredShape::load(&**committed.store)?.update(committed.plan)?.is_empty() {
+            news.savepoint = self.stages[0].save_way_back(committed, "change deletes")?;
+        }
+        let rules =
+            self.stages.iter().map(|stage| in_stage(&stage.name, stage.recover(committed, &news, &mut changes)));
         Ok(Recovered { rules: rules.collect::<Result<_>>()?, changes })
     }
 

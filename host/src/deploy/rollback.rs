@@ -4,9 +4,9 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::switch::Prepared;
-use super::{Deployment, History, LiveStage, probation};
+use super::{Deployment, History, LastingJob, LiveStage};
 use crate::model::Timestamp;
-use crate::runtime::{Command, Manifest, SourceProgress};
+use crate::runtime::{Command, Manifest, SourceProgress, StoredShape};
 use crate::savepoint::{Savepoint, SavepointInfo};
 use crate::state::{Changes, StageRows};
 
@@ -23,9 +23,20 @@ fn previous(history: &History) -> Result<&Deployment> {
     history.previous().context("there is no earlier version to roll back to")
 }
 
+impl LastingJob {
+    /// Returns to the version or the shape before, and to the state from before it was replaced.
+    pub fn roll_back_with_state(&self, stage: Option<&str>, by: &str, dry_run: bool) -> Result<Rewind> {
+        let live = self.current();
+        // Every stage that was kept has the change in its history.
+        let is_kept = |at: &usize| live.stage(*at).history().is_ok_and(|history| history.previous_shape().is_some());
+        let kept = self.earlier_shape(&live, stage)?.and_then(|_| (0..live.plan().stage_names().len()).find(is_kept));
+        kept.map_or_else(|| live.plugin_stage(stage), |at| Ok(live.stage(at)))?.roll_back_with_state(by, dry_run)
+    }
+}
+
 impl LiveStage<'_> {
     /// Switches back to the version that the running one replaced. State stays as it is.
-    pub fn roll_back(&self, by: &str) -> Result<Deployment> {
+    pub(super) fn roll_back(&self, by: &str) -> Result<Deployment> {
         let _turn = self.live.changing.lock();
         let (history, current) = self.settled_history()?;
         let deployment = previous(&history)?.repeated(by, format!("rolled back from {}", current.version));
@@ -33,15 +44,14 @@ impl LiveStage<'_> {
         if deployment.state_version < current.state_version && !self.live.plan().cluster {
             self.savepoint_before(&current).context("the running version has migrated the state")?;
         }
-        let rule =
-            probation::rule(self.plan(), &self.versions.of(&deployment, &*self.store)?, None, self.live.workers)?;
+        let rule = self.versions.rule_of(&deployment, None, &*self.store, self.live.workers)?;
         let prepared = Prepared { stage: self.position(), base: current.id, deployment, candidate: None, rule };
         Ok(self.live.switch(vec![prepared], false)?.remove(0))
     }
 
     /// Also returns to the savepoint that the running version's deploy took. With `dry_run` it only
     /// says what that would do.
-    pub fn roll_back_with_state(&self, by: &str, dry_run: bool) -> Result<Rewind> {
+    fn roll_back_with_state(&self, by: &str, dry_run: bool) -> Result<Rewind> {
         self.live.job.exchange.check_replaceable()?;
         let _turn = self.live.changing.lock();
         let (mut history, current) = self.settled_history()?;
@@ -52,18 +62,20 @@ impl LiveStage<'_> {
         let repeats = self.repeats(&savepoint.reading, listed.taken_at)?;
         let rewind = Rewind { version: deployment.version.clone(), savepoint: listed, repeats };
         if !dry_run {
-            let mut overrides = Changes::default();
+            let (mut own, shards, shape) =
+                (Changes::default(), self.plan().shards, StoredShape::load(self.live.store())?);
             history.push(deployment);
-            history.save(&mut overrides);
+            history.save(&mut own);
+            let (mut overrides, earlier) = (StageRows(&self.versions.stored_as).wrap(own), savepoint.shape(shards)?);
+            let reshapes = earlier.digest().filter(|digest| Some(*digest) != shape.digest());
+            reshapes.inspect(|digest| shape.return_to(digest, &mut overrides));
             let started_from = Manifest::load(self.live.store())?.and_then(|manifest| manifest.started_from);
-            let state = savepoint.replacement(
-                self.live.plan(),
-                started_from,
-                StageRows(self.name()).wrap(overrides),
-                Timestamp::now(),
-            )?;
+            let state = savepoint.replacement(shards, started_from, overrides, Timestamp::now());
             self.live.job.ask(|reply| Command::ReplaceState(state, reply))?;
-            self.settled_history()?;
+            // In another shape the job ends here, and its successor goes on.
+            if reshapes.is_none() {
+                self.settled_history()?;
+            }
             self.versions.log.warn(format!(
                 "returned to version {} and its state: {}",
                 rewind.version,

@@ -22,7 +22,7 @@ pub(super) fn take_for_deploy(
     log: Log,
 ) -> Result<PendingSavepoint> {
     let mut spared = Vec::new();
-    for stage in plan.stage_names() {
+    for stage in (0..plan.stage_names().len()).map(|position| plan.stored_name(position)) {
         spared.extend(History::load(&*StageRows(stage).within(store, plan.shards))?.ways_back());
     }
     savepoints.take_sparing(snapshot, Reason::Deploy, spared, log)
@@ -34,21 +34,26 @@ impl LiveJob {
         savepoint_store.take(self.job.export()?, Reason::Manual)?.finish()
     }
 
+    /// The savepoint of a deploy, which waits for it if that `is_the_way_back`.
+    pub(super) fn save_for_deploy(&self, is_the_way_back: bool) -> Result<Option<String>> {
+        if is_the_way_back { self.save_way_back().map(Some) } else { self.begin_deploy_savepoint() }
+    }
+
     /// Saves the state before a migration, and gives the savepoint's name once it is written.
-    pub(super) fn save_way_back(&self) -> Result<String> {
+    fn save_way_back(&self) -> Result<String> {
         self.finish_savepoints();
         let job = (&**self.plan(), &self.job.store);
         let save = |snapshot| take_for_deploy(&self.savepoint_store, snapshot, job, Log::default())?.finish();
         let saved = self.job.export().and_then(save).context(
-            "this version migrates state, and there would be no way back, so the old one runs on; repair the place of \
+            "this version migrates or deletes state, and there would be no way back, so the old one runs on; repair the place of \
              the savepoints, or deploy with --force",
         )?;
-        self.job.spec.log.info(format!("the state before the migration is in {}", saved.location));
+        self.job.spec.log.info(format!("the state before this change is in {}", saved.location));
         Ok(saved.name)
     }
 
     /// Saves the last commit in the background, if this process has all of it. Gives the savepoint's name.
-    pub(super) fn begin_deploy_savepoint(&self) -> Result<Option<String>> {
+    fn begin_deploy_savepoint(&self) -> Result<Option<String>> {
         let (mut all, log) = (self.savepoints.lock(), &self.job.spec.log);
         all.retain(|pending| !pending.is_finished());
         if all.len() >= MAX_SAVEPOINTS_AT_ONCE {

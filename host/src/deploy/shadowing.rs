@@ -1,9 +1,9 @@
-//! Trying a version on a live job before it is deployed.
+//! Trying a version, or a stage in another shape, on a live job before it is deployed.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::compare::{Shadow, Shadowed};
-use super::{Candidate, Comparison, Deployed, Findings, LiveStage, Version, components};
+use super::{Comparison, Findings, LastingJob, LiveStage, Proposal, Version, components};
 use crate::model::Log;
 
 const NO_SHADOW: &str = "the job has no shadow; start one with `mortise deploy --shadow`";
@@ -11,30 +11,51 @@ const NO_SHADOW: &str = "the job has no shadow; start one with `mortise deploy -
 /// A stage has at most one, and it does not outlive the process.
 pub(super) struct Shadowing {
     shadow: Shadow,
-    candidate: Candidate,
+    /// What a promotion deploys.
+    proposal: Proposal,
+}
+
+impl LastingJob {
+    /// Checks the proposal as a deploy would, and runs its part for the stage of this name as that stage's shadow, in
+    /// place of any other. Gives what its deploy will find.
+    pub fn start_shadow(&self, stage: Option<&str>, mut proposal: Proposal) -> Result<Findings> {
+        let live = self.current();
+        let (stage, _turn) = (live.plugin_stage(stage)?, live.changing.lock());
+        let (plan, new, findings) = match self.other_shape(&live, &proposal)? {
+            Some(plan) => {
+                let mut reshape = self.check_shape(&live, &plan, &proposal, (false, false))?;
+                let is_own =
+                    |at: &usize| live.stage_like(&plan, *at).is_some_and(|own| own.position() == stage.position());
+                let position =
+                    (0..reshape.versions.len()).find(is_own).context("the change removes that stage; name another")?;
+                reshape.findings.warnings.push(
+                    "the shadow runs one stage, on the records that reach it now and on those of its new inputs. It does \
+                     not show another `where`, time or lookup of an input, nor other stages"
+                        .to_owned(),
+                );
+                (reshape.plan.stage(position).into(), reshape.versions.swap_remove(position), reshape.findings)
+            }
+            None => {
+                proposal.candidates.retain(|(position, _)| *position == stage.position());
+                let (_, candidate) =
+                    proposal.candidates.first().context("the change is not for that stage; name its stage")?;
+                stage.check(candidate).map(|(new, findings)| (stage.plan().clone(), new, findings))?
+            }
+        };
+        let running = components::load(&*stage.store, &stage.settled_history()?.1)?;
+        // The live job already logs all that its version has to say.
+        let old = Version::load(&running, stage.plan(), &self.host.compile, &Log::default())?;
+        let (spec, observers) = (&live.job.spec, stage.observers().clone());
+        let (store, group, log) = (stage.versions.store(&spec.store), spec.group.clone(), stage.versions.log.clone());
+        let shadow =
+            Shadow::start(Shadowed { plans: [stage.plan().clone(), plan], store, observers, group, log }, &old, &new)?;
+        live.shadowing.lock().insert(stage.position(), Shadowing { shadow, proposal });
+        stage.versions.log.info(format!("version {} is now a shadow of version {}", new.label, old.label));
+        Ok(findings)
+    }
 }
 
 impl LiveStage<'_> {
-    /// Checks the candidate as a deploy would, and runs it as the stage's shadow in place of any
-    /// other. Gives what its deploy will find.
-    pub fn start_shadow(&self, candidate: Candidate) -> Result<Findings> {
-        let _turn = self.live.changing.lock();
-        let (new, findings) = self.check(&candidate)?;
-        let running = components::load(&*self.store, &self.settled_history()?.1)?;
-        // The live job already logs all that its version has to say.
-        let old = Version::load(&running, self.plan(), &self.versions.compile, &Log::default())?;
-        let shadow = Shadow::start(self.shadowed(), &old, &new)?;
-        self.live.shadowing.lock().insert(self.position(), Shadowing { shadow, candidate });
-        self.versions.log.info(format!("version {} is now a shadow of version {}", new.label, old.label));
-        Ok(findings)
-    }
-
-    fn shadowed(&self) -> Shadowed {
-        let (job, plan) = (&self.live.job.spec, self.plan().clone());
-        let (store, observers) = (self.versions.store(&job.store), self.observers().clone());
-        Shadowed { plan, store, observers, group: job.group.clone(), log: self.versions.log.clone() }
-    }
-
     /// What the shadow has found so far. A shadow ends when the job leaves the version that it was
     /// compared with.
     pub fn shadow_report(&self) -> Result<Option<Comparison>> {
@@ -46,13 +67,10 @@ impl LiveStage<'_> {
         Ok(report.filter(|_| !outdated))
     }
 
-    /// Deploys the shadow's version. If that is refused, the shadow goes on.
-    pub fn promote_shadow(&self, by: &str) -> Result<Deployed> {
-        ensure!(self.shadow_report()?.is_some(), NO_SHADOW);
-        let candidate = self.live.shadowing.lock().get(&self.position()).context(NO_SHADOW)?.candidate.clone();
-        let deployed = self.live.deploy(vec![(self.position(), candidate)], by, None)?;
-        self.live.shadowing.lock().remove(&self.position());
-        Ok(deployed)
+    /// What promoting the shadow deploys. A deploy of its stage ends it, and one that is refused does not.
+    pub fn shadow_proposal(&self) -> Result<Proposal> {
+        self.shadow_report()?.context(NO_SHADOW)?;
+        Ok(self.live.shadowing.lock().get(&self.position()).context(NO_SHADOW)?.proposal.clone())
     }
 
     /// Stops the shadow, and gives its last report.

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
-use super::probation::{self, Probation};
 use super::switch::Prepared;
 use super::versions::Versions;
-use super::{Candidate, ConfigChange, Deployment, History, LiveJob, Version, components, config};
+use super::{Candidate, ConfigChange, Deployment, History, LiveJob, ShapePlan, Terms, Version, components, config};
 use crate::job::Plan;
 use crate::model::{Millis, Timestamp};
 use crate::runtime::{Command, Observers};
@@ -20,6 +19,8 @@ pub struct Findings {
     pub config_changes: Vec<ConfigChange>,
     /// It raises the state version.
     pub migrates: bool,
+    /// If more than plugins change.
+    pub shape: Option<ShapePlan>,
 }
 
 impl Findings {
@@ -47,6 +48,13 @@ impl LiveJob {
     pub fn stage(&self, position: usize) -> LiveStage<'_> {
         let versions = &self.versions.stages[position];
         LiveStage { live: self, versions, store: versions.store(&self.job.store) }
+    }
+
+    /// The running stage whose state the one at this position of another plan would take.
+    pub fn stage_like(&self, plan: &Plan, position: usize) -> Option<LiveStage<'_>> {
+        let is_first_of_one = position == 0 && (plan.stages.is_empty() || self.plan().stages.is_empty());
+        let namesake = self.plan().stage_names().iter().position(|name| *name == plan.stage_names()[position]);
+        namesake.or(is_first_of_one.then_some(0)).map(|position| self.stage(position))
     }
 
     /// The stage whose versions a user means. See [`Plan::find_plugin_stage`].
@@ -99,9 +107,14 @@ impl LiveStage<'_> {
     /// Compiles and opens a candidate, and checks it against the stage's state. Nothing changes.
     pub fn check(&self, candidate: &Candidate) -> Result<(Arc<Version>, Findings)> {
         let new = self.versions.load(candidate)?;
+        self.check_against_state(&new, candidate).map(|findings| (new, findings))
+    }
+
+    pub(super) fn check_against_state(&self, new: &Version, candidate: &Candidate) -> Result<Findings> {
         let current = self.settled_history()?.1;
-        let stored = self.live.job.status().state_versions_of(self.name()).into_iter().chain([current.state_version]);
-        Deployment::new(&new, "").check_reads(stored)?;
+        let stored =
+            self.live.job.status().state_versions_of(self.name()).into_iter().filter(|_| self.plan().runs_own_rule());
+        Deployment::new(new, "").check_reads(stored.chain([current.state_version]))?;
         let old = self.versions.of(&current, &*self.store)?;
         if let (Some(old), Some(new)) = (old.declarations(), new.declarations()) {
             let turned = |from: &[String], to: &[String]| from.iter().find(|name| to.contains(name)).cloned();
@@ -118,26 +131,31 @@ impl LiveStage<'_> {
         });
         let warnings = warning.into_iter().chain(config::surprises(&current, candidate)).collect();
         let config_changes = config::changes(&current.config, &candidate.config);
-        Ok((new, Findings { warnings, config_changes, migrates: to > from }))
+        Ok(Findings { warnings, config_changes, migrates: to > from, shape: None })
     }
 
-    /// Checks the candidate, and makes its rule with a probation of this `span`, unless it runs already.
-    pub(super) fn prepare(&self, candidate: Candidate, by: &str, span: Millis) -> Result<(Option<Prepared>, Findings)> {
-        let (new, findings) = self.check(&candidate)?;
+    /// Makes the rule of a version that has been checked, unless it runs already and no revisit is to begin.
+    pub(super) fn prepare(
+        &self,
+        new: &Version,
+        candidate: Candidate,
+        terms: Terms<'_>,
+        revisits: bool,
+    ) -> Result<Option<Prepared>> {
         let current = self.current()?;
         if current.version == new.label {
-            return Ok((None, findings));
+            return revisits.then(|| self.prepare_revisit(Some(""), terms.by)).transpose();
         }
-        findings.warnings.iter().for_each(|warning| self.versions.log.warn(warning));
-
-        let probation_until = (span > Millis::ZERO).then(|| Timestamp::now() + span);
-        let set = candidate.set.clone();
-        let deployment =
-            Deployment { replaces: Some(current.number), probation_until, set, ..Deployment::new(&new, by) };
-        let old = self.versions.of(&current, &*self.store)?;
-        let probation = probation_until.map(|until| Probation { deployment: deployment.id, until, old });
-        let rule = probation::rule(self.plan(), &new, probation, self.live.workers)?;
-        let (stage, base) = (self.position(), current.id);
-        Ok((Some(Prepared { stage, base, deployment, candidate: Some(candidate), rule }), findings))
+        let probation_until = (terms.probation > Millis::ZERO).then(|| Timestamp::now() + terms.probation);
+        let mut deployment = current.followed_by(Deployment {
+            probation_until,
+            set: candidate.set.clone(),
+            ..Deployment::new(new, terms.by)
+        });
+        if revisits {
+            deployment.revisit = Some(current.next_revisit(""));
+        }
+        let rule = self.versions.rule_of(&deployment, Some(&current), &*self.store, self.live.workers)?;
+        Ok(Some(Prepared { stage: self.position(), base: current.id, deployment, candidate: Some(candidate), rule }))
     }
 }

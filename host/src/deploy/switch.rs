@@ -15,7 +15,7 @@ pub(super) struct Prepared {
     /// The id of the deployment that it was checked against.
     pub base: u32,
     pub deployment: Deployment,
-    /// Absent for a rollback, whose component is stored already.
+    /// Absent for a rollback or a revisit, whose component is stored already.
     pub candidate: Option<Candidate>,
     pub rule: Arc<RuleFactory>,
 }
@@ -61,7 +61,8 @@ impl LiveJob {
 impl LiveStage<'_> {
     fn switched(&self, deployment: Deployment) -> Deployment {
         self.live.shadowing.lock().remove(&self.position());
-        self.versions.log.info(format!("now running version {}", deployment.version));
+        let note = deployment.note.as_ref().map_or(String::new(), |note| format!(": {note}"));
+        self.versions.log.info(format!("now running version {}{note}", deployment.version));
         deployment
     }
 
@@ -89,7 +90,7 @@ impl LiveStage<'_> {
         }
         components::delete(&*self.store, &history.push(deployment.clone()), &mut changes)?;
         history.save(&mut changes);
-        let (stage, changes) = (self.position(), StageRows(self.name()).wrap(changes));
+        let (stage, changes) = (self.position(), StageRows(&self.versions.stored_as).wrap(changes));
         Ok(Switch { stage, base, changes, rule: rule.clone(), readable: deployment.readable(), being_written })
     }
 }

@@ -1,5 +1,7 @@
 //! The latest rows of an output, read back from where they were written.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -23,14 +25,16 @@ pub struct TailPage {
 }
 
 impl LiveJob {
+    /// Those of the version that the job started with, and of the one that it loaded last.
+    pub(super) fn outputs(&self) -> BTreeSet<String> {
+        let of_stages =
+            self.versions.stages.iter().filter_map(|own| Some(own.last_loaded()?.published(self.plan(), own.position)));
+        of_stages.flatten().chain(self.job.spec.rules.outputs()).chain([DEAD_LETTER.to_owned()]).collect()
+    }
+
     /// Up to `max` committed rows: the latest, or those after an earlier page.
     pub fn tail(&self, output: &str, from: Option<&str>, max: usize) -> Result<TailPage> {
-        let of_stages =
-            self.versions.stages.iter().flat_map(|stage| stage.last_loaded().published(self.plan(), stage.position));
-        let mut outputs =
-            Vec::from_iter(of_stages.chain(self.job.spec.rules.outputs()).chain([DEAD_LETTER.to_owned()]));
-        outputs.sort();
-        outputs.dedup();
+        let outputs = self.outputs();
         let outputs = Vec::from_iter(outputs.iter().map(String::as_str));
         ensure!(outputs.contains(&output), "the job has no output {output:?}; {}", suggest(output, &outputs));
         let from =

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::encode::Fitted;
 use crate::job::Plan;
-use crate::model::{DEAD_LETTER, LATE, Log, MAIN};
+use crate::model::{DEAD_LETTER, InputId, LATE, Log, MAIN};
 use crate::plugin::{self, Component, Declarations, Instance, Plugin, Setup};
 use crate::shard::{Merge, Rule};
 use crate::state::legend::{Legend, PluginState};
@@ -80,6 +80,7 @@ impl Version {
         if plan.select.is_some() {
             setup = Setup {
                 inputs: vec![select::ARGUMENTS.to_owned()],
+                listed: vec![InputId(0)],
                 join_kind: Some(plugin::FUNCTION),
                 lookups: Vec::new(),
                 ..setup
@@ -112,6 +113,23 @@ impl Version {
     /// The state versions that it can read. It writes the last.
     pub fn readable(&self) -> std::ops::RangeInclusive<u32> {
         self.declarations().map_or(1..=1, |declared| declared.oldest_state_version..=declared.state_version)
+    }
+
+    /// Refuses a stage whose keys a revisit would leave as they are.
+    pub fn check_revisits(&self, plan: &Plan) -> Result<()> {
+        if plan.runs_own_rule() {
+            anyhow::ensure!(
+                self.declarations().is_some_and(|declared| declared.revisits),
+                "the rule has no `revisit` hook; add one, as the order-timeout template has"
+            );
+        } else {
+            anyhow::ensure!(
+                plan.retracts() && plan.keeps_rows(),
+                "only a rule with a `revisit` hook, a table join that can retract, or an aggregate without windows can \
+                 be revisited; this stage's rows stand as they were emitted"
+            );
+        }
+        Ok(())
     }
 
     pub fn instance(&self) -> Option<Instance> {

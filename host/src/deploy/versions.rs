@@ -9,7 +9,7 @@ use super::probation::{self, Probation, Regression};
 use super::{Candidate, Compile, Deployment, History, Host, Version, components, config, savepoints};
 use crate::job::Plan;
 use crate::model::{Log, LogLine, Timestamp};
-use crate::runtime::{Committed, Exchange, Peek, RuleFactory, Snapshot};
+use crate::runtime::{Committed, Peek, RuleFactory, Snapshot};
 use crate::savepoint::SavepointStore;
 use crate::state::{Changes, StageRows, Store};
 
@@ -19,6 +19,7 @@ pub(super) struct Versions {
     /// In the job file.
     pub position: usize,
     pub name: String,
+    pub stored_as: String,
     /// The stage's own.
     pub plan: Arc<Plan>,
     pub compile: Compile,
@@ -30,17 +31,37 @@ pub(super) struct Versions {
     /// A version lives as long as a rule uses it.
     loaded: Mutex<Vec<Weak<Version>>>,
     /// The last one loaded also outlives a recovery, which then need not open it again.
-    last_loaded: Mutex<Arc<Version>>,
+    last_loaded: Mutex<Option<Arc<Version>>>,
     regression: Mutex<Option<Regression>>,
 }
 
-struct Given {
-    candidate: Candidate,
-    version: Arc<Version>,
-    by: String,
+/// The version that a stage starts with.
+#[derive(Clone)]
+pub(super) struct Given {
+    pub candidate: Candidate,
+    pub version: Arc<Version>,
+    pub by: String,
+    /// Without one it is the job file's, and runs unless a deploy has replaced this very version.
+    pub order: Option<Order>,
 }
 
-fn log_of(stage: &str, job: Log) -> Log {
+/// A stage's part in a deploy or a rollback that changes the job's shape.
+#[derive(Clone)]
+pub(super) struct Order {
+    pub deployment: Deployment,
+    pub from_job_file: bool,
+}
+
+/// What a start with a changed job file does to the job's shape.
+#[derive(Clone, Default)]
+pub(super) struct News {
+    pub changes: Vec<String>,
+    pub discards_state: bool,
+    /// Of the state before.
+    pub savepoint: Option<String>,
+}
+
+pub(super) fn log_of(stage: &str, job: Log) -> Log {
     if stage.is_empty() {
         return job;
     }
@@ -52,36 +73,35 @@ impl Versions {
     pub fn new(
         job: &Plan,
         position: usize,
-        candidate: Candidate,
-        by: &str,
+        given: Option<Given>,
         host: &Host,
-        exchange: &dyn Exchange,
+        job_file_may_lag: bool,
         savepoints: &SavepointStore,
-    ) -> Result<Self> {
-        let (name, plan) = (job.stage_names()[position].to_owned(), Arc::new(job.stage(position)));
-        let (compile, log, by) = (host.compile.clone(), log_of(&name, host.log.clone()), by.to_owned());
-        let version = Version::load(&candidate, &plan, &compile, &log)?;
-        Ok(Self {
+    ) -> Self {
+        let (name, version) =
+            (job.stage_names()[position].to_owned(), given.as_ref().map(|given| given.version.clone()));
+        Self {
             position,
+            stored_as: job.stored_name(position).to_owned(),
+            plan: Arc::new(job.stage(position)),
+            compile: host.compile.clone(),
+            log: log_of(&name, host.log.clone()),
             name,
-            loaded: Mutex::new(vec![Arc::downgrade(&version)]),
-            last_loaded: Mutex::new(version.clone()),
-            given: Mutex::new(Some(Given { candidate, version, by })),
+            loaded: Mutex::new(version.iter().map(Arc::downgrade).collect()),
+            last_loaded: Mutex::new(version),
+            given: Mutex::new(given),
             regression: Mutex::default(),
-            job_file_may_lag: exchange.job_file_may_lag(),
+            job_file_may_lag,
             savepoints: savepoints.clone(),
-            plan,
-            compile,
-            log,
-        })
+        }
     }
 
     /// The stage's part of the job's store.
     pub fn store(&self, whole: &Arc<dyn Store>) -> Arc<dyn Store> {
-        StageRows(&self.name).within(whole, self.plan.shards)
+        StageRows(&self.stored_as).within(whole, self.plan.shards)
     }
 
-    pub fn last_loaded(&self) -> Arc<Version> {
+    pub fn last_loaded(&self) -> Option<Arc<Version>> {
         self.last_loaded.lock().clone()
     }
 
@@ -90,7 +110,7 @@ impl Versions {
         let mut known = self.loaded.lock();
         known.retain(|version| version.strong_count() > 0);
         known.push(Arc::downgrade(&version));
-        *self.last_loaded.lock() = version.clone();
+        *self.last_loaded.lock() = Some(version.clone());
         Ok(version)
     }
 
@@ -117,9 +137,24 @@ impl Versions {
     }
 
     /// Deploys the version that the job was started with, if the job file has changed since it last ran.
-    fn adopt_given(&self, history: &mut History, committed: &Committed<'_>, changes: &mut Changes) -> Result<bool> {
+    fn adopt_given(
+        &self,
+        history: &mut History,
+        (committed, news): (&Committed<'_>, &News),
+        changes: &mut Changes,
+    ) -> Result<bool> {
         let mut slot = self.given.lock();
-        let Some(Given { candidate, version, by }) = &*slot else { return Ok(false) };
+        let Some(Given { candidate, version, by, order }) = &*slot else { return Ok(false) };
+        if let Some(Order { deployment, from_job_file }) = order {
+            if history.deployments.iter().any(|known| known.id == deployment.id) {
+                *slot = None;
+                return Ok(false);
+            }
+            if *from_job_file {
+                history.from_job_file = Some(version.label.clone());
+            }
+            return self.push(history, (deployment.clone(), candidate), committed, changes).map(|()| true);
+        }
         let running = history.current().map(|current| (current.number, current.version.clone()));
         if self.has_seen(history, version) {
             if let Some((_, deployed)) = running.filter(|(_, deployed)| *deployed != version.label) {
@@ -130,37 +165,69 @@ impl Versions {
         }
         history.from_job_file = Some(version.label.clone());
         if running.as_ref().is_none_or(|(_, deployed)| *deployed != version.label) {
-            let (replaces, set) = (running.map(|(number, _)| number), candidate.set.clone());
-            let mut deployment = Deployment { replaces, set, ..Deployment::new(version, by) };
+            let new = Deployment { set: candidate.set.clone(), ..Deployment::new(version, by) };
+            let mut deployment = history.current().map_or(new.clone(), |current| self.reshaped(current, new, news));
             let writing = history.current().map_or(deployment.state_version, |current| current.state_version);
             deployment.check_reads(committed.state_versions(self.position, writing))?;
-            if writing < deployment.state_version {
-                deployment.savepoint = self.save_way_back(committed)?;
+            if writing < deployment.state_version && deployment.savepoint.is_none() {
+                deployment.savepoint = self.save_way_back(committed, "version migrates")?;
             }
             let surprises = history.current().map(|current| config::surprises(current, candidate));
             surprises.into_iter().flatten().for_each(|warning| self.log.warn(warning));
-            components::save(&*self.store(committed.store), &version.digest, candidate, changes)?;
-            components::delete(&*self.store(committed.store), &history.push(deployment), changes)?;
+            self.push(history, (deployment, candidate), committed, changes)?;
         }
         Ok(true)
     }
 
-    /// Saves the state before a migration that a start brings. A node of a cluster has only a part of it.
-    fn save_way_back(&self, Committed { plan, store, .. }: &Committed<'_>) -> Result<Option<String>> {
+    fn push(
+        &self,
+        history: &mut History,
+        (deployment, candidate): (Deployment, &Candidate),
+        committed: &Committed<'_>,
+        changes: &mut Changes,
+    ) -> Result<()> {
+        let store = self.store(committed.store);
+        components::save(&*store, &deployment.digest, candidate, changes)?;
+        components::delete(&*store, &history.push(deployment), changes)
+    }
+
+    /// The deployment that follows `current` at this start.
+    fn reshaped(&self, current: &Deployment, next: Deployment, news: &News) -> Deployment {
+        let News { changes, discards_state, savepoint } = news.clone();
+        let shape = Some(self.plan.definition.digest.clone());
+        Deployment { shape, shape_changes: changes, discards_state, savepoint, ..current.followed_by(next) }
+    }
+
+    /// Notes that the running version goes on in another shape. One from before shapes were kept just gets its name.
+    fn adopt_shape(&self, history: &mut History, news: &News) -> bool {
+        let (digest, current) = (&self.plan.definition.digest, history.deployments.last_mut());
+        let Some(current) = current.filter(|current| current.shape.as_ref() != Some(digest)) else { return false };
+        if current.shape.is_none() {
+            current.shape = Some(digest.clone());
+        } else {
+            let next = current.repeated(HOST, "started with a changed job file".to_owned());
+            let next = self.reshaped(current, next, news);
+            history.push(next);
+        }
+        true
+    }
+
+    /// Saves the state before a start `does` something to it. A node of a cluster has only a part of it.
+    pub fn save_way_back(&self, Committed { plan, store, .. }: &Committed<'_>, does: &str) -> Result<Option<String>> {
         let advice = "start the old version, and deploy the new one";
         if plan.cluster {
-            self.log.warn("the job file's version migrates state with no savepoint; `mortise deploy` would take one");
+            self.log.warn(format!("the job file's {does} state with no savepoint; `mortise deploy` would take one"));
             return Ok(None);
         }
         let snapshot = Snapshot::begin(Arc::clone(store))?;
         let saved = savepoints::take_for_deploy(&self.savepoints, snapshot, (plan, store), Log::default())?.finish();
         let saved = saved.with_context(|| {
             format!(
-                "the job file's version migrates state, and there would be no way back; repair the place of the \
+                "the job file's {does} state, and there would be no way back; repair the place of the \
                  savepoints, or {advice} with --force"
             )
         })?;
-        self.log.info(format!("the state before the migration is in {}", saved.location));
+        self.log.info(format!("the state before this change is in {}", saved.location));
         Ok(Some(saved.name))
     }
 
@@ -190,9 +257,9 @@ impl Versions {
     }
 
     pub fn vet(&self, peek: Peek<'_>) -> Result<()> {
-        let history = History::decode(peek(&StageRows(&self.name).key(&History::key()))?.as_deref())?;
+        let history = History::decode(peek(&StageRows(&self.stored_as).key(&History::key()))?.as_deref())?;
         match (&*self.given.lock(), history.current()) {
-            (Some(Given { version, by, .. }), Some(current)) if !self.has_seen(&history, version) => {
+            (Some(Given { version, by, order: None, .. }), Some(current)) if !self.has_seen(&history, version) => {
                 Deployment::new(version, by).check_reads([current.state_version])
             }
             _ => Ok(()),
@@ -200,21 +267,32 @@ impl Versions {
     }
 
     /// Adds the rows to commit before the rule runs to `all`.
-    pub fn recover(&self, committed: &Committed<'_>, all: &mut Changes) -> Result<Arc<RuleFactory>> {
+    pub fn recover(&self, committed: &Committed<'_>, news: &News, all: &mut Changes) -> Result<Arc<RuleFactory>> {
         let (store, mut changes) = (&*self.store(committed.store), Changes::default());
         let mut history = History::load(store)?;
-        if self.adopt_given(&mut history, committed, &mut changes)?
-            || self.answer_regression(&mut history, committed, &mut changes)?
-        {
+        let has_changed = self.adopt_given(&mut history, (committed, news), &mut changes)?
+            || self.answer_regression(&mut history, committed, &mut changes)?;
+        if self.adopt_shape(&mut history, news) || has_changed {
             history.save(&mut changes);
         }
         let current = history.current().context("the job's state names no version")?;
-        let until = current.probation_until.filter(|until| Timestamp::now() < *until);
-        let probation = until.zip(history.previous()).map(|(until, previous)| {
-            self.of(previous, store).map(|old| Probation { deployment: current.id, until, old })
+        changes.iter().for_each(|(key, value)| StageRows(&self.stored_as).set(key, value, all));
+        self.rule_of(current, history.previous(), store, 0)
+    }
+
+    /// The rule of a deployment, on probation against the `previous` one for as long as it says.
+    pub fn rule_of(
+        &self,
+        deployment: &Deployment,
+        previous: Option<&Deployment>,
+        store: &dyn Store,
+        warm: usize,
+    ) -> Result<Arc<RuleFactory>> {
+        let until = deployment.probation_until.filter(|until| Timestamp::now() < *until);
+        let probation = until.zip(previous).map(|(until, previous)| {
+            self.of(previous, store).map(|old| Probation { deployment: deployment.id, until, old })
         });
-        changes.iter().for_each(|(key, value)| StageRows(&self.name).set(key, value, all));
-        probation::rule(&self.plan, &self.of(current, store)?, probation.transpose()?, 0)
+        probation::rule(&self.plan, &self.of(deployment, store)?, (deployment, probation.transpose()?), warm)
     }
 
     /// Keeps the regression for the next recovery, which knows by its deployment's id whose it is.

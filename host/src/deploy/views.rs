@@ -31,7 +31,7 @@ pub struct DeploymentView {
     pub oldest_state_version: u32,
     pub by: String,
     pub at: Timestamp,
-    /// Why, if it is a rollback.
+    /// Why, if it is a rollback or a revisit.
     pub note: Option<String>,
     /// The number of the deployment that a rollback returns to.
     pub replaces: Option<u32>,
@@ -41,6 +41,12 @@ pub struct DeploymentView {
     /// From the config that ran before. Only a history has them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub config_changes: Vec<ConfigChange>,
+    /// What it changed in the job file besides plugins.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shape_changes: Vec<String>,
+    /// The number of the deployment that began the revisit which this one goes on with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revisit: Option<u32>,
 }
 
 impl From<History> for HistoryView {
@@ -70,6 +76,8 @@ impl From<Deployment> for DeploymentView {
             probation_until: stored.probation_until,
             savepoint: stored.savepoint,
             config_changes: Vec::new(),
+            shape_changes: stored.shape_changes,
+            revisit: stored.revisit.map(|revisit| revisit.number),
         }
     }
 }

@@ -72,4 +72,13 @@ impl Rule for Fitted<dyn Rule> {
         self.inner.migrate(call, stored)?;
         self.check_rows(call)
     }
+
+    fn revisit(&mut self, call: &mut Call<'_>) -> CallResult {
+        self.inner.revisit(call)?;
+        self.check_rows(call)
+    }
+
+    fn retract(&mut self, call: &mut Call<'_>) -> CallResult {
+        self.inner.retract(call)
+    }
 }

@@ -19,7 +19,9 @@ pub fn open(id: InputId, input: &Input, limits: &Limits, position: Option<Positi
     let path = match &input.origin {
         Origin::File(path) => Some(path.as_path()),
         Origin::Stdin => None,
-        Origin::Topic(_) | Origin::Source(..) | Origin::Link(_) => bail!("input `{}` is not a file", input.name),
+        Origin::Topic(_) | Origin::Source(..) | Origin::Link(_) | Origin::Removed(_) => {
+            bail!("input `{}` is not a file", input.name)
+        }
     };
     let name = path.map_or("standard input".into(), |path| path.display().to_string());
     let failure = format!("input `{}` cannot read {name}", input.name);

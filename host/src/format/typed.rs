@@ -21,6 +21,7 @@ pub struct RowReader {
     columns: Vec<(usize, Field, Type)>,
     values: Vec<Value>,
     lookup_types: Vec<Option<Type>>,
+    lookup_ids: Vec<u16>,
     lookups: Vec<Value>,
     tumble: Option<(Millis, Millis)>,
     local_windows: bool,
@@ -41,6 +42,7 @@ impl RowReader {
             values: vec![Value::Null; input.columns.len()],
             lookups: vec![Value::Null; input.lookups.len()],
             lookup_types: input.lookups.clone(),
+            lookup_ids: input.lookup_ids.clone().unwrap_or_else(|| (0..input.lookups.len() as u16).collect()),
             tumble: input.tumble,
             local_windows: input.local_windows,
             lenient: input.ignore_parse_errors,
@@ -75,9 +77,10 @@ impl RowReader {
 
     fn read_lookups(&mut self, extras: &[u8]) -> Outcome<()> {
         self.lookups.fill(Value::Null);
-        for (at, result) in Extras::decode(extras).map_err(|error| error.to_string())?.lookups {
-            if let (Some(Some(ty)), Ok(json)) = (self.lookup_types.get(usize::from(at)), result) {
-                self.lookups[usize::from(at)] = read_value(json.as_deref(), ty, self.lenient, "of a lookup")?;
+        for (id, result) in Extras::decode(extras).map_err(|error| error.to_string())?.lookups {
+            let Some(at) = self.lookup_ids.iter().position(|own| *own == id) else { continue };
+            if let (Some(Some(ty)), Ok(json)) = (self.lookup_types.get(at), result) {
+                self.lookups[at] = read_value(json.as_deref(), ty, self.lenient, "of a lookup")?;
             }
         }
         Ok(())

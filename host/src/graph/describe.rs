@@ -25,7 +25,12 @@ impl Display for Graph {
 impl Graph {
     /// A stage's name for a user.
     pub fn title(&self, stage: &Stage) -> String {
-        if self.plan.stages.is_empty() { format!("{}{}", self.plan.name, stage.name) } else { stage.name.clone() }
+        let whole = self.plan.stages.get(stage.owner).map_or(&self.plan.name, |own| &own.name);
+        if self.plan.stored_name(stage.owner).is_empty() {
+            format!("{whole}{}", stage.name)
+        } else {
+            stage.name.clone()
+        }
     }
 
     fn describe_rule(&self, index: usize, stage: &Stage, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -42,7 +47,7 @@ impl Graph {
             _ => String::new(),
         };
         writeln!(f, "stage {}: {rule}{lag}", self.title(stage))?;
-        for (input, entry) in stage.plan.inputs.iter().zip(&stage.entries) {
+        for (input, entry) in stage.plan.inputs.iter().zip(&stage.entries).filter(|(input, _)| !input.is_removed()) {
             let filters =
                 input.expressions.iter().filter_map(|own| Some(format!(" where {}", own.filter_text.as_ref()?)));
             let moves = if *entry == index { "" } else { ", through the row directory" };

@@ -6,12 +6,12 @@ mod materializer;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 
 use crate::encode::{self, RowEncoder, RowEncoders};
 use crate::job::{Delivery, FieldPath, OnError, Origin, Plan, Serialization};
 use crate::join::{self, DirectoryRule, RowDirectory};
-use crate::model::{InputId, MAIN, Millis, Timestamp};
+use crate::model::{InputId, MAIN, Millis, Timestamp, Transient};
 use crate::shard::{Rule, Settings};
 use materializer::Materializer;
 
@@ -23,8 +23,8 @@ pub struct Graph {
     pub stages: Vec<Stage>,
     /// The whole job's.
     pub plan: Arc<Plan>,
-    /// Otherwise the reader keeps the row directory itself.
-    pub directory_stages: bool,
+    /// Otherwise the reader keeps the row directory of the stage that has no name.
+    directory_stages: bool,
 }
 
 pub struct Stage {
@@ -85,8 +85,8 @@ pub fn held_back(watermark: Timestamp, lag: Millis) -> Timestamp {
 impl Graph {
     pub fn new(plan: &Arc<Plan>, directory_stages: bool) -> Self {
         let mut graph = Self { stages: Vec::new(), plan: plan.clone(), directory_stages };
-        for (owner, name) in plan.stage_names().into_iter().enumerate() {
-            graph.add_rule(name, owner, Arc::new(plan.stage(owner)));
+        for owner in 0..plan.stage_names().len() {
+            graph.add_rule(plan.stored_name(owner), owner, Arc::new(plan.stage(owner)));
         }
         graph
     }
@@ -124,7 +124,7 @@ impl Graph {
     }
 
     fn add_rule(&mut self, name: &str, owner: usize, plan: Arc<Plan>) {
-        let directory_stages = self.directory_stages;
+        let directory_stages = self.directory_stages || !name.is_empty();
         let moves = |input: &crate::job::Input| {
             let names_old_key = matches!(&input.origin, Origin::Link(link) if link.retracts);
             directory_stages && !names_old_key && RowDirectory::lists(&plan, input)
@@ -136,8 +136,8 @@ impl Graph {
             let to = directory.filter(|_| moves(input)).unwrap_or(own);
             self.stages[own].entries.push(to);
             if let Origin::Link(link) = &input.origin {
-                let from =
-                    self.stages.iter().position(|stage| stage.name == link.stage).expect("the job file was checked");
+                let from = self.rules().find(|(_, stage)| self.title(stage) == link.stage);
+                let from = from.expect("the job file was checked").0;
                 let hold_back = Millis(join::hold_back(&self.stages[from].plan).0.saturating_add(input.out_of_order.0));
                 self.link(from, Link { output: link.output.clone(), to, kind: LinkKind::Input(own, id) }, hold_back);
             }
@@ -163,20 +163,30 @@ impl Graph {
         self.stages.iter().enumerate().filter(|(_, stage)| stage.role == Role::Rule)
     }
 
-    /// The index of a stage that another node has named.
-    pub fn find(&self, name: &str) -> Result<usize> {
+    pub fn reader_keeps_directory(&self, index: usize) -> bool {
+        !self.directory_stages && self.stages[index].name.is_empty()
+    }
+
+    /// The index of a stage that another node has named, unless the job has had it and no longer does.
+    pub fn find(&self, name: &str) -> Result<Option<usize>> {
         let index = self.stages.iter().position(|stage| stage.name == name);
-        index.with_context(|| format!("another node has a stage `{name}`; run the same job file on every node"))
+        let is_known = index.is_some() || self.plan.retired_stages.iter().any(|retired| retired == name);
+        ensure!(is_known, Transient(format!("another node has a stage `{name}`, which this one has yet to hear of")));
+        Ok(index)
     }
 
     /// For each input whose records go from the reader to this stage: the job's input, and whether nothing
     /// earlier reads that.
     pub fn sources_through(&self, entry: usize) -> BTreeMap<InputId, (InputId, bool)> {
         let mut read = BTreeSet::new();
-        let all = self
-            .stages
-            .iter()
-            .flat_map(|stage| stage.sources().map(|(source, own)| (stage.entries[own.index()], source, own)));
+        let all = self.stages.iter().flat_map(|stage| {
+            // Records that were on their way when their input was removed still reach their shards.
+            let removed = stage.plan.inputs_by_id().filter_map(|(own, input)| match input.origin {
+                Origin::Removed(source) if stage.role == Role::Rule => Some((source?, own)),
+                _ => None,
+            });
+            stage.sources().chain(removed).map(|(source, own)| (stage.entries[own.index()], source, own))
+        });
         let marked = all.map(|(to, source, own)| (to, (own, (source, read.insert(source)))));
         marked.filter(|(to, _)| *to == entry).map(|(_, input)| input).collect()
     }
@@ -268,7 +278,7 @@ impl Stage {
     pub fn sources(&self) -> impl Iterator<Item = (InputId, InputId)> {
         self.plan.inputs_by_id().filter(|_| self.role == Role::Rule).filter_map(|(own, input)| match input.origin {
             Origin::Source(source, _) => Some((source, own)),
-            Origin::Link(_) => None,
+            Origin::Link(_) | Origin::Removed(_) => None,
             _ => Some((own, own)),
         })
     }

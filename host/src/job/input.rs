@@ -177,6 +177,8 @@ pub(super) fn bare(name: &str, origin: Origin, format: Format) -> Input {
         has_watermark: true,
         metadata: Vec::new(),
         max_future: Millis(i64::MAX),
+        added_at: None,
+        is_refiltered: false,
     }
 }
 

@@ -21,6 +21,7 @@ const OPTIONS: &[&str] = &[
     "timer-chain",
     "log-rate",
     "failed-percent",
+    "metrics",
 ];
 
 /// What the host can honour.
@@ -38,6 +39,7 @@ const HIGHEST: Ceilings = Ceilings {
         timer_chain: 1_000_000_000,
         log_lines_per_second: 1_000_000,
         failed_percent: 100,
+        metrics: 256,
     },
     memory_bytes: 1 << 40,
     shards: 1024,
@@ -71,6 +73,7 @@ pub(super) fn read(root: Section<'_>) -> Result<Limits> {
             "call-state" => limits.call_state_bytes = setting.size(1..=max.call_state_bytes)?,
             "timer-chain" => limits.timer_chain = setting.number(1..=max.timer_chain)?,
             "failed-percent" => limits.failed_percent = setting.number(0..=100)?,
+            "metrics" => limits.metrics = setting.number(0..=max.metrics)?,
             _ => limits.log_lines_per_second = setting.number(0..=max.log_lines_per_second)?,
         }
     }
@@ -89,6 +92,7 @@ fn lower_of(a: Limits, b: Limits) -> Limits {
         call_time: a.call_time.min(b.call_time),
         call_output_bytes: a.call_output_bytes.min(b.call_output_bytes),
         call_state_bytes: a.call_state_bytes.min(b.call_state_bytes),
+        metrics: a.metrics.min(b.metrics),
         timer_chain: a.timer_chain.min(b.timer_chain),
         log_lines_per_second: a.log_lines_per_second.min(b.log_lines_per_second),
     }

@@ -34,6 +34,7 @@ pub(super) fn read_all(root: Section<'_>, inputs: &[Input], tables: &[Input]) ->
         let lookup = Lookup {
             name: name.to_owned(),
             input,
+            id: lookups.len() as u16,
             by: key(*section, &lookups, input)?,
             returns: section.read("returns", |ty| select_scope::sql(ty, Type::parse))?,
             all_rows: section.flag("all-rows")?,

@@ -2,16 +2,17 @@
 
 mod advice;
 mod aggregate;
+mod arrangement;
 mod catalogue;
 mod connections;
 mod decoding;
+mod definition;
 mod document;
 mod expressions;
 mod input;
 mod join;
 mod join_plan;
 mod limits;
-mod live_change;
 mod lookup;
 mod metadata;
 mod names;
@@ -40,9 +41,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 
+pub use arrangement::{Arrangement, Claim};
 pub use catalogue::read_connections;
 pub use connections::is_controlled_property;
 pub use decoding::{Decoding, Encoding, KeyFormat, Pattern};
+pub use definition::{Definition, Secrets};
 pub use document::{Document, Section};
 pub use join_plan::*;
 pub use metadata::MetadataField;

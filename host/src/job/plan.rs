@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Aggregate, Decoding, Join, JoinKind, MetadataField, OutputFormat, RowExpressions, ScriptIdentity, Select,
-    TopicInput,
+    Aggregate, Arrangement, Claim, Decoding, Definition, Join, JoinKind, MetadataField, OutputFormat, RowExpressions,
+    ScriptIdentity, Select, TopicInput,
 };
 use crate::expression::Type;
 use crate::model::{InputId, Limits, Millis, PartitionId, Timestamp};
@@ -60,6 +61,13 @@ pub struct Plan {
     pub output_formats: BTreeMap<String, OutputFormat>,
     /// What is allowed, and probably not meant. Each names its line.
     pub warnings: Vec<String>,
+    pub definition: Arc<Definition>,
+    pub claim: Claim,
+    pub arrangement: Arrangement,
+    /// What stages that the job once had were stored under.
+    pub retired_stages: Vec<String>,
+    /// Set once the plan has been arranged.
+    pub written: Option<Arc<Self>>,
 }
 
 /// One `[[stage]]`.
@@ -74,6 +82,7 @@ pub struct StageSpec {
     pub aggregate: Option<Aggregate>,
     pub lookups: Vec<Lookup>,
     pub row_time: Option<InputId>,
+    pub arrangement: Arrangement,
 }
 
 impl Plan {
@@ -188,6 +197,10 @@ pub struct Input {
     pub max_future: Millis,
     /// A record must pass the `where` of each. At most one gives the key.
     pub expressions: Vec<RowExpressions>,
+    /// Set if the job had state by then.
+    pub added_at: Option<Timestamp>,
+    /// The `where` of this link has changed, so a row that it fails may have passed before.
+    pub is_refiltered: bool,
 }
 
 impl Input {
@@ -211,6 +224,8 @@ pub enum Origin {
     /// In a stage: one of the job's inputs, with where that is read from.
     Source(InputId, Box<Origin>),
     Link(LinkInput),
+    /// Only in an arranged plan. In a stage it names the job's input that it read, if it read one.
+    Removed(Option<InputId>),
 }
 
 impl Origin {
@@ -352,6 +367,8 @@ impl std::fmt::Display for Destination {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lookup {
     pub name: String,
+    /// What its results are stored under.
+    pub id: u16,
     pub input: InputId,
     pub by: LookupKey,
     /// As what expressions read the result.

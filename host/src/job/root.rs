@@ -5,8 +5,8 @@ use anyhow::Result;
 use super::document::Section;
 use super::setting::Setting;
 use super::{
-    Delivery, Destination, Format, Guarantee, Input, JoinKind, OnEnd, OnError, Origin, Plan, Savepoints, Selector,
-    TimeSource, Window,
+    Arrangement, Claim, Definition, Delivery, Destination, Format, Guarantee, Input, JoinKind, OnEnd, OnError, Origin,
+    Plan, Savepoints, Selector, TimeSource, Window,
 };
 use super::{
     advice, connections, decoding, expressions, input, join, limits, lookup, names, output, plugin, select, stage,
@@ -126,6 +126,11 @@ pub(super) fn read(root: Section<'_>) -> Result<Plan> {
         linked_outputs: Vec::new(),
         output_formats: Default::default(),
         warnings: Vec::new(),
+        definition: Definition::of(root)?.into(),
+        claim: Claim::default(),
+        arrangement: Arrangement::default(),
+        retired_stages: Vec::new(),
+        written: None,
     };
     check_stdin(&plan, &input_sections, &table_sections)?;
     check_combinations(root, &plan)?;

@@ -136,6 +136,7 @@ fn input(section: Section<'_>, has_windows: bool) -> Result<SelectInput> {
     }
     let offset = section.read("tumble-offset", Setting::signed_duration)?.unwrap_or_default();
     Ok(SelectInput {
+        lookup_ids: None,
         columns: typed_columns(section)?,
         tumble: size.map(|size| (size, offset)),
         local_windows: section.flag("local-windows")?,

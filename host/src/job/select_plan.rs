@@ -39,6 +39,8 @@ pub struct SelectInput {
     pub columns: Vec<(String, Type)>,
     /// The types of this input's lookups, by their positions among all.
     pub lookups: Vec<Option<Type>>,
+    /// The id of the lookup at each position, unless that is the position itself.
+    pub lookup_ids: Option<Vec<u16>>,
     /// A record that fails it is in no row, not even an outer one.
     pub filter: Option<Expr>,
     /// The size and offset of each record's own window, where the stage has no windows.

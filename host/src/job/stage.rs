@@ -5,8 +5,8 @@ use anyhow::Result;
 use super::document::Section;
 use super::setting::Setting;
 use super::{
-    Delivery, Format, Input, JoinKind, LinkInput, Origin, Plan, Selector, StageSpec, TimeSource, advice, decoding,
-    expressions, input, join, lookup, names, plugin, root, select,
+    Arrangement, Delivery, Format, Input, JoinKind, LinkInput, Origin, Plan, Selector, StageSpec, TimeSource, advice,
+    decoding, expressions, input, join, lookup, names, plugin, root, select,
 };
 use crate::model::{DEAD_LETTER, InputId, LATE, MAIN};
 
@@ -73,6 +73,7 @@ fn read(section: Section<'_>, name: &str, all: &[&str], plan: &Plan) -> Result<S
         row_time: section.read("row-time", |time| time.choice(&by_name(&inputs)))?,
         join,
         inputs,
+        arrangement: Arrangement::default(),
     };
     let kind = stage.join.as_ref().map(|join| join.kind);
     if !matches!(kind, Some(JoinKind::Interval { .. })) {

@@ -42,7 +42,8 @@ impl Plan {
     }
 
     pub(super) fn of_stage(&self, stage: &StageSpec) -> Self {
-        let StageSpec { delivery, inputs, plugin, join, select, aggregate, lookups, row_time, .. } = stage.clone();
+        let StageSpec { delivery, inputs, plugin, join, select, aggregate, lookups, row_time, arrangement, .. } =
+            stage.clone();
         let (stages, outputs, output_keys, output_formats) = Default::default();
         Self {
             delivery,
@@ -53,6 +54,7 @@ impl Plan {
             aggregate,
             lookups,
             row_time,
+            arrangement,
             stages,
             outputs,
             output_keys,
@@ -120,6 +122,16 @@ impl Plan {
             || self.outputs.contains_key(output)
             || self.output_keys.contains_key(output)
             || self.output_formats.contains_key(output)
+    }
+
+    /// Whether the stage's state has all that its rows were made from.
+    pub fn keeps_rows(&self) -> bool {
+        let changes = self.inputs.iter().any(|input| input.format.is_change_stream() || input.id.is_some());
+        match self.join.as_ref().map(|join| join.kind) {
+            Some(JoinKind::Regular { .. }) => changes || self.listed_inputs().len() > 2,
+            Some(kind) => matches!(kind, JoinKind::Latest { .. }),
+            None => self.aggregate.as_ref().is_some_and(|own| own.window.is_none()),
+        }
     }
 
     /// Whether this is a join or a `[select]` that withdraws rows.

@@ -85,7 +85,7 @@ impl RowDirectory {
     }
 
     /// Forgets some of the rows that the join has forgotten, and says whether more are due.
-    pub fn maintain(state: &mut KeyedState, watermark: Timestamp, now: Timestamp) -> Result<bool> {
+    pub fn maintain(state: &mut KeyedState, plan: &Plan, watermark: Timestamp, now: Timestamp) -> Result<bool> {
         for _ in 0..REVIEWS {
             if state.first_indexed(TimeDomain::EventTime, watermark)?.is_none() {
                 return Ok(false);
@@ -94,7 +94,7 @@ impl RowDirectory {
             let due = state.take_due(TimeDomain::EventTime, watermark)?.map(|_| state.key().to_vec());
             state.close()?;
             if let Some(key) = due {
-                review(state, &key, watermark, now)?;
+                review(state, &key, ttl(plan), watermark, now)?;
             }
         }
         Ok(true)
@@ -186,8 +186,8 @@ fn renew(state: &mut KeyedState, retention: Option<Retention>, record: &Record<'
 }
 
 /// A retention that was renewed gets a whole new term, counted from no earlier than the join counts
-/// it. So an entry outlives its row, by a few terms at most.
-fn review(state: &mut KeyedState, key: &[u8], watermark: Timestamp, now: Timestamp) -> Result<()> {
+/// it. So an entry outlives its row, by a few terms at most. One from before the `ttl` grew gets a new term too.
+fn review(state: &mut KeyedState, key: &[u8], ttl: Option<Millis>, watermark: Timestamp, now: Timestamp) -> Result<()> {
     let mut stored = Vec::new();
     let entry = open(state, key, &mut stored)?;
     let mut key_lives = false;
@@ -197,8 +197,13 @@ fn review(state: &mut KeyedState, key: &[u8], watermark: Timestamp, now: Timesta
         state.close()?;
         state.open(key, STATE_VERSION)?;
     }
-    match entry.retention.filter(|retention| (retention.renewed.is_some() || key_lives) && watermark < Timestamp::MAX) {
-        Some(Retention { ttl, renewed, snapshot }) => {
+    let goes_on =
+        |own: &Retention| (own.renewed.is_some() || key_lives || Some(own.ttl) < ttl) && watermark < Timestamp::MAX;
+    match (entry.retention.filter(goes_on), ttl) {
+        (_, None) if entry.key.is_some() || !entry.rank.is_empty() => {
+            save(state, &DirectoryEntry { retention: None, ..entry })?
+        }
+        (Some(Retention { renewed, snapshot, .. }), Some(ttl)) => {
             let start = renewed.max(snapshot.then_some(now)).map_or(watermark, |start| start.max(watermark));
             state.set_timer(TimeDomain::EventTime, start + ttl.max(Millis::ONE), false)?;
             save(
@@ -206,7 +211,7 @@ fn review(state: &mut KeyedState, key: &[u8], watermark: Timestamp, now: Timesta
                 &DirectoryEntry { retention: Some(Retention { ttl, renewed: None, snapshot: false }), ..entry },
             )?;
         }
-        None => state.remove(name::DIRECTORY_ENTRY)?,
+        _ => state.remove(name::DIRECTORY_ENTRY)?,
     }
     state.close()
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::job::Plan;
 use crate::model::wire::Damaged;
-use crate::model::{Extras, Header, MAIN, Payload, Record, Row, Subject};
+use crate::model::{Extras, Header, InputId, MAIN, Payload, Record, Row, Subject};
 use crate::shard::{Call, CallError, CallResult, Match, MatchRow, Merge, Merged};
 
 const VERSION_HEADER: &str = "mortise-row-version";
@@ -32,13 +32,20 @@ impl Verdict<'_> {
 pub struct JoinFunction {
     merge: Box<dyn Merge>,
     has_plugin: bool,
+    /// Inputs of an inner join whose slots may be empty, since matches from before they were added lack them.
+    pub required: Vec<usize>,
     headers: Headers,
 }
 
 impl JoinFunction {
     pub fn new(plan: &Plan, merge: Option<Box<dyn Merge>>) -> Self {
         let has_plugin = merge.is_some();
-        Self { merge: merge.unwrap_or_else(|| Box::new(PlainRow::new(plan))), has_plugin, headers: Headers::new(plan) }
+        Self {
+            merge: merge.unwrap_or_else(|| Box::new(PlainRow::new(plan))),
+            has_plugin,
+            required: Vec::new(),
+            headers: Headers::new(plan),
+        }
     }
 
     pub fn has_plugin(&self) -> bool {
@@ -52,6 +59,10 @@ impl JoinFunction {
         matched: &Match<'_>,
         key: Option<&'a [u8]>,
     ) -> Result<Verdict<'a>> {
+        if self.required.iter().any(|input| matched.rows[*input].is_none()) {
+            return Ok(Verdict::Rejected);
+        }
+        let observations = call.observations();
         if matched.rows.iter().flatten().nth(1).is_some() {
             call.count_match();
         }
@@ -73,6 +84,7 @@ impl JoinFunction {
             Ok(row) => Ok(Verdict::Accepted(row)),
             Err(CallError::Host(error)) => Err(error),
             Err(CallError::Failed(cause)) => {
+                call.forget_observations(observations);
                 let rows = matched.rows.iter().map(|row| row.map(|row| row.value.to_vec())).collect();
                 call.fail_part(&cause, Subject::Match { key: call.key().to_vec(), rows })?;
                 Ok(Verdict::Failed)
@@ -105,8 +117,8 @@ impl Headers {
 
 /// The row of a join without a plugin: each input's record under that input's name.
 pub struct PlainRow {
-    /// What goes before each input's record.
-    openings: Vec<String>,
+    /// Each input, with what goes before its record.
+    openings: Vec<(InputId, String)>,
     row: Merged,
 }
 
@@ -115,16 +127,17 @@ impl PlainRow {
         let opening = |(index, name): (usize, String)| {
             format!("{}{}:", if index == 0 { '{' } else { ',' }, serde_json::Value::String(name))
         };
-        let openings = plan.input_names().into_iter().enumerate().map(opening).collect();
+        let openings = plan.listed_names().into_iter().enumerate().map(opening);
+        let openings = plan.listed_inputs().into_iter().zip(openings).collect();
         Self { openings, row: Merged { output: MAIN.to_owned(), ..Merged::default() } }
     }
 
     pub fn encode(&mut self, matched: &Match<'_>) -> &[u8] {
         let out = &mut self.row.value;
         out.clear();
-        for (opening, row) in self.openings.iter().zip(matched.rows) {
+        for (input, opening) in &self.openings {
             out.extend_from_slice(opening.as_bytes());
-            out.extend_from_slice(row.map_or(b"null", |row| row.value));
+            out.extend_from_slice(matched.rows[input.index()].map_or(b"null", |row| row.value));
         }
         if let Some((start, end)) = matched.window {
             write!(out, r#","window_start":{},"window_end":{}"#, start.0, end.0).expect("a vector takes any write");

@@ -15,6 +15,8 @@ use crate::model::{InputId, MAIN, Millis, Timestamp};
 pub mod name {
     /// A value: the [`super::Work`] or [`super::Change`] that a continuation takes up.
     pub const TASK: &str = "t";
+    /// A value: the [`super::NextRow`] of a revisit, which goes on once the task is done.
+    pub const REVISIT: &str = "v";
     /// A value: when the whole key expires.
     pub const EXPIRY: &str = "x";
     /// A value of the row directory: a [`super::DirectoryEntry`].
@@ -264,6 +266,13 @@ pub struct Change {
     pub partner_matches: Option<u64>,
     /// For each input, the map key of its row in the next combination.
     pub positions: Vec<Vec<u8>>,
+}
+
+/// The input and the place in its map at which a revisit goes on.
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NextRow {
+    pub input: usize,
+    pub position: Vec<u8>,
 }
 
 /// What became of a combination: a byte of flags, then the output's name unless that is `main`.

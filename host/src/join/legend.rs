@@ -28,7 +28,7 @@ enum Kind {
 impl JoinState {
     pub fn of(plan: &Plan) -> Self {
         let ttl = match plan.join.as_ref().map(|join| join.kind) {
-            Some(JoinKind::Regular { ttl }) if plan.inputs.len() == 2 => Some(ttl),
+            Some(JoinKind::Regular { ttl }) if plan.listed_inputs().len() == 2 => Some(ttl),
             _ => None,
         };
         let appends =

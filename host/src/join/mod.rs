@@ -43,7 +43,7 @@ pub fn rule(plan: &Plan, merge: Option<Box<dyn Merge>>) -> Box<dyn Rule> {
             }
         }
         JoinKind::Temporal => timed::rule(Temporal { outer: outer[0] }, plan, function),
-        JoinKind::Regular { .. } if plan.inputs.len() > 2 => {
+        JoinKind::Regular { .. } if plan.listed_inputs().len() > 2 => {
             Box::new(TableJoin::latest(plan, None, outer[0], function))
         }
         JoinKind::Regular { ttl } => Box::new(TableJoin::regular(plan, ttl, outer, function)),

@@ -69,21 +69,28 @@ pub fn first<T>(
 
 /// How much the call in progress has done. Between calls a shard can commit, or run other jobs.
 #[derive(Default)]
-pub struct Budget(usize);
+pub struct Budget {
+    spent: usize,
+    is_endless: bool,
+}
 
 impl Budget {
     const CALL_BYTES: usize = 1024 * 1024;
     /// What a step counts for besides its bytes, which limits a call to 256 of them.
     const STEP_BYTES: usize = 4096;
 
+    pub fn endless() -> Self {
+        Self { spent: 0, is_endless: true }
+    }
+
     #[inline]
     pub fn spend(&mut self, bytes: usize) {
-        self.0 += Self::STEP_BYTES + bytes;
+        self.spent += Self::STEP_BYTES + bytes;
     }
 
     #[inline]
     pub fn is_spent(&self) -> bool {
-        self.0 >= Self::CALL_BYTES
+        self.spent >= Self::CALL_BYTES && !self.is_endless
     }
 }
 

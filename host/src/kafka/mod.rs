@@ -16,6 +16,7 @@ mod partition_queue;
 mod queries;
 mod replica;
 mod restore;
+mod retention;
 mod settings;
 mod source;
 mod tail;
@@ -24,5 +25,6 @@ mod writer;
 
 pub use committer::TopicCommitter;
 pub use offline::{follow, owned_by, peek, reset};
+pub use retention::retentions;
 pub use source::{SourceOptions, TopicSource};
 pub use tail::{KeyValue, tail};

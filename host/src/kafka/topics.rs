@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, ConfigResource, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::client::{Closing, Connection, Context, PATIENCE, code_of, fix_for};
@@ -89,11 +89,7 @@ impl Admin {
 
     /// Checks that a topic keeps rows safely, and gives how long it keeps their tombstones.
     pub fn check_compacted(&self, connection: &dyn Connection, name: &str) -> Result<Millis> {
-        let task = format!("read the settings of the topic {name}");
-        let described = wait(self.0.describe_configs([&ResourceSpecifier::Topic(name)], &options()))?;
-        let described =
-            described.map_err(|error| code_of(&error)).and_then(|mut all| all.pop().ok_or(Code::Partial)?);
-        let described = described.map_err(|code| connection.context().explain(&task, code))?;
+        let described = self.settings_of(connection, name)?;
         // A user without the ACL DescribeConfigs is shown no settings, and answers for them.
         let setting = |name: &str| described.get(name).and_then(|entry| entry.value.as_deref());
         let fix = |wanted: &str| format!("run `kafka-configs.sh --alter --topic {name} --add-config {wanted}`");
@@ -105,6 +101,14 @@ impl Admin {
             ensure!(bytes >= MAX_RECORD_BYTES, "the topic {name} takes records of only {bytes} bytes; {fix}");
         }
         Ok(setting("delete.retention.ms").and_then(|time| time.parse().ok()).map_or(TOMBSTONES_LAST, Millis))
+    }
+
+    pub fn settings_of(&self, connection: &dyn Connection, name: &str) -> Result<ConfigResource> {
+        let task = format!("read the settings of the topic {name}");
+        let described = wait(self.0.describe_configs([&ResourceSpecifier::Topic(name)], &options()))?;
+        let described =
+            described.map_err(|error| code_of(&error)).and_then(|mut all| all.pop().ok_or(Code::Partial)?);
+        described.map_err(|code| connection.context().explain(&task, code))
     }
 
     /// Waits until `connection` no longer sees the topic.

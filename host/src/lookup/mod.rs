@@ -66,8 +66,6 @@ pub fn waves(plan: &Plan) -> Vec<Vec<u16>> {
 /// One `[[lookup]]`, with its part of the current round.
 struct Dimension {
     lookup: Lookup,
-    /// Among the plan's lookups.
-    position: u16,
     by: Key,
     backend: Backend,
     /// What each of the input's rows asks for, in order.
@@ -98,7 +96,6 @@ impl Lookups {
             };
             Ok(Dimension {
                 lookup: lookup.clone(),
-                position,
                 by,
                 backend,
                 asked: VecDeque::new(),
@@ -165,7 +162,7 @@ impl Lookups {
             match key.map(|key| &dimension.answers[&key]) {
                 None | Some(Ok(None)) => {}
                 Some(Err(cause)) if dimension.lookup.on_failure != OnFailure::Continue => failure = Some(cause.clone()),
-                Some(result) => extras.lookups.push((dimension.position, result.clone())),
+                Some(result) => extras.lookups.push((dimension.lookup.id, result.clone())),
             }
         }
         let Some(cause) = failure else { return Ok(Ok(extras.encode())) };

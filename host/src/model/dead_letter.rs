@@ -44,6 +44,8 @@ pub enum Subject {
         key: Vec<u8>,
         value: Vec<u8>,
     },
+    /// A key that could not be revisited or repaired. Since format 3.
+    Key(Vec<u8>),
 }
 
 impl Subject {
@@ -72,7 +74,7 @@ impl DeadLetter {
     pub fn size(&self) -> usize {
         let subject = match &self.subject {
             Subject::Unreadable { original: bytes, .. } | Subject::Record(bytes) => bytes.len(),
-            Subject::Timer { key, .. } => key.len(),
+            Subject::Timer { key, .. } | Subject::Key(key) => key.len(),
             Subject::Row { value, .. } => value.len(),
             Subject::Match { rows, .. } => rows.iter().flatten().map(Vec::len).sum(),
         };
@@ -84,8 +86,19 @@ impl DeadLetter {
         Ok(match &self.subject {
             Subject::Record(bytes) => Some(Item::RetriedRecord(Record::decode(&mut Cursor(bytes))?)),
             Subject::Timer { key, timer } => Some(Item::RetriedTimer { key, timer: timer.clone() }),
-            Subject::Unreadable { .. } | Subject::Match { .. } | Subject::Row { .. } => None,
+            Subject::Unreadable { .. } | Subject::Match { .. } | Subject::Row { .. } | Subject::Key(_) => None,
         })
+    }
+
+    /// A message that could not be read has none.
+    pub fn key(&self) -> Option<&[u8]> {
+        match &self.subject {
+            Subject::Unreadable { .. } => None,
+            Subject::Record(bytes) => Record::decode(&mut Cursor(bytes)).ok().map(|record| record.key),
+            Subject::Timer { key, .. } | Subject::Match { key, .. } | Subject::Row { key, .. } | Subject::Key(key) => {
+                Some(key)
+            }
+        }
     }
 
     /// One line for a log: what failed, and why.
@@ -105,6 +118,7 @@ impl DeadLetter {
             Subject::Row { output, key, .. } => {
                 format!("a row of `{output}` with key {:?}", String::from_utf8_lossy(key))
             }
+            Subject::Key(key) => format!("key {:?}", String::from_utf8_lossy(key)),
             Subject::Match { key, .. } => format!("a match of key {:?}", String::from_utf8_lossy(key)),
         };
         Ok(format!("{subject}: {}", self.cause))
@@ -145,6 +159,7 @@ impl DeadLetter {
                 show(&mut row, "key", key, SHOWN_BYTES / 8);
                 show(&mut row, "original", value, SHOWN_BYTES);
             }
+            Subject::Key(key) => show(&mut row, "key", key, SHOWN_BYTES / 8),
             Subject::Match { key, rows } => {
                 show(&mut row, "key", key, SHOWN_BYTES / 8);
                 for (input, value) in inputs.iter().zip(rows) {

@@ -26,6 +26,8 @@ pub struct Limits {
     pub log_lines_per_second: u32,
     /// The job stops when more of its recent calls than this have failed.
     pub failed_percent: u32,
+    /// That one plugin may declare.
+    pub metrics: usize,
 }
 
 impl Limits {
@@ -48,6 +50,7 @@ impl Default for Limits {
             timer_chain: 100_000,
             log_lines_per_second: 100,
             failed_percent: 50,
+            metrics: 32,
         }
     }
 }

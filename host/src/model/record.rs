@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::wire::{self, Cursor, Damaged};
 use super::{ChangeFacts, Timestamp};
 
-/// An input's index in the job file.
+/// An input's index in the job file that first had it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct InputId(pub u16);
 
@@ -51,7 +51,7 @@ pub struct Extras {
     pub before: Option<Vec<u8>>,
     /// The input's `version` field, written so that byte order is version order.
     pub version: Option<Vec<u8>>,
-    /// Results by the lookup's index in the job file.
+    /// Results by the lookup's id.
     pub lookups: Vec<(u16, LookupResult)>,
     #[serde(skip)]
     pub facts: ChangeFacts,

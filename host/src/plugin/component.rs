@@ -28,6 +28,7 @@ pub(super) struct Exports {
     pub on_timer: Option<ComponentExportIndex>,
     pub merge: Option<ComponentExportIndex>,
     pub migrate: Option<ComponentExportIndex>,
+    pub revisit: Option<ComponentExportIndex>,
 }
 
 /// The SHA-256 of a component's bytes, in hex.
@@ -72,6 +73,7 @@ impl Linked {
             on_timer: export("processor", "on-timer"),
             merge: export("merger", "merge"),
             migrate: export("migrator", "migrate"),
+            revisit: export("revisitor", "revisit"),
         };
         let code = linker.instantiate_pre(code).map_err(|error| {
             anyhow!(

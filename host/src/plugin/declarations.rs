@@ -1,8 +1,10 @@
 //! What a plugin declares while it opens, and what its handles stand for.
 
+use std::sync::Arc;
+
 use super::stop::refuse;
 use crate::job::check_output_name;
-use crate::model::DEAD_LETTER;
+use crate::model::{DEAD_LETTER, Metric};
 use crate::shard::{CallResult, Ttl};
 
 const MAX_NAME: usize = 64;
@@ -16,6 +18,9 @@ pub struct Declarations {
     pub outputs: Vec<String>,
     pub values: Vec<String>,
     pub maps: Vec<String>,
+    /// Of the values and maps that have one.
+    pub ttls: Vec<(String, Ttl)>,
+    pub revisits: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,10 +46,12 @@ pub(super) struct State {
 }
 
 /// A handle is an index into one of these lists.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Handles {
     states: Vec<State>,
     outputs: Vec<String>,
+    metrics: Vec<Arc<Metric>>,
+    pub revisits: bool,
     /// The current and the oldest.
     state_versions: Option<(u32, u32)>,
 }
@@ -91,6 +98,29 @@ impl Handles {
         Ok(id)
     }
 
+    pub fn declare_metric(&mut self, metric: Metric, max: usize) -> CallResult<u32> {
+        match self.metrics.iter().position(|known| known.name == metric.name) {
+            Some(id) if *self.metrics[id] == metric => Ok(id as u32),
+            Some(_) => refuse!("the metric `{}` is declared in two ways; rename one", metric.name),
+            None if self.metrics.len() >= max => {
+                refuse!("a plugin may declare at most {max} metrics (`limits.metrics`)")
+            }
+            None => {
+                let id = next_handle(&metric.name, self.metrics.len(), "metrics")?;
+                self.metrics.push(metric.into());
+                Ok(id)
+            }
+        }
+    }
+
+    #[inline]
+    pub fn metric(&self, id: u32) -> CallResult<&Arc<Metric>> {
+        let Some(metric) = self.metrics.get(id as usize) else {
+            refuse!("the plugin used the metric handle {id}, which `open` never declared");
+        };
+        Ok(metric)
+    }
+
     #[inline]
     pub fn state(&self, id: u32) -> CallResult<&State> {
         let Some(state) = self.states.get(id as usize) else {
@@ -126,6 +156,8 @@ impl Handles {
             outputs: self.outputs.clone(),
             values: names(Kind::Value),
             maps: names(Kind::Map),
+            ttls: self.states.iter().filter_map(|state| Some((state.name.clone(), state.ttl?))).collect(),
+            revisits: self.revisits,
         }
     }
 }

@@ -45,6 +45,7 @@ pub(super) struct Exports<'a> {
     pub on_timer: Option<Export<(Domain, i64, Option<&'a str>)>>,
     pub merge: Option<Export<(&'a [Option<MergeRow<'a>>],)>>,
     pub migrate: Option<Export<(u32,)>>,
+    pub revisit: Option<Export<()>>,
 }
 
 pub(super) struct Guest {
@@ -112,6 +113,7 @@ fn open(
         on_timer: found.on_timer.map(|at| typed(store, instance, at, "on-timer")).transpose()?,
         merge: found.merge.map(|at| typed(store, instance, at, "merge")).transpose()?,
         migrate: found.migrate.map(|at| typed(store, instance, at, "migrate")).transpose()?,
+        revisit: found.revisit.map(|at| typed(store, instance, at, "revisit")).transpose()?,
     };
     let open = typed(store, instance, found.open, "open")?;
     let (verdict,) = open.call(store, (setup.config.as_str(), setup.inputs.as_slice()))?;

@@ -69,9 +69,11 @@ impl Runner {
             };
             let stop = match guest.call(export, params, &scope) {
                 Ok(Ok(())) => return Ok(scope.get_mut().has_emitted()),
-                Ok(Err(reason)) => return Err(CallError::Failed(reason)),
-                Err(stop) => stop,
+                Ok(Err(reason)) => Err(CallError::Failed(reason)),
+                Err(stop) => Ok(stop),
             };
+            scope.get_mut().forget_observations();
+            let stop = stop?;
             self.guest = None;
             // The machine may have stalled, or earlier calls may have leaked the memory.
             if !(first_try && matches!(stop, Stop::OutOfTime(_) | Stop::OutOfMemory(_))) {
@@ -85,13 +87,16 @@ impl Runner {
 
 impl Rule for Instance {
     fn on_record(&mut self, call: &mut Call<'_>, record: &Record<'_>) -> CallResult {
-        let params = (u32::from(record.input.0), record.at.0, record.value);
+        let Some(input) = self.runner.plugin.setup.positions[record.input.index()] else {
+            refuse!("its input has been removed from the job");
+        };
+        let params = (input as u32, record.at.0, record.value);
         self.runner.call(Task::Element(call, record), |exports| exports.process_element, params).map(drop)
     }
 
     fn on_timer(&mut self, call: &mut Call<'_>, timer: &Timer) -> CallResult {
         let params = (timer.domain.into(), timer.at.0, timer.name.as_deref());
-        self.runner.call(Task::Timer(call), |exports| exports.on_timer, params).map(drop)
+        self.runner.call(Task::Unprompted(call), |exports| exports.on_timer, params).map(drop)
     }
 
     fn state_version(&self) -> u32 {
@@ -105,16 +110,26 @@ impl Rule for Instance {
         }
         self.runner.call(Task::Migration(call), |exports| exports.migrate, (stored,)).map(drop)
     }
+
+    /// A version that was deployed during the walk may have no hook.
+    fn revisit(&mut self, call: &mut Call<'_>) -> CallResult {
+        if !self.runner.plugin.declarations.revisits {
+            return Ok(());
+        }
+        self.runner.call(Task::Unprompted(call), |exports| exports.revisit, ()).map(drop)
+    }
 }
 
 impl Merge for Instance {
     fn merge(&mut self, call: &Call<'_>, matched: &Match<'_>) -> CallResult<Option<&Merged>> {
-        let lowered = matched.rows.iter().map(|row| row.map(|MatchRow { at, value, .. }| MergeRow { at: at.0, value }));
+        let listed = &self.runner.plugin.setup.listed;
+        let lower = |MatchRow { at, value, .. }| MergeRow { at: at.0, value };
+        let (lowered, count) = (listed.iter().map(|id| matched.rows[id.index()].map(lower)), listed.len());
         let (mut few, many): ([_; FEW_INPUTS], Vec<_>);
-        let rows = if matched.rows.len() <= FEW_INPUTS {
+        let rows = if count <= FEW_INPUTS {
             few = [None; FEW_INPUTS];
             few.iter_mut().zip(lowered).for_each(|(slot, row)| *slot = row);
-            &few[..matched.rows.len()]
+            &few[..count]
         } else {
             many = lowered.collect();
             &many

@@ -42,12 +42,15 @@ pub const FUNCTION: &str = "function";
 pub struct Setup {
     /// A JSON object.
     pub config: String,
+    /// In the job file's order, as are their ids.
     pub inputs: Vec<String>,
-    /// By input.
+    pub listed: Vec<InputId>,
+    /// By input, as are the formats: its place in that order.
+    pub positions: Vec<Option<usize>>,
     pub formats: Vec<Format>,
     pub join_kind: Option<&'static str>,
-    /// Each lookup's name and input, in the job's order.
-    pub lookups: Vec<(String, InputId)>,
+    /// Each lookup's name, input and id, in the job's order.
+    pub lookups: Vec<(String, InputId, u16)>,
     pub limits: Limits,
     pub log: Log,
     /// Marks the plugin's log lines.
@@ -58,10 +61,12 @@ impl Setup {
     pub fn of(plan: &Plan, config: &str, version: &str, log: Log) -> Self {
         Self {
             config: config.to_owned(),
-            inputs: plan.input_names(),
+            inputs: plan.listed_names(),
+            listed: plan.listed_inputs(),
+            positions: plan.input_positions(),
             formats: plan.inputs.iter().map(|input| input.format).collect(),
             join_kind: plan.join.as_ref().map(|join| join.kind.name()),
-            lookups: plan.lookups.iter().map(|lookup| (lookup.name.clone(), lookup.input)).collect(),
+            lookups: plan.lookups.iter().map(|lookup| (lookup.name.clone(), lookup.input, lookup.id)).collect(),
             limits: plan.limits,
             log,
             version: version.to_owned(),
@@ -103,6 +108,10 @@ impl Plugin {
             declarations.oldest_state_version == declarations.state_version || exports.migrate.is_some(),
             "the plugin declares that it converts state of version {}, but has no `migrate`; add one",
             declarations.oldest_state_version
+        );
+        ensure!(
+            !declarations.revisits || exports.revisit.is_some(),
+            "the plugin declares that it revisits keys, but has no `revisit`; add one"
         );
         Ok(Arc::new(Self { component, setup, log, handles, declarations }))
     }

@@ -1,15 +1,17 @@
 //! What each kind of call may reach, and how much of its limits it has used.
 
 use super::stop::refuse;
-use crate::model::{Limits, Record};
+use crate::model::{Limits, Observation, Record};
 use crate::shard::{Call, CallResult, Match, Merged};
 
 /// Counted for each row, entry and timer, so that a flood of empty ones meets a limit too.
 const OVERHEAD_BYTES: usize = 32;
+const MAX_OBSERVATIONS: usize = 4096;
 
 pub(super) enum Task<'a, 'c> {
     Element(&'a mut Call<'c>, &'a Record<'a>),
-    Timer(&'a mut Call<'c>),
+    /// For a timer or a revisit, which have no record.
+    Unprompted(&'a mut Call<'c>),
     Migration(&'a mut Call<'c>),
     Merge(&'a Call<'c>, &'a Match<'a>, &'a mut Merged),
 }
@@ -18,27 +20,42 @@ pub(super) struct Scope<'a, 'c> {
     pub task: Task<'a, 'c>,
     output_bytes: usize,
     state_bytes: usize,
+    /// How many the shard's call had before this one began.
+    earlier_observations: usize,
 }
 
 impl<'a, 'c> Scope<'a, 'c> {
     #[inline]
     pub fn new(task: Task<'a, 'c>) -> Self {
-        Self { task, output_bytes: 0, state_bytes: 0 }
+        let scope = Self { task, output_bytes: 0, state_bytes: 0, earlier_observations: 0 };
+        Self { earlier_observations: scope.call().observations(), ..scope }
     }
 
     /// Undoes the call, for another try.
     pub fn roll_back(&mut self) -> anyhow::Result<()> {
         (self.output_bytes, self.state_bytes) = (0, 0);
         match &mut self.task {
-            Task::Element(call, _) | Task::Timer(call) | Task::Migration(call) => call.roll_back(),
+            Task::Element(call, _) | Task::Unprompted(call) | Task::Migration(call) => call.roll_back(),
             Task::Merge(..) => Ok(()),
         }
+    }
+
+    pub fn observe(&self, observation: Observation) -> CallResult {
+        if self.call().observations() - self.earlier_observations == MAX_OBSERVATIONS {
+            refuse!("one call may observe at most {MAX_OBSERVATIONS} values; add them up first");
+        }
+        self.call().observe(observation);
+        Ok(())
+    }
+
+    pub fn forget_observations(&self) {
+        self.call().forget_observations(self.earlier_observations);
     }
 
     #[inline]
     pub fn call(&self) -> &Call<'c> {
         match &self.task {
-            Task::Element(call, _) | Task::Timer(call) | Task::Migration(call) => call,
+            Task::Element(call, _) | Task::Unprompted(call) | Task::Migration(call) => call,
             Task::Merge(call, ..) => call,
         }
     }
@@ -46,7 +63,7 @@ impl<'a, 'c> Scope<'a, 'c> {
     #[inline]
     pub fn state(&mut self) -> CallResult<&mut Call<'c>> {
         match &mut self.task {
-            Task::Element(call, _) | Task::Timer(call) | Task::Migration(call) => Ok(call),
+            Task::Element(call, _) | Task::Unprompted(call) | Task::Migration(call) => Ok(call),
             Task::Merge(..) => refuse!("`merge` has no state or timers"),
         }
     }

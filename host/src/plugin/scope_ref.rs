@@ -60,6 +60,11 @@ impl<'a> Imports<'a> {
         linker.instance(&interface(name)).map(Self)
     }
 
+    /// For the functions that belong to `open`.
+    pub fn instance(&mut self) -> &mut LinkerInstance<'a, Host> {
+        &mut self.0
+    }
+
     pub fn define<P, R>(
         &mut self,
         name: &'static str,

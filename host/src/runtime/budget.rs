@@ -6,6 +6,8 @@ const MIN_PENDING_BYTES: usize = 256 * 1024;
 /// A transaction must stay well within its timeout, however much memory there is.
 const MAX_PENDING_BYTES: usize = 128 * 1024 * 1024;
 
+const REVISITS_PER_MILLISECOND: usize = 40;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
     /// A shard's cached state.
@@ -14,6 +16,8 @@ pub struct Budget {
     pub pending_bytes: usize,
     /// RocksDB's cache and write buffers, where the job has the process to itself.
     pub store_bytes: usize,
+    /// How many keys a shard may revisit for one commit, so that live rows do not wait for a much larger one.
+    pub revisited_keys: usize,
 }
 
 impl Budget {
@@ -28,6 +32,7 @@ impl Budget {
             cache_bytes: all / 2 / shards,
             pending_bytes: ((all / 8).min(MAX_PENDING_BYTES) / shards).max(MIN_PENDING_BYTES),
             store_bytes: all / 4,
+            revisited_keys: (REVISITS_PER_MILLISECOND * plan.commit_interval.0 as usize).div_ceil(plan.shards.into()),
         }
     }
 }

@@ -7,9 +7,10 @@ use anyhow::{Result, bail};
 
 use super::dead_letters::{DeadLetterStore, StoredDeadLetter};
 use super::exchange::{LocalShards, ReaderCheckpoint};
+use super::status::RevisitStatus;
 use crate::commit::Commit;
 use crate::graph::{Graph, Role};
-use crate::model::{DEAD_LETTER, Outputs, Payload, Row, ShardId, Timestamp};
+use crate::model::{DEAD_LETTER, Outputs, Payload, Row, RuleMetric, ShardId, Timestamp};
 use crate::shard::{Counters, ShardCheckpoint};
 use crate::state::{Changes, Epoch, StageRows, Store, Totals};
 
@@ -47,6 +48,14 @@ pub struct StageResult {
     pub shards: Vec<ShardResult>,
     pub counters: Counters,
     pub totals: Totals,
+    pub metrics: Vec<RuleMetric>,
+    pub revisit: Option<RevisitStatus>,
+}
+
+impl StageResult {
+    pub fn is_revisiting(&self) -> bool {
+        self.revisit.as_ref().is_some_and(|revisit| revisit.shards_done < self.shards.len())
+    }
 }
 
 pub struct ShardResult {
@@ -101,7 +110,19 @@ impl CommitAssembler {
         for ((index, stage), mut shards) in graph.stages.iter().enumerate().zip(shards) {
             let (mut own, version) = (StageResult::default(), &versions[stage.owner]);
             shards.sort_unstable_by_key(|checkpoint| checkpoint.shard);
-            for ShardCheckpoint { shard, epoch, changes, mut outputs, dead_letters, counters, progress } in shards {
+            let name = graph.plan.stage_names()[stage.owner];
+            for checkpoint in shards {
+                let ShardCheckpoint { shard, epoch, changes, mut outputs, dead_letters, counters, progress, .. } =
+                    checkpoint;
+                for metric in checkpoint.metrics {
+                    RuleMetric { stage: name.to_owned(), ..metric }.add_to(&mut own.metrics);
+                }
+                if let Some(walk) = checkpoint.revisit {
+                    let fresh = RevisitStatus { stage: name.to_owned(), id: walk.id, keys: 0, shards_done: 0 };
+                    let all = own.revisit.get_or_insert(fresh);
+                    (all.keys, all.shards_done) =
+                        (all.keys + walk.visited, all.shards_done + usize::from(walk.is_finished()));
+                }
                 let (calls, keys) = (counters.records + counters.timers, progress.totals.keys);
                 own.shards.push(ShardResult { id: shard, epoch, calls, keys, watermark: progress.watermark });
                 own.counters.add(&counters);
@@ -109,7 +130,7 @@ impl CommitAssembler {
                 outputs.version.clone_from(version);
                 commit.changes.push(StageRows(&stage.name).wrap(changes));
                 commit.outputs.push(outputs);
-                letters.extend(dead_letters.into_iter().map(stored(graph.plan.stage_names()[stage.owner], version)));
+                letters.extend(dead_letters.into_iter().map(stored(name, version)));
             }
             self.judge(index, &own.counters, letters.last())?;
             result.totals.add_stage(&own.totals, stage.role == Role::Rule);
@@ -138,7 +159,8 @@ impl CommitAssembler {
             *recent = RecentCalls::default();
         }
         // A join's records cannot fail; its merges can.
-        recent.all += if counters.merges > 0 { counters.merges } else { counters.records + counters.timers };
+        recent.all +=
+            if counters.merges > 0 { counters.merges } else { counters.records + counters.timers + counters.revisits };
         recent.failed += counters.failed;
         let (calls, failures) = (recent.all.max(recent.failed), recent.failed);
         if let Some(letter) = last.filter(|_| counters.failed > 0)

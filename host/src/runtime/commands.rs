@@ -1,16 +1,19 @@
 //! What a job can be asked to do, and the queue that keeps each request across recoveries until it is done.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use crossbeam_channel::{Receiver, Sender};
+use serde::{Deserialize, Serialize};
 
 use super::dead_letters::StoredDeadLetter;
 use super::rules::{Committed, RuleFactory, Switch, SwitchOutcome};
 use super::snapshot::Snapshot;
 use super::status::PAUSED_BY_REQUEST;
+use crate::job::Plan;
+use crate::shard::{Edit, KeyEdit};
 use crate::state::{Changes, Direction, Store};
 
 pub type Reply<T = ()> = Sender<Result<T>>;
@@ -26,6 +29,8 @@ pub enum Command {
     Switch(Vec<Switch>, Reply<SwitchOutcome>),
     /// Hands dead letters to the rule again, and forgets them in the same commit.
     RetryDeadLetters(Retry, Reply<RetryCounts>),
+    /// Changes keys in one commit, also in a job that stands still.
+    Edit(Edits, Reply),
     /// Drops the job's state for another, and goes on from there.
     ReplaceState(Replacement, Reply),
     /// Commits, then waits for [`Self::Resume`].
@@ -40,6 +45,28 @@ pub struct Replacement {
     pub name: String,
     /// Called again if an outage cuts the loading short.
     pub rows: Box<dyn Fn() -> Result<Rows> + Send>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Edits {
+    /// Their positions in the job file.
+    pub stages: Vec<usize>,
+    pub keys: Vec<KeyEdit>,
+}
+
+impl Edits {
+    fn change(&self, store: &dyn Store) -> Result<ControlChange> {
+        let erased =
+            BTreeSet::from_iter(self.keys.iter().filter(|own| matches!(own.edit, Edit::Erase)).map(|own| &own.key[..]));
+        let mut change = ControlChange { edits: self.clone(), ..ControlChange::default() };
+        StoredDeadLetter::scan(store, Direction::Ascending, |stored| {
+            if stored.letter.key().is_some_and(|key| erased.contains(key)) {
+                change.changes.delete(&StoredDeadLetter::key(stored.number));
+            }
+            !erased.is_empty()
+        })?;
+        Ok(change)
+    }
 }
 
 pub struct Retry {
@@ -65,6 +92,7 @@ pub struct ControlChange {
     /// The rules from this commit on, by their stages' positions in the job file.
     pub rules: BTreeMap<usize, Arc<RuleFactory>>,
     pub retries: Vec<StoredDeadLetter>,
+    pub edits: Edits,
 }
 
 impl Retry {
@@ -73,14 +101,14 @@ impl Retry {
     }
 
     /// The chosen letters that are still stored, oldest first.
-    pub fn select(&mut self, store: &dyn Store) -> Result<ControlChange> {
+    pub fn select(&mut self, plan: &Plan, store: &dyn Store) -> Result<ControlChange> {
         let (mut change, mut not_retriable, mut newest) = (ControlChange::default(), 0, 0);
         StoredDeadLetter::scan(store, Direction::Ascending, |stored| {
             newest = stored.number;
             let chosen = self.first_try.is_none_or(|(last, _)| stored.number <= last)
                 && self.stage.as_ref().is_none_or(|stage| *stage == stored.stage)
                 && self.numbers.as_ref().is_none_or(|numbers| numbers.contains(&stored.number));
-            if chosen && matches!(stored.letter.retry(), Ok(Some(_))) {
+            if chosen && stored.is_retriable(plan) {
                 change.changes.delete(&StoredDeadLetter::key(stored.number));
                 change.retries.push(stored);
             } else {
@@ -100,9 +128,11 @@ impl Retry {
 impl Command {
     fn refuse(self, error: anyhow::Error) {
         match self {
-            Self::Flush(reply) | Self::ReplaceState(_, reply) | Self::Pause(reply) | Self::Resume(reply) => {
-                drop(reply.send(Err(error)))
-            }
+            Self::Flush(reply)
+            | Self::Edit(_, reply)
+            | Self::ReplaceState(_, reply)
+            | Self::Pause(reply)
+            | Self::Resume(reply) => drop(reply.send(Err(error))),
             Self::Snapshot(reply) => drop(reply.send(Err(error))),
             Self::Switch(_, reply) => drop(reply.send(Err(error))),
             Self::RetryDeadLetters(_, reply) => drop(reply.send(Err(error))),
@@ -165,9 +195,11 @@ impl CommandQueue {
 
     fn enqueue(&mut self, command: Command) {
         match command {
-            Command::Flush(_) | Command::Snapshot(_) | Command::Switch(..) | Command::RetryDeadLetters(..) => {
-                self.waiting.push_back(command)
-            }
+            Command::Flush(_)
+            | Command::Snapshot(_)
+            | Command::Switch(..)
+            | Command::RetryDeadLetters(..)
+            | Command::Edit(..) => self.waiting.push_back(command),
             Command::ReplaceState(replacement, reply) => self.replacements.push_back((replacement, reply)),
             Command::Pause(reply) => {
                 self.halt = Some(Halt::Asked(PAUSED_BY_REQUEST.to_owned()));
@@ -212,17 +244,20 @@ impl CommandQueue {
                         None => Some(ControlChange {
                             changes: Switch::changes_of(switches),
                             rules: switches.iter().map(|switch| (switch.stage, switch.rule.clone())).collect(),
-                            retries: Vec::new(),
+                            ..ControlChange::default()
                         }),
                     })
                 }
-                Command::RetryDeadLetters(retry, _) => retry.select(&**committed.store).and_then(|change| {
-                    anyhow::ensure!(
-                        committed.running || change.retries.is_empty(),
-                        "the job is not running; resume it first"
-                    );
-                    Ok(Some(change))
-                }),
+                Command::RetryDeadLetters(retry, _) => {
+                    retry.select(committed.plan, &**committed.store).and_then(|change| {
+                        anyhow::ensure!(
+                            committed.running || change.retries.is_empty(),
+                            "the job is not running; resume it first"
+                        );
+                        Ok(Some(change))
+                    })
+                }
+                Command::Edit(edits, _) => edits.change(&**committed.store).map(Some),
                 _ => Ok(Some(ControlChange::default())),
             };
             match change {
@@ -239,7 +274,7 @@ impl CommandQueue {
     /// Answers the command whose change is now committed.
     pub fn confirm(&mut self) {
         match self.waiting.pop_front_if(|_| std::mem::take(&mut self.submitted)) {
-            Some(Command::Flush(reply)) => drop(reply.send(Ok(()))),
+            Some(Command::Flush(reply) | Command::Edit(_, reply)) => drop(reply.send(Ok(()))),
             Some(Command::Switch(_, reply)) => drop(reply.send(Ok(SwitchOutcome::Committed))),
             Some(Command::RetryDeadLetters(retry, reply)) => drop(reply.send(Ok(retry.counts()))),
             _ => {}
@@ -261,6 +296,14 @@ impl CommandQueue {
     /// Whether the shards are to make one more commit and then stand still.
     pub fn winding_down(&self) -> bool {
         self.stop || self.halt.is_some() || !self.replacements.is_empty()
+    }
+
+    /// Whether the job stands still, and its shards are needed for an edit. They then do nothing else.
+    pub fn only_edits(&self) -> bool {
+        self.halt.is_some()
+            && !self.stop
+            && self.replacements.is_empty()
+            && matches!(self.waiting.front(), Some(Command::Edit(..)))
     }
 
     pub fn has_work(&self) -> bool {

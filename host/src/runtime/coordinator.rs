@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use crossbeam_channel::{Receiver, Select, unbounded};
 
-use super::checkpoint::{Checkpoint, CommitResult};
-use super::commands::{CommandQueue, ControlChange, Halt};
+use super::checkpoint::{Checkpoint, CommitResult, StageResult};
+use super::commands::{CommandQueue, ControlChange, Edits, Halt};
 use super::dead_letters::StoredDeadLetter;
 use super::environment::Environment;
 use super::exchange::{Delivery, LinkRows, LinkWriter, LocalShards, Partitioner, ReadStatus, ShardInput, StageAck};
@@ -64,6 +64,9 @@ struct PendingCheckpoint {
     /// Rows from shards that have passed the barrier, which wait until all have.
     later_rows: Vec<LinkRows>,
     new_rules: BTreeMap<usize, Arc<RuleFactory>>,
+    /// The stages among them whose version is another.
+    replaced: Vec<usize>,
+    edits: Edits,
     ending: Option<Ending>,
     overdue: bool,
     /// The longest of any shard.
@@ -97,6 +100,8 @@ pub struct Coordinator<'a> {
     input_ended: bool,
     /// Readers of the outputs have waited through the recovery, so the first rows do not wait for the interval.
     hurried: bool,
+    /// The job stands still, and makes one commit for an edit.
+    frozen: bool,
 }
 
 impl<'a> Coordinator<'a> {
@@ -108,6 +113,7 @@ impl<'a> Coordinator<'a> {
     ) -> Result<Self> {
         let JobSpec { plan, store, observers, .. } = spec;
         let ((event, events), mut tasks, mut job_totals) = (unbounded(), Vec::new(), Totals::default());
+        let frozen = commands.only_edits();
         for (index, stage) in graph.stages.iter().enumerate() {
             let store = StageRows(&stage.name).within(store, plan.shards);
             let recover = |id: &_| {
@@ -119,7 +125,7 @@ impl<'a> Coordinator<'a> {
                 _ => (RuleFactory::implied(&graph, index), Observers::default()),
             };
             let shards = ids.iter().map(recover).collect::<Result<_>>()?;
-            tasks.push(ShardTasks::new(index, shards, &rule, &environment, observers, event.clone()));
+            tasks.push(ShardTasks::new(index, shards, &rule, (&environment, frozen), observers, event.clone()));
             job_totals.add_stage(&stage_totals(&*store, ids.iter().copied())?, stage.role == Role::Rule);
         }
         let mut coordinator = Self {
@@ -144,9 +150,12 @@ impl<'a> Coordinator<'a> {
             backlog: true,
             input_ended: false,
             hurried: plan.reads_topics(),
+            frozen,
         };
-        shared.enter(Phase::Running, None);
-        coordinator.consult_quota(0);
+        if !frozen {
+            shared.enter(Phase::Running, None);
+            coordinator.consult_quota(0);
+        }
         Ok(coordinator)
     }
 
@@ -222,7 +231,7 @@ impl<'a> Coordinator<'a> {
     fn may_read(&self, summary: &TaskSummary) -> bool {
         summary.has_room()
             && !self.barrier_is_between_stages()
-            && !(self.input_ended || self.commands.winding_down() || self.throttled_until.is_some())
+            && !(self.input_ended || self.frozen || self.commands.winding_down() || self.throttled_until.is_some())
             && self.input.pending_bytes() < self.environment.budget.pending_bytes
     }
 
@@ -268,18 +277,21 @@ impl<'a> Coordinator<'a> {
         Ok(self.input_ended || self.backlog || summary.has_pending || self.input.has_moved()?)
     }
 
-    fn trigger_checkpoint(&mut self, ControlChange { changes, rules, retries }: ControlChange) -> Result<()> {
+    fn trigger_checkpoint(&mut self, ControlChange { changes, rules, retries, edits }: ControlChange) -> Result<()> {
         self.hurried = false;
         self.retry(&retries)?;
         let (reader, versions) = (self.input.checkpoint()?, self.versions.clone());
         self.next_commit = self.instant() + self.spec.plan.commit_interval.to_duration();
+        let replaced = rules.keys().copied().filter(|stage| rules[stage].version != versions[*stage]).collect();
         rules.iter().for_each(|(stage, rule)| self.versions[*stage].clone_from(&rule.version));
-        let ending = self.commands.winding_down().then_some(Ending::WoundDown);
+        let ending = (self.frozen || self.commands.winding_down()).then_some(Ending::WoundDown);
         self.pending = Some(PendingCheckpoint {
             checkpoint: Some(Checkpoint { reader, shards: Vec::new(), control: changes, versions }),
             acks: Vec::new(),
             later_rows: Vec::new(),
             new_rules: rules,
+            replaced,
+            edits,
             ending: ending.or(self.input_ended.then_some(Ending::Finished)),
             overdue: false,
             pause: Duration::ZERO,
@@ -290,7 +302,7 @@ impl<'a> Coordinator<'a> {
     fn retry(&self, letters: &[StoredDeadLetter]) -> Result<()> {
         for (index, stage) in self.graph.rules() {
             let mut partitioner = Partitioner::new(self.graph.plan.shards);
-            for stored in letters.iter().filter(|stored| stored.stage == stage.name) {
+            for stored in letters.iter().filter(|stored| stored.stage_in(&self.graph.plan) == Some(stage.owner)) {
                 stored.letter.retry()?.inspect(|item| partitioner.push(item, Timestamp::MIN));
             }
             if partitioner.bytes() > 0 {
@@ -316,7 +328,10 @@ impl<'a> Coordinator<'a> {
             pending.checkpoint.iter_mut().for_each(|checkpoint| checkpoint.shards.push(Vec::new()));
             pending.acks.push(StageAck { drained: true, settled: Timestamp::MAX });
             let timeout = (self.spec.plan.commit_interval.to_duration() / 2).min(MAX_BARRIER_WAIT);
-            self.tasks[next].barrier(timeout, pending.new_rules.get(&stage.owner).filter(|_| stage.role == Role::Rule));
+            let (is_rule, Edits { stages, keys }) = (stage.role == Role::Rule, &pending.edits);
+            let edits = if is_rule && stages.contains(&stage.owner) { &keys[..] } else { &[] };
+            let rule = pending.new_rules.get(&stage.owner).filter(|_| is_rule);
+            self.tasks[next].barrier(timeout, rule, (edits, self.graph.plan.shards));
         }
         Ok(())
     }
@@ -395,6 +410,8 @@ impl<'a> Coordinator<'a> {
         self.reporter.committed(&result, &pending.acks, self.environment.clock.now());
         self.totals = self.graph.rules().map(|(index, _)| result.stages[index].totals.clone()).collect();
         (self.job_totals, self.backlog) = (result.totals, pending.acks.iter().any(|ack| !ack.drained));
+        self.backlog |= result.stages.iter().any(StageResult::is_revisiting) || !pending.edits.keys.is_empty();
+        pending.replaced.iter().for_each(|stage| self.shared.forget_metrics(self.graph.plan.stage_names()[*stage]));
         if !pending.new_rules.is_empty() {
             self.shared.show_versions(&self.graph, &self.versions);
             self.shared.status.lock().switch_pause_seconds = Some(pending.pause.as_secs_f64());

@@ -39,7 +39,7 @@ impl StoredDeadLetter {
         [&postcard::to_stdvec(self).expect("plain data always serialises"), self.stage.as_bytes()].concat()
     }
 
-    fn decode(row: &[u8]) -> Result<Self, Damaged> {
+    pub fn decode(row: &[u8]) -> Result<Self, Damaged> {
         let (letter, stage) = postcard::take_from_bytes(row).map_err(|_| Damaged)?;
         Ok(Self { stage: String::from_utf8(stage.to_vec()).map_err(|_| Damaged)?, ..letter })
     }
@@ -57,6 +57,16 @@ impl StoredDeadLetter {
     pub fn describe(&self, plan: &Plan) -> Result<String, Damaged> {
         let line = self.letter.describe(&self.inputs(plan))?;
         Ok(if self.stage.is_empty() { line } else { format!("in stage `{}`, {line}", self.stage) })
+    }
+
+    /// The position of its stage, unless that has been removed.
+    pub fn stage_in(&self, plan: &Plan) -> Option<usize> {
+        let names = plan.stage_names();
+        (0..names.len()).find(|at| [names[*at], plan.stored_name(*at)].contains(&self.stage.as_str()))
+    }
+
+    pub fn is_retriable(&self, plan: &Plan) -> bool {
+        self.stage_in(plan).is_some() && matches!(self.letter.retry(), Ok(Some(_)))
     }
 
     fn inputs(&self, plan: &Plan) -> Vec<String> {

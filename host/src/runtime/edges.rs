@@ -35,8 +35,10 @@ pub fn open_source(
     options: SourceOptions,
     log: &Log,
 ) -> Result<Box<dyn Source>> {
-    let (topics, files): (Vec<_>, _) =
-        plan.inputs_by_id().partition(|(_, input)| matches!(input.origin, Origin::Topic(_)));
+    let (topics, files): (Vec<_>, _) = plan
+        .inputs_by_id()
+        .filter(|(_, input)| !input.is_removed())
+        .partition(|(_, input)| matches!(input.origin, Origin::Topic(_)));
     let open_file = |(id, input)| {
         files::open(id, input, &plan.limits, positions.get(&PartitionId { input: id, number: 0 }).copied())
     };

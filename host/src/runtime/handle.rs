@@ -11,6 +11,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::commands::{Command, CommandQueue, Replacement, Reply};
 use super::exchange::Exchange;
+use super::manifest::Superseded;
 use super::observers::Observers;
 use super::pool::{SchedulingGroup, spawn};
 use super::rules::RuleProvider;
@@ -34,6 +35,8 @@ pub struct JobSpec {
     pub observers: Vec<Observers>,
     pub quota: Option<Arc<dyn Quota>>,
     pub log: Log,
+    /// Is told when the state calls for another plan. The job then waits to be replaced.
+    pub superseded: Sender<Superseded>,
 }
 
 /// Holds a job to its tenant's limits.
@@ -61,12 +64,19 @@ pub struct JobStatus {
     pub status: Mutex<Status>,
     phase_changed: Condvar,
     ended: AtomicBool,
+    /// In this shape or an earlier one.
+    pub(super) has_recovered: AtomicBool,
 }
 
 impl JobStatus {
     pub fn new(plan: &Plan) -> Self {
         let status = Status { shards: vec![ShardLoad::default(); plan.shards.into()], ..Status::default() };
-        Self { status: Mutex::new(status), phase_changed: Condvar::new(), ended: AtomicBool::new(false) }
+        Self {
+            status: Mutex::new(status),
+            phase_changed: Condvar::new(),
+            ended: false.into(),
+            has_recovered: false.into(),
+        }
     }
 
     pub fn enter(&self, phase: Phase, cause: Option<String>) {
@@ -116,6 +126,7 @@ pub struct Job {
     /// The last commit of every shard, wherever it runs. It is incomplete while the job restores it.
     pub store: Arc<dyn Store>,
     local: LocalJob,
+    paused: AtomicBool,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -132,7 +143,7 @@ impl Job {
             shared.ended.store(true, Ordering::Release);
         });
         let (spec, store) = (local.spec.clone(), exchange.clone().store(&local.spec));
-        Self { spec, exchange, store, local, thread: Mutex::new(Some(thread)) }
+        Self { spec, exchange, store, local, paused: paused.into(), thread: Mutex::new(Some(thread)) }
     }
 
     pub fn status(&self) -> Status {
@@ -155,9 +166,37 @@ impl Job {
         self.local.has_ended()
     }
 
+    /// For a job that has ended, and that nothing could take the place of.
+    pub fn fail(&self, cause: String) {
+        self.local.shared.enter(Phase::Failed, Some(cause));
+    }
+
+    /// Goes on counting from where the job before it in this process stopped.
+    pub fn count_on_from(&self, earlier: &Self) {
+        let counts =
+            Status { stages: Vec::new(), revisits: Vec::new(), rule_metrics: Vec::new(), ..earlier.local.status() };
+        self.local.shared.status.lock().add_counts(&counts);
+        self.local.shared.has_recovered.fetch_or(earlier.has_recovered(), Ordering::Relaxed);
+    }
+
+    pub fn has_recovered(&self) -> bool {
+        self.local.shared.has_recovered.load(Ordering::Relaxed)
+    }
+
+    /// As it was last asked, whatever it has done since.
+    pub fn is_paused_by_request(&self) -> bool {
+        self.paused.load(Ordering::Relaxed)
+    }
+
     /// Sends a command, such as `Command::Flush`, and waits until it is done.
     pub fn ask<T>(&self, command: impl FnOnce(Reply<T>) -> Command) -> Result<T> {
-        await_answer(|reply| self.exchange.execute(&self.local, command(reply)))
+        await_answer(|reply| {
+            let command = command(reply);
+            if let Command::Pause(_) | Command::Resume(_) = command {
+                self.paused.store(matches!(command, Command::Pause(_)), Ordering::Relaxed);
+            }
+            self.exchange.execute(&self.local, command);
+        })
     }
 
     /// All that the job has done so far.

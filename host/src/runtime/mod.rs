@@ -13,6 +13,7 @@ mod exchange;
 mod handle;
 mod handover;
 mod in_process;
+mod leftovers;
 mod manifest;
 mod observers;
 mod pacing;
@@ -29,25 +30,27 @@ mod supervisor;
 mod writer;
 
 pub use budget::Budget;
-pub use commands::{Command, Replacement, Retry, RetryCounts, Rows};
+pub use commands::{Command, Edits, Replacement, Retry, RetryCounts, Rows};
 pub use dead_letters::StoredDeadLetter;
 pub use edges::open_source;
 pub use exchange::{
     Delivery, Exchange, Frontier, InputGate, InputSample, LinkMessage, LinkProgress, LinkRows, LinkSection, LinkWriter,
     LocalShards, ReadStatus, ReaderCheckpoint, Reassigned, Round, RoundMerger, ShardInput, StageAck, StageItems,
-    StageProgress, fold_links, last_generation,
+    StageProgress, fold_links, is_backlog, last_generation,
 };
 pub use handle::{Job, JobSpec, LocalJob, Quota, Usage, Verdict};
 pub use handover::{Handover, ShuffleProgress};
 pub use in_process::InProcess;
-pub use manifest::Manifest;
+pub use manifest::{Consequences, Manifest, StoredShape, Superseded};
 pub use observers::{Attachment, Observers};
 pub use pool::{CpuMeter, Pool, SchedulingGroup, lower_own_priority};
 pub use progress::{PartitionProgress, SourceProgress};
 pub use reader::SourceReader;
 pub use rules::{Committed, Peek, Recovered, RuleFactory, RuleProvider, Switch, SwitchOutcome};
 pub use snapshot::Snapshot;
-pub use status::{HotKey, InputStatus, NodeStatus, PartitionStatus, Phase, ShardLoad, StageStatus, Status, TimeStatus};
+pub use status::{
+    HotKey, InputStatus, NodeStatus, PartitionStatus, Phase, RevisitStatus, ShardLoad, StageStatus, Status, TimeStatus,
+};
 #[cfg(test)]
 pub use {
     checkpoint::{Checkpoint, CommitAssembler, CommitResult},

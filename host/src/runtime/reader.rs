@@ -335,7 +335,8 @@ impl SourceReader {
             holds_watermark: holder == Some(clock.id),
             lag: split.partition.lag(),
         };
-        let inputs = self.plan.inputs_by_id().map(|(id, input)| {
+        let inputs = self.plan.listed_inputs().into_iter().map(|id| {
+            let input = &self.plan.inputs[id.index()];
             let own = self.splits.iter().zip(&self.valve.clocks).filter(|(_, clock)| clock.id.input == id);
             let disorder_p99_ms = self.disorder[id.index()].p99().map(|span| span.0);
             InputStatus { name: input.name.clone(), disorder_p99_ms, partitions: own.map(partition).collect() }

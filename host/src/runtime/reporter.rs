@@ -1,13 +1,14 @@
 //! Keeps a running job's status up to date, and logs what its owner should know.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::advice::{self, StuckTime};
 use super::checkpoint::CommitResult;
 use super::exchange::{InputSample, ShardInput, StageAck, StageItems};
 use super::handle::{JobSpec, JobStatus};
-use super::status::StageStatus;
+use super::status::{RevisitStatus, StageStatus};
 use crate::graph::{Graph, Role};
 use crate::model::wire::Cursor;
 use crate::model::{DEAD_LETTER, Item, LATE, Millis, ShardId, Timestamp};
@@ -35,6 +36,7 @@ pub(super) struct Reporter<'a> {
 impl JobStatus {
     /// Shows what a recovery has found. `totals` are by stage of the graph, and `versions` by stage of the job file.
     pub(super) fn recovered(&self, graph: &Graph, totals: &[Totals], versions: &[String]) {
+        self.has_recovered.store(true, Ordering::Relaxed);
         let (mut status, mut all) = (self.status.lock(), Totals::default());
         status.stages.resize_with(if graph.has_links() { graph.stages.len() } else { 0 }, StageStatus::default);
         for ((shown, stage), totals) in status.stages.iter_mut().zip(&graph.stages).zip(totals) {
@@ -46,6 +48,11 @@ impl JobStatus {
         status.set_totals(&all);
         drop(status);
         self.show_versions(graph, versions);
+    }
+
+    /// A new version's metrics begin anew, so that their number stays within its limit.
+    pub(super) fn forget_metrics(&self, stage: &str) {
+        self.status.lock().rule_metrics.retain(|metric| metric.stage != stage);
     }
 
     pub(super) fn show_versions(&self, graph: &Graph, versions: &[String]) {
@@ -113,6 +120,7 @@ impl<'a> Reporter<'a> {
         result.stages[0].shards.iter().for_each(|shard| status.shards[shard.id.index()].keys = 0);
         for (index, (own, stage)) in result.stages.iter().zip(&self.graph.stages).enumerate() {
             self.done[index].add(&own.counters);
+            own.metrics.iter().for_each(|metric| metric.clone().add_to(&mut status.rule_metrics));
             status.key_reads += own.counters.key_reads;
             status.cache_misses += own.counters.cache_misses;
             for shard in own.shards.iter().filter(|_| stage.role == Role::Rule) {
@@ -127,6 +135,13 @@ impl<'a> Reporter<'a> {
             let keeps_time = |at: &Timestamp| *at != Timestamp::MIN && !stage.is_materializer();
             shown.watermark = own.shards.iter().map(|shard| shard.watermark).min().filter(keeps_time);
         }
+        for own in result.stages.iter().filter(|own| !own.is_revisiting()) {
+            let Some(RevisitStatus { id, keys, .. }) = own.revisit else { continue };
+            if status.revisits.iter().any(|before| before.id == id && before.shards_done < own.shards.len()) {
+                self.spec.log.info(format!("the revisit has finished, after {keys} keys of this process"));
+            }
+        }
+        status.revisits = result.stages.iter().filter_map(|stage| stage.revisit.clone()).collect();
         status.set_totals(&result.totals);
         status.commits += 1;
         status.commit_seconds += result.took.as_secs_f64();

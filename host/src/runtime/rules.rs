@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use crate::graph::Graph;
 use crate::job::Plan;
 use crate::model::{ShardId, Timestamp};
-use crate::shard::Rule;
+use crate::shard::{Revisit, Rule};
 use crate::state::layout::{self, Table};
 use crate::state::{Changes, StageRows, Store, Totals};
 
@@ -20,6 +20,8 @@ pub struct RuleFactory {
     pub version: String,
     /// When keys of an older state version start to be migrated in the background.
     pub migrate_from: Timestamp,
+    /// The one that the stage has been asked for last.
+    pub revisit: Option<Revisit>,
     make: Box<dyn Fn() -> Box<dyn Rule> + Send + Sync>,
     spare: Mutex<Vec<Box<dyn Rule>>>,
 }
@@ -31,16 +33,19 @@ impl RuleFactory {
         migrate_from: Timestamp,
         ready: Vec<Box<dyn Rule>>,
         make: impl Fn() -> Box<dyn Rule> + Send + Sync + 'static,
-    ) -> Arc<Self> {
-        Arc::new(Self { version, migrate_from, make: Box::new(make), spare: Mutex::new(ready) })
+    ) -> Self {
+        Self { version, migrate_from, revisit: None, make: Box::new(make), spare: Mutex::new(ready) }
     }
 
     /// For a stage that the job file only implies.
     pub(super) fn implied(graph: &Arc<Graph>, stage: usize) -> Arc<Self> {
         let graph = graph.clone();
-        Self::new(String::new(), Timestamp::MAX, Vec::new(), move || {
-            graph.implied_rule(stage).expect("it is no rule's stage")
-        })
+        let make = move || graph.implied_rule(stage).expect("it is no rule's stage");
+        Self::new(String::new(), Timestamp::MIN, Vec::new(), make).into()
+    }
+
+    pub fn revisiting(self, revisit: Option<Revisit>) -> Arc<Self> {
+        Arc::new(Self { revisit, ..self })
     }
 
     /// An instance whose work ended in an error is not used again.
@@ -64,9 +69,12 @@ pub struct Committed<'a> {
 }
 
 impl Committed<'_> {
-    /// The state versions that a stage's keys may have, while its rule writes `being_written`.
+    /// The state versions that a stage's keys may have, while its plugin writes `being_written`. Those of a join or
+    /// an aggregate are the host's own affair.
     pub fn state_versions(&self, stage: usize, being_written: u32) -> impl Iterator<Item = u32> {
-        self.totals[stage].keys_by_state_version.keys().copied().chain(self.running.then_some(being_written))
+        let (stored, is_plugins) =
+            (self.totals[stage].keys_by_state_version.keys(), self.plan.stage_alone(stage).runs_own_rule());
+        stored.copied().filter(move |_| is_plugins).chain(self.running.then_some(being_written))
     }
 }
 
@@ -99,7 +107,7 @@ pub enum SwitchOutcome {
 
 impl Switch {
     pub fn history_key(plan: &Plan, stage: usize) -> Vec<u8> {
-        StageRows(plan.stage_names()[stage]).key(&layout::table_prefix(ShardId::CONTROL, Table::History))
+        StageRows(plan.stored_name(stage)).key(&layout::table_prefix(ShardId::CONTROL, Table::History))
     }
 
     /// Why these switches cannot all follow this commit.

@@ -17,7 +17,7 @@ use super::observers::Observers;
 use super::pool::{Scheduler, Task};
 use super::rules::RuleFactory;
 use crate::model::{Batch, ShardId, Timestamp};
-use crate::shard::{MakeObserver, Shard, ShardCheckpoint, Slice, TimedRows};
+use crate::shard::{KeyEdit, MakeObserver, Shard, ShardCheckpoint, Slice, TimedRows};
 use crate::state::Epoch;
 
 /// The reader waits while any shard has this many batches to finish.
@@ -61,6 +61,8 @@ struct Shared {
     observers: Observers,
     events: Sender<TaskEvent>,
     dismissed: AtomicBool,
+    /// The shards pass barriers, and make no call of their own accord.
+    frozen: bool,
 }
 
 struct ShardTask {
@@ -90,6 +92,7 @@ struct Barrier {
     after: usize,
     deadline: Instant,
     rule: Option<Arc<RuleFactory>>,
+    edits: Vec<KeyEdit>,
 }
 
 /// The shard as its last slice left it.
@@ -114,7 +117,7 @@ struct ShardRunner {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Migration {
-    /// It goes through the store, which does not have the last rule's last keys yet.
+    /// It goes through the store, as a revisit does, and that does not have the last rule's last keys yet.
     AwaitsCommit,
     AwaitsItsTime,
     Started,
@@ -125,7 +128,7 @@ impl ShardTasks {
         stage: usize,
         shards: Vec<(ShardId, Shard, Option<LinkWriter>)>,
         rule: &Arc<RuleFactory>,
-        Environment { clock, scheduler, budget, .. }: &Environment,
+        (Environment { clock, scheduler, budget, .. }, frozen): (&Environment, bool),
         observers: Observers,
         events: Sender<TaskEvent>,
     ) -> Self {
@@ -137,6 +140,7 @@ impl ShardTasks {
             observers,
             events,
             dismissed: AtomicBool::new(false),
+            frozen,
         });
         let task = |(id, shard, links): (_, Shard, Option<_>)| {
             let (rule, observer_origins) = (rule.clone(), Vec::new());
@@ -184,13 +188,14 @@ impl ShardTasks {
         }
     }
 
-    /// Asks every shard for a checkpoint that covers all batches so far, and then to run `rule`.
+    /// Asks every shard for a checkpoint that covers all batches so far and its part of `edits`, and then to run `rule`.
     /// One that has not finished them after `timeout` saves the rest with its state.
-    pub fn barrier(&self, timeout: Duration, rule: Option<&Arc<RuleFactory>>) {
+    pub fn barrier(&self, timeout: Duration, rule: Option<&Arc<RuleFactory>>, (edits, shards): (&[KeyEdit], u16)) {
         let deadline = self.shared.clock.instant() + timeout;
         for task in &self.tasks {
             self.post(task, |mailbox| {
-                mailbox.barrier = Some(Barrier { after: mailbox.batches.len(), deadline, rule: rule.cloned() });
+                let edits = edits.iter().filter(|edit| ShardId::of(&edit.key, shards) == task.id).cloned().collect();
+                mailbox.barrier = Some(Barrier { after: mailbox.batches.len(), deadline, rule: rule.cloned(), edits });
             });
         }
     }
@@ -275,17 +280,20 @@ impl ShardTask {
 
         let sent = work.links.as_ref().map_or(0, |links| links.bytes);
         let is_full = |pending_bytes: usize| pending_bytes.saturating_add(sent) > budget.pending_bytes;
-        let is_held_back = self.shared.backpressure.load(Relaxed) > u8::from(barrier.is_some());
+        let is_held_back = self.shared.frozen || self.shared.backpressure.load(Relaxed) > u8::from(barrier.is_some());
         let mut slice = SliceOutcome::Unfinished;
         if !is_held_back && !is_full(work.shard.pending_bytes()) {
-            slice = work.run(now, &mut |pending_bytes| is_full(pending_bytes) || preempted())?;
+            slice = work.run(now, budget, &mut |pending_bytes| is_full(pending_bytes) || preempted())?;
         }
-        self.send_rows(work)?;
         let (stopped, full) = (clock.instant(), is_held_back || work.pending_bytes() > budget.pending_bytes);
         work.busy += stopped - started;
 
         let drained = slice != SliceOutcome::Unfinished;
         let passed = barrier.filter(|barrier| drained || full || stopped >= barrier.deadline);
+        for edit in passed.iter().flat_map(|barrier| &barrier.edits) {
+            work.rule.lend(|rule| work.shard.edit(rule, edit, now))?;
+        }
+        self.send_rows(work)?;
         let mut more = slice != SliceOutcome::Done && !full;
         let ack = passed.map(|barrier| {
             let (mut checkpoint, stage, settled) = (work.shard.checkpoint(), self.shared.stage, work.shard.settled());
@@ -293,10 +301,12 @@ impl ShardTask {
                 (checkpoint.outputs, links.bytes) = (std::mem::take(&mut links.published), 0);
                 checkpoint.dead_letters.append(&mut links.dead_letters);
             }
-            more = slice != SliceOutcome::Done || barrier.rule.is_some();
+            more = slice != SliceOutcome::Done || barrier.rule.is_some() || !barrier.edits.is_empty();
             if let Some(rule) = barrier.rule {
                 (work.rule, work.migration) = (rule, Migration::AwaitsCommit);
             }
+            checkpoint.revisit =
+                work.rule.revisit.as_ref().map(|revisit| work.shard.revisit_progress(revisit.id).clone());
             let busy = std::mem::take(&mut work.busy);
             BarrierAck {
                 stage,
@@ -372,8 +382,8 @@ impl ShardTask {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum SliceOutcome {
     Unfinished,
-    /// Only background migration is left.
-    Migrating,
+    /// Only a migration or a revisit is left.
+    Background,
     Done,
 }
 
@@ -383,7 +393,12 @@ impl ShardRunner {
         self.shard.pending_bytes() + self.links.as_ref().map_or(0, |links| links.bytes)
     }
 
-    fn run(&mut self, now: Timestamp, interrupt: &mut dyn FnMut(usize) -> bool) -> Result<SliceOutcome> {
+    fn run(
+        &mut self,
+        now: Timestamp,
+        budget: &Budget,
+        interrupt: &mut dyn FnMut(usize) -> bool,
+    ) -> Result<SliceOutcome> {
         if self.migration == Migration::AwaitsItsTime && now >= self.rule.migrate_from {
             self.migration = Migration::Started;
             self.shard.start_migration();
@@ -392,8 +407,13 @@ impl ShardRunner {
             if self.shard.run(rule, now, interrupt)? == Slice::Interrupted {
                 return Ok(SliceOutcome::Unfinished);
             }
-            let migrating = self.shard.migrate_some(rule, now, interrupt)? == Slice::Interrupted;
-            Ok(if migrating { SliceOutcome::Migrating } else { SliceOutcome::Done })
+            let may_revisit =
+                self.migration != Migration::AwaitsCommit && self.shard.keys_walked() < budget.revisited_keys;
+            let mut slice = self.shard.migrate_some(rule, now, interrupt)?;
+            if let Some(revisit) = self.rule.revisit.as_ref().filter(|_| may_revisit && slice == Slice::Finished) {
+                slice = self.shard.revisit_some(rule, revisit, now, interrupt)?;
+            }
+            Ok(if slice == Slice::Interrupted { SliceOutcome::Background } else { SliceOutcome::Done })
         })
     }
 

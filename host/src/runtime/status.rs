@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::Timestamp;
+use crate::model::{RuleMetric, Timestamp};
 use crate::state::Totals;
 use crate::time::Activity;
 
@@ -77,6 +77,22 @@ pub struct Status {
     /// If the job has more than one. They include those of row directories and keyed outputs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<StageStatus>,
+    /// The last of each stage, unless it was cancelled.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revisits: Vec<RevisitStatus>,
+    /// Those that have been observed under the running version.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rule_metrics: Vec<RuleMetric>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct RevisitStatus {
+    pub stage: String,
+    pub id: u32,
+    /// That have been revisited.
+    pub keys: u64,
+    /// It has finished once this is the number of shards.
+    pub shards_done: usize,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -120,6 +136,47 @@ impl Status {
     pub fn set_totals(&mut self, totals: &Totals) {
         (self.keys, self.timers, self.state_bytes) = (totals.keys, totals.timers, totals.bytes);
         self.keys_by_state_version.clone_from(&totals.keys_by_state_version);
+    }
+
+    /// Adds the work of another node.
+    pub fn add_counts(&mut self, other: &Self) {
+        self.records_in += other.records_in;
+        self.rows_out += other.rows_out;
+        self.late += other.late;
+        self.dead_lettered += other.dead_lettered;
+        self.stale_changes += other.stale_changes;
+        self.unmatched_tombstones += other.unmatched_tombstones;
+        self.calls += other.calls;
+        self.key_reads += other.key_reads;
+        self.cache_misses += other.cache_misses;
+        self.commits += other.commits;
+        self.commit_failures += other.commit_failures;
+        self.commit_seconds += other.commit_seconds;
+        self.last_commit_at = self.last_commit_at.max(other.last_commit_at);
+        for (output, rows) in &other.rows_by_output {
+            *self.rows_by_output.entry(output.clone()).or_default() += rows;
+        }
+        other.rule_metrics.iter().for_each(|metric| metric.clone().add_to(&mut self.rule_metrics));
+        for revisit in &other.revisits {
+            match self.revisits.iter_mut().find(|own| own.id == revisit.id && own.stage == revisit.stage) {
+                Some(own) => {
+                    (own.keys, own.shards_done) = (own.keys + revisit.keys, own.shards_done + revisit.shards_done)
+                }
+                None => self.revisits.push(revisit.clone()),
+            }
+        }
+        let keeps_time = other.shards.iter().any(|shard| shard.busy_seconds > 0.0);
+        for (all, other) in self.stages.iter_mut().zip(&other.stages) {
+            all.calls += other.calls;
+            all.busy_seconds += other.busy_seconds;
+            all.recent_busy_seconds += other.recent_busy_seconds;
+            all.behind |= other.behind;
+            all.watermark = if keeps_time { all.watermark.min(other.watermark) } else { all.watermark };
+        }
+        for (all, other) in self.shards.iter_mut().zip(&other.shards) {
+            all.calls += other.calls;
+            all.busy_seconds += other.busy_seconds;
+        }
     }
 
     /// Marks the stage that holds time back, and the bottleneck.

@@ -15,11 +15,11 @@ use super::coordinator::{Coordinator, Ending, Restored, Turn};
 use super::environment::{Environment, SystemClock};
 use super::exchange::{Exchange, Reassigned};
 use super::handle::{JobSpec, JobStatus};
-use super::manifest::{Manifest, stage_totals};
+use super::manifest::{Manifest, StoredShape, Superseded, stage_totals};
 use super::pool::CpuMeter;
 use super::rules::{Committed, Recovered, RuleFactory};
 use super::status::Phase;
-use super::writer;
+use super::{leftovers, writer};
 use crate::commit::{Commit, Committer};
 use crate::graph::Stage;
 use crate::model::{Fenced, ShardId, Transient};
@@ -71,6 +71,10 @@ impl Supervisor<'_> {
                 Ok(Ending::Finished) => return Ok(Phase::Finished),
                 Ok(Ending::WoundDown) => {}
                 Err(error) if error.chain().any(|cause| cause.is::<Fenced>()) => return Err(error),
+                Err(error) if error.is::<Superseded>() => {
+                    error.downcast().map(|superseded| self.spec.superseded.send(superseded)).ok();
+                    return Ok(Phase::Starting);
+                }
                 Err(error) if error.is::<Reassigned>() || self.spec.rules.mends(&error) => {}
                 Err(error) if Transient::explains(&error) => self.wait_out(&error),
                 Err(error) if self.commands.stop => return Err(error),
@@ -110,17 +114,30 @@ impl Supervisor<'_> {
     }
 
     fn recover_and_run(&mut self) -> Result<Ending> {
-        let restored = self.recover().inspect_err(|error| {
-            // Commands that need the state would otherwise be tried for ever.
-            if !Transient::explains(error) && !error.is::<Reassigned>() {
-                self.commands.refuse_all(error);
-            }
-        })?;
+        let restored = self.recover().inspect_err(|error| self.refuse_commands(error))?;
+        if !self.commands.winding_down() {
+            self.run_shards(restored)
+        } else if self.commands.only_edits() {
+            self.run_shards(restored).inspect_err(|error| self.refuse_commands(error))
+        } else {
+            Ok(Ending::WoundDown)
+        }
+    }
+
+    /// Commands that need the state would otherwise be tried for ever.
+    fn refuse_commands(&mut self, error: &anyhow::Error) {
+        if !Transient::explains(error) && !error.is::<Reassigned>() {
+            self.commands.refuse_all(error);
+        }
+    }
+
+    fn run_shards(&mut self, restored: Restored) -> Result<Ending> {
         let Self { spec, exchange, shared, commands, committer, .. } = self;
-        let Some(committer) = committer.as_mut().filter(|_| !commands.winding_down()) else {
-            return Ok(Ending::WoundDown);
-        };
+        let committer = committer.as_mut().expect("the recovery has made it");
         let shards = exchange.open_input(spec, &restored.graph)?;
+        for stage in &spec.plan.retired_stages {
+            leftovers::delete(stage, &shards.ids, &spec.store, &mut **committer)?;
+        }
         let assembler = CommitAssembler::new(&restored.graph, &*spec.store, &shards)?;
         let ((checkpoints, to_write), (written, results)) = (unbounded(), unbounded());
         thread::scope(|scope| {
@@ -168,8 +185,14 @@ impl Supervisor<'_> {
             !commands.stop
         })?;
 
-        let manifest = Manifest::update(&spec.plan, &*spec.store)?;
-        let graph = Arc::new(Manifest::graph(&spec.plan, Manifest::load(&*spec.store)?.as_ref()));
+        let shape = StoredShape::load(&*spec.store)?;
+        let manifest = shape.update(&spec.plan)?;
+        let graph = Arc::new(Manifest::graph(&spec.plan, shape.manifest.as_ref()));
+        // A stage that is added again starts empty.
+        let retired = shape.manifest.iter().flat_map(|stored| &stored.retired_stages);
+        for stage in retired.filter(|stage| !spec.plan.retired_stages.contains(stage)) {
+            leftovers::delete(stage, &Vec::from_iter(ShardId::all(spec.plan.shards)), &spec.store, &mut **committer)?;
+        }
         let of_stage = |stage: &Stage| {
             stage_totals(&*StageRows(&stage.name).within(&spec.store, spec.plan.shards), ShardId::all(spec.plan.shards))
         };
@@ -184,11 +207,14 @@ impl Supervisor<'_> {
         let versions = |rules: &[Arc<RuleFactory>]| Vec::from_iter(rules.iter().map(|rule| rule.version.clone()));
         shared.recovered(&graph, &all_totals, &versions(&rules));
         while commands.halt.is_some()
+            && !commands.only_edits()
             && let Some(ControlChange { changes, rules: new, .. }) = commands.next_change(&committed)
         {
             commit_alone(&mut **committer, changes)?;
             for (stage, rule) in new {
-                rules[stage] = rule;
+                if std::mem::replace(&mut rules[stage], rule).version != rules[stage].version {
+                    shared.forget_metrics(spec.plan.stage_names()[stage]);
+                }
                 commands.forgive_failure();
             }
             shared.show_versions(&graph, &versions(&rules));
@@ -200,8 +226,8 @@ impl Supervisor<'_> {
     /// Makes every check that can be made without disturbing a process that runs the same job.
     fn vet(&mut self) -> Result<Box<dyn Committer>> {
         let mut committer = self.exchange.open_committer(self.spec)?;
-        let Some(stored) = committer.peek(&Manifest::key())? else { return Ok(committer) };
-        let stored = Manifest::decode(&stored)?;
+        let shape = StoredShape::read(&mut |key| committer.peek(key))?;
+        let Some(stored) = &shape.manifest else { return Ok(committer) };
         if let Some(first) = &self.first_state {
             ensure!(
                 stored.started_from.as_ref() == Some(&first.name),
@@ -210,7 +236,7 @@ impl Supervisor<'_> {
             self.spec.log.info("the job already started from this savepoint, and goes on from its last commit");
             self.first_state = None;
         }
-        stored.admit(&self.spec.plan)?;
+        shape.update(&self.spec.plan)?;
         self.spec.rules.vet(&mut |key| committer.peek(key))?;
         Ok(committer)
     }

@@ -3,6 +3,7 @@
 //! A block is its length (4 bytes, big-endian), then keys and values, each with its length in front.
 //! An empty block ends them, and the SHA-256 of all that came before follows it.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::FileExt;
@@ -12,7 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 
 use crate::model::wire::{self, Cursor};
-use crate::runtime::{Manifest, Snapshot, SourceProgress};
+use crate::runtime::{Manifest, Snapshot, SourceProgress, StoredShape};
 use crate::state::Changes;
 
 const MAGIC: &str = "mortise-savepoint ";
@@ -42,11 +43,14 @@ pub struct Savepoint {
     file: Arc<File>,
     pub manifest: Manifest,
     pub reading: SourceProgress,
+    /// The rows that say which shapes the job has had.
+    shapes: BTreeMap<Vec<u8>, Vec<u8>>,
 }
 
 impl Savepoint {
     pub(super) fn check(name: String, file: File) -> Result<Self> {
         let (file, mut manifest, mut reading) = (Arc::new(file), None, SourceProgress::default());
+        let mut shapes = BTreeMap::new();
         let mut read_through = || {
             for rows in Blocks::open(file.clone())? {
                 for (key, row) in rows?.iter().filter_map(|(key, row)| Some((key, row?))) {
@@ -54,13 +58,24 @@ impl Savepoint {
                         manifest = Some(Manifest::decode(row)?);
                     } else if key == SourceProgress::key() {
                         reading = SourceProgress::decode(row)?;
+                    } else if key.starts_with(&StoredShape::key()) {
+                        shapes.insert(key.to_vec(), row.to_vec());
                     }
                 }
             }
             manifest.take().context("it holds no job")
         };
         let manifest = read_through().with_context(|| format!("cannot use the savepoint {name}"))?;
-        Ok(Self { name, file, manifest, reading })
+        Ok(Self { name, file, manifest, reading, shapes })
+    }
+
+    /// For a job of this many shards that starts from it.
+    pub fn shape(&self, shards: u16) -> Result<StoredShape> {
+        let (mut shape, mut manifest) =
+            (StoredShape::read(&mut |key| Ok(self.shapes.get(key).cloned()))?, self.manifest.clone());
+        manifest.shards = shards;
+        shape.manifest = Some(manifest);
+        Ok(shape)
     }
 
     pub(super) fn blocks(&self) -> Result<Blocks> {

@@ -6,4 +6,4 @@ mod restore;
 mod store;
 
 pub use file::Savepoint;
-pub use store::{PendingSavepoint, Reason, SavepointInfo, SavepointStore};
+pub use store::{KEPT_FOR_DEPLOYS, PendingSavepoint, Reason, SavepointInfo, SavepointStore};

@@ -3,16 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::Savepoint;
 use super::file::Blocks;
 use crate::graph::is_materializer;
-use crate::job::Plan;
 use crate::model::wire::{Cursor, Damaged};
 use crate::model::{Batch, Item, ShardId, Timestamp};
 use crate::runtime::{Handover, Manifest, Replacement, Rows, ShuffleProgress, SourceProgress};
-use crate::shard::{Inbox, ShardProgress};
+use crate::shard::{Inbox, RevisitProgress, ShardProgress};
 use crate::state::layout::{RowKey, Table};
 use crate::state::{Changes, StageRows, Totals};
 
@@ -20,19 +19,17 @@ use crate::state::{Changes, StageRows, Totals};
 const SEQUENCES_PER_MILLISECOND: u64 = 4000;
 
 impl Savepoint {
-    /// The state for `plan`. `started_from` goes into its manifest, and `overrides` take the place of
+    /// The state for so many `shards`, in the shape that it has. `started_from` goes into its manifest, and `overrides` take the place of
     /// the savepoint's own control rows.
     pub fn replacement(
         self,
-        plan: &Plan,
+        shards: u16,
         started_from: Option<String>,
         overrides: Changes,
         now: Timestamp,
-    ) -> Result<Replacement> {
-        let mut stored = self.manifest.clone();
-        (stored.shards, stored.started_from) = (plan.shards, started_from);
-        stored.admit(plan).with_context(|| format!("cannot use the savepoint {}", self.name))?;
-        let manifest = Manifest::of(plan, Some(&stored));
+    ) -> Replacement {
+        let mut manifest = self.manifest.clone();
+        (manifest.shards, manifest.started_from) = (shards, started_from);
         let name = self.name.clone();
         let rows = move || {
             let mut last_rows = overrides.clone();
@@ -50,7 +47,7 @@ impl Savepoint {
                 last_rows: Some(last_rows),
             }) as Rows)
         };
-        Ok(Replacement { name, rows: Box::new(rows) })
+        Replacement { name, rows: Box::new(rows) }
     }
 
     pub fn name(&self) -> &str {
@@ -77,6 +74,7 @@ struct StageShards {
     /// By old shard, as are the backlogs.
     progress: Vec<ShardProgress>,
     backlogs: BTreeMap<ShardId, Vec<u8>>,
+    revisits: BTreeMap<ShardId, RevisitProgress>,
 }
 
 impl Iterator for Resharding {
@@ -94,8 +92,8 @@ impl Resharding {
     fn stage(&mut self, name: &str) -> &mut StageShards {
         if !self.stages.contains_key(name) {
             let totals = vec![Totals::default(); self.manifest.shards.into()];
-            self.stages
-                .insert(name.to_owned(), StageShards { totals, progress: Vec::new(), backlogs: BTreeMap::new() });
+            let (progress, backlogs, revisits) = Default::default();
+            self.stages.insert(name.to_owned(), StageShards { totals, progress, backlogs, revisits });
         }
         self.stages.get_mut(name).expect("it was just added")
     }
@@ -113,7 +111,10 @@ impl Resharding {
             } else if key.is_in(Table::ShuffleProgress) {
                 *self.places.get_mut(key.shard.index()).ok_or(Damaged)? = Some(ShuffleProgress::decode(row)?);
             } else if let Some((stage, own_key)) = StageRows::split(stored_key)? {
-                self.stage(stage.0).take(stage, &own_key, row, &mut moved)?;
+                // A removed stage may not have been deleted yet.
+                if self.manifest.stored_stages().any(|(name, _)| name == stage.0) {
+                    self.stage(stage.0).take(stage, &own_key, row, &mut moved)?;
+                }
             } else if !key.is_in(Table::LinkProgress) {
                 self.stage("").take(StageRows(""), stored_key, row, &mut moved)?;
             }
@@ -128,8 +129,7 @@ impl Resharding {
         reading.save(&mut rows);
         handover.save(&mut rows);
         let stored = self.manifest.clone();
-        let names = stored.stages.iter().map(|stage| stage.name.as_str());
-        for name in names.chain(stored.stages.iter().all(|stage| !stage.is_rule()).then_some("")) {
+        for (name, _) in stored.stored_stages() {
             let (old_shards, was_cluster, now) = (self.places.len(), self.places.iter().any(Option::is_some), self.now);
             let stage = self.stage(name);
             // A shard whose time never moved has no row, though it may have a backlog.
@@ -143,7 +143,8 @@ impl Resharding {
                 _ => reading.watermark,
             };
             let start = if is_materializer(name) { ceiling } else { earliest.min(ceiling) };
-            let own = stage.close(start, ceiling, now)?;
+            let mut own = stage.close(start, ceiling, now)?;
+            stage.carry_revisit(old_shards, &mut own);
             own.iter().for_each(|(key, value)| StageRows(name).set(key, value, &mut rows));
         }
         Ok(rows)
@@ -163,10 +164,23 @@ impl StageShards {
             stage.set(&key.moved_to(shard), Some(row), moved);
         } else if key.is_in(Table::Backlog) {
             self.backlogs.entry(key.shard).or_default().extend_from_slice(row);
+        } else if key.is_in(Table::RevisitProgress) {
+            self.revisits.insert(key.shard, RevisitProgress::decode(row)?);
         } else {
             self.progress.push(ShardProgress::decode(row)?);
         }
         Ok(())
+    }
+
+    /// Some shards may still have the row of an earlier revisit than the others.
+    fn carry_revisit(&self, old_shards: usize, rows: &mut Changes) {
+        let Some(latest) = self.revisits.values().map(|own| own.id).max() else { return };
+        let old = Vec::from_iter(ShardId::all(old_shards as u16).map(|shard| self.revisits.get(&shard).cloned()));
+        let mut progress = RevisitProgress::resharded(latest, &old);
+        for shard in ShardId::all(self.totals.len() as u16) {
+            progress.save(shard, rows);
+            progress.visited = 0;
+        }
     }
 
     /// Every new shard starts from `watermark`, and works its way through the old ones' to the `ceiling` at most.

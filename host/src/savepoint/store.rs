@@ -20,7 +20,7 @@ use crate::runtime::{Snapshot, lower_own_priority};
 const S3: &str = "s3://";
 const EXTENSION: &str = ".savepoint";
 const TIME_FORMAT: &str = "%Y%m%dT%H%M%S%.3fZ";
-const KEPT_FOR_DEPLOYS: usize = 3;
+pub const KEPT_FOR_DEPLOYS: usize = 3;
 /// S3 takes 10,000 parts, so a savepoint may have 160 GB.
 const PART_BYTES: usize = 16 * 1024 * 1024;
 

@@ -16,7 +16,7 @@ use crate::sql;
 use crate::state::inspect::readable;
 
 const MAX_STEPS: usize = 10_000;
-const ACTIONS: [&str; 8] = ["record", "records", "tombstone", "watermark", "clock", "wait", "deploy", "end"];
+const ACTIONS: [&str; 9] = ["record", "records", "tombstone", "watermark", "clock", "wait", "deploy", "revisit", "end"];
 const DETAILS: [&str; 6] = ["input", "key", "at", "headers", "lookups", "lookup-errors"];
 pub(super) const EXPECTATIONS: [&str; 4] = ["out", "fails", "state", "timers"];
 
@@ -42,6 +42,8 @@ pub(super) enum Action {
     Clock(Timestamp),
     Wait(Millis),
     Deploy(Swap),
+    /// Of the keys with this prefix.
+    Revisit(String),
 }
 
 /// The version that a step changes to.
@@ -146,7 +148,9 @@ fn read_step(step: Section<'_>, line: usize, plan: &Plan, config: &mut String) -
             }
             Action::Deploy(Swap { plugin: swap.read("plugin", Setting::path)?, config: config.clone() })
         }
+        "revisit" if given.value.is_str() => Action::Revisit(given.text()?.to_owned()),
         _ if !given.flag()? => return Err(given.error("can only be true")),
+        "revisit" => Action::Revisit(String::new()),
         "tombstone" => send(vec![None])?,
         _ => Action::Watermark(Timestamp::MAX),
     };

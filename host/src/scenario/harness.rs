@@ -19,7 +19,7 @@ use crate::model::{Batch, Extras, Item, Log, Message, Payload, Record, Row, Shar
 use crate::plugin::Declarations;
 use crate::runtime::steps::{self, Pipeline, Refusal, Target};
 use crate::runtime::{Handover, SourceProgress};
-use crate::shard::{Rule, Settings, Shard, Slice};
+use crate::shard::{Revisit, Rule, Settings, Shard, Slice};
 use crate::state::inspect::{self, KeyView, readable};
 use crate::state::legend::{AsStored, Legend};
 use crate::state::{MemoryStore, Store};
@@ -36,6 +36,7 @@ pub(super) struct Harness {
     store: Arc<dyn Store>,
     keys: BTreeSet<Vec<u8>>,
     now: Timestamp,
+    revisits: u32,
     full_rows: bool,
 }
 
@@ -58,6 +59,7 @@ impl Harness {
             store,
             keys: BTreeSet::new(),
             now: Timestamp(0),
+            revisits: 0,
             full_rows,
         })
     }
@@ -103,6 +105,16 @@ impl Harness {
                 self.work(&mut outcome)?;
                 self.shard.start_migration();
                 while self.shard.migrate_some(&mut *self.rule, self.now, &mut |_| false)? == Slice::Interrupted {}
+            }
+            Action::Revisit(prefix) => {
+                self.work(&mut outcome)?;
+                self.revisits += 1;
+                let revisit = Revisit { id: self.revisits, prefix: prefix.clone().into() };
+                while !self.shard.revisit_progress(revisit.id).is_finished() {
+                    let is_full = &mut |pending_bytes| pending_bytes > MAX_BYTES_A_STEP;
+                    self.shard.revisit_some(&mut *self.rule, &revisit, self.now, is_full)?;
+                    self.work(&mut outcome)?;
+                }
             }
         }
         self.work(&mut outcome)?;

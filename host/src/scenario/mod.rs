@@ -100,6 +100,9 @@ impl Scenario {
                 check_reads(version, &mut harness)?;
                 harness.swap(rule_of(version));
             }
+            if let Action::Revisit(_) = action {
+                version.check_revisits(&self.plan)?;
+            }
             let mut found = Outcome { outputs: version.outputs(), ..harness.take(action)? };
             // Held records explain the first failure. Inspecting after every step would take long.
             let fails_first = !has_failed && expected.difference(&found).is_some();
@@ -172,6 +175,10 @@ impl Rule for Forgetful {
 
     fn on_timer(&mut self, call: &mut Call<'_>, timer: &Timer) -> CallResult {
         self.fresh().on_timer(call, timer)
+    }
+
+    fn revisit(&mut self, call: &mut Call<'_>) -> CallResult {
+        self.fresh().revisit(call)
     }
 
     fn state_version(&self) -> u32 {

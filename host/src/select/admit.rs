@@ -23,7 +23,8 @@ pub struct Admission {
 impl Admission {
     /// None for a job without `[select]`.
     pub fn of(plan: &Plan, id: InputId) -> Option<Self> {
-        let (input, select) = (&plan.inputs[id.index()], &plan.select.as_ref()?.from[id.index()]);
+        let (input, select) =
+            (&plan.inputs[id.index()], &plan.select.as_ref()?.from[plan.input_positions()[id.index()]?]);
         let fields = if let Selector::Fields(fields) = &input.key { fields.as_slice() } else { &[] };
         let has_equal_forms = |ty: &&Type| matches!(ty, Type::Integer { .. } | Type::Decimal { .. } | Type::Boolean);
         Some(Self {

@@ -4,10 +4,13 @@ use super::write::{blank_row, write_row};
 use crate::expression::{Context, Outcome, Rows, Side};
 use crate::format::typed::RowReader;
 use crate::job::{Plan, Select};
+use crate::model::InputId;
 use crate::shard::{Call, CallError, CallResult, Match, Merge, Merged};
 
 pub struct Selection {
     select: Select,
+    /// In the order of `select`'s inputs.
+    inputs: Vec<InputId>,
     readers: Vec<RowReader>,
     context: Context,
     gives_pairs: bool,
@@ -19,6 +22,7 @@ impl Selection {
     pub fn new(plan: &Plan, select: Select) -> Self {
         Self {
             readers: select.from.iter().map(|input| RowReader::new(input, &plan.limits)).collect(),
+            inputs: plan.listed_inputs(),
             context: Context::new(&plan.time_zone, &plan.limits),
             gives_pairs: plan.join.as_ref().is_some_and(|join| join.sides.gives_pairs()),
             row_bytes: plan.limits.row_bytes,
@@ -32,7 +36,8 @@ impl Selection {
         let (select, context) = (&self.select, &self.context);
         context.begin();
         let mut sides = Vec::with_capacity(matched.rows.len());
-        for ((row, reader), input) in matched.rows.iter().zip(&mut self.readers).zip(&select.from) {
+        for ((id, reader), input) in self.inputs.iter().zip(&mut self.readers).zip(&select.from) {
+            let row = matched.rows[id.index()];
             let local = |at| if input.local_windows { context.local_millis(at) } else { at };
             let shared = matched.window.map(|(start, end)| (local(start), local(end)));
             let side = row.map(|row| reader.side((row.value, row.extras), row.at, context)).transpose()?;

@@ -24,6 +24,7 @@ pub struct Projection {
     function: Option<ScalarFunction>,
     /// By input.
     changes: Vec<bool>,
+    positions: Vec<Option<usize>>,
     limits: Limits,
 }
 
@@ -38,6 +39,7 @@ impl Projection {
                 .zip(plugin)
                 .map(|(signature, plugin)| ScalarFunction::new(signature, plugin)),
             changes: plan.inputs.iter().map(|input| input.format.is_change_stream()).collect(),
+            positions: plan.input_positions(),
             limits: plan.limits,
             select,
         }
@@ -56,7 +58,8 @@ impl Projection {
     }
 
     fn evaluate(&mut self, call: &Call<'_>, record: &Record<'_>, value: &[u8]) -> Outcome<Vec<Merged>> {
-        let (select, context, input) = (&self.select, &self.context, record.input.index());
+        let (select, context, input) = (&self.select, &self.context, self.positions[record.input.index()]);
+        let input = input.ok_or("its input has been removed from the job")?;
         context.begin();
         let side = self.readers[input].side((value, record.extras), record.at, context)?;
         let function = self.function.as_ref().map(|function| |arguments| function.call(call, record.at, arguments));
@@ -165,6 +168,10 @@ impl Rule for Projection {
 
     fn on_timer(&mut self, _: &mut Call<'_>, _: &Timer) -> CallResult {
         Ok(())
+    }
+
+    fn retract(&mut self, call: &mut Call<'_>) -> CallResult {
+        (0..self.changes.len()).try_for_each(|input| self.replace(call, input, &[]))
     }
 }
 

@@ -25,6 +25,11 @@ pub trait ApiBackend: Send + Sync {
 
     fn set_paused(&self, job: &HostedJob, paused: bool) -> Result<()>;
 
+    /// Keeps the secrets of a shape that is about to be deployed, which the job's state will lack.
+    fn keep_secrets(&self, _job: &HostedJob, _plan: &Plan) -> Result<()> {
+        Ok(())
+    }
+
     /// Present under `mortise serve`.
     fn manager(&self) -> Option<&JobManager> {
         None

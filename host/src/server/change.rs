@@ -17,7 +17,7 @@ use serde_json::{Map, Value};
 
 use super::fault::blocking;
 use super::{ApiBackend, HostedJob, Problem};
-use crate::deploy::Candidate;
+use crate::deploy::{Candidate, Proposal};
 use crate::job::{MAX_FILE_BYTES, Plan};
 
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
@@ -38,7 +38,7 @@ fn usual_name() -> PathBuf {
 #[derive(Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Change {
-    /// Gives the config.
+    /// Gives the config and the job's shape.
     pub job_file: Option<JobFile>,
     /// A WebAssembly component, in Base64.
     pub component: Option<String>,
@@ -58,6 +58,9 @@ pub struct Change {
     /// Switch to a new state version without waiting for the savepoint that is the way back.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub force: bool,
+    /// Then revisit the keys that wait, in each of the change's stages that can.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub revisit: bool,
 }
 
 /// Small values take many times their length in memory, so the text is measured first.
@@ -98,29 +101,36 @@ impl Change {
         self.components.insert(stage, BASE64_STANDARD.encode(component));
     }
 
-    /// The versions to switch a running job's stages to, by position, and the job file's plan if there is one.
-    pub(super) fn resolve(mut self, backend: &dyn ApiBackend, job: &HostedJob) -> Result<(Candidates, Option<Plan>)> {
+    /// What a running job is to change to.
+    pub(super) fn resolve(mut self, backend: &dyn ApiBackend, job: &HostedJob) -> Result<Proposal> {
         let live = job.live()?;
-        let plan = self.job_file.as_ref().map(|file| backend.plan(job, file)).transpose()?;
-        if let Some(Err(refusal)) = plan.as_ref().map(|plan| plan.live_change_from(live.plan())) {
+        let plan = self.job_file.as_ref().map(|file| backend.plan(job, file).map(Arc::new)).transpose()?;
+        if let Some(Err(refusal)) = plan.as_ref().map(|plan| plan.check_deployable_over(live.plan())) {
             bail!("{refusal}{}", backend.manager().map_or("", |_| ", as `mortise deploy --restart` does"));
         }
-        let mut edits = self.take_edits(live.plan(), backend)?;
-        if self.stage.is_none() && plan.is_some() {
-            (0..live.plan().stage_names().len()).for_each(|position| _ = edits.entry(position).or_default());
+        let (reshapes, target) =
+            (plan.as_ref().is_some_and(|plan| live.is_reshaped_by(plan)), plan.as_ref().unwrap_or(live.plan()));
+        let mut edits = self.take_edits(target, backend)?;
+        let from_file =
+            Vec::from_iter((0..target.stage_names().len()).filter(|at| self.stage.is_none() || edits.contains_key(at)));
+        if reshapes || self.stage.is_none() && plan.is_some() {
+            (0..target.stage_names().len()).for_each(|position| _ = edits.entry(position).or_default());
         } else if edits.is_empty() {
-            edits.insert(live.plan().find_plugin_stage(None)?, Edit::default());
+            edits.insert(target.find_plugin_stage(None)?, Edit::default());
         }
         let candidate = |(position, edit): (usize, Edit)| {
-            let base = match plan.as_ref().map(|plan| plan.stage_alone(position)) {
-                Some(stage) if stage.plugin.is_none() && !stage.runs_own_rule() => Candidate::of(&stage, None),
-                Some(stage) if edit.component.is_some() => Candidate::of(&stage, None),
-                Some(stage) => Candidate::of(&stage, live.stage(position).running()?.component),
-                None => live.stage(position).running()?,
+            let (stage, running) = (target.stage_alone(position), live.stage_like(target, position));
+            let base = match running {
+                Some(running) if plan.is_none() || !from_file.contains(&position) => running.running()?,
+                Some(running) if edit.component.is_none() && (stage.plugin.is_some() || stage.runs_own_rule()) => {
+                    Candidate::of(&stage, running.running()?.component)
+                }
+                _ => Candidate::of(&stage, None),
             };
             Ok((position, edit.apply_to(base)?))
         };
-        Ok((edits.into_iter().map(candidate).collect::<Result<_>>()?, plan))
+        let candidates = edits.into_iter().map(candidate).collect::<Result<_>>()?;
+        Ok(Proposal { plan, candidates })
     }
 
     /// The version of every stage, for a job that starts from this plan.
@@ -145,8 +155,6 @@ impl Change {
         Ok(edits)
     }
 }
-
-type Candidates = Vec<(usize, Candidate)>;
 
 /// What a change says of one stage.
 #[derive(Default)]

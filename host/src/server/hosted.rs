@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::LogBook;
 use super::timeline::Timeline;
 use super::traces::Traces;
-use crate::deploy::LiveJob;
+use crate::deploy::{LastingJob, LiveJob};
 use crate::model::Transient;
 use crate::runtime::{Command, Phase, Status};
 
@@ -21,7 +21,7 @@ pub struct HostedJob {
     pub(super) traces: Traces,
     pub(super) timeline: Timeline,
     /// Or why the job does not run. Absent until it has been started.
-    live: Mutex<Option<Result<Arc<LiveJob>, String>>>,
+    live: Mutex<Option<Result<Arc<LastingJob>, String>>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
@@ -32,7 +32,7 @@ pub struct JobView {
 }
 
 impl HostedJob {
-    pub fn new(name: String, tenant: Option<String>, logs: LogBook, live: Option<Arc<LiveJob>>) -> Self {
+    pub fn new(name: String, tenant: Option<String>, logs: LogBook, live: Option<Arc<LastingJob>>) -> Self {
         Self {
             name,
             tenant,
@@ -45,12 +45,16 @@ impl HostedJob {
 
     /// Do not keep the result: a server may restart or delete the job.
     pub fn live(&self) -> Result<Arc<LiveJob>> {
+        Ok(self.lasting()?.current())
+    }
+
+    pub fn lasting(&self) -> Result<Arc<LastingJob>> {
         let live = self.live.lock().clone();
         let live = live.ok_or_else(|| Transient("the job is starting; try again when it runs".to_owned()))?;
         live.map_err(|cause| anyhow!("the job is not running: {cause}"))
     }
 
-    pub(super) fn set_live(&self, live: Result<Arc<LiveJob>, String>) {
+    pub(super) fn set_live(&self, live: Result<Arc<LastingJob>, String>) {
         // Dropping the one before may wait for its savepoints, so that comes after the lock.
         let _before = self.live.lock().replace(live);
         self.traces.clear();
@@ -58,7 +62,7 @@ impl HostedJob {
 
     /// Commits and ends the job.
     pub(super) fn stop(&self, cause: &str) {
-        self.live().iter().for_each(|live| live.job.stop());
+        self.lasting().iter().for_each(|job| job.stop());
         self.set_live(Err(cause.to_owned()));
     }
 
@@ -73,7 +77,7 @@ impl HostedJob {
 
     pub fn status(&self) -> Status {
         match &*self.live.lock() {
-            Some(Ok(live)) => live.job.status(),
+            Some(Ok(job)) => job.status(),
             Some(Err(cause)) => Status { phase: Phase::Failed, cause: Some(cause.clone()), ..Status::default() },
             None => Status::default(),
         }

@@ -9,7 +9,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
 use super::JobView;
-use crate::model::Timestamp;
+use crate::model::{MetricKind, RuleMetric, Timestamp};
 use crate::runtime::{PartitionStatus, Phase, ShardLoad, StageStatus, Status};
 
 type Labels = Vec<(&'static str, String)>;
@@ -42,6 +42,7 @@ const COUNTERS: &[Metric] = &[
     ("shard_busy_seconds", "Time that a shard has worked", |job, _| by_shard(job, |shard| shard.busy_seconds)),
     ("stage_calls", "Calls made in a stage", |job, _| by_stage(job, |stage| Some(stage.calls as f64))),
     ("stage_busy_seconds", "Time that a stage has worked", |job, _| by_stage(job, |stage| Some(stage.busy_seconds))),
+    ("rule_counter", "A counter of the rule's own", |job, _| by_name(job, MetricKind::Counter)),
 ];
 
 const GAUGES: &[Metric] = &[
@@ -81,6 +82,10 @@ const GAUGES: &[Metric] = &[
     ("stage_watermark_seconds", "A stage's watermark, as Unix time", |job, _| {
         by_stage(job, |stage| seconds(stage.watermark))
     }),
+    ("rule_gauge", "A gauge of the rule's own", |job, _| by_name(job, MetricKind::Gauge)),
+    ("revisited_keys", "Keys that a stage's last revisit has reached", |job, _| {
+        job.revisits.iter().map(|revisit| (vec![("stage", revisit.stage.clone())], revisit.keys as f64)).collect()
+    }),
     ("stage_holds_time", "1 for the stage that holds the job's time back", |job, _| {
         by_stage(job, |stage| Some(stage.holds_time.into()))
     }),
@@ -106,6 +111,23 @@ fn by_shard(job: &Status, read: fn(&ShardLoad) -> f64) -> Series {
 
 fn by_stage(job: &Status, read: fn(&StageStatus) -> Option<f64>) -> Series {
     job.stages.iter().filter_map(|stage| Some((vec![("stage", stage.name.clone())], read(stage)?))).collect()
+}
+
+fn name_of(metric: &RuleMetric) -> Labels {
+    vec![("stage", metric.stage.clone()), ("name", metric.name.clone())]
+}
+
+fn by_name(job: &Status, kind: MetricKind) -> Series {
+    job.rule_metrics.iter().filter(|metric| metric.kind == kind).map(|metric| (name_of(metric), metric.value)).collect()
+}
+
+/// Prometheus keeps the label `job` for itself.
+fn labels_of(job: &JobView, own: Labels) -> Labels {
+    [("job_name", job.name.clone())]
+        .into_iter()
+        .chain(job.tenant.clone().map(|tenant| ("tenant", tenant)))
+        .chain(own)
+        .collect()
 }
 
 fn by_partition(job: &Status, read: impl Fn(&PartitionStatus) -> Option<f64>) -> Series {
@@ -160,14 +182,34 @@ impl Scrape {
         let mut family = encoder.encode_descriptor(&name, help, None, kind)?;
         for job in &self.jobs {
             for (own, value) in read(&job.status, self.now) {
-                // Prometheus keeps the label `job` for itself.
-                let mut labels = vec![("job_name", job.name.clone())];
-                labels.extend(job.tenant.clone().map(|tenant| ("tenant", tenant)).into_iter().chain(own));
+                let labels = labels_of(job, own);
                 let mut series = family.encode_family(&labels)?;
                 match kind {
                     MetricType::Counter => series.encode_counter::<NoLabelSet, _, u64>(&value, None)?,
                     _ => series.encode_gauge(&value)?,
                 }
+            }
+        }
+        Ok(())
+    }
+
+    fn encode_rule_histograms(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
+        let help = "A histogram of the rule's own";
+        let mut family = encoder.encode_descriptor("mortise_rule_histogram", help, None, MetricType::Histogram)?;
+        for job in &self.jobs {
+            for metric in job.status.rule_metrics.iter().filter(|metric| metric.kind == MetricKind::Histogram) {
+                // The encoder adds the buckets up itself.
+                let (labels, mut below) = (labels_of(job, name_of(metric)), 0);
+                let cumulative = metric.buckets.iter().copied().chain([(f64::MAX, metric.count)]);
+                let buckets = Vec::from_iter(
+                    cumulative.map(|(bound, count)| (bound, count - std::mem::replace(&mut below, count))),
+                );
+                family.encode_family(&labels)?.encode_histogram::<NoLabelSet>(
+                    metric.value,
+                    metric.count,
+                    &buckets,
+                    None,
+                )?;
             }
         }
         Ok(())
@@ -178,6 +220,7 @@ impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         COUNTERS.iter().try_for_each(|metric| self.encode_metric(&mut encoder, metric, MetricType::Counter))?;
         GAUGES.iter().try_for_each(|metric| self.encode_metric(&mut encoder, metric, MetricType::Gauge))?;
+        self.encode_rule_histograms(&mut encoder)?;
         let Some(bytes) = self.resident_bytes else { return Ok(()) };
         let (name, help) = ("process_resident_memory_bytes", "The process's resident memory");
         encoder.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&bytes)

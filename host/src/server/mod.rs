@@ -25,6 +25,6 @@ pub use fault::Problem;
 pub use hosted::{HostedJob, JobView};
 pub use listener::Listener;
 pub use logbook::{LogBook, LogPage};
-pub use routes::{Checked, Creation, Deleted, Deletion, Resetting, Retry, Saving, StateRollback};
+pub use routes::{Checked, Creation, Deleted, Deletion, Resetting, Retry, Revisiting, Saving, StateRollback};
 pub use single_job::SingleJob;
 pub use traces::TracePage;

@@ -4,14 +4,16 @@ use anyhow::Result;
 
 use super::{CallError, CallResult, Effect, Paused, Pending, RowTime, Settings};
 use crate::job::OnError;
-use crate::model::{DeadLetter, Extras, Marks, Millis, Payload, Record, Row, Subject, TimeDomain, Timer, Timestamp};
+use crate::model::{
+    DeadLetter, Extras, Marks, Millis, Observation, Payload, Record, Row, Subject, TimeDomain, Timer, Timestamp,
+};
 use crate::state::{Clocks, Direction, Expiry, KeyedState, Visit};
 
 /// Reading is not limited, so a watched call could otherwise fill the memory with what it read.
 pub const MAX_EFFECTS: usize = 200;
 
 /// How long an entry outlives the call that wrote it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Ttl {
     pub domain: TimeDomain,
     pub span: Millis,
@@ -67,6 +69,7 @@ impl<'a> Call<'a> {
         self.pending.outputs.truncate(self.first_row);
         self.pending.times.truncate(self.first_row);
         self.row_time = None;
+        self.forget_observations(0);
         self.pending.dead_letters.truncate(self.first_dead_letter);
         self.state.roll_back()
     }
@@ -143,6 +146,26 @@ impl<'a> Call<'a> {
             note(&mut self.effects, || read(name, Some(key), Some(value)));
             visit(key, value)
         })
+    }
+
+    /// For changes to all of the key's entries, which no trace shows singly.
+    pub fn whole_key(&mut self) -> &mut KeyedState {
+        self.state
+    }
+
+    /// It counts unless the call fails.
+    pub fn observe(&self, observation: Observation) {
+        self.pending.observations.borrow_mut().push(observation);
+    }
+
+    #[inline]
+    pub fn observations(&self) -> usize {
+        self.pending.observations.borrow().len()
+    }
+
+    /// Undoes all but the first `kept`, for a part of the call that has failed.
+    pub fn forget_observations(&self, kept: usize) {
+        self.pending.observations.borrow_mut().truncate(kept);
     }
 
     fn expiry(&self, ttl: Option<Ttl>) -> Option<Expiry> {

@@ -3,11 +3,11 @@
 use anyhow::{Result, bail};
 
 use super::call::Times;
-use super::{Call, CallError, CallReport, Observer, Pending, Rule, Settings, Trigger, complete_large_columns};
+use super::{Call, CallError, CallReport, Edit, Observer, Pending, Rule, Settings, Trigger, complete_large_columns};
 use crate::format::large_columns::missing_cause;
 use crate::job::Delivery;
 use crate::model::wire::Cursor;
-use crate::model::{Extras, Item, Marks, Millis, Record, Subject, TimeDomain, Timer, Timestamp};
+use crate::model::{Extras, Item, Marks, Millis, Record, RuleMetric, Subject, TimeDomain, Timer, Timestamp};
 use crate::state::{Clocks, Due, KeyedState};
 
 pub(super) struct Caller<'a> {
@@ -124,11 +124,33 @@ impl Caller<'_> {
         Ok(failure.map(|cause| format!("its state could not be migrated from version {stored}: {cause}")))
     }
 
+    pub fn revisit(&mut self) -> Result<()> {
+        let unmigrated = self.migrate(self.watermark)?;
+        self.pending.counters.revisits += 1;
+        self.pending.snapshot = false;
+        self.state.end_chain();
+        self.call(Trigger::Revisit, self.times(self.watermark, self.watermark), unmigrated).map(drop)
+    }
+
+    /// A key that cannot be migrated is edited as it is stored, which may be just what it needs.
+    pub fn edit(&mut self, edit: &Edit) -> Result<()> {
+        self.migrate(self.watermark)?;
+        while self.state.is_continuing()? {
+            self.take_due(TimeDomain::EventTime)?;
+        }
+        self.pending.snapshot = false;
+        self.state.end_chain();
+        self.call(Trigger::Edit(edit), self.times(self.watermark, self.watermark), None).map(drop)
+    }
+
     fn deliver(&mut self, record: &Record<'_>, watermark: Timestamp, mut refusal: Option<String>) -> Result<()> {
         self.pending.counters.records += 1;
         self.pending.snapshot = record.snapshot;
         if Marks::of(record.extras).has(Marks::INCOMPLETE) && record.value.is_some() && !self.settings.keys_are_rows {
             refusal = Some(missing_cause(&Extras::decode(record.extras)?.facts.columns));
+        }
+        if self.settings.removed_inputs >> record.input.0 & 1 == 1 {
+            refusal = Some("its input was removed from the job while it waited".to_owned());
         }
         self.state.end_chain();
         self.call(Trigger::Record(record), self.times(watermark, watermark.max(record.at)), refusal).map(drop)
@@ -168,6 +190,8 @@ impl Caller<'_> {
             (None, Trigger::Timer(timer)) => self.rule.on_timer(&mut call, timer),
             (None, Trigger::Continuation) => self.rule.on_continue(&mut call),
             (None, Trigger::Migration { stored }) => self.rule.migrate(&mut call, stored),
+            (None, Trigger::Revisit) => self.rule.revisit(&mut call),
+            (None, Trigger::Edit(edit)) => edit.apply(&mut call, self.rule),
         };
         let failure = match outcome {
             Ok(()) => None,
@@ -182,6 +206,7 @@ impl Caller<'_> {
                 Trigger::Timer(timer) => {
                     call.fail_part(cause, Subject::Timer { key: call.key().to_vec(), timer: timer.clone() })
                 }
+                Trigger::Revisit | Trigger::Edit(_) => call.fail_part(cause, Subject::Key(call.key().to_vec())),
                 Trigger::Continuation | Trigger::Migration { .. } => Ok(()),
             };
         }
@@ -200,6 +225,9 @@ impl Caller<'_> {
                 .iter_mut()
                 .filter(|observer| observer.wants_calls(key))
                 .for_each(|observer| observer.call(&report));
+        }
+        for observation in self.pending.observations.get_mut().drain(..) {
+            RuleMetric::observe(&mut self.pending.metrics, &observation, self.now);
         }
         policy.map(|()| failure)
     }

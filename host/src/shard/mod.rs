@@ -3,24 +3,30 @@
 
 mod call;
 mod caller;
+mod edit;
 mod inbox;
 mod large_columns;
 mod machine;
 mod observer;
 mod progress;
+mod revisit;
 mod rule;
 mod truncation;
 
 pub use call::{Call, MAX_EFFECTS, Ttl, unchanged};
+pub use edit::{Content, Edit, KeyEdit, NewState};
 pub use inbox::Inbox;
 pub use large_columns::{Completed, complete_large_columns};
 pub use machine::{Shard, ShardCheckpoint, Slice};
 pub use observer::{CallReport, Effect, MakeObserver, Observer, Trigger};
 pub use progress::ShardProgress;
+pub use revisit::{Revisit, RevisitProgress};
 pub use rule::{CallError, CallResult, Match, MatchRow, Merge, Merged, Rule};
 
+use std::cell::RefCell;
+
 use crate::job::{Delivery, JoinKind, OnError, Plan};
-use crate::model::{DeadLetter, Limits, Millis, Outputs, Timestamp};
+use crate::model::{DeadLetter, Limits, Millis, Observation, Outputs, RuleMetric, Timestamp};
 
 /// The part of a job that its shards need.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +42,8 @@ pub struct Settings {
     pub keys_are_rows: bool,
     /// How long the stage keeps a row that is not written again.
     pub row_ttl: Option<Millis>,
+    /// A bit for each input that has been removed, by its id.
+    pub removed_inputs: u128,
 }
 
 impl Settings {
@@ -53,6 +61,7 @@ impl Settings {
                 .join
                 .as_ref()
                 .and_then(|join| if let JoinKind::Regular { ttl } = join.kind { ttl } else { None }),
+            removed_inputs: plan.inputs.iter().rfold(0, |bits, input| bits << 1 | u128::from(input.is_removed())),
         }
     }
 
@@ -73,6 +82,7 @@ impl Default for Settings {
             times_rows: false,
             keys_are_rows: false,
             row_ttl: None,
+            removed_inputs: 0,
         }
     }
 }
@@ -109,6 +119,7 @@ pub struct Counters {
     pub records: u64,
     pub timers: u64,
     pub migrations: u64,
+    pub revisits: u64,
     pub merges: u64,
     pub matches: u64,
     /// Calls and merges that went to `dead-letter`.
@@ -124,6 +135,7 @@ impl Counters {
         self.records += other.records;
         self.timers += other.timers;
         self.migrations += other.migrations;
+        self.revisits += other.revisits;
         self.merges += other.merges;
         self.matches += other.matches;
         self.failed += other.failed;
@@ -149,6 +161,10 @@ struct Pending {
     sequence: u64,
     /// See [`Call::resume_truncation_at`].
     resume_at: Option<Vec<u8>>,
+    /// Of the call in progress. A merge makes them too, and cannot change the call.
+    observations: RefCell<Vec<Observation>>,
+    metrics: Vec<RuleMetric>,
+    keys_walked: usize,
 }
 
 impl Pending {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::Edit;
 use crate::model::{Item, Record, Row, ShardId, TimeDomain, Timer, Timestamp};
 use crate::state::KeyedState;
 
@@ -41,6 +42,8 @@ pub enum Trigger<'a> {
     Timer(&'a Timer),
     Continuation,
     Migration { stored: u32 },
+    Revisit,
+    Edit(&'a Edit),
 }
 
 /// What a call did. If it failed, its effects were undone and it has no rows.

@@ -40,6 +40,16 @@ pub trait Rule: Send {
     fn migrate(&mut self, _call: &mut Call<'_>, stored: u32) -> CallResult {
         Err(CallError::Failed(format!("this rule cannot convert state of version {stored}")))
     }
+
+    /// Brings the current key up to date with the rule as it is now.
+    fn revisit(&mut self, _call: &mut Call<'_>) -> CallResult {
+        Ok(())
+    }
+
+    /// Withdraws the rows that stand for the current key, whose state is about to be deleted.
+    fn retract(&mut self, _call: &mut Call<'_>) -> CallResult {
+        Ok(())
+    }
 }
 
 /// Shapes or rejects a join's matches.

@@ -112,7 +112,7 @@ impl World<'_> {
     fn rule(&self, position: usize) -> Arc<RuleFactory> {
         let (plan, plugin) = (self.plan.stage(position), self.workload.plugin);
         let make = move || if plan.join.is_some() { join::rule(&plan, None) } else { plugin() };
-        RuleFactory::new(String::new(), Timestamp::MIN, Vec::new(), make)
+        RuleFactory::new(String::new(), Timestamp::MIN, Vec::new(), make).into()
     }
 
     fn routes(&self) -> Routes {
@@ -136,6 +136,7 @@ impl World<'_> {
             observers: vec![Observers::default(); self.plan.stage_names().len()],
             quota: None,
             log: Log::default(),
+            superseded: unbounded().0,
         }
     }
 
@@ -159,7 +160,7 @@ impl World<'_> {
         let environment = Environment {
             clock: self.clock.clone(),
             scheduler: scheduler.clone(),
-            budget: Budget { cache_bytes, pending_bytes, store_bytes: 0 },
+            budget: Budget { cache_bytes, pending_bytes, store_bytes: 0, revisited_keys: 64 },
             checkpoints: to_write,
             results: written,
         };
@@ -288,7 +289,7 @@ impl World<'_> {
         let taken = savepoints.take(Snapshot::begin(self.store.clone())?, Reason::Manual)?.finish()?;
         self.plan = Arc::new(self.workload.plan(*self.random.choice(self.workload.shards).unwrap()));
         let savepoint = Savepoint::open(&taken.location)?;
-        let replacement = savepoint.replacement(&self.plan, None, Changes::default(), self.clock.now())?;
+        let replacement = savepoint.replacement(self.plan.shards, None, Changes::default(), self.clock.now());
         self.committer().replace(&mut (replacement.rows)()?)
     }
 

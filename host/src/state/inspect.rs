@@ -30,7 +30,7 @@ pub struct KeyView {
 }
 
 /// One of a key's timers.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[schema(as = Timer)]
 pub struct TimerView {
     pub domain: TimeDomain,
@@ -136,9 +136,13 @@ fn classify(key: &[u8]) -> Result<Named<'_>, Damaged> {
 }
 
 impl KeyExport {
+    pub fn is_whole(&self) -> bool {
+        self.header.spilled.as_ref().is_none_or(|all| all.entries <= self.entries.len() as u64)
+    }
+
     pub fn view(&self, legend: &dyn Legend) -> Result<KeyView, Damaged> {
         let mut view = KeyView { state_version: self.header.state_version, ..KeyView::default() };
-        view.truncated = self.header.spilled.as_ref().is_some_and(|all| all.entries > self.entries.len() as u64);
+        view.truncated = !self.is_whole();
         for (key, stored) in &self.entries {
             let shown = |name| {
                 unwrap_value(stored).map(|(expiry, value)| (legend.value(name, value), expiry.map(|expiry| expiry.at)))

@@ -113,6 +113,10 @@ impl KeyedState {
         self.set_entry(&key, Some([watermark, event_time].map(wire::time_bytes).as_flattened()))
     }
 
+    pub fn is_continuing(&mut self) -> Result<bool> {
+        Ok(self.entry(&layout::timer_head(TimeDomain::EventTime, Timestamp::MIN, due::CONTINUATION))?.is_some())
+    }
+
     /// The time of the shard's first wake-up, if it is at or before `limit`.
     #[inline]
     pub fn first_indexed(&mut self, domain: TimeDomain, limit: Timestamp) -> Result<Option<Timestamp>> {

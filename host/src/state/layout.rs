@@ -11,6 +11,8 @@ use crate::model::{ShardId, TimeDomain, Timestamp};
 pub const FORMAT_VERSION: u32 = 1;
 /// Format 1, with the rows of further stages beside it. A job that has none stays in format 1.
 pub const STAGED_FORMAT_VERSION: u32 = 2;
+/// Either of them, in a job whose inputs, stages, bounds or `ttl` have changed since its state began.
+pub const RESHAPED_FORMAT_VERSION: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -42,6 +44,10 @@ pub enum Table {
     Stage = 11,
     /// One row: how far a shard of a cluster has come in the rows of earlier stages. Since format 2.
     LinkProgress = 12,
+    /// Control shard only. The bare tag holds which shapes the job has had; a digest after it holds one's text.
+    Shape = 13,
+    /// One row: how far a shard has come in a revisit.
+    RevisitProgress = 14,
     /// A time domain, a block's first timestamp, a hash of the block. Derived from head rows.
     TimerIndex = 0x80,
     /// How far this store has followed the changelog.

@@ -14,6 +14,7 @@ mod spill;
 mod stage;
 mod timer_index;
 mod values;
+mod whole_key;
 
 use anyhow::Result;
 

@@ -176,7 +176,7 @@ impl KeyedState {
     }
 
     /// Changes an entry, and with it the timer queue entry that expires it.
-    fn replace(&mut self, key: &[u8], value: Option<&[u8]>, expiry: Option<Expiry>) -> Result<()> {
+    pub(super) fn replace(&mut self, key: &[u8], value: Option<&[u8]>, expiry: Option<Expiry>) -> Result<()> {
         let mut stored = std::mem::take(&mut self.scratch.1);
         stored.clear();
         match expiry {

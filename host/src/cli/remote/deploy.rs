@@ -9,11 +9,11 @@ use super::target::{Found, StageTarget, Target};
 use crate::cli::endpoint::Endpoint;
 use crate::cli::local;
 use crate::cli::terminal::printable;
-use crate::deploy::{Deployed, DeploymentView};
+use crate::deploy::{Deployed, DeploymentView, ShapePlan};
 use crate::server::{Change, Checked, Creation, JobFile, JobView, Problem};
 use crate::{job, sql};
 
-/// Give a running job a new plugin or config, without stopping it. On a server, this also starts a new job.
+/// Give a running job a new plugin, config or shape, keeping its state. On a server, this also starts a new job.
 #[derive(clap::Args)]
 pub struct Deploy {
     #[command(flatten)]
@@ -24,12 +24,15 @@ pub struct Deploy {
     /// Change one value of the config. On its own, it leaves the rest as it is running.
     #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
     set: Vec<(String, Value)>,
-    /// Check the new version against the job, and change nothing.
+    /// Show what would change, be kept and be lost, and change nothing.
     #[arg(long)]
     dry_run: bool,
     /// Run the new version beside the live one, publishing nothing, to see how it would differ.
     #[arg(long, conflicts_with = "dry_run")]
     shadow: bool,
+    /// Then walk the keys that wait: call the rule's `revisit`, or merge a table join's matches again.
+    #[arg(long, conflicts_with_all = ["shadow", "restart"])]
+    revisit: bool,
     /// Switch to a new state version even if the savepoint that is the way back cannot be written.
     #[arg(long, conflicts_with_all = ["dry_run", "shadow", "restart"])]
     force: bool,
@@ -82,24 +85,22 @@ impl Deploy {
     fn swap(&self, found: &Found, change: &Change) -> Result<()> {
         let (job, target) = (found.job(), &self.target);
         let checked: Checked = if self.shadow { job.put("shadow", change) } else { job.post("check", change) }?;
+        let subject =
+            if checked.version.is_empty() { "The change".to_owned() } else { format!("Version {}", checked.version) };
         report(&checked);
         if self.shadow {
-            eprintln!(
-                "Version {} runs as a shadow, and publishes nothing. Next: {}",
-                checked.version,
-                target.next("shadow")
-            );
+            eprintln!("{subject} runs as a shadow, and publishes nothing. Next: {}", target.next("shadow"));
         } else if self.dry_run {
-            eprintln!("Version {} can be deployed. Nothing was changed.", checked.version);
+            eprintln!("{subject} can be deployed. Nothing was changed.");
         } else {
-            return conclude(target, &found.name, &job.post("deploy", change)?);
+            return conclude(target, &found.name, &job.post("deploy", change)?, self.revisit);
         }
         target.server.print(&checked, |_| Vec::new())
     }
 
     fn change(&self, found: &Found, starts: bool, with_job_file: bool) -> Result<Change> {
         let (set, stage) = (self.set.iter().cloned().collect(), self.target.stage.clone());
-        let change = Change { set, stage, force: self.force, ..Change::default() };
+        let change = Change { set, stage, force: self.force, revisit: self.revisit, ..Change::default() };
         let file = self.target.file()?.filter(|_| with_job_file);
         Upload { file, plugin: self.plugin.clone(), run: found.endpoint.as_ref(), starts }.fill(change)
     }
@@ -154,14 +155,15 @@ impl Upload<'_> {
     }
 }
 
-pub fn report(Checked { warnings, config_changes, .. }: &Checked) {
+pub fn report(Checked { warnings, config_changes, shape, .. }: &Checked) {
+    shape.iter().flat_map(ShapePlan::lines).for_each(|line| eprintln!("{}", printable(&line)));
     config_changes.iter().for_each(|change| eprintln!("config {}", printable(&change.to_string())));
     warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
 }
 
-pub(super) fn conclude(target: &StageTarget, job: &str, deployed: &Deployed) -> Result<()> {
+pub(super) fn conclude(target: &StageTarget, job: &str, deployed: &Deployed, revisits: bool) -> Result<()> {
     let (version, config) = (&deployed.deployment.version, printable(&deployed.deployment.config));
-    for (stage, DeploymentView { version, config, .. }) in &deployed.stages {
+    for (stage, DeploymentView { version, config, .. }) in deployed.stages.iter().filter(|_| deployed.shape.is_none()) {
         eprintln!("Stage `{stage}` of job `{job}` now runs version {version}, with config {}.", printable(config));
         if !deployed.migrates {
             eprintln!("To undo it: {} --stage {stage}", Target::next(target, "rollback"));
@@ -169,12 +171,18 @@ pub(super) fn conclude(target: &StageTarget, job: &str, deployed: &Deployed) -> 
     }
     if !deployed.changed {
         eprintln!("Job `{job}` already runs version {version}.");
+    } else if deployed.shape.is_some() {
+        let undo = if deployed.migrates { "rollback --with-state" } else { "rollback" };
+        eprintln!("Job `{job}` now runs in its new shape. To undo it: {}", Target::next(target, undo));
     } else if deployed.stages.is_empty() {
         eprintln!("Job `{job}` now runs version {version}, with config {config}.");
         // A migration's warning has named the way back.
         if !deployed.migrates {
             eprintln!("To undo it: {}", target.next("rollback"));
         }
+    }
+    if revisits {
+        eprintln!("Its keys are being revisited. To see how far that has come: {}", Target::next(target, "status"));
     }
     target.server.print(deployed, |_| Vec::new())
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::StageTarget;
 use crate::cli::local;
-use crate::cli::terminal::table;
+use crate::cli::terminal::{printable, table};
 use crate::deploy::{DeploymentView, HistoryView, Rewind};
 use crate::model::Timestamp;
 use crate::server::StateRollback;
@@ -20,7 +20,7 @@ pub fn show(target: &StageTarget) -> Result<()> {
             probation.map(|until| format!("on probation until {until}")),
             one.note.clone(),
         ];
-        let changes = one.config_changes.iter().map(ToString::to_string);
+        let changes = one.shape_changes.iter().cloned().chain(one.config_changes.iter().map(ToString::to_string));
         let notes = notes.into_iter().flatten().chain(changes).collect::<Vec<_>>().join("; ");
         [
             one.number.to_string(),
@@ -35,7 +35,7 @@ pub fn show(target: &StageTarget) -> Result<()> {
     target.server.print(&history, |history| table(head, history.deployments.iter().map(row)))
 }
 
-/// Return a running job to the version before.
+/// Return a running job to the version or the shape before.
 #[derive(clap::Args)]
 pub struct Rollback {
     #[command(flatten)]
@@ -53,7 +53,13 @@ impl Rollback {
         let (job, server, next) = (self.target.require()?.job(), &self.target.server, self.target.next("status"));
         if !self.with_state {
             let deployment: DeploymentView = job.post("rollback", &())?;
-            eprintln!("Rolled back to version {}, with state kept. Next: {next}", deployment.version);
+            deployment.shape_changes.iter().for_each(|change| eprintln!("{}", printable(change)));
+            let to = if deployment.version.is_empty() {
+                String::new()
+            } else {
+                format!(" to version {}", deployment.version)
+            };
+            eprintln!("Rolled back{to}, with state kept. Next: {next}");
             return server.print(&deployment, |_| Vec::new());
         }
         let rewind = |dry_run| job.post::<Rewind>("rollback-with-state", &StateRollback { dry_run });

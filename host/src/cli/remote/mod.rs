@@ -6,6 +6,7 @@ mod delete;
 mod deploy;
 mod history;
 mod logs;
+mod revisit;
 mod shadow;
 mod status;
 mod target;
@@ -35,10 +36,10 @@ pub enum Command {
     Rollback(history::Rollback),
     /// Show how a job's shadow has differed from the live version so far.
     Shadow(StageTarget),
-    /// Deploy the version that runs as a job's shadow.
-    Promote(StageTarget),
+    Promote(shadow::Promote),
     /// Stop a job's shadow.
     Discard(StageTarget),
+    Revisit(revisit::Revisit),
     Trace(logs::Trace),
     DeadLetters(dead_letters::DeadLetters),
     Delete(delete::Delete),
@@ -64,7 +65,8 @@ impl Command {
             Self::History(target) => history::show(&target),
             Self::Rollback(command) => command.run(),
             Self::Shadow(target) => shadow::show(&target),
-            Self::Promote(target) => shadow::promote(&target),
+            Self::Promote(command) => command.run(),
+            Self::Revisit(command) => command.run(),
             Self::Discard(target) => shadow::discard(&target),
             Self::Trace(command) => command.run(),
             Self::DeadLetters(command) => command.run(),

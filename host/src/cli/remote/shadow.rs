@@ -1,6 +1,7 @@
 //! `shadow`, `promote` and `discard`.
 
 use anyhow::Result;
+use reqwest::Method;
 
 use super::{StageTarget, deploy};
 use crate::deploy::{Comparison, Deployed};
@@ -12,12 +13,25 @@ pub fn show(target: &StageTarget) -> Result<()> {
     Ok(())
 }
 
-pub fn promote(target: &StageTarget) -> Result<()> {
-    let found = target.require()?;
-    let done: Deployed = found.job().post("shadow/promote", &())?;
-    let (warnings, config_changes) = (done.warnings.clone(), done.config_changes.clone());
-    deploy::report(&Checked { version: done.deployment.version.clone(), warnings, config_changes });
-    deploy::conclude(target, &found.name, &done)
+/// Deploy the version that runs as a job's shadow.
+#[derive(clap::Args)]
+pub struct Promote {
+    #[command(flatten)]
+    target: StageTarget,
+    /// Then walk the keys that wait, as `deploy --revisit` does.
+    #[arg(long)]
+    revisit: bool,
+}
+
+impl Promote {
+    pub fn run(self) -> Result<()> {
+        let found = self.target.require()?;
+        let request = found.job().request(Method::POST, "shadow/promote").query(&[("revisit", self.revisit)]);
+        let done: Deployed = found.api.send(request)?;
+        let Deployed { warnings, config_changes, shape, .. } = done.clone();
+        deploy::report(&Checked { version: done.deployment.version.clone(), warnings, config_changes, shape });
+        deploy::conclude(&self.target, &found.name, &done, self.revisit)
+    }
 }
 
 pub fn discard(target: &StageTarget) -> Result<()> {

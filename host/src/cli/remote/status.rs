@@ -3,12 +3,14 @@
 use anyhow::{Result, ensure};
 use indicatif::{HumanBytes, HumanCount};
 
+use super::revisit;
 use super::target::{Found, Server, StageTarget, Target};
 use crate::cli::endpoint::Endpoint;
 use crate::cli::foreground::ignored_changes;
 use crate::cli::terminal::{printable, table, word};
 use crate::job;
 use crate::model::Millis;
+use crate::model::{MetricKind, RuleMetric};
 use crate::runtime::{InputStatus, NodeStatus, StageStatus, Status};
 use crate::server::JobView;
 
@@ -80,6 +82,14 @@ pub(super) fn phase(status: &Status) -> String {
     }
 }
 
+fn metric(RuleMetric { name, kind, value, count, .. }: &RuleMetric) -> String {
+    if *kind == MetricKind::Histogram {
+        format!("{name} {:.3} on average", value / *count as f64)
+    } else {
+        format!("{name} {value}")
+    }
+}
+
 fn describe(JobView { name, tenant, status }: &JobView) -> Vec<String> {
     let Status { records_in, rows_out, late, dead_lettered, keys, timers, time, .. } = status;
     let [read, out, late, dead, keys, timers] =
@@ -100,6 +110,8 @@ fn describe(JobView { name, tenant, status }: &JobView) -> Vec<String> {
         ("outputs", listed(outputs.collect())),
         ("state", Some(format!("{keys} keys, {timers} timers, {}", HumanBytes(status.state_bytes)))),
         ("stored as", listed(versions.collect())),
+        ("revisit", listed(status.revisits.iter().map(|own| revisit::describe(own, status)).collect())),
+        ("metrics", listed(status.rule_metrics.iter().map(metric).collect())),
         ("hot keys", listed(hot.collect())),
         ("commits", Some(format!("{}, {} failed{last_commit}", status.commits, status.commit_failures))),
         ("watermark", Some(time.watermark.map_or("none yet".to_owned(), |at| at.to_string()))),

@@ -31,12 +31,12 @@ pub fn diff(
     progress: &mut dyn FnMut(u64),
 ) -> Result<Comparison> {
     let (mut input, plan) = (StageFeed::open(job, earlier, range, new_store()?, log)?, &job.stage_alone(earlier.len()));
-    let mut pair = ShardPair::new(plan, ShardId(0), [new_store()?, new_store()?], plan.memory_bytes / 4)?;
+    let mut pair = ShardPair::new([plan; 2], ShardId(0), [new_store()?, new_store()?], plan.memory_bytes / 4)?;
     let mut rules = [ComparedRule::new(plan, old)?, ComparedRule::new(plan, new)?];
     let mut matcher = RowMatcher::new(&old.label, &new.label);
     while !input.ended {
         let now = Timestamp::now();
-        input.read(now)?.into_iter().for_each(|batch| pair.push(batch));
+        input.read(now)?.into_iter().try_for_each(|batch| pair.push(batch))?;
         let mut finished = false;
         while !finished {
             let turn = pair.take_turns(&mut rules, now, &|| false)?;

@@ -1,5 +1,6 @@
 //! Two versions of a rule side by side on the same records: live as a shadow, or offline as a diff.
 
+mod added;
 mod diff;
 mod feed;
 mod matcher;

@@ -10,7 +10,8 @@ use super::matcher::{Emitted, Work};
 use super::report::FailureExample;
 use crate::deploy::{Version, rule_around};
 use crate::job::{OnError, Plan};
-use crate::model::{Batch, DEAD_LETTER, DeadLetter, Record, Row, ShardId, Timer, Timestamp};
+use crate::model::wire::Cursor;
+use crate::model::{Batch, DEAD_LETTER, DeadLetter, Item, Record, Row, ShardId, Timer, Timestamp};
 use crate::plugin::Instance;
 use crate::shard::{Call, CallResult, Rule, Settings, Shard, Slice};
 use crate::state::{KeyExport, Store};
@@ -56,13 +57,15 @@ impl Rule for ComparedRule {
     }
 
     fn migrate(&mut self, call: &mut Call<'_>, stored: u32) -> CallResult {
-        self.rule.migrate(call, stored)
+        self.rule.migrate(call, stored).map(|()| self.note_rows(call))
     }
 }
 
 pub(super) struct ShardPair {
     sides: [(Shard, Arc<dyn Store>); 2],
     inputs: Vec<String>,
+    /// A bit for each input that the new version does not have.
+    removed: u128,
     cache_bytes: usize,
 }
 
@@ -73,10 +76,18 @@ pub(super) struct Turn {
 }
 
 impl ShardPair {
-    pub fn new(plan: &Plan, id: ShardId, [old, new]: [Arc<dyn Store>; 2], cache_bytes: usize) -> Result<Self> {
-        let settings = Settings { on_error: OnError::DeadLetter, ..Settings::of(plan) };
-        let side = |store: Arc<dyn Store>| Shard::recover(id, store.clone(), settings).map(|shard| (shard, store));
-        Ok(Self { sides: [side(old)?, side(new)?], inputs: plan.input_names(), cache_bytes })
+    pub fn new(plans: [&Plan; 2], id: ShardId, [old, new]: [Arc<dyn Store>; 2], cache_bytes: usize) -> Result<Self> {
+        let side = |plan, store: Arc<dyn Store>| {
+            let settings = Settings { on_error: OnError::DeadLetter, ..Settings::of(plan) };
+            Shard::recover(id, store.clone(), settings).map(|shard| (shard, store))
+        };
+        let removed = Settings::of(plans[1]).removed_inputs;
+        Ok(Self {
+            sides: [side(plans[0], old)?, side(plans[1], new)?],
+            inputs: plans[1].input_names(),
+            removed,
+            cache_bytes,
+        })
     }
 
     /// Starts a key from a copy, unless either version has already made something of it.
@@ -92,8 +103,20 @@ impl ShardPair {
         self.sides.iter_mut().try_for_each(|(shard, _)| shard.state().import(key, export))
     }
 
-    pub fn push(&mut self, batch: Batch) {
-        self.sides[0].0.push(batch.clone());
+    pub fn push(&mut self, batch: Batch) -> Result<()> {
+        let (mut items, mut all) = (Vec::new(), Cursor(&batch.items));
+        while !all.is_empty() {
+            match Item::decode(&mut all)? {
+                (_, Item::Record(record)) if self.removed >> record.input.0 & 1 == 1 => {}
+                (watermark, item) => item.encode(watermark, &mut items),
+            }
+        }
+        self.push_to_new(Batch { items, steps: batch.steps.clone() });
+        self.sides[0].0.push(batch);
+        Ok(())
+    }
+
+    pub fn push_to_new(&mut self, batch: Batch) {
         self.sides[1].0.push(batch);
     }
 

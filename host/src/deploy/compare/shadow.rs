@@ -4,6 +4,7 @@
 //! their costs are measured alike, and the live workers have only to copy.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -13,16 +14,17 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, unbounded};
 use parking_lot::Mutex;
 
 use super::Comparison;
+use super::added::AddedInputs;
 use super::matcher::RowMatcher;
 use super::pair::{ComparedRule, ShardPair};
-use super::tap::{Sample, SampledBatch, Tap};
+use super::tap::{MAX_KEY_BYTES, Sample, SampledBatch, Tap, is_sampled};
 use crate::deploy::Version;
 use crate::job::Plan;
 use crate::model::wire::Cursor;
-use crate::model::{Batch, Item, Log, Millis, ShardId, Timestamp};
+use crate::model::{Batch, Item, Log, Millis, Record, ShardId, Timestamp};
 use crate::runtime::{Attachment, CpuMeter, Observers, SchedulingGroup, lower_own_priority};
 use crate::shard::ShardProgress;
-use crate::state::{Changes, MemoryStore, Store};
+use crate::state::{Changes, MemoryStore, Store, inspect};
 
 /// A shadow's state may take this part of the job's `memory`, and so may its queue.
 const MEMORY_PARTS: usize = 8;
@@ -32,11 +34,13 @@ const QUIET: Duration = Duration::from_millis(250);
 const CLOCK_MARGIN: Millis = Millis(1000);
 /// More than a live shard can have used since its last commit.
 const SEQUENCE_MARGIN: u64 = 1 << 32;
+const MAX_COPIED_ENTRIES: usize = 4096;
 
 /// The stage of a live job that a shadow follows.
 #[derive(Clone)]
 pub struct Shadowed {
-    pub plan: Arc<Plan>,
+    /// As it runs, and as it would.
+    pub plans: [Arc<Plan>; 2],
     pub store: Arc<dyn Store>,
     pub observers: Observers,
     pub group: SchedulingGroup,
@@ -58,14 +62,20 @@ struct Shared {
 
 impl Shadow {
     pub fn start(job: Shadowed, old: &Version, new: &Version) -> Result<Self> {
-        let rules = [ComparedRule::new(&job.plan, old)?, ComparedRule::new(&job.plan, new)?];
-        let sample = Arc::new(Sample::new(job.plan.memory_bytes / MEMORY_PARTS));
+        let rules = [ComparedRule::new(&job.plans[0], old)?, ComparedRule::new(&job.plans[1], new)?];
+        let sample = Arc::new(Sample::new(job.plans[0].memory_bytes / MEMORY_PARTS));
         let matcher = Mutex::new(RowMatcher::new(&old.label, &new.label));
         let shared =
             Arc::new(Shared { matcher, sample: sample.clone(), failure: Mutex::default(), dropped: false.into() });
         let (sender, batches) = unbounded();
-        let mut follower =
-            Follower { job: job.clone(), shared: shared.clone(), rules, mirrors: BTreeMap::new(), level: 0 };
+        let mut follower = Follower {
+            job: job.clone(),
+            shared: shared.clone(),
+            rules,
+            mirrors: BTreeMap::new(),
+            level: 0,
+            added: None,
+        };
         std::thread::Builder::new().name("shadow".into()).spawn(move || {
             lower_own_priority();
             if let Err(error) = follower.follow(&batches) {
@@ -73,7 +83,7 @@ impl Shadow {
                 *follower.shared.failure.lock() = Some(format!("{error:#}"));
             }
         })?;
-        let shards = job.plan.shards;
+        let shards = job.plans[0].shards;
         let tap = move |shard| Box::new(Tap::new(shard, shards, sample.clone(), sender.clone())) as _;
         Ok(Self { shared, _taps: job.observers.attach(Arc::new(tap)) })
     }
@@ -98,6 +108,8 @@ struct Follower {
     mirrors: BTreeMap<ShardId, Mirror>,
     /// Of the sample that the mirrors hold.
     level: u32,
+    /// It starts again whenever a mirror does.
+    added: Option<AddedInputs>,
 }
 
 /// Both versions' copy of one live shard.
@@ -105,21 +117,28 @@ struct Mirror {
     pair: ShardPair,
     now: Timestamp,
     state_bytes: usize,
+    /// Its live shard has sent something.
+    is_tapped: bool,
 }
 
 impl Follower {
     fn follow(&mut self, batches: &Receiver<SampledBatch>) -> Result<()> {
         let mut meter = CpuMeter::start();
+        self.added = AddedInputs::open(&self.job.plans, &self.job.log)?;
         while !self.shared.dropped.load(Relaxed) {
-            let next = batches.recv_timeout(QUIET);
+            // The live records come first, so that their queue stays short.
+            let is_reading = batches.is_empty() && self.read_added()?;
+            let next = batches.recv_timeout(if is_reading { Duration::ZERO } else { QUIET });
             if self.level != self.shared.sample.level() {
                 self.level = self.shared.sample.level();
                 self.mirrors.clear();
+                self.added = AddedInputs::open(&self.job.plans, &self.job.log)?;
                 self.shared.matcher.lock().settle_waiting(|_| true);
             }
             match next {
                 Ok(sampled) if sampled.level == self.level => self.replay(sampled)?,
                 Ok(_) => {}
+                Err(RecvTimeoutError::Timeout) if is_reading => {}
                 Err(RecvTimeoutError::Timeout) => {
                     for shard in Vec::from_iter(self.mirrors.keys().copied()) {
                         self.run(shard, Batch::default(), Timestamp::now() - CLOCK_MARGIN)?;
@@ -132,12 +151,51 @@ impl Follower {
         Ok(())
     }
 
-    fn replay(&mut self, mut sampled: SampledBatch) -> Result<()> {
-        let (shard, shards) = (sampled.shard, self.job.plan.shards);
-        if sampled.is_first
-            && self.mirrors.insert(shard, Mirror::new(&self.job.plan, shard, &*self.job.store)?).is_some()
+    fn mirror(&mut self, shard: ShardId) -> Result<&mut Mirror> {
+        Ok(match self.mirrors.entry(shard) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Mirror::new(&self.job.plans, shard, &*self.job.store)?),
+        })
+    }
+
+    /// Hands the new version its own inputs' next records, and says whether there were any. A key that the live job
+    /// has not touched yet starts from its last commit.
+    fn read_added(&mut self) -> Result<bool> {
+        let local = self.shared.sample.shards.lock().clone();
+        let Some(added) = self.added.as_mut().filter(|_| !local.is_empty()) else { return Ok(false) };
+        let (round, store, shards, level) =
+            (added.read()?, self.job.store.clone(), self.job.plans[0].shards, self.level);
+        for (shard, read) in
+            ShardId::all(shards).zip(&round).filter(|(shard, read)| local.contains(shard) && !read.is_empty())
         {
-            self.shared.matcher.lock().settle_waiting(|key| ShardId::of(key, shards) == shard);
+            let (mirror, mut read, mut items) = (self.mirror(shard)?, Cursor(read), Vec::new());
+            while !read.is_empty() {
+                let (_, Item::Record(record)) = Item::decode(&mut read)? else { continue };
+                if record.key.is_empty() || !is_sampled(record.key, level) {
+                    continue;
+                }
+                let copy = inspect::key(&*store, shards, record.key, MAX_COPIED_ENTRIES)?;
+                if copy.as_ref().is_none_or(|copy| copy.is_whole() && copy.size() <= MAX_KEY_BYTES) {
+                    copy.map(|copy| mirror.pair.adopt(record.key, &copy)).transpose()?;
+                    // As in a deploy, no record of a backlog is late.
+                    Item::Record(Record { snapshot: true, ..record }).encode(Timestamp::MIN, &mut items);
+                }
+            }
+            mirror.pair.push_to_new(Batch { items, steps: Arc::default() });
+            self.run(shard, Batch::default(), Timestamp::now() - CLOCK_MARGIN)?;
+        }
+        Ok(!round.is_empty())
+    }
+
+    fn replay(&mut self, mut sampled: SampledBatch) -> Result<()> {
+        let (shard, shards) = (sampled.shard, self.job.plans[0].shards);
+        if sampled.is_first {
+            if self.mirrors.get(&shard).is_some_and(|mirror| mirror.is_tapped) {
+                self.mirrors.remove(&shard);
+                self.shared.matcher.lock().settle_waiting(|key| ShardId::of(key, shards) == shard);
+                self.added = AddedInputs::open(&self.job.plans, &self.job.log)?;
+            }
+            self.mirror(shard)?.is_tapped = true;
         }
         if let Some(mirror) = self.mirrors.get_mut(&shard) {
             sampled.copies.iter().try_for_each(|(key, copy)| mirror.pair.adopt(key, copy))?;
@@ -165,14 +223,14 @@ impl Follower {
         };
         let give_up = || shared.sample.level() != level || shared.dropped.load(Relaxed);
         mirror.now = mirror.now.max(now);
-        mirror.pair.push(batch);
+        mirror.pair.push(batch)?;
         while !give_up() {
             let turn = mirror.pair.take_turns(&mut self.rules, mirror.now, &give_up)?;
             // One version has then come further than the other, which is no difference between them.
             let cut_short = give_up();
             shared.matcher.lock().add(turn.works.map(|work| if cut_short { work.without_rows() } else { work }));
             mirror.state_bytes = mirror.pair.state_bytes();
-            if others + mirror.state_bytes > self.job.plan.memory_bytes / MEMORY_PARTS {
+            if others + mirror.state_bytes > self.job.plans[0].memory_bytes / MEMORY_PARTS {
                 shared.sample.thin(level);
             }
             if turn.finished {
@@ -184,14 +242,19 @@ impl Follower {
 }
 
 impl Mirror {
-    fn new(plan: &Plan, shard: ShardId, live: &dyn Store) -> Result<Self> {
+    fn new([plan, new]: &[Arc<Plan>; 2], shard: ShardId, live: &dyn Store) -> Result<Self> {
         // A join's copied rows are numbered, and new ones must follow them.
         let (sequence, mut start) = (ShardProgress::load(live, shard)?.sequence + SEQUENCE_MARGIN, Changes::default());
         ShardProgress { sequence, ..ShardProgress::default() }.save(shard, &mut start);
         let stores = [(); 2].map(|()| Arc::new(MemoryStore::default()) as Arc<dyn Store>);
         stores.iter().try_for_each(|store| store.write(&[&start], false))?;
         let cache_bytes = plan.memory_bytes / MEMORY_PARTS / 4 / usize::from(plan.shards);
-        Ok(Self { pair: ShardPair::new(plan, shard, stores, cache_bytes)?, now: Timestamp::MIN, state_bytes: 0 })
+        Ok(Self {
+            pair: ShardPair::new([plan, new], shard, stores, cache_bytes)?,
+            now: Timestamp::MIN,
+            state_bytes: 0,
+            is_tapped: false,
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! A shadow's end in a live shard. It copies what a sample of the keys get, and never waits.
 
+use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
@@ -8,17 +9,22 @@ use anyhow::Result;
 use crossbeam_channel::Sender;
 use foldhash::quality::FixedState;
 use hashbrown::HashSet;
+use parking_lot::Mutex;
 
 use crate::model::{Item, ShardId, Timestamp};
 use crate::shard::Observer;
 use crate::state::{KeyExport, KeyedState};
 
 /// A key is copied on the live worker's time, so larger ones are left out.
-const MAX_KEY_BYTES: usize = 256 * 1024;
+pub(super) const MAX_KEY_BYTES: usize = 256 * 1024;
 /// Of one shard's lists of keys.
 const MAX_LISTED_BYTES: usize = 128 * 1024;
 const OVERHEAD_BYTES: usize = 64;
 const MAX_LEVEL: u32 = 30;
+
+pub(super) fn is_sampled(key: &[u8], level: u32) -> bool {
+    FixedState::default().hash_one(key).leading_zeros() >= level.min(MAX_LEVEL)
+}
 
 /// Which keys are compared, and how much of their work waits.
 pub(super) struct Sample {
@@ -26,11 +32,13 @@ pub(super) struct Sample {
     level: AtomicU32,
     queued_bytes: AtomicUsize,
     max_queued_bytes: usize,
+    /// Those that run in this process.
+    pub shards: Mutex<BTreeSet<ShardId>>,
 }
 
 impl Sample {
     pub fn new(max_queued_bytes: usize) -> Self {
-        Self { level: AtomicU32::new(0), queued_bytes: AtomicUsize::new(0), max_queued_bytes }
+        Self { level: AtomicU32::new(0), queued_bytes: AtomicUsize::new(0), max_queued_bytes, shards: Mutex::default() }
     }
 
     pub fn level(&self) -> u32 {
@@ -113,6 +121,7 @@ pub(super) struct Tap {
 
 impl Tap {
     pub fn new(shard: ShardId, shards: u16, sample: Arc<Sample>, batches: Sender<SampledBatch>) -> Self {
+        sample.shards.lock().insert(shard);
         let sampled = SampledBatch::empty(shard, sample.level(), true, sample);
         Self { sampled, batches, shards: shards.into(), copied: KeyList::default(), too_large: KeyList::default() }
     }
@@ -120,9 +129,7 @@ impl Tap {
 
 impl Observer for Tap {
     fn wants(&self, key: &[u8]) -> bool {
-        !self.sampled.is_stale()
-            && FixedState::default().hash_one(key).leading_zeros() >= self.sampled.level.min(MAX_LEVEL)
-            && !self.too_large.keys.contains(key)
+        !self.sampled.is_stale() && is_sampled(key, self.sampled.level) && !self.too_large.keys.contains(key)
     }
 
     fn wants_calls(&self, _key: &[u8]) -> bool {

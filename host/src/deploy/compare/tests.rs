@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use super::Comparison;
 use crate::commit::Routes;
-use crate::deploy::{Candidate, Host, LiveJob, Start};
+use crate::deploy::{Candidate, Host, JobFileRun, LastingJob, LiveJob, Proposal, Site, Start, Terms};
 use crate::job::Plan;
 use crate::model::Log;
 use crate::plugin::Engine;
@@ -55,7 +55,7 @@ impl Bench {
     }
 
     /// A job that waits to go on up to the record `end`.
-    fn paused_before(&self, end: i64) -> LiveJob {
+    fn paused_before(&self, end: i64) -> Arc<LastingJob> {
         for (side, name) in ["left.jsonl", "right.jsonl"].into_iter().enumerate() {
             let line = |number| {
                 let mut record = (self.records)(number)[side].take();
@@ -68,19 +68,16 @@ impl Bench {
         let compile = Arc::new(move |bytes: &[u8]| engine.compile(bytes));
         let host = Host { group: Pool::new(1).group(1), workers: 1, compile, quota: None, log: Log::default() };
         let location = self.folder.path().join("savepoints").display().to_string();
-        let start = Start {
-            plan: self.plan.clone(),
+        let (plan, candidates) = (self.plan.clone(), vec![self.candidate.clone()]);
+        let file = JobFileRun { plan, candidates, by: "test".into(), secrets: Default::default(), prints: false };
+        let site = Site {
             routes: Routes::new(&self.plan, Some(self.folder.path().join("out"))),
             store: self.store.clone(),
             durable: false,
-            candidates: vec![self.candidate.clone()],
-            by: "test".into(),
             savepoint_store: SavepointStore { location, job: "job".into(), keep: None },
-            from_savepoint: None,
-            observers: vec![Observers::default()],
-            paused: true,
         };
-        LiveJob::start(host, start).unwrap()
+        let start = Start { file, site, from_savepoint: None, observers: vec![Observers::default()], paused: true };
+        LastingJob::start(host, start).unwrap()
     }
 
     /// How many rows the live job has written.
@@ -90,12 +87,12 @@ impl Bench {
     }
 
     /// Runs the second half beside a shadow with this config. Also gives that half's number of rows.
-    fn shadowed(&self, half: i64, config: Option<Value>) -> (LiveJob, u64) {
-        run_to_end(&self.paused_before(half));
+    fn shadowed(&self, half: i64, config: Option<Value>) -> (Arc<LiveJob>, u64) {
+        run_to_end(&self.paused_before(half).current());
         let (before, live) = (self.rows(), self.paused_before(2 * half));
-        live.stage(0).start_shadow(self.with(config)).unwrap();
-        run_to_end(&live);
-        (live, self.rows() - before)
+        live.start_shadow(None, Proposal { plan: None, candidates: vec![(0, self.with(config))] }).unwrap();
+        run_to_end(&live.current());
+        (live.current(), self.rows() - before)
     }
 
     fn with(&self, config: Option<Value>) -> Candidate {
@@ -190,16 +187,19 @@ fn a_candidate_that_hoards_state_is_given_fewer_keys() {
 #[test]
 fn promoting_deploys_the_candidate_and_a_deploy_ends_a_shadow() {
     let bench = Bench::new(MISBEHAVING, "", few_keys);
-    let live = bench.paused_before(1);
-    assert!(live.stage(0).promote_shadow("test").unwrap_err().to_string().contains("no shadow"));
-    assert!(live.stage(0).start_shadow(bench.with(Some(json!({ "fail-open": true })))).is_err());
+    let job = bench.paused_before(1);
+    let (live, proposal) =
+        (job.current(), |config| Proposal { plan: None, candidates: vec![(0, bench.with(Some(config)))] });
+    assert!(live.stage(0).shadow_proposal().is_err_and(|error| error.to_string().contains("no shadow")));
+    assert!(job.start_shadow(None, proposal(json!({ "fail-open": true }))).is_err());
 
-    live.stage(0).start_shadow(bench.with(Some(json!({ "tag": 1 })))).unwrap();
+    job.start_shadow(None, proposal(json!({ "tag": 1 }))).unwrap();
     let shadowed = live.stage(0).shadow_report().unwrap().unwrap().new.version;
-    assert_eq!(live.stage(0).promote_shadow("test").unwrap().deployment.version, shadowed);
+    let promoted = job.deploy(live.stage(0).shadow_proposal().unwrap(), Terms::by("test")).unwrap();
+    assert_eq!(promoted.deployment.version, shadowed);
     assert!(live.stage(0).shadow_report().unwrap().is_none());
 
-    live.stage(0).start_shadow(bench.with(Some(json!({ "tag": 2 })))).unwrap();
-    live.deploy(vec![(0, bench.with(Some(json!({ "tag": 3 }))))], "test", None).unwrap();
+    job.start_shadow(None, proposal(json!({ "tag": 2 }))).unwrap();
+    job.deploy(proposal(json!({ "tag": 3 })), Terms::by("test")).unwrap();
     assert!(live.stage(0).shadow_report().unwrap().is_none());
 }

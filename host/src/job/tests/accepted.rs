@@ -97,23 +97,46 @@ fn every_limit_can_be_set() {
         call_state_bytes: 9,
         timer_chain: 10,
         log_lines_per_second: 11,
+        metrics: 32,
     };
     assert_eq!(plan(&format!("{FILE_INPUT}{limits}")).limits, expected);
 }
 
 #[test]
-fn a_running_job_takes_a_new_plugin_and_nothing_else() {
-    let running = plan(FILE_INPUT);
-    let change = |text: String| plan(&text).live_change_from(&running).map_err(|error| error.to_string());
-    assert_eq!(change(format!("probation = '1s'\nplugin.config.x = 1\nsavepoints.keep = 2\n{FILE_INPUT}")), Ok(()));
-    for (text, option) in [
-        (FILE_INPUT.replace("\"id\"", "\"other\""), "input `a`: `key` differs"),
-        (FILE_INPUT.replace("a.jsonl", "b.jsonl"), "input `a`: `file` differs"),
-        (two_files(), "the list of [[input]] names differs"),
-        (format!("shards = 2\n{FILE_INPUT}"), "`shards` differs"),
-        (format!("{FILE_INPUT}[[output]]\nname = 'late'\nfile = 'x'"), "output `late` differs"),
-    ] {
-        let error = change(text).unwrap_err();
-        assert!(error.starts_with(option), "{error}");
-    }
+fn plugins_comments_and_the_order_of_options_are_no_part_of_a_shape() {
+    let running = plan(&format!("delivery = 'arrival'\non-end = 'flush'\n{FILE_INPUT}")).definition;
+    let same =
+        "probation = '1s'\non-end = \"flush\" # why\nplugin.config.x = 1\ndelivery = 'arrival'\nsavepoints.keep = 2\n";
+    let same = plan(&format!("{same}{FILE_INPUT}")).definition;
+    assert!(same.differs_only_in_plugins(&running) && same.digest == running.digest);
+}
+
+#[test]
+fn changes_of_a_shape_are_told_in_the_job_files_words() {
+    let old = plan(&format!("{FILE_INPUT}[[output]]\nname = 'late'\nfile = 'x'")).definition.text();
+    let new = plan(&format!("limits.json-depth = 5\n{}", two_files().replacen("a.jsonl", "c.jsonl", 1)));
+    let expected = [
+        "input `a`: file: \"a.jsonl\" -> \"c.jsonl\"",
+        "input `b` is added",
+        "limits.json-depth: (not set) -> 5",
+        "output `late` is removed",
+    ];
+    assert_eq!(new.definition.changes_from(&old).unwrap(), expected);
+    let error = plan(&format!("shards = 2\n{FILE_INPUT}")).check_deployable_over(&new).unwrap_err();
+    assert!(error.to_string().starts_with("`shards` differs"), "{error}");
+}
+
+#[test]
+fn a_stored_shape_has_no_secret_and_takes_it_from_the_job_file() {
+    let lookup = "[[lookup]]\nname = 'l'\ninput = 'a'\nby = 'id'\nredis = 'redis://u:hunter2@h'\n";
+    let (own, bare) = (plan(&format!("{FILE_INPUT}{lookup}")), plan(FILE_INPUT));
+    let text = own.definition.text();
+    assert!(!text.contains("hunter2"), "{text}");
+    assert_eq!(bare.with_shape(&text, &own.definition.secrets()).unwrap().lookups, own.lookups);
+    assert!(
+        bare.with_shape(&text, &Secrets::new())
+            .unwrap_err()
+            .to_string()
+            .starts_with("lookup `l`: redis holds a secret")
+    );
 }

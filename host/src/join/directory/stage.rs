@@ -1,12 +1,12 @@
 //! The row directory as a stage of its own, keyed by row id. It scales with the job, and works in a cluster.
 
-use super::ttl;
-use crate::job::Plan;
+use crate::job::{JoinKind, Plan};
 use crate::join::layout::{self, DirectoryEntry, name};
 use crate::join::recency::Recency;
 use crate::model::wire::{Cursor, Damaged};
 use crate::model::{Extras, MAIN, Marks, Millis, Record, Row, TimeDomain, Timer};
 use crate::shard::{Call, CallResult, Rule, Ttl};
+use crate::state::Expiry;
 
 /// Emits each record that goes on, encoded, as a row of `main`.
 pub struct DirectoryRule {
@@ -14,18 +14,23 @@ pub struct DirectoryRule {
     has_version: Vec<bool>,
     has_id: Vec<bool>,
     /// How long an entry lasts. A `latest` join's rows live as long as their key, which is not known here.
-    retention: Option<Millis>,
+    /// There is one for each state version, the last of which is written.
+    retentions: Vec<Option<Millis>>,
     encoded: Vec<u8>,
 }
 
 impl DirectoryRule {
     /// `plan` is that of the stage that the rows go to, whose watermark trails this one's by `lag`.
     pub fn new(plan: &Plan, lag: Millis) -> Self {
-        let ttl = ttl(plan).filter(|_| !super::renews_keys(plan));
+        let expires_rows = plan.join.as_ref().is_some_and(|join| matches!(join.kind, JoinKind::Regular { .. }));
+        let retention = |version| {
+            let ttl = plan.ttl_of_version(version).filter(|_| expires_rows)?;
+            Some(Millis(ttl.0.saturating_mul(2).saturating_add(lag.0)))
+        };
         Self {
             has_version: plan.inputs.iter().map(|input| input.version.is_some()).collect(),
             has_id: plan.inputs.iter().map(|input| input.id.is_some()).collect(),
-            retention: ttl.map(|ttl| Millis(ttl.0.saturating_mul(2).saturating_add(lag.0))),
+            retentions: (1..=plan.native_state_version()).map(retention).collect(),
             encoded: Vec::new(),
         }
     }
@@ -45,6 +50,10 @@ impl DirectoryRule {
         let (mut id, mut key) = (Cursor(sent.key), Cursor(sent.id));
         let (_input, keyed) = (id.number()?, key.byte()? != 0);
         Ok((Record { id: id.0, key: key.0, ..*sent }, keyed))
+    }
+
+    fn retention(&self) -> Option<Millis> {
+        self.retentions[self.retentions.len() - 1]
     }
 
     fn emit(&mut self, call: &mut Call<'_>, record: &Record<'_>) -> CallResult {
@@ -81,7 +90,7 @@ impl Rule for DirectoryRule {
             // A join counts a snapshot row's time-to-live from the clock.
             let delay = if record.snapshot { call.now().since(call.event_time()).0.max(0) } else { 0 };
             let ttl = self
-                .retention
+                .retention()
                 .map(|span| Ttl { domain: TimeDomain::EventTime, span: Millis(span.0.saturating_add(delay)) });
             layout::encode(&DirectoryEntry { key, rank: &rank, retention: None }, &mut self.encoded);
             call.put(name::DIRECTORY_ENTRY, &self.encoded, ttl)?;
@@ -98,5 +107,15 @@ impl Rule for DirectoryRule {
 
     fn on_timer(&mut self, _: &mut Call<'_>, _: &Timer) -> CallResult {
         Ok(())
+    }
+
+    fn state_version(&self) -> u32 {
+        self.retentions.len() as u32
+    }
+
+    /// An entry that never expired stays until its row changes, since the row's time is not known here.
+    fn migrate(&mut self, call: &mut Call<'_>, stored: u32) -> CallResult {
+        let (old, new) = (self.retentions[stored as usize - 1], self.retention());
+        Ok(call.whole_key().retime(|_, expiry| Some(Expiry { at: expiry?.at - old? + new?, ..expiry? }))?)
     }
 }

@@ -47,7 +47,7 @@ impl ChangeEmitter {
         }
     }
 
-    pub fn revisit(
+    pub fn step(
         &mut self,
         call: &mut Call<'_>,
         budget: &mut Budget,
@@ -127,9 +127,9 @@ impl ChangeEmitter {
         }
     }
 
-    pub fn withdraw_outer(&mut self, call: &mut Call<'_>, alone: &Combination<'_>) -> CallResult {
+    pub fn withdraw(&mut self, call: &mut Call<'_>, combination: &Combination<'_>) -> CallResult {
         self.next_version(call);
-        self.emitted.withdraw(call, alone)
+        self.emitted.withdraw(call, combination)
     }
 
     fn next_version(&mut self, call: &mut Call<'_>) {

@@ -43,6 +43,8 @@ pub struct OutputKey {
     join_key: Encoding,
     /// The inputs whose ids are part of the key.
     ids: Vec<(usize, Encoding)>,
+    /// How many of them the join began with. A key ends before the missing rows of later ones, and so stays as it was.
+    first_ids: usize,
 }
 
 impl OutputKey {
@@ -56,11 +58,15 @@ impl OutputKey {
             }
         };
         let ids = (0..tables.len()).filter(|input| tables[*input].in_output_key).map(|input| (input, encoding(input)));
-        Self { join_key: Encoding::of(Some(&plan.inputs[0].key)), ids: ids.collect() }
+        let ids = Vec::from_iter(ids);
+        let first_ids = ids.iter().filter(|(input, _)| plan.inputs[*input].added_at.is_none()).count();
+        Self { join_key: Encoding::of(Some(&plan.inputs[0].key)), ids, first_ids }
     }
 
     pub fn ids<'a>(&self, combination: &Combination<'a>) -> impl Iterator<Item = Option<&'a [u8]>> {
-        self.ids.iter().map(|(input, _)| combination[*input].map(|part| part.id))
+        let added = self.ids[self.first_ids..].iter().rposition(|(input, _)| combination[*input].is_some());
+        let ids = &self.ids[..self.first_ids + added.map_or(0, |last| last + 1)];
+        ids.iter().map(|(input, _)| combination[*input].map(|part| part.id))
     }
 
     pub fn is_shared(&self, one: &Combination<'_>, other: &Combination<'_>) -> bool {
@@ -74,7 +80,7 @@ impl OutputKey {
 
     pub fn encode(&self, join_key: &[u8], combination: &Combination<'_>, out: &mut Vec<u8>) {
         out.clear();
-        if self.ids.is_empty() {
+        if self.ids(combination).next().is_none() {
             return out.extend_from_slice(join_key);
         }
         out.push(b'[');

@@ -14,6 +14,7 @@ use crate::shard::Call;
 use crate::state::Direction;
 
 pub struct InputTable {
+    index: usize,
     /// Each record is a row of its own, and none is ever changed.
     pub appends: bool,
     /// A row without matches gets an outer row.
@@ -21,6 +22,8 @@ pub struct InputTable {
     /// The other inputs combine even while this one has no row.
     pub optional: bool,
     pub in_output_key: bool,
+    /// Its rows stay until their key is migrated.
+    pub is_removed: bool,
     /// The time-to-live of each row. Rows are then ordered by expiry, so a scan skips the expired.
     pub ttl: Option<Millis>,
     pub rows: String,
@@ -36,10 +39,12 @@ pub struct InputTable {
 impl InputTable {
     pub fn new(plan: &Plan, index: usize) -> Self {
         Self {
+            index,
             appends: false,
             outer: false,
             optional: false,
             in_output_key: plan.inputs[index].id.is_some(),
+            is_removed: plan.inputs[index].is_removed(),
             ttl: None,
             rows: name::rows(index),
             expiries: name::expiries(index),
@@ -65,6 +70,21 @@ impl InputTable {
         page::first(call, &self.rows, (position, None), Direction::Ascending, |key, _| {
             Ok((key.to_vec(), key.get(id_at..).ok_or(Damaged)?.to_vec()))
         })
+    }
+
+    /// Fills in a change that leaves the first living row at or after `position` as it is. Gives the place after that row.
+    pub fn prepare_stored(&self, call: &mut Call<'_>, position: &[u8], change: &mut Change) -> Result<Option<Vec<u8>>> {
+        let living = self.ttl.map(|_| wire::time_bytes(call.event_time() + Millis::ONE));
+        let from = living.as_ref().map_or(position, |living| position.max(living));
+        let copy = |key: &[u8], row: &[u8]| Ok((key.to_vec(), row.to_vec()));
+        let Some((key, old)) = page::first(call, &self.rows, (from, None), Direction::Ascending, copy)? else {
+            return Ok(None);
+        };
+        let (mut id, mut new) = (Cursor(&key), Vec::new());
+        let expires = self.ttl.map(|_| id.time()).transpose()?;
+        StoredRow { matches: 0, ..StoredRow::decode(&old)? }.encode(&mut new);
+        *change = Change { input: self.index, id: id.0.to_vec(), old, new, expires, ..Change::default() };
+        Ok(Some([&key[..], &[0]].concat()))
     }
 
     /// Fills in the change that the record makes, and says whether it makes one.
@@ -136,7 +156,7 @@ impl InputTable {
         Ok(true)
     }
 
-    fn has_other_row(&self, call: &mut Call<'_>, id: &[u8]) -> Result<bool> {
+    pub fn has_other_row(&self, call: &mut Call<'_>, id: &[u8]) -> Result<bool> {
         let mut found = false;
         if self.in_output_key {
             call.map_scan(&self.rows, (&[], None), Direction::Ascending, &mut |key, _| {
@@ -147,7 +167,7 @@ impl InputTable {
         Ok(found)
     }
 
-    /// Stores the outcome of a change whose combinations have all been revisited.
+    /// Stores the outcome of a change whose combinations have all been offered.
     pub fn finish(&mut self, call: &mut Call<'_>, change: &Change) -> Result<()> {
         self.encode_key(change.expires, &change.id);
         if change.new.is_empty() {

@@ -32,7 +32,7 @@ impl Stage {
     /// Gives how many entries are left.
     fn maintain(&mut self, watermarks: impl IntoIterator<Item = i64>) -> u64 {
         for watermark in watermarks {
-            assert!(!RowDirectory::maintain(&mut self.1, Timestamp(watermark), NOW).unwrap());
+            assert!(!RowDirectory::maintain(&mut self.1, &self.0, Timestamp(watermark), NOW).unwrap());
         }
         self.1.totals().keys
     }

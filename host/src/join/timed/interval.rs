@@ -49,6 +49,17 @@ impl Kind for Interval {
         Ok(())
     }
 
+    fn reset_timers(&self, call: &mut Call<'_>, buffer: &mut Buffer) -> CallResult {
+        call.whole_key().clear_timers()?;
+        for kind in BufferKind::FRESH {
+            let oldest = buffer.earliest(call, Span::up_to(kind, i128::MAX))?;
+            if let Some((oldest, stay)) = oldest.zip(self.stay(kind.side())) {
+                call.set_timer(TimeDomain::EventTime, clamp(wide(oldest) + stay))?;
+            }
+        }
+        Ok(())
+    }
+
     fn on_timer(&self, call: &mut Call<'_>, buffer: &mut Buffer, at: Timestamp, work: &mut Work) -> CallResult {
         for kind in BufferKind::FRESH {
             let Some(stay) = self.stay(kind.side()) else { continue };

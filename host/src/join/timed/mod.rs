@@ -30,6 +30,11 @@ pub trait Kind: Send + 'static {
     /// Called whenever the passes have run out. The work ends when this adds none.
     fn plan_more(&self, _work: &mut Work) {}
 
+    /// Gives the key the timers that it would have, had the join always been as it is now.
+    fn reset_timers(&self, _call: &mut Call<'_>, _buffer: &mut Buffer) -> CallResult {
+        Ok(())
+    }
+
     /// Whether the record is of any use. Only a temporal table can make something of a delete.
     fn wants(&self, record: &Record<'_>) -> bool {
         record.value.is_some()
@@ -44,6 +49,7 @@ pub fn rule(kind: impl Kind, plan: &Plan, function: JoinFunction) -> Box<dyn Rul
         buffer: Buffer::new(plan),
         passes: Passes::new(function, row_time),
         work: Work::default(),
+        state_version: plan.native_state_version(),
     })
 }
 
@@ -52,6 +58,7 @@ struct TimedJoin<K> {
     buffer: Buffer,
     passes: Passes,
     work: Work,
+    state_version: u32,
 }
 
 impl<K: Kind> TimedJoin<K> {
@@ -102,6 +109,14 @@ impl<K: Kind> Rule for TimedJoin<K> {
     fn on_continue(&mut self, call: &mut Call<'_>) -> CallResult {
         self.work = page::take_up(call)?;
         self.work(call)
+    }
+
+    fn state_version(&self) -> u32 {
+        self.state_version
+    }
+
+    fn migrate(&mut self, call: &mut Call<'_>, _: u32) -> CallResult {
+        self.kind.reset_timers(call, &mut self.buffer)
     }
 }
 

@@ -66,7 +66,7 @@ pub(super) fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
 }
 
 fn lookup(view: &View<'_>, scope: &Scope<'_, '_>, id: u32) -> CallResult<LookupResult> {
-    let Some((_, input)) = view.data().setup.lookups.get(id as usize) else {
+    let Some((_, input, stored_as)) = view.data().setup.lookups.get(id as usize) else {
         refuse!("the plugin used the lookup handle {id}, which `open` never found");
     };
     let extras = match scope.task {
@@ -75,5 +75,5 @@ fn lookup(view: &View<'_>, scope: &Scope<'_, '_>, id: u32) -> CallResult<LookupR
         _ => None,
     };
     let results = Extras::decode(extras.unwrap_or_default())?.lookups;
-    Ok(results.into_iter().find(|(lookup, _)| u32::from(*lookup) == id).map_or(Ok(None), |(_, result)| result))
+    Ok(results.into_iter().find(|(lookup, _)| lookup == stored_as).map_or(Ok(None), |(_, result)| result))
 }

@@ -2,6 +2,7 @@
 //! copy every argument, and these functions run several times for each record.
 
 mod context;
+mod metrics;
 mod output;
 mod setup;
 mod state;
@@ -51,6 +52,7 @@ pub(super) fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     setup::link(linker)?;
     context::link(linker)?;
     state::link(linker)?;
+    metrics::link(linker)?;
     output::link(linker)
 }
 

@@ -40,7 +40,7 @@ pub(super) fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     })?;
     output.define("emit-message", emit_message)?;
     output.define("set-row-time", |_, scope, (at,): (i64,)| match &mut scope.task {
-        Task::Element(call, _) | Task::Timer(call) => {
+        Task::Element(call, _) | Task::Unprompted(call) => {
             call.set_row_time(Some(Timestamp(at)));
             Ok(())
         }
@@ -78,7 +78,7 @@ fn emit(view: &View<'_>, scope: &mut Scope<'_, '_>, row: Row<'_>) -> CallResult 
     scope.call().check_row(&keyed)?;
     scope.count_row(keyed.size(), &view.data().setup.limits)?;
     match &mut scope.task {
-        Task::Element(call, _) | Task::Timer(call) => call.emit(row),
+        Task::Element(call, _) | Task::Unprompted(call) => call.emit(row),
         Task::Migration(_) => refuse!("`migrate` cannot emit; set a timer that does"),
         Task::Merge(..) if is_second => refuse!("`merge` may emit only one row for a match"),
         Task::Merge(_, matched, merged) => accept(matched, row, merged),

@@ -21,13 +21,17 @@ pub(super) fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     define(setup, "declare-state-version", |host, (current, oldest)| {
         host.handles.declare_state_version(current, oldest)
     })?;
+    define(setup, "declare-revisit", |host, (): ()| {
+        host.handles.revisits = true;
+        Ok(())
+    })?;
     define(setup, "declare-output", |host, (name,)| Ok((host.handles.declare_output(name)?,)))?;
     define(setup, "find-lookup", |host, (name,): (String,)| {
-        Ok((host.setup.lookups.iter().position(|(lookup, _)| *lookup == name).map(|id| id as u32),))
+        Ok((host.setup.lookups.iter().position(|(lookup, ..)| *lookup == name).map(|id| id as u32),))
     })
 }
 
-fn define<P, R>(
+pub(super) fn define<P, R>(
     setup: &mut LinkerInstance<'_, Host>,
     name: &'static str,
     import: fn(&mut Host, P) -> CallResult<R>,

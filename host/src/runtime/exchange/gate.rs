@@ -5,8 +5,18 @@ use std::sync::Arc;
 
 use crate::job::Delivery;
 use crate::model::wire::Damaged;
-use crate::model::{Extras, LATE, Outputs, Record, Timestamp};
+use crate::model::{Extras, LATE, Millis, Outputs, Record, Timestamp};
 use crate::shard::{Settings, unchanged};
+
+/// Every node of a cluster has heard of a new input by then.
+const NEWS_TRAVELS: Millis = Millis(60_000);
+
+/// Whether a record is of the backlog of an input that was added to a running job: the job's `watermark` has passed
+/// it, and its `own` partition's has yet to catch up. It then counts as a snapshot row, which is never late.
+#[inline]
+pub fn is_backlog(added_at: Option<Timestamp>, record: &Record<'_>, own: Timestamp, watermark: Timestamp) -> bool {
+    added_at.is_some_and(|added_at| own < watermark && record.at <= watermark.min(added_at + NEWS_TRAVELS))
+}
 
 pub struct InputGate {
     settings: Settings,
@@ -64,6 +74,16 @@ mod tests {
         let mut gate = gate(Delivery::Arrival);
         [9, 10, 19, 5, 19].into_iter().for_each(|at| gate.advance_to(Timestamp(at)));
         assert_eq!((gate.watermark(), &*gate.take_steps()), (Timestamp(19), &[Timestamp(19)][..]));
+    }
+
+    #[test]
+    fn a_backlog_is_what_time_has_passed_until_the_new_partition_has_caught_up() {
+        let backlog = |added_at: Option<i64>, at, own| {
+            let record = Record::new(InputId(0), Timestamp(at), b"k", None);
+            is_backlog(added_at.map(Timestamp), &record, Timestamp(own), Timestamp(100_000))
+        };
+        assert!(backlog(Some(100_000), 100_000, 99_999) && backlog(Some(0), 60_000, 0));
+        assert!(!backlog(None, 5, 0) && !backlog(Some(100_000), 5, 100_000) && !backlog(Some(0), 60_001, 0));
     }
 
     #[test]

@@ -49,6 +49,8 @@ struct InputEncoder {
     stage: String,
     decoder: Decoder,
     keying: Keying,
+    /// Finds where a row may stand that an earlier `where` let through.
+    unfiltered: Option<Keying>,
     gate: InputGate,
     /// Each row is withdrawn by its value before it changes, so no directory is needed.
     retracts: bool,
@@ -166,7 +168,9 @@ impl InputEncoder {
             input = Input { format: Format::Json, id: None, ..input };
         }
         let (decoder, keying) = (Decoder::new(id, &input, &plan.limits)?, Keying::new(plan, id, &input));
+        input.expressions.iter_mut().for_each(|expressions| expressions.row.filter = None);
         Ok(Self {
+            unfiltered: input.is_refiltered.then(|| Keying::new(plan, id, &input)),
             stage,
             decoder,
             keying,
@@ -186,10 +190,12 @@ impl InputEncoder {
         let payload = if self.retracts || matches!(row.payload, Payload::Value(_)) { value_of(row) } else { None };
         let message =
             Message { payload, key: row.key, timestamp: Some(time.at), headers: row.headers, ..Message::default() };
-        let mut refusal = None;
+        let is_retraction = matches!(row.payload, Payload::Retraction(_));
+        let (keying, mut refusal) =
+            (self.unfiltered.as_mut().filter(|_| is_retraction).unwrap_or(&mut self.keying), None);
         let decoded = self.decoder.decode(&message, time.at, &mut |Decoded { record, keyed, plain }| {
             let record = Record { snapshot: time.snapshot, ..record };
-            match self.keying.apply(Decoded { record, keyed, plain }) {
+            match keying.apply(Decoded { record, keyed, plain }) {
                 Ok(keyed) => keyed.into_iter().for_each(|decoded| take(decoded, &self.gate)),
                 Err(cause) => refusal = Some(cause),
             }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use gate::InputGate;
+pub use gate::{InputGate, is_backlog};
 pub use link_format::{Frontier, LinkMessage, LinkProgress, LinkSection, StageProgress, fold_links};
 pub use link_writer::LinkWriter;
 pub use partitioner::Partitioner;

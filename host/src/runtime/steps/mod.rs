@@ -53,8 +53,7 @@ pub fn in_process(target: Target<'_>) -> Result<Steps> {
 
 /// For records that bring their lookups' results with them, as a scenario's do.
 pub fn without_lookups(target: Target<'_>) -> Result<Steps> {
-    let steps =
-        [Admit::of(target), SkipHandedOver::of(target.handover), Some(Box::new(DropLate)), MoveRows::of(target)];
+    let steps = [Admit::of(target), SkipHandedOver::of(target.handover), DropLate::of(target), MoveRows::of(target)];
     Ok(steps.into_iter().flatten().collect())
 }
 

@@ -7,6 +7,7 @@ use crate::format::Decoded;
 use crate::job::Plan;
 use crate::join::RowDirectory;
 use crate::model::{Marks, PartitionId, Record, Timestamp};
+use crate::runtime::exchange::is_backlog;
 use crate::runtime::handover::Handover;
 use crate::select::Keying;
 
@@ -37,7 +38,10 @@ impl Admit {
 /// By input.
 fn uses_readers_directory(target: Target<'_>) -> Vec<bool> {
     let plan = target.plan();
-    plan.inputs.iter().map(|input| !target.graph.directory_stages && RowDirectory::is_needed(plan, input)).collect()
+    plan.inputs
+        .iter()
+        .map(|input| target.graph.reader_keeps_directory(target.index) && RowDirectory::is_needed(plan, input))
+        .collect()
 }
 
 impl Step for Admit {
@@ -87,14 +91,30 @@ impl Step for SkipHandedOver {
 }
 
 /// Takes a record through the input gate. From here on it carries the job's watermark.
-pub struct DropLate;
+pub struct DropLate {
+    /// By input: when the job's input behind it was added.
+    added_at: Vec<Option<Timestamp>>,
+}
+
+impl DropLate {
+    pub fn of(Target { graph, index, .. }: Target<'_>) -> Option<Box<dyn Step>> {
+        let mut added_at = vec![None; graph.stages[index].plan.inputs.len()];
+        for (source, own) in graph.stages[index].sources() {
+            added_at[own.index()] = graph.plan.inputs.get(source.index()).and_then(|input| input.added_at);
+        }
+        Some(Box::new(Self { added_at }))
+    }
+}
 
 impl Step for DropLate {
     fn process(&mut self, element: &Element<'_>, next: &mut Next<'_>) -> Result<(), Refusal> {
-        if !next.context.gate.admit(&element.record, element.passed, &mut next.context.late)? {
+        let (gate, mut record) = (&next.context.gate, element.record);
+        record.snapshot |=
+            is_backlog(self.added_at[record.input.index()], &record, element.watermark, gate.watermark());
+        if !gate.admit(&record, element.passed, &mut next.context.late)? {
             return Ok(());
         }
-        next.send(&Element { watermark: next.context.gate.watermark(), ..*element })
+        next.send(&Element { record, watermark: next.context.gate.watermark(), ..*element })
     }
 }
 
@@ -125,7 +145,7 @@ impl Step for MoveRows {
     }
 
     fn end_round(&mut self, next: &mut Next<'_>, now: Timestamp) -> Result<RoundEnd, Refusal> {
-        let more = RowDirectory::maintain(&mut next.context.state, next.context.gate.watermark(), now)?;
+        let more = RowDirectory::maintain(&mut next.context.state, &self.plan, next.context.gate.watermark(), now)?;
         Ok(if more { RoundEnd::MoreDue } else { RoundEnd::Done })
     }
 }

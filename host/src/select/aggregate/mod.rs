@@ -32,6 +32,7 @@ pub struct AggregateRule {
     takes_changes: bool,
     retracts: bool,
     row_bytes: usize,
+    state_version: u32,
 }
 
 impl AggregateRule {
@@ -45,6 +46,7 @@ impl AggregateRule {
             reader: RowReader::new(&select.from[0], &plan.limits),
             context: Context::new(&plan.time_zone, &plan.limits),
             retracts: plan.retracts(),
+            state_version: plan.native_state_version(),
             select,
             aggregate,
             takes_changes,
@@ -289,5 +291,35 @@ impl Rule for AggregateRule {
         let end = Cursor(call.get(CLOSED)?.ok_or(Damaged)?).time()?;
         call.remove(CLOSED)?;
         delete_entries(call, end)
+    }
+
+    fn state_version(&self) -> u32 {
+        self.state_version
+    }
+
+    /// The `ttl` has changed, and counts from now.
+    fn migrate(&mut self, call: &mut Call<'_>, _: u32) -> CallResult {
+        if self.aggregate.window.is_none() {
+            call.cancel_named_timer(END)?;
+        }
+        self.renew(call)
+    }
+
+    fn revisit(&mut self, call: &mut Call<'_>) -> CallResult {
+        let group = self.load(call, ENDLESS)?;
+        if !self.retracts || self.aggregate.window.is_some() || group.rows == 0 {
+            return Ok(());
+        }
+        self.context.begin();
+        let emitted = self.row(call, ENDLESS, &group)?.map(|row| row.value);
+        // It is sent even if it is the same, since a later stage may be new.
+        emit_change(call, None, group.emitted.as_deref(), None)?;
+        emit_change(call, None, None, emitted.as_deref())?;
+        Ok(call.map_put(GROUPS, &wire::time_bytes(ENDLESS), &Group { emitted, ..group }.encode(), None)?)
+    }
+
+    fn retract(&mut self, call: &mut Call<'_>) -> CallResult {
+        let emitted = self.load(call, ENDLESS)?.emitted;
+        emit_change(call, None, emitted.as_deref(), None)
     }
 }

@@ -8,10 +8,10 @@ use axum::http::StatusCode;
 
 use super::launch::{JobRecord, JobSlot};
 use super::{JobManager, files};
-use crate::deploy::{Candidate, LiveJob};
+use crate::deploy::{Candidate, LastingJob, LiveJob, Proposal, Terms};
 use crate::job::Plan;
 use crate::kafka;
-use crate::runtime::{Manifest, Phase};
+use crate::runtime::{Phase, StoredShape};
 use crate::server::{Caller, Change, HostedJob, Problem, Role};
 use crate::sql;
 
@@ -82,6 +82,7 @@ impl JobManager {
             by: caller.name.clone(),
             from_savepoint: None,
             paused: false,
+            secrets: Default::default(),
             tenant,
             job_file: job_file.into(),
         };
@@ -116,20 +117,35 @@ impl JobManager {
         let (plan, new, candidates) = self.draft(caller, job.tenant.clone(), change)?;
         ensure!(plan.name == job.name, "the job file is that of `{}`; a job cannot change its name", plan.name);
         self.slot_of(job)?;
-        Manifest::load(&*self.store_of(&slot)?)?.map(|stored| stored.admit(&plan)).transpose()?;
-        let new = JobRecord { paused: old.paused, from_savepoint: old.from_savepoint.clone(), ..new };
+        StoredShape::load(&*self.store_of(&slot)?)?.fit(&plan)?;
+        let new = JobRecord {
+            paused: old.paused,
+            from_savepoint: old.from_savepoint.clone(),
+            secrets: old.secrets.clone(),
+            ..new
+        };
         let new = slot.keep(new, &candidates)?;
         let running = |live: Arc<LiveJob>| {
             let stages = 0..live.plan().stage_names().len();
             stages.map(|position| live.stage(position).last_committed()).collect::<Result<Option<Vec<_>>>>()
         };
-        if let Ok(Some(running)) = job.restored().and_then(running) {
+        // They are of use only with a job file that has their stages.
+        let is_as_started = |live: &Arc<LiveJob>| {
+            self.plan_for(job.tenant.as_deref(), &old.job_file.clone().into())
+                .is_ok_and(|plan| !live.is_reshaped_by(&plan))
+        };
+        if let Some(Ok(Some(running))) = job.restored().ok().filter(is_as_started).map(running) {
             old = slot.keep(old, &running)?;
         }
         let outcome = self.relaunch(&slot, new).and_then(|live| match await_start(&live)? {
-            // A start leaves in place a version that was deployed over this very one.
+            // A start leaves in place a version or a shape that was deployed over this very one.
             Phase::Running | Phase::Paused => {
-                live.deploy(candidates.into_iter().enumerate().collect(), &caller.name, None).map(drop)
+                let terms = Terms { probation: plan.probation, ..Terms::by(&caller.name) };
+                live.deploy(
+                    Proposal { plan: Some(plan.into()), candidates: candidates.into_iter().enumerate().collect() },
+                    terms,
+                )
+                .map(drop)
             }
             _ => Ok(()),
         });
@@ -140,7 +156,7 @@ impl JobManager {
         outcome
     }
 
-    fn relaunch(&self, slot: &JobSlot, record: JobRecord) -> Result<Arc<LiveJob>> {
+    fn relaunch(&self, slot: &JobSlot, record: JobRecord) -> Result<Arc<LastingJob>> {
         slot.hosted.stop("it is being restarted");
         // The launch checks the job file again, in case the tenant has changed meanwhile.
         let saved = {
@@ -192,8 +208,8 @@ impl JobManager {
     }
 }
 
-fn await_start(live: &LiveJob) -> Result<Phase> {
-    let status = live.job.status_after(Phase::Starting, STARTING);
+fn await_start(job: &LastingJob) -> Result<Phase> {
+    let status = job.status_after(Phase::Starting, STARTING);
     ensure!(status.phase != Phase::Failed, "{}", status.cause.unwrap_or_default());
     Ok(status.phase)
 }

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use super::stored::StoredJobFile;
 use super::{JobManager, files};
 use crate::commit::Routes;
-use crate::deploy::{Candidate, Compile, Host, LiveJob, Start};
-use crate::job::{self, Origin, Plan, Trust};
+use crate::deploy::{Candidate, Compile, Host, JobFileRun, LastingJob, Site, Start};
+use crate::job::{self, Origin, Plan, Secrets, Trust};
 use crate::model::{Log, LogLine};
 use crate::plugin;
 use crate::runtime::{Manifest, Observers};
@@ -41,6 +41,9 @@ pub(super) struct JobRecord {
     pub by: String,
     pub from_savepoint: Option<String>,
     pub paused: bool,
+    /// Of the shapes that were deployed since it was started.
+    #[serde(default, skip_serializing_if = "Secrets::is_empty")]
+    pub secrets: Secrets,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -185,8 +188,8 @@ impl JobManager {
     }
 
     /// Starts the job as its record says. The caller holds its turn, and has stopped it if it ran.
-    pub(super) fn launch(&self, slot: &JobSlot) -> Result<Arc<LiveJob>> {
-        let started = self.slot_of(&slot.hosted).and_then(|_| self.start(slot)).map(Arc::new);
+    pub(super) fn launch(&self, slot: &JobSlot) -> Result<Arc<LastingJob>> {
+        let started = self.slot_of(&slot.hosted).and_then(|_| self.start(slot));
         slot.hosted.set_live(started.as_ref().cloned().map_err(|error| format!("{error:#}")));
         started
     }
@@ -197,9 +200,9 @@ impl JobManager {
         Arc::new(move |bytes: &[u8]| Ok(compiler.compile(bytes, &tenant)?.drawing_on(memory.clone())))
     }
 
-    fn start(&self, slot: &JobSlot) -> Result<LiveJob> {
+    fn start(&self, slot: &JobSlot) -> Result<Arc<LastingJob>> {
         let record = slot.record();
-        let JobRecord { name, tenant, job_file, by, from_savepoint, paused, .. } = record.clone();
+        let JobRecord { name, tenant, job_file, by, from_savepoint, paused, secrets, .. } = record.clone();
         let (account, store) = (self.account(tenant.as_deref()), self.store_of(slot)?);
         let manifest = Manifest::load(&*store)?;
         let stored = manifest.as_ref().map(|manifest| manifest.totals(&store)).transpose()?.unwrap_or_default();
@@ -213,23 +216,20 @@ impl JobManager {
 
         let group = account.as_ref().map_or(&self.group, |account| &account.group).clone();
         let compile = self.compile_for(tenant);
+        let routes = Routes::new(&plan, (!plan.reads_topics()).then(|| slot.folder.join("out")));
+        let candidates = record.stages().map(candidate).collect::<Result<_>>()?;
         let start = Start {
-            routes: Routes::new(&plan, (!plan.reads_topics()).then(|| slot.folder.join("out"))),
-            savepoint_store: savepoint_store(slot, &plan),
-            candidates: record.stages().map(candidate).collect::<Result<_>>()?,
+            site: Site { routes, store, durable: true, savepoint_store: savepoint_store(slot, &plan) },
+            file: JobFileRun { plan, candidates, by, secrets, prints: false },
             from_savepoint: from_savepoint
                 .filter(|_| manifest.is_none())
                 .as_deref()
                 .map(Savepoint::open)
                 .transpose()?,
             observers: record.stages().map(|_| Observers::default()).collect(),
-            durable: true,
-            plan,
-            store,
-            by,
             paused,
         };
-        LiveJob::start(Host { group, workers: self.options.workers, compile, quota, log: self.log_of(slot) }, start)
+        LastingJob::start(Host { group, workers: self.options.workers, compile, quota, log: self.log_of(slot) }, start)
     }
 }
 

@@ -109,9 +109,9 @@ impl JobManager {
     /// Lets every job commit, all at once, and waits for them.
     pub fn stop_jobs(&self) {
         self.ready.store(false, Relaxed);
-        let running: Vec<_> = self.slots().iter().filter_map(|slot| slot.hosted.live().ok()).collect();
-        running.iter().for_each(|live| live.job.begin_stop());
-        running.iter().for_each(|live| live.job.stop());
+        let running: Vec<_> = self.slots().iter().filter_map(|slot| slot.hosted.lasting().ok()).collect();
+        running.iter().for_each(|job| job.begin_stop());
+        running.iter().for_each(|job| job.stop());
     }
 
     fn slots(&self) -> Vec<Arc<JobSlot>> {
@@ -152,6 +152,13 @@ impl ApiBackend for JobManager {
 
     fn set_paused(&self, job: &HostedJob, paused: bool) -> Result<()> {
         self.pause_or_resume(job, paused)
+    }
+
+    fn keep_secrets(&self, job: &HostedJob, plan: &Plan) -> Result<()> {
+        let (slot, secrets) = (self.slot_of(job)?, plan.definition.secrets());
+        let (_turn, mut record) = (slot.turn.lock(), slot.record());
+        record.secrets.extend(secrets);
+        slot.save(record)
     }
 
     fn manager(&self) -> Option<&JobManager> {

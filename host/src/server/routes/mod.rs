@@ -1,6 +1,7 @@
 //! The routes. The router is made from the OpenAPI document, so neither can have one that the other lacks.
 
 mod jobs;
+mod keys;
 mod lifecycle;
 mod monitoring;
 mod shadow;
@@ -19,6 +20,7 @@ use utoipa::openapi::path::{Operation, PathItem};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 
+pub use keys::Revisiting;
 pub use lifecycle::{Creation, Deleted, Deletion, Resetting};
 pub use state::{Retry, Saving};
 pub use versions::{Checked, StateRollback};
@@ -77,6 +79,10 @@ api![
     state::take_savepoint,
     state::list_dead_letters,
     state::retry_dead_letters,
+    keys::start_revisit,
+    keys::cancel_revisit,
+    keys::repair,
+    keys::erase,
     shadow::start_shadow,
     shadow::get_shadow,
     shadow::promote_shadow,

@@ -4,9 +4,9 @@ use anyhow::Context;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
 
-use super::versions::{Checked, describe_all};
+use super::versions::{Checked, carry_out, describe_all};
 use super::{OfStage, Shared};
-use crate::deploy::{Comparison, Deployed};
+use crate::deploy::{Comparison, Deployed, Terms};
 use crate::server::fault::{Answer, blocking};
 use crate::server::guard::{Noted, Own, noted};
 use crate::server::{Caller, Change, Problem};
@@ -20,11 +20,10 @@ fn no_shadow() -> Problem {
     responses((status = 200, body = Checked)))]
 pub async fn start_shadow(State(backend): Shared, Own(job): Own, change: Change) -> Noted<Checked> {
     let started = blocking(move || {
-        let live = job.live()?;
-        let stage = live.plugin_stage(change.stage.as_deref())?;
-        let own = change.resolve(&*backend, &job)?.0.into_iter().find(|(position, _)| *position == stage.position());
-        let findings = stage.start_shadow(own.context("the change is not for that stage; name its stage")?.1)?;
-        Ok(Checked::new(stage.shadow_report()?.with_context(no_shadow)?.new.version, findings))
+        let (stage, proposal) = (change.stage.clone(), change.resolve(&*backend, &job)?);
+        let findings = job.lasting()?.start_shadow(stage.as_deref(), proposal)?;
+        let report = job.live()?.plugin_stage(stage.as_deref())?.shadow_report()?;
+        Ok(Checked::new(report.with_context(no_shadow)?.new.version, findings))
     });
     noted(started.await, |shadow| format!("version {}", shadow.version))
 }
@@ -36,18 +35,32 @@ pub async fn get_shadow(Own(job): Own, Query(OfStage { stage }): Query<OfStage>)
     blocking(move || job.live()?.plugin_stage(stage.as_deref())?.shadow_report()?.with_context(no_shadow)).await
 }
 
-/// Deploys the shadow's version.
-#[utoipa::path(post, path = "/api/v1/jobs/{job}/shadow/promote", params(("job" = String, Path), OfStage),
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Promotion {
+    /// Then revisit the keys that wait.
+    #[serde(default)]
+    revisit: bool,
+}
+
+/// Deploys the shadow's version, and its shape.
+#[utoipa::path(post, path = "/api/v1/jobs/{job}/shadow/promote", params(("job" = String, Path), OfStage, Promotion),
     responses((status = 200, body = Deployed)))]
 pub async fn promote_shadow(
+    State(backend): Shared,
     caller: Caller,
     Own(job): Own,
     Query(OfStage { stage }): Query<OfStage>,
+    Query(Promotion { revisit }): Query<Promotion>,
 ) -> Noted<Deployed> {
-    noted(
-        blocking(move || job.live()?.plugin_stage(stage.as_deref())?.promote_shadow(&caller.name)).await,
-        describe_all,
-    )
+    let deployed = blocking(move || {
+        let live = job.live()?;
+        let (stage, terms) = (live.plugin_stage(stage.as_deref())?, Terms { revisit, ..Terms::by(&caller.name) });
+        let deployed = carry_out(stage.shadow_proposal()?, terms, &*backend, &job)?;
+        stage.discard_shadow().ok();
+        Ok(deployed)
+    });
+    noted(deployed.await, describe_all)
 }
 
 /// Stops the shadow, and gives its last report.

@@ -6,10 +6,12 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{OfStage, Shared};
-use crate::deploy::{ConfigChange, Deployed, DeploymentView, Findings, HistoryView, Rewind, Terms, in_stage};
+use crate::deploy::{
+    ConfigChange, Deployed, DeploymentView, Findings, HistoryView, Proposal, Rewind, ShapePlan, Terms,
+};
 use crate::server::fault::{Answer, blocking};
 use crate::server::guard::{Noted, Own, noted};
-use crate::server::{Caller, Change};
+use crate::server::{ApiBackend, Caller, Change, HostedJob};
 
 /// The versions that the job has run, with who deployed them and when.
 #[utoipa::path(get, path = "/api/v1/jobs/{job}/history", params(("job" = String, Path), OfStage),
@@ -26,11 +28,14 @@ pub struct Checked {
     /// From the running config.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub config_changes: Vec<ConfigChange>,
+    /// If more than plugins would change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shape: Option<ShapePlan>,
 }
 
 impl Checked {
-    pub fn new(version: String, Findings { warnings, config_changes, .. }: Findings) -> Self {
-        Self { version, warnings, config_changes }
+    pub fn new(version: String, Findings { warnings, config_changes, shape, .. }: Findings) -> Self {
+        Self { version, warnings, config_changes, shape }
     }
 }
 
@@ -39,31 +44,38 @@ impl Checked {
     responses((status = 200, body = Checked)))]
 pub async fn check(State(backend): Shared, Own(job): Own, change: Change) -> Answer<Checked> {
     blocking(move || {
-        let live = job.live()?;
-        let (mut versions, mut findings) = (vec![String::new(); live.plan().stage_names().len()], Findings::default());
-        for (position, candidate) in change.resolve(&*backend, &job)?.0 {
-            let stage = live.stage(position);
-            let (version, own) = in_stage(stage.name(), stage.check(&candidate))?;
-            versions[position].clone_from(&version.label);
-            findings.add(stage.name(), own);
-        }
-        Ok(Checked::new(live.plan().version_of(&versions), findings))
+        let (revisit, proposal) = (change.revisit, change.resolve(&*backend, &job)?);
+        job.lasting()?.check(&proposal, revisit).map(|(version, findings)| Checked::new(version, findings))
     })
     .await
 }
 
-/// Switches the running job to another plugin or config, and answers once that is committed.
+/// Switches the running job to another plugin, config or shape, and answers once that is committed.
 #[utoipa::path(post, path = "/api/v1/jobs/{job}/deploy", params(("job" = String, Path)), request_body = Change,
     responses((status = 200, body = Deployed)))]
 pub async fn deploy(State(backend): Shared, caller: Caller, Own(job): Own, change: Change) -> Noted<Deployed> {
     let deployed = blocking(move || {
         // A server brings a job back from the file that started it, so to it every deploy is over that file.
         let from_job_file = change.as_in_job_file && change.job_file.is_some() && backend.manager().is_none();
-        let (force, live, (candidates, plan)) = (change.force, job.live()?, change.resolve(&*backend, &job)?);
-        let probation = plan.as_ref().unwrap_or(live.plan()).probation;
-        live.deploy_as(candidates, Terms { by: &caller.name, probation, from_job_file, force })
+        let terms = Terms { from_job_file, force: change.force, revisit: change.revisit, ..Terms::by(&caller.name) };
+        carry_out(change.resolve(&*backend, &job)?, terms, &*backend, &job)
     });
     noted(deployed.await, describe_all)
+}
+
+/// The probation is that of the proposal's job file, or else the running one's.
+pub(super) fn carry_out(
+    proposal: Proposal,
+    terms: Terms<'_>,
+    backend: &dyn ApiBackend,
+    job: &HostedJob,
+) -> anyhow::Result<Deployed> {
+    let live = job.live()?;
+    let probation = proposal.plan.as_ref().unwrap_or(live.plan()).probation;
+    if let Some(plan) = proposal.plan.as_ref().filter(|plan| live.is_reshaped_by(plan)) {
+        backend.keep_secrets(job, plan)?;
+    }
+    job.lasting()?.deploy(proposal, Terms { probation, ..terms })
 }
 
 pub(super) fn describe_all(done: &Deployed) -> String {
@@ -72,11 +84,12 @@ pub(super) fn describe_all(done: &Deployed) -> String {
     if stages.is_empty() { describe(&done.deployment) } else { stages.join("; ") }
 }
 
-fn describe(deployment: &DeploymentView) -> String {
-    format!("version {}", deployment.version)
+pub(super) fn describe(deployment: &DeploymentView) -> String {
+    let parts = [format!("version {}", deployment.version)].into_iter().chain(deployment.note.clone());
+    Vec::from_iter(parts.chain(deployment.shape_changes.clone())).join(", ")
 }
 
-/// Switches back to the version before. State stays as it is.
+/// Switches back to the version or the shape before. State stays as it is.
 #[utoipa::path(post, path = "/api/v1/jobs/{job}/rollback", params(("job" = String, Path), OfStage),
     responses((status = 200, body = DeploymentView)))]
 pub async fn roll_back(
@@ -85,8 +98,7 @@ pub async fn roll_back(
     Query(OfStage { stage }): Query<OfStage>,
 ) -> Noted<DeploymentView> {
     noted(
-        blocking(move || job.live()?.plugin_stage(stage.as_deref())?.roll_back(&caller.name).map(DeploymentView::from))
-            .await,
+        blocking(move || job.lasting()?.roll_back(stage.as_deref(), &caller.name).map(DeploymentView::from)).await,
         describe,
     )
 }
@@ -108,7 +120,6 @@ pub async fn roll_back_with_state(
     Json(asked): Json<StateRollback>,
 ) -> Noted<Rewind> {
     let rewind =
-        blocking(move || job.live()?.plugin_stage(stage.as_deref())?.roll_back_with_state(&caller.name, asked.dry_run))
-            .await;
+        blocking(move || job.lasting()?.roll_back_with_state(stage.as_deref(), &caller.name, asked.dry_run)).await;
     noted(rewind, |rewind| if asked.dry_run { "dry run".to_owned() } else { format!("version {}", rewind.version) })
 }

@@ -1,5 +1,7 @@
 //! The order in which a shard does things.
 
+mod background;
+
 use std::mem::take;
 use std::sync::Arc;
 
@@ -8,13 +10,11 @@ use anyhow::Result;
 use super::caller::{Caller, due_clocks};
 use super::large_columns;
 use super::truncation::KeyWalk;
-use super::{Counters, Inbox, Observer, Pending, Rule, Settings, ShardProgress, TimedRows};
+use super::{Counters, Inbox, Observer, Pending, RevisitProgress, Rule, Settings, ShardProgress, TimedRows};
 use crate::model::wire::{Cursor, Damaged};
-use crate::model::{Batch, DeadLetter, Extras, Item, Outputs, Record, ShardId, TimeDomain, Timestamp};
-use crate::state::{Changes, Epoch, KeyedState, Store, inspect};
+use crate::model::{Batch, DeadLetter, Extras, Item, Outputs, Record, RuleMetric, ShardId, TimeDomain, Timestamp};
+use crate::state::{Changes, Epoch, KeyedState, Store};
 
-/// How many stored keys one step of background migration looks at.
-const MIGRATION_PAGE: usize = 64;
 const LOOK_AHEAD: usize = 16;
 
 pub struct Shard {
@@ -30,6 +30,7 @@ pub struct Shard {
     saved: ShardProgress,
     /// The key at which background migration goes on.
     migration: Option<Vec<u8>>,
+    revisit: Option<RevisitProgress>,
     /// Of the truncation that is first in the inbox.
     walk: Option<KeyWalk>,
     pub observers: Vec<Box<dyn Observer>>,
@@ -52,6 +53,9 @@ pub struct ShardCheckpoint {
     pub dead_letters: Vec<DeadLetter>,
     pub counters: Counters,
     pub progress: ShardProgress,
+    pub metrics: Vec<RuleMetric>,
+    /// Of the revisit that the stage has been asked for.
+    pub revisit: Option<RevisitProgress>,
 }
 
 /// Takes the size of what awaits a commit, and says whether to stop for now.
@@ -66,6 +70,7 @@ impl Shard {
             settings,
             state: KeyedState::new(id, store.clone(), saved.totals.clone()),
             inbox: Inbox::load(&*store, id)?,
+            revisit: RevisitProgress::load(&*store, id)?,
             store,
             watermark: saved.watermark,
             settled: Timestamp::MIN,
@@ -102,7 +107,7 @@ impl Shard {
 
     /// Roughly the size of what the next checkpoint would give.
     pub fn pending_bytes(&self) -> usize {
-        self.state.changed_bytes() + self.pending.size()
+        self.state.changed_bytes() + self.pending.size() + self.pending.keys_walked.min(1)
     }
 
     /// When the clock next gives this shard work.
@@ -277,32 +282,6 @@ impl Shard {
         Ok(caller)
     }
 
-    /// Starts one pass over the committed keys, for [`Self::migrate_some`].
-    pub fn start_migration(&mut self) {
-        self.migration = Some(Vec::new());
-    }
-
-    /// Migrates a few keys that no record or timer has touched. One that fails stays as it is.
-    pub fn migrate_some(&mut self, rule: &mut dyn Rule, now: Timestamp, interrupt: Interrupt<'_>) -> Result<Slice> {
-        let version = rule.state_version();
-        let any_outdated = self.state.totals().keys_by_state_version.range(..version).next().is_some();
-        let Some(first) = self.migration.take().filter(|_| any_outdated) else { return Ok(Slice::Finished) };
-        let inspect::Outdated { keys, next } =
-            inspect::outdated_keys(&*self.store, self.id, &first, version, MIGRATION_PAGE)?;
-        self.migration = next;
-        for key in keys {
-            self.state.open(&key, version)?;
-            let mut caller = self.caller(rule, now)?;
-            caller.migrate(caller.watermark)?;
-            self.state.close()?;
-            if interrupt(self.pending_bytes()) {
-                self.migration = Some([&key[..], &[0]].concat());
-                break;
-            }
-        }
-        Ok(Slice::Interrupted)
-    }
-
     /// Ends the epoch. Once the store has the changes, say so with [`KeyedState::written`].
     pub fn checkpoint(&mut self) -> ShardCheckpoint {
         let (epoch, mut changes) = self.state.end_epoch();
@@ -313,9 +292,22 @@ impl Shard {
             self.saved = progress.clone();
         }
         self.inbox.save(self.id, &mut changes);
-        let Pending { outputs, dead_letters, mut counters, .. } =
+        if let Some(revisit) = self.revisit.as_ref().filter(|_| self.pending.keys_walked > 0) {
+            revisit.save(self.id, &mut changes);
+        }
+        let Pending { outputs, dead_letters, mut counters, metrics, .. } =
             std::mem::replace(&mut self.pending, Pending { sequence, snapshot, ..Pending::default() });
         counters.cache_misses = self.state.take_cache_misses();
-        ShardCheckpoint { shard: self.id, epoch, changes, outputs, dead_letters, counters, progress }
+        ShardCheckpoint {
+            shard: self.id,
+            epoch,
+            changes,
+            outputs,
+            dead_letters,
+            counters,
+            progress,
+            metrics,
+            revisit: None,
+        }
     }
 }
