@@ -1,8 +1,8 @@
 // Package mortise is the SDK for writing a Mortise plugin in Go.
 //
 // A plugin calls [Register] from init. The function it registers declares state and outputs, and
-// returns a value that implements [Processor] or [Merger], and perhaps [TimerHandler] and
-// [Migrator].
+// returns a value that implements [Processor] or [Merger], and perhaps [TimerHandler],
+// [Migrator] and [Revisitor].
 //
 // Every call belongs to one key and is a transaction: if it returns an error or panics, its writes,
 // timers and outputs are dropped. The host may replace the instance between any two calls, so keep
@@ -14,6 +14,7 @@ import (
 	"fmt"
 
 	merger "mortise/internal/bindings/mortise_plugin_merger"
+	host "mortise/internal/bindings/mortise_plugin_setup"
 	_ "mortise/internal/bindings/wit_exports" // The functions that the host calls.
 	"mortise/internal/hooks"
 	wit "mortise/internal/wit/types"
@@ -38,6 +39,12 @@ type Merger interface {
 // [Setup.StateVersion]. It cannot emit.
 type Migrator interface {
 	Migrate(stored uint32) error
+}
+
+// A Revisitor brings the current key up to date, when an operator asks for it with `mortise revisit`.
+// It may do all that a [TimerHandler] may.
+type Revisitor interface {
+	Revisit() error
 }
 
 var (
@@ -75,6 +82,9 @@ func init() {
 	hooks.Migrate = func(stored uint32) hooks.Outcome {
 		return guard(func() error { return plugin.(Migrator).Migrate(stored) })
 	}
+	hooks.Revisit = func() hooks.Outcome {
+		return guard(func() error { return plugin.(Revisitor).Revisit() })
+	}
 }
 
 func open(config string, inputs []string) (err error) {
@@ -95,6 +105,9 @@ func open(config string, inputs []string) (err error) {
 	}
 	if _, ok := plugin.(Migrator); !ok && setup.migrates {
 		return lacks("older state versions are declared", "Migrate(uint32) error")
+	}
+	if _, ok := plugin.(Revisitor); ok && kind == "" {
+		host.DeclareRevisit()
 	}
 	return nil
 }

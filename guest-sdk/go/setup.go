@@ -9,7 +9,7 @@ import (
 
 // Setup is what a plugin learns and declares while it opens. It is of no use afterwards.
 //
-// The name of a state or an output is 1 to 64 ASCII letters, digits, '-' or '_'.
+// The name of a state, an output or a metric is 1 to 64 ASCII letters, digits, '-' or '_'.
 type Setup struct {
 	config   string
 	migrates bool
@@ -58,7 +58,7 @@ func handleOf(id uint32) handle { return handle(id + 1) }
 
 func (h handle) id() uint32 {
 	if h == 0 {
-		panic("this state, output or lookup was never declared: assign it while the plugin opens")
+		panic("this state, output, metric or lookup was never declared: assign it while the plugin opens")
 	}
 	return uint32(h - 1)
 }

@@ -2,6 +2,7 @@
 
 from _mortise_wit import exports
 from _mortise_wit.exports import merger
+from _mortise_wit.imports.setup import declare_revisit
 from _mortise_wit.imports.types import TimeDomain
 from componentize_py_types import Err
 
@@ -10,6 +11,7 @@ from mortise._failure import describe
 from mortise._loading import load_plugin
 from mortise._logging import route_to_host
 from mortise.codec import decode_json
+from mortise.plugin import require_plain_method
 
 _PLUGIN_CLASS = load_plugin()
 _CONTEXT = Context()
@@ -41,6 +43,8 @@ class Lifecycle(exports.Lifecycle):
         route_to_host()
         setup = Setup(decode_json(config.encode()), inputs)
         _require_method_for(setup.join_kind)
+        if setup.join_kind is None and _PLUGIN_CLASS.revisit is not Plugin.revisit:
+            declare_revisit()
         try:
             _Instance.inputs = inputs
             _Instance.plugin = _PLUGIN_CLASS(setup)
@@ -77,5 +81,15 @@ class Migrator(exports.Migrator):
     def migrate(self, stored: int) -> None:
         try:
             _Instance.plugin.migrate(stored, _CONTEXT)
+        except BaseException as error:
+            raise _failed(error) from None
+
+
+class Revisitor(exports.Revisitor):
+    def revisit(self) -> None:
+        try:
+            # Not in `export`: a rule that is never revisited may have a helper of this name.
+            require_plain_method(_PLUGIN_CLASS, "revisit")
+            _Instance.plugin.revisit(_CONTEXT)
         except BaseException as error:
             raise _failed(error) from None

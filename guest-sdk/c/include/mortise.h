@@ -86,6 +86,9 @@ mortise_error mortise_on_timer(mortise_timer timer);
 mortise_error mortise_merge(const mortise_record *rows, size_t count);
 // Converts the current key's state and timers from version `stored`. It cannot emit.
 mortise_error mortise_migrate(uint32_t stored);
+// Brings the current key up to date, when an operator asks for it with `mortise revisit`. It may do
+// all that mortise_on_timer may.
+mortise_error mortise_revisit(void);
 
 // ---- Declarations, for mortise_open only. A name is 1 to 64 ASCII letters, digits, - or _.
 
@@ -96,6 +99,9 @@ typedef struct { uint32_t handle; } mortise_list;
 typedef struct { uint32_t handle; } mortise_map;
 typedef struct { uint32_t handle; } mortise_output;
 typedef struct { uint32_t handle; } mortise_lookup;
+typedef struct { uint32_t handle; } mortise_counter;
+typedef struct { uint32_t handle; } mortise_gauge;
+typedef struct { uint32_t handle; } mortise_histogram;
 // clang-format on
 
 // How long a value, or each entry of a list or map, lives after it was last written.
@@ -111,6 +117,12 @@ mortise_list mortise_declare_list(const char *name, mortise_ttl ttl);
 mortise_map mortise_declare_map(const char *name, mortise_ttl ttl);
 // Declares "main", "late" or a side output.
 mortise_output mortise_declare_output(const char *name);
+// A sum over all keys.
+mortise_counter mortise_declare_counter(const char *name);
+// The value that was set last, under whichever key.
+mortise_gauge mortise_declare_gauge(const char *name);
+// How many values were at or below each of 1 to 32 rising bounds.
+mortise_histogram mortise_declare_histogram(const char *name, const double *bounds, size_t count);
 // The version of the state that this plugin writes, and the oldest it can migrate. Both default
 // to 1.
 void mortise_declare_state_version(uint32_t current, uint32_t oldest);
@@ -223,6 +235,15 @@ void mortise_forward(mortise_output output);
 // Gives the rows that this call emits from here on the event time that a later stage sees. Not for
 // mortise_merge.
 void mortise_set_row_time(int64_t at);
+
+// ---- Metrics, for every call but mortise_open
+//
+// A value counts once its call is committed. One that is not finite fails the call, as does a
+// negative amount for a counter.
+
+void mortise_counter_add(mortise_counter counter, double amount);
+void mortise_gauge_set(mortise_gauge gauge, double value);
+void mortise_histogram_observe(mortise_histogram histogram, double value);
 
 // ---- JSON. A value is its own text, so a number passed along keeps every digit.
 //

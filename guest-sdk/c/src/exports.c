@@ -11,6 +11,7 @@
 #pragma weak mortise_on_timer
 #pragma weak mortise_merge
 #pragma weak mortise_migrate
+#pragma weak mortise_revisit
 
 static char **input_names;
 static size_t input_count;
@@ -45,6 +46,9 @@ static mortise_error open_plugin(mortise_bytes config) {
     }
     if (!kind && !mortise_process_element) {
         return "the job has no [join], but the plugin does not define mortise_process_element";
+    }
+    if (!kind && mortise_revisit) {
+        mortise_plugin_setup_declare_revisit();
     }
     mortise_error error = mortise_open(config);
     if (!error && must_migrate && !mortise_migrate) {
@@ -94,4 +98,8 @@ bool exports_mortise_plugin_merger_merge(exports_mortise_plugin_merger_list_opti
 
 bool exports_mortise_plugin_migrator_migrate(uint32_t stored, plugin_string_t *message) {
     return finish(mortise_migrate(stored), message);
+}
+
+bool exports_mortise_plugin_revisitor_revisit(plugin_string_t *message) {
+    return finish(mortise_revisit(), message);
 }

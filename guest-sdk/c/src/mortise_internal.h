@@ -28,7 +28,8 @@ mortise_bytes mortise_json_trimmed(mortise_bytes json);
 // A handle is the host's id plus one, so that a global left unset is not taken for id 0.
 static inline uint32_t id_of(uint32_t handle) {
     if (handle == 0) {
-        mortise_abort("a state, output or lookup was never declared: assign it in mortise_open");
+        mortise_abort(
+            "a state, output, metric or lookup was never declared: assign it in mortise_open");
     }
     return handle - 1;
 }

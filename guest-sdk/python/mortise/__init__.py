@@ -7,6 +7,7 @@ from .calls import Context, Match, Operation, Record, Row, Timer
 from .clock import MAX_TIME, MIN_TIME, Clock, duration
 from .codec import BYTES, JSON, Codec
 from .lookup import Lookup, LookupFailedError
+from .metrics import Counter, Gauge, Histogram
 from .output import Output
 from .plugin import Plugin, export
 from .setup import Setup
@@ -21,6 +22,9 @@ __all__ = [
     "Clock",
     "Codec",
     "Context",
+    "Counter",
+    "Gauge",
+    "Histogram",
     "ListState",
     "Lookup",
     "LookupFailedError",

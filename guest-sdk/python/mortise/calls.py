@@ -175,6 +175,6 @@ class Context:
     def set_row_time(self, at: int) -> None:
         """Sets the event time, which a later stage sees, of the rows that this call emits next.
 
-        For `process_element` and `on_timer`.
+        For `process_element`, `on_timer` and `revisit`.
         """
         output.set_row_time(to_timestamp(at))

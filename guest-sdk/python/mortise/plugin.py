@@ -33,6 +33,10 @@ class Plugin:
         """Converts the current key's state and timers from version `stored`. Cannot emit."""
         raise NotImplementedError(f"the plugin has no migrate method for state version {stored}")
 
+    def revisit(self, context: Context) -> None:
+        """Brings the current key up to date on `mortise revisit`. May do what `on_timer` may."""
+        raise NotImplementedError("the plugin has no revisit method")
+
 
 P = TypeVar("P", bound=Plugin)
 
@@ -44,9 +48,13 @@ def export(plugin: type[P]) -> type[P]:
     if not issubclass(plugin, Plugin):
         raise TypeError(f"{plugin.__name__} must extend mortise.Plugin")
     for name in ("process_element", "on_timer", "merge", "migrate"):
-        method = getattr(plugin, name)
-        # Calling either kind would run none of its code.
-        if inspect.isgeneratorfunction(method) or inspect.iscoroutinefunction(method):
-            raise TypeError(f"{name} cannot yield or be async: send rows with Output.emit")
+        require_plain_method(plugin, name)
     exported.append(plugin)
     return plugin
+
+
+def require_plain_method(plugin: type[Plugin], name: str) -> None:
+    method = getattr(plugin, name)
+    # Calling either kind would run none of its code.
+    if inspect.isgeneratorfunction(method) or inspect.iscoroutinefunction(method):
+        raise TypeError(f"{name} cannot yield or be async: send rows with Output.emit")

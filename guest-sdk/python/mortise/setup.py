@@ -1,14 +1,15 @@
 """What a plugin learns and declares when it opens."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, TypeVar
 
-from _mortise_wit.imports import setup
+from _mortise_wit.imports import metrics, setup
 
 from .clock import to_domain, to_timestamp
 from .codec import JSON, KEY_CODECS, Codec
 from .lookup import Lookup
+from .metrics import Counter, Gauge, Histogram, to_finite
 from .output import Output
 from .state import AggregatingState, ListState, MapState, ReducingState, Ttl, ValueState
 
@@ -84,6 +85,16 @@ class Setup:
         ttl: Ttl | None = None,
     ) -> AggregatingState[T, Accumulator]:
         return AggregatingState(_expiring(setup.declare_value(name), ttl), codec, initial, add)
+
+    def counter(self, name: str) -> Counter:
+        return Counter(metrics.declare_counter(name))
+
+    def gauge(self, name: str) -> Gauge:
+        return Gauge(metrics.declare_gauge(name))
+
+    def histogram(self, name: str, bounds: Iterable[float]) -> Histogram:
+        """`bounds` are 1 to 32 rising numbers."""
+        return Histogram(metrics.declare_histogram(name, [to_finite(bound) for bound in bounds]))
 
     def state_version(self, current: int, *, oldest: int = 1) -> None:
         """The version of the state that this plugin writes, and the oldest that it can migrate."""

@@ -32,6 +32,7 @@ mod error;
 mod field;
 mod join;
 mod message;
+pub mod metrics;
 mod plugin;
 mod record;
 mod row;

@@ -19,6 +19,9 @@ pub trait Rule: Sized + 'static {
     /// The oldest version that [`migrate`](Self::migrate) can convert.
     const OLDEST_STATE_VERSION: u32 = Self::STATE_VERSION;
 
+    /// Whether the rule has a [`revisit`](Self::revisit). Without this the host refuses to call it.
+    const REVISITS: bool = false;
+
     /// Checks the config, and declares state and outputs. An error refuses the plugin.
     fn open(config: Self::Config, setup: &Setup) -> Result<Self>;
 
@@ -33,6 +36,12 @@ pub trait Rule: Sized + 'static {
     /// Converts the current key's state and timers from version `stored`. It cannot emit.
     fn migrate(&self, _ctx: &Context, stored: u32) -> Result {
         Err(Error::in_job(format!("state is at version {stored}, but the rule has no `migrate`")))
+    }
+
+    /// Brings the current key up to date, when an operator asks for it with `mortise revisit`. It may
+    /// do all that [`on_timer`](Self::on_timer) may. Set [`REVISITS`](Self::REVISITS) with it.
+    fn revisit(&self, _ctx: &Context) -> Result {
+        Err(Error::in_job("the rule sets `REVISITS`, but has no `revisit`".to_owned()))
     }
 }
 
@@ -83,6 +92,7 @@ pub trait AnyRule {
     fn process_element(&self, ctx: &Context, record: &Record) -> Result;
     fn on_timer(&self, ctx: &Context, timer: &Timer) -> Result;
     fn migrate(&self, ctx: &Context, stored: u32) -> Result;
+    fn revisit(&self, ctx: &Context) -> Result;
 }
 
 impl<R: Rule> AnyRule for R {
@@ -96,6 +106,10 @@ impl<R: Rule> AnyRule for R {
 
     fn migrate(&self, ctx: &Context, stored: u32) -> Result {
         Rule::migrate(self, ctx, stored)
+    }
+
+    fn revisit(&self, ctx: &Context) -> Result {
+        Rule::revisit(self, ctx)
     }
 }
 
@@ -148,6 +162,9 @@ impl Exports {
 /// Opens `R` and forgets its type.
 pub fn open_rule<R: Rule>(config: &str, setup: &Setup) -> Result<Plugin> {
     setup.host.declare_state_version(R::STATE_VERSION, R::OLDEST_STATE_VERSION);
+    if R::REVISITS {
+        setup.host.declare_revisit();
+    }
     Ok(Plugin::Rule(Box::new(R::open(read_config(config)?, setup)?)))
 }
 

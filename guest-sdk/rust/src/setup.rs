@@ -1,5 +1,6 @@
 //! What a plugin declares while it opens, and the handles that it gets back.
 
+use crate::metrics::{Counter, Gauge, Histogram};
 use crate::state::{Aggregate, Aggregating, List, Map, Reducing, State, Value};
 use crate::{Clock, Duration, Error, Host, Level, Result};
 
@@ -16,7 +17,7 @@ pub struct Input(pub(crate) usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lookup(pub(crate) u32);
 
-/// Declares state and outputs. A name is 1 to 64 ASCII letters, digits, `-` or `_`.
+/// Declares state, outputs and metrics. A name is 1 to 64 ASCII letters, digits, `-` or `_`.
 pub struct Setup<'a> {
     pub(crate) host: &'a Host,
     pub(crate) inputs: &'a [String],
@@ -62,6 +63,21 @@ impl Setup<'_> {
     /// Declares several outputs: `let [main, late] = setup.outputs(["main", "late"]);`
     pub fn outputs<const N: usize>(&self, names: [&str; N]) -> [Output; N] {
         names.map(|name| self.output(name))
+    }
+
+    /// Declares a counter.
+    pub fn counter(&self, name: &str) -> Counter {
+        Counter(self.host.declare_counter(name))
+    }
+
+    /// Declares a gauge.
+    pub fn gauge(&self, name: &str) -> Gauge {
+        Gauge(self.host.declare_gauge(name))
+    }
+
+    /// Declares a histogram with 1 to 32 rising bounds.
+    pub fn histogram(&self, name: &str, bounds: &[f64]) -> Histogram {
+        Histogram(self.host.declare_histogram(name, bounds))
     }
 
     /// The names of the job's inputs, in its order.

@@ -29,7 +29,7 @@ function bundle() {
   const contents = `
     import plugin from ${JSON.stringify(entry)};
     import { componentExports } from "./exports.ts";
-    export const { lifecycle, processor, merger, migrator } = componentExports(plugin);`;
+    export const { lifecycle, processor, merger, migrator, revisitor } = componentExports(plugin);`;
   return build({
     stdin: { contents, resolveDir: join(sdk, "src"), sourcefile: "main.js" },
     alias: { "mortise-sdk": join(sdk, "src/index.ts") },
@@ -87,7 +87,7 @@ try {
   const { component } = await componentize({
     sourcePath: bundlePath,
     witWorld: readFileSync(join(wit, "plugin.wit"), "utf8"),
-    worldName: "plugin",
+    worldName: "full-plugin",
     disableFeatures: ["http", "fetch-event"],
   });
   writeFileSync("component.wasm", component);

@@ -1,5 +1,6 @@
 // The component's exports, in the form that ComponentizeJS calls.
 
+import { declareRevisit } from "mortise:plugin/setup@1.1.0";
 import type { TimeDomain } from "mortise:plugin/types@1.1.0";
 
 import { Context, InputRecord, Match, Row } from "./calls.js";
@@ -37,11 +38,13 @@ function refuseUnfit(handlers: Handlers | undefined, joinKind: string | undefine
   if (joinKind !== undefined && !handlers?.merge) {
     throw new CallFailure(`the job has a [join] of kind ${joinKind}, so the plugin needs a merge handler`);
   }
-  for (const name of HANDLER_NAMES) {
-    // Either kind would put off its work until the call is over.
-    if (/Async|Generator/.test(handlers?.[name]?.constructor.name ?? "")) {
-      throw new CallFailure(`${name} cannot be async or yield: send rows with Output.emit`);
-    }
+  for (const name of HANDLER_NAMES) refuseDeferred(handlers, name);
+}
+
+function refuseDeferred(handlers: Handlers | undefined, name: keyof Handlers): void {
+  // Either kind would put off its work until the call is over.
+  if (/Async|Generator/.test(handlers?.[name]?.constructor.name ?? "")) {
+    throw new CallFailure(`${name} cannot be async or yield: send rows with Output.emit`);
   }
 }
 
@@ -64,6 +67,7 @@ export function componentExports(plugin: Partial<Plugin> | undefined): Record<st
           const setup = new Setup(parseJson(config) as Record<string, unknown>, names);
           handlers = open(setup);
           refuseUnfit(handlers, setup.joinKind);
+          if (setup.joinKind === undefined && typeof handlers.revisit === "function") declareRevisit();
         });
       },
     },
@@ -87,6 +91,13 @@ export function componentExports(plugin: Partial<Plugin> | undefined): Record<st
     migrator: {
       migrate(stored: number) {
         guard(() => (handlers.migrate ? handlers.migrate(stored, context) : lacking("migrate")));
+      },
+    },
+    revisitor: {
+      revisit() {
+        // Not in `open`: a rule that is never revisited may have a helper of this name.
+        refuseDeferred(handlers, "revisit");
+        guard(() => (handlers.revisit ? handlers.revisit(context) : lacking("revisit")));
       },
     },
   };

@@ -10,6 +10,7 @@ export type { Context, InputRecord, Match, Operation, Row, Timer, TimerOptions }
 export { BYTES, type Codec, parseJson, stringifyJson } from "./codec.js";
 export { log } from "./log.js";
 export { type Lookup, LookupFailedError } from "./lookup.js";
+export type { Counter, Gauge, Histogram } from "./metrics.js";
 export type { EmitOptions, Output } from "./output.js";
 export { definePlugin, type Handlers, type Plugin } from "./plugin.js";
 export type { Setup, StateOptions } from "./setup.js";

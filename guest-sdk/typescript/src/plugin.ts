@@ -18,6 +18,8 @@ export interface Handlers {
   merge?(match: Match, context: Context): void;
   /** Converts the current key's state and timers from version `stored`. Cannot emit. */
   migrate?(stored: number, context: Context): void;
+  /** Brings the current key up to date on `mortise revisit`. May do what `onTimer` may. */
+  revisit?(context: Context): void;
 }
 
 export interface Plugin {

@@ -1,9 +1,11 @@
 // What a plugin learns and declares when it opens.
 
+import * as metrics from "mortise:plugin/metrics@1.1.0";
 import * as host from "mortise:plugin/setup@1.1.0";
 
 import { type Codec, JSON_CODEC, KEY_CODECS, type MapKeys } from "./codec.js";
 import { Lookup } from "./lookup.js";
+import { Counter, Gauge, Histogram, toFinite } from "./metrics.js";
 import { Output } from "./output.js";
 import { AggregatingState, ListState, MapState, type ReducingState, ValueState } from "./state.js";
 import { type Clock, duration, type Integer, toDomain, toTimestamp } from "./time.js";
@@ -80,6 +82,19 @@ export class Setup {
   ): AggregatingState<T, Accumulator> {
     const fold = (before = initial(), value: T): Accumulator => add(before, value);
     return new AggregatingState(expiring(host.declareValue(name), options), codecOf(options), fold);
+  }
+
+  counter(name: string): Counter {
+    return new Counter(metrics.declareCounter(name));
+  }
+
+  gauge(name: string): Gauge {
+    return new Gauge(metrics.declareGauge(name));
+  }
+
+  /** `bounds` are 1 to 32 rising numbers. */
+  histogram(name: string, bounds: readonly (number | bigint)[]): Histogram {
+    return new Histogram(metrics.declareHistogram(name, new Float64Array(bounds.map(toFinite))));
   }
 
   /** The version of the state that this plugin writes, and the oldest that it can migrate. */

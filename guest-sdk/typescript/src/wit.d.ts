@@ -12,6 +12,7 @@ declare module "mortise:plugin/setup@1.1.0" {
   export function declareMap(name: string): number;
   export function declareTtl(state: number, domain: TimeDomain, millis: bigint): void;
   export function declareStateVersion(current: number, oldest: number): void;
+  export function declareRevisit(): void;
   export function declareOutput(name: string): number;
   export function findLookup(name: string): number | undefined;
 }
@@ -81,4 +82,11 @@ declare module "mortise:plugin/join@1.1.0" {
 declare module "mortise:plugin/logging@1.1.0" {
   export type Level = "trace" | "debug" | "info" | "warn" | "error";
   export function log(severity: Level, message: string): void;
+}
+
+declare module "mortise:plugin/metrics@1.1.0" {
+  export function declareCounter(name: string): number;
+  export function declareGauge(name: string): number;
+  export function declareHistogram(name: string, bounds: Float64Array): number;
+  export function observe(id: number, value: number): void;
 }

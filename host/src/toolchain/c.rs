@@ -117,7 +117,9 @@ fn own_files(project: &Project, extensions: &[&str]) -> Result<Vec<PathBuf>> {
 /// Compiles the SDK and its bindings, apart from the project's flags, and returns the objects.
 fn compile_sdk(project: &Project) -> Result<Vec<PathBuf>> {
     let folder = project.sdk(&C).join("src");
-    let bindings = wasip1::bindings(project, wit_bindgen_c::Opts::default().build())?;
+    // The SDK includes `plugin.h` and uses its `plugin_` types, whichever world it targets.
+    let options = wit_bindgen_c::Opts { rename_world: Some("plugin".to_owned()), ..Default::default() };
+    let bindings = wasip1::bindings(project, options.build())?;
     for (name, content) in bindings.iter() {
         write_file(&folder.join(name), content)?;
     }

@@ -15,7 +15,7 @@ const OLDEST_RELEASE: u32 = 26;
 const MODULE: &str = "mortise";
 const BINDINGS: &str = "internal/bindings";
 
-const EXPORTED_INTERFACES: [&str; 4] = ["lifecycle", "processor", "merger", "migrator"];
+const EXPORTED_INTERFACES: [&str; 5] = ["lifecycle", "processor", "merger", "migrator", "revisitor"];
 
 /// For `go list`: the files of every package that is edited locally, embedded ones included.
 const LOCAL_FILES: &str = "{{if and .Module (or .Module.Main .Module.Replace)}}\

@@ -10,11 +10,12 @@ import (
 // Outcome is the result of every export.
 type Outcome = wit.Result[wit.Unit, string]
 
-// The exports of the plugin world.
+// The exports of the full-plugin world.
 var (
 	Open           func(config string, inputs []string) Outcome
 	ProcessElement func(input uint32, at int64, value wit.Option[[]byte]) Outcome
 	OnTimer        func(domain uint8, at int64, name wit.Option[string]) Outcome
 	Merge          func(rows []wit.Option[merger.Row]) Outcome
 	Migrate        func(stored uint32) Outcome
+	Revisit        func() Outcome
 )

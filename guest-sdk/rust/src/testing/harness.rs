@@ -1,4 +1,4 @@
-//! Drives a rule: records, both clocks, and swaps.
+//! Drives a rule: records, both clocks, swaps and revisits.
 
 use std::collections::BTreeMap;
 
@@ -97,6 +97,20 @@ impl Harness {
         Ok(())
     }
 
+    /// Revisits every key that has state or timers, in order, as `mortise revisit` does.
+    pub fn revisit(&mut self) -> Result {
+        if !self.opened.instance.host.revisits.get() {
+            return Err(Error::in_job("the rule cannot be revisited: set `const REVISITS: bool = true`".to_owned()));
+        }
+        let mut outcome = Ok(());
+        for key in self.keys.keys().cloned().collect::<Vec<_>>() {
+            let revisited =
+                self.migrate(&key).and_then(|()| self.call(self.frame(&key), |rule, ctx| rule.revisit(ctx)));
+            outcome = outcome.and(revisited);
+        }
+        outcome.and(self.fire_until(self.clocks))
+    }
+
     fn fire_until(&mut self, target: Now) -> Result {
         if !self.job.in_event_time {
             self.clocks.event = target.event;
@@ -167,6 +181,7 @@ impl Harness {
     fn call(&mut self, frame: Frame, hook: impl FnOnce(&dyn AnyRule, &Context) -> Result) -> Result {
         let Opened { plugin, instance } = &self.opened;
         let ((), mut done) = instance.host.transact(frame, || hook(plugin.rule()?, &Context(instance.call())))?;
+        instance.host.metrics.borrow_mut().commit(done.observed);
         done.store.version = self.version();
         self.keys.insert(done.key, done.store);
         for (output, at, message) in done.emitted {

@@ -1,10 +1,11 @@
 //! The host's functions, in memory. Where the real host would trap, these panic.
 
-use std::cell::{Ref, RefCell, RefMut};
+use std::cell::{Cell, Ref, RefCell, RefMut};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::element::{Element, Fetched};
+use super::metrics::{Kind, Metrics};
 use super::store::{Entries, KeyStore, Now, Stored};
 use crate::state::{Page, Scan};
 use crate::{Clock, Duration, Error, Header, Level, Message, Operation, Result, Timer, Timestamp};
@@ -25,6 +26,8 @@ pub(crate) struct Frame {
     pub row_time: Option<Timestamp>,
     /// Each row's output and event time, and the row.
     pub emitted: Vec<(String, Timestamp, Message)>,
+    /// Each observation's metric and value.
+    pub observed: Vec<(u32, f64)>,
 }
 
 #[derive(Clone, Default)]
@@ -49,10 +52,12 @@ pub(crate) struct Host {
     pub outputs: RefCell<Vec<String>>,
     /// The current state version, and the oldest that can be migrated.
     pub versions: RefCell<(u32, u32)>,
+    pub revisits: Cell<bool>,
+    pub metrics: RefCell<Metrics>,
     pub logged: RefCell<Vec<(Level, String)>>,
 }
 
-fn check_name(name: &str) {
+pub(super) fn check_name(name: &str) {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
     assert!(
         (1..=64).contains(&name.len()) && name.bytes().all(is_allowed),
@@ -60,7 +65,7 @@ fn check_name(name: &str) {
     );
 }
 
-fn handle(index: usize) -> u32 {
+pub(super) fn handle(index: usize) -> u32 {
     index.try_into().expect("too many declarations")
 }
 
@@ -111,6 +116,22 @@ impl Host {
     pub fn declare_state_version(&self, current: u32, oldest: u32) {
         assert!(oldest <= current, "OLDEST_STATE_VERSION is above STATE_VERSION");
         self.versions.replace((current, oldest));
+    }
+
+    pub fn declare_revisit(&self) {
+        self.revisits.set(true);
+    }
+
+    pub fn declare_counter(&self, name: &str) -> u32 {
+        self.metrics.borrow_mut().declare(name, Kind::Counter)
+    }
+
+    pub fn declare_gauge(&self, name: &str) -> u32 {
+        self.metrics.borrow_mut().declare(name, Kind::Gauge)
+    }
+
+    pub fn declare_histogram(&self, name: &str, bounds: &[f64]) -> u32 {
+        self.metrics.borrow_mut().declare(name, Kind::Histogram(bounds.to_vec()))
     }
 
     pub fn declare_output(&self, name: &str) -> u32 {
@@ -292,6 +313,11 @@ impl Host {
 
     pub fn row_version(&self) -> Option<u64> {
         self.frame.borrow().join.version
+    }
+
+    pub fn observe(&self, id: u32, value: f64) {
+        self.metrics.borrow().check(id, value);
+        self.frame.borrow_mut().observed.push((id, value));
     }
 
     pub fn log(&self, level: Level, message: &str) {

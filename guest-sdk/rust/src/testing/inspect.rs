@@ -47,6 +47,13 @@ impl Harness {
         self.opened.instance.host.logged.take()
     }
 
+    /// Removes and returns the values given to a counter, gauge or histogram by calls that succeeded.
+    /// A [`swap`](Self::swap) drops them.
+    #[track_caller]
+    pub fn take_observed(&mut self, metric: &str) -> Vec<f64> {
+        self.opened.instance.host.metrics.borrow_mut().take(metric)
+    }
+
     /// A key's value, reducing or aggregating state.
     #[track_caller]
     pub fn value(&self, key: &str, name: &str) -> Option<Json> {

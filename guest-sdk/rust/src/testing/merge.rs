@@ -95,6 +95,13 @@ impl MergeHarness {
         if done.emitted.len() > 1 || done.emitted.iter().any(|(_, _, row)| row.value.is_none()) {
             return Err(Error::in_job("a merge may emit one row, and no tombstone".to_owned()));
         }
+        instance.host.metrics.borrow_mut().commit(done.observed);
         Ok(done.emitted.pop().map(|(output, _, message)| Merged { output, message }))
+    }
+
+    /// Removes and returns the values given to a counter, gauge or histogram by calls that succeeded.
+    #[track_caller]
+    pub fn take_observed(&self, metric: &str) -> Vec<f64> {
+        self.0.instance.host.metrics.borrow_mut().take(metric)
     }
 }

@@ -9,6 +9,7 @@ pub(crate) mod host;
 mod inspect;
 mod job;
 mod merge;
+mod metrics;
 mod store;
 
 pub use element::Element;

@@ -5,7 +5,7 @@ use std::panic::PanicHookInfo;
 
 use super::OneThread;
 use super::bindings::Component;
-use super::bindings::exports::mortise::plugin::{lifecycle, merger, migrator, processor};
+use super::bindings::exports::mortise::plugin::{lifecycle, merger, migrator, processor, revisitor};
 use super::bindings::mortise::plugin::types::TimeDomain;
 use crate::call::Instance;
 use crate::plugin::{Exports, Plugin};
@@ -71,5 +71,11 @@ impl merger::Guest for Component {
 impl migrator::Guest for Component {
     fn migrate(stored: u32) -> Result<(), String> {
         call(|instance, plugin| plugin.rule()?.migrate(&Context(instance.call()), stored))
+    }
+}
+
+impl revisitor::Guest for Component {
+    fn revisit() -> Result<(), String> {
+        call(|instance, plugin| plugin.rule()?.revisit(&Context(instance.call())))
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::bindings::mortise::plugin::types::TimeDomain;
-use super::bindings::mortise::plugin::{context, element, join, logging, output, setup, state, timers};
+use super::bindings::mortise::plugin::{context, element, join, logging, metrics, output, setup, state, timers};
 use crate::state::{Page, Scan};
 use crate::{Clock, Header, Level, Message, Operation, Timestamp};
 
@@ -25,6 +25,7 @@ impl Host {
         setup::declare_map(name: &str) -> u32;
         setup::declare_ttl(id: u32, clock: Clock, millis: u64);
         setup::declare_state_version(current: u32, oldest: u32);
+        setup::declare_revisit();
         setup::declare_output(name: &str) -> u32;
         setup::find_lookup(name: &str) -> Option<u32>;
         context::key() -> Vec<u8>;
@@ -48,6 +49,10 @@ impl Host {
         join::is_correction() -> bool;
         join::row_version() -> Option<u64>;
         logging::log(level: Level, message: &str);
+        metrics::declare_counter(name: &str) -> u32;
+        metrics::declare_gauge(name: &str) -> u32;
+        metrics::declare_histogram(name: &str, bounds: &[f64]) -> u32;
+        metrics::observe(id: u32, value: f64);
     }
 
     pub fn watermark(&self) -> Timestamp {

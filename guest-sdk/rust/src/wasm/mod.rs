@@ -6,7 +6,7 @@ mod exports;
 pub(crate) mod host;
 
 mod bindings {
-    wit_bindgen::generate!({ path: "wit/plugin.wit", world: "plugin" });
+    wit_bindgen::generate!({ path: "wit/plugin.wit", world: "full-plugin" });
 
     pub(super) struct Component;
     export!(Component);

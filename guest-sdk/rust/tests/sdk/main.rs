@@ -2,6 +2,8 @@
 
 mod calls;
 mod merge;
+mod metrics;
+mod revisit;
 mod state;
 mod values;
 
