@@ -12,13 +12,15 @@ typedef enum { UNKNOWN, HELD, OPEN, SETTLED } phase;
 typedef struct {
     phase phase;
     int64_t at;    // When it was created or, if HELD, when its payment or cancellation was made.
-    int64_t until; // Its timer, which a deploy of another timeout must not move.
+    int64_t until; // Its timer, which only a revisit moves to another timeout.
     bool is_paid;  // If HELD.
 } order;
 
 static int64_t timeout;
 static mortise_value order_state;
 static mortise_output main_output, timed_out, unmatched, late;
+static mortise_counter paid;
+static mortise_histogram seconds_to_pay;
 
 mortise_error mortise_open(mortise_bytes config) {
     if (!mortise_json_duration(mortise_json_field(config, "timeout"), &timeout) || timeout < 0) {
@@ -29,6 +31,10 @@ mortise_error mortise_open(mortise_bytes config) {
     timed_out = mortise_declare_output("timeout");
     unmatched = mortise_declare_output("unmatched");
     late = mortise_declare_output("late");
+    paid = mortise_declare_counter("paid");
+    const double bounds[] = {10, 60, 300, 900, 3600};
+    seconds_to_pay =
+        mortise_declare_histogram("seconds-to-pay", bounds, sizeof bounds / sizeof *bounds);
     return read_kinds(config);
 }
 
@@ -95,6 +101,11 @@ static void settle(order open, bool is_paid, int64_t at) {
     }
     store((order){.phase = SETTLED, .at = open.at});
     report(main_output, is_paid ? "PAID" : "CANCELLED", open.at, at);
+    if (is_paid) {
+        mortise_counter_add(paid, 1);
+        // A payment's clock may be behind its order's.
+        mortise_histogram_observe(seconds_to_pay, at > open.at ? (double)(at - open.at) / 1000 : 0);
+    }
 }
 
 static void create_order(int64_t at) {
@@ -168,5 +179,15 @@ mortise_error mortise_on_timer(mortise_timer timer) {
         report(timed_out, "TIMEOUT", stored.at, timer.at);
     }
     mortise_value_clear(order_state);
+    return MORTISE_OK;
+}
+
+// Gives an open order the deadline of the current timeout.
+mortise_error mortise_revisit(void) {
+    order stored = load();
+    if (stored.phase == OPEN) {
+        mortise_cancel_timer(MORTISE_EVENT_TIME, stored.until);
+        await(stored);
+    }
     return MORTISE_OK;
 }

@@ -17,6 +17,8 @@ type rule struct {
 	firstInput                      string
 	order                           mortise.Value[order]
 	main, timedOut, unmatched, late mortise.Output
+	paid                            mortise.Counter
+	secondsToPay                    mortise.Histogram
 }
 
 type outcome struct {
@@ -52,14 +54,16 @@ func open(setup *mortise.Setup) (*rule, error) {
 		return nil, err
 	}
 	return &rule{
-		kinds:      kinds,
-		firstInput: setup.Inputs()[0],
-		timeout:    *config.Timeout,
-		order:      mortise.NewValue[order](setup, "order"),
-		main:       setup.Output("main"),
-		timedOut:   setup.Output("timeout"),
-		unmatched:  setup.Output("unmatched"),
-		late:       setup.Output("late"),
+		kinds:        kinds,
+		firstInput:   setup.Inputs()[0],
+		timeout:      *config.Timeout,
+		order:        mortise.NewValue[order](setup, "order"),
+		main:         setup.Output("main"),
+		timedOut:     setup.Output("timeout"),
+		unmatched:    setup.Output("unmatched"),
+		late:         setup.Output("late"),
+		paid:         setup.Counter("paid"),
+		secondsToPay: setup.Histogram("seconds-to-pay", 10, 60, 300, 900, 3600),
 	}, nil
 }
 
@@ -91,6 +95,16 @@ func (r *rule) OnTimer(timer mortise.Timer) error {
 		r.timedOut.Emit(outcome{mortise.Key(), "TIMEOUT", stored.Open[0], timer.At})
 	}
 	r.order.Clear()
+	return nil
+}
+
+// Revisit gives an open order the deadline of the current timeout.
+func (r *rule) Revisit() error {
+	if stored, _ := r.order.Get(); stored.Open != nil {
+		mortise.CancelTimer(mortise.EventTime, stored.Open[1])
+		stored.Open[1] = stored.Open[0].Add(r.timeout)
+		r.wait(stored, stored.Open[1])
+	}
 	return nil
 }
 
@@ -146,6 +160,11 @@ func (r *rule) settle(createdAt, deadline mortise.Timestamp, closing event) {
 	}
 	r.order.Set(order{Settled: &createdAt})
 	r.main.Emit(outcome{mortise.Key(), statusAfter[closing.Type], createdAt, closing.At})
+	if closing.Type == "PAY" {
+		r.paid.Add(1)
+		// A payment's clock may be behind its order's.
+		r.secondsToPay.Observe(max(0, float64(closing.At)-float64(createdAt)) / 1000)
+	}
 }
 
 func (r *rule) reject(closing event) {

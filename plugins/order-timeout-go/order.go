@@ -11,7 +11,7 @@ import (
 type order struct {
 	// Held is a payment or cancellation that came before its order.
 	Held *event `json:"held,omitempty"`
-	// Open is the time of creation and the deadline, which a deploy of another timeout must not move.
+	// Open is the time of creation and the deadline, which only a revisit moves to another timeout.
 	Open *[2]mortise.Timestamp `json:"open,omitempty"`
 	// Settled is the time of creation.
 	Settled *mortise.Timestamp `json:"settled,omitempty"`

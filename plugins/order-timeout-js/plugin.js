@@ -1,7 +1,7 @@
 // Reports each order as paid, cancelled or timed out.
 //
 // An order's state is {open: [createdAt, deadline]}, {settled: createdAt}, or {held: [type, at, until]}
-// for a record that came ahead of its order. A stored deadline outlasts a deploy of another `timeout`.
+// for a record that came ahead of its order. Only a revisit moves a deadline to another `timeout`.
 // Every language's version of this rule stores the same bytes.
 
 import { definePlugin } from "mortise-sdk";
@@ -21,6 +21,8 @@ export default definePlugin((setup) => {
   const timedOut = setup.output("timeout");
   const unmatched = setup.output("unmatched");
   const late = setup.output("late");
+  const paid = setup.counter("paid");
+  const secondsToPay = setup.histogram("seconds-to-pay", [10, 60, 300, 900, 3600]);
 
   /** @type {(context: Context, open: [Integer, Integer], type: string, at: Integer) => void} */
   const settle = ({ key }, [createdAt, deadline], type, at) => {
@@ -29,6 +31,11 @@ export default definePlugin((setup) => {
     } else {
       main.emit({ order_id: key, status: type === "PAY" ? "PAID" : "CANCELLED", created_at: createdAt, at });
       state.set({ settled: createdAt });
+      if (type === "PAY") {
+        paid.add(1);
+        // A payment's clock may be behind its order's.
+        secondsToPay.observe(Math.max(0, Number(at) - Number(createdAt)) / 1000);
+      }
     }
   };
 
@@ -86,6 +93,16 @@ export default definePlugin((setup) => {
         unmatched.emit({ order_id: context.key, type: held[0], at: held[1] });
       }
       state.clear();
+    },
+
+    /** Gives an open order the deadline of the current `timeout`. */
+    revisit(context) {
+      const open = state.get()?.open;
+      if (!open) return;
+      const due = BigInt(open[0]) + timeout;
+      context.cancelTimer(open[1]);
+      context.setTimer(due);
+      state.set({ open: [open[0], due] });
     },
   };
 });

@@ -12,7 +12,7 @@ class Order(TypedDict, total=False):
     """Has exactly one member. Every language's version of this rule stores the same bytes."""
 
     open: tuple[int, int]
-    """When it was created, and its deadline, which a deploy of another `timeout` must not move."""
+    """When it was created, and its deadline, which only a revisit moves to another `timeout`."""
     settled: int
     """When it was created."""
     held: tuple[str, int, int]
@@ -69,6 +69,8 @@ class OrderTimeout(Plugin):
         self.timed_out = setup.output("timeout")
         self.unmatched = setup.output("unmatched")
         self.late = setup.output("late")
+        self.paid = setup.counter("paid")
+        self.seconds_to_pay = setup.histogram("seconds-to-pay", [10, 60, 300, 900, 3600])
 
     def process_element(self, record: Record, context: Context) -> None:
         if record.raw is None and record.operation is Operation.DELETE:
@@ -105,6 +107,15 @@ class OrderTimeout(Plugin):
             self.report_unmatched(*order["held"][:2], context)
         self.order.clear()
 
+    def revisit(self, context: Context) -> None:
+        """Gives an open order the deadline of the current `timeout`."""
+        order: Order = self.order.get() or {}
+        if "open" in order:
+            created_at, deadline = order["open"]
+            context.cancel_timer(deadline)
+            context.set_timer(created_at + self.timeout)
+            self.order.set({"open": (created_at, created_at + self.timeout)})
+
     def delete(self, record: Record, context: Context) -> None:
         """Deleting an open order's own row cancels it. Deleting any other row changes nothing."""
         is_order = record.input == self.first_input and record.row_id in (None, context.key_bytes)
@@ -131,6 +142,10 @@ class OrderTimeout(Plugin):
         if at <= deadline:
             self.main.emit(outcome(STATUS_AFTER[kind], created_at, at, context))
             self.order.set({"settled": created_at})
+            if kind == "PAY":
+                self.paid.add(1)
+                # A payment's clock may be behind its order's.
+                self.seconds_to_pay.observe(max(0, at - created_at) / 1000)
         else:
             self.report_unmatched(kind, at, context)
 

@@ -8,7 +8,7 @@ const STATUS_AFTER = { PAY: "PAID", CANCEL: "CANCELLED" };
 
 type Ending = keyof typeof STATUS_AFTER;
 
-/** When an order was created, and its deadline, which a deploy of another `timeout` must not move. */
+/** When an order was created, and its deadline, which only a revisit moves to another `timeout`. */
 type Open = [Integer, Integer];
 
 /** Every language's version of this rule stores the same bytes. */
@@ -23,6 +23,8 @@ class OrderTimeout {
   private readonly firstInput;
   private readonly order;
   private readonly outputs;
+  private readonly paid;
+  private readonly secondsToPay;
 
   constructor(setup: Setup) {
     this.timeout = setup.duration("timeout");
@@ -36,6 +38,8 @@ class OrderTimeout {
       unmatched: setup.output("unmatched"),
       late: setup.output("late"),
     };
+    this.paid = setup.counter("paid");
+    this.secondsToPay = setup.histogram("seconds-to-pay", [10, 60, 300, 900, 3600]);
   }
 
   processElement(record: InputRecord<Fields>, context: Context): void {
@@ -76,6 +80,16 @@ class OrderTimeout {
     }
   }
 
+  /** Gives an open order the deadline of the current `timeout`. */
+  revisit(context: Context): void {
+    const order = this.order.get();
+    if (!order || !("open" in order)) return;
+    const [createdAt, deadline] = order.open;
+    const due = BigInt(createdAt) + this.timeout;
+    context.cancelTimer(deadline);
+    this.wait(context, { open: [createdAt, due] }, due);
+  }
+
   /** Deleting an open order's own row cancels it. Deleting a payment or an event changes nothing. */
   private delete({ input, rowId, timestamp }: InputRecord, context: Context): void {
     const isOrder = input === this.firstInput && (!rowId || rowId.join() === context.keyBytes.join());
@@ -108,6 +122,11 @@ class OrderTimeout {
     if (at <= deadline) {
       this.order.set({ settled: createdAt });
       this.outputs.main.emit(outcome(context, STATUS_AFTER[type], createdAt, at));
+      if (type === "PAY") {
+        this.paid.add(1);
+        // A payment's clock may be behind its order's.
+        this.secondsToPay.observe(Math.max(0, Number(at) - Number(createdAt)) / 1000);
+      }
     } else {
       this.reject(context, type, at);
     }

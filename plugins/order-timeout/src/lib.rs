@@ -4,6 +4,7 @@ mod kinds;
 
 use kinds::{Kinds, Values};
 use mortise_sdk::Operation;
+use mortise_sdk::metrics::{Counter, Histogram};
 use mortise_sdk::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +32,7 @@ enum Kind {
 enum Order {
     /// A payment or cancellation that came before its order: its type, its time and its timer's.
     Held(Kind, Timestamp, Timestamp),
-    /// When it was created, and its deadline, which a deploy of another `timeout` must not move.
+    /// When it was created, and its deadline, which only a revisit moves to another `timeout`.
     Open(Timestamp, Timestamp),
     Settled(Timestamp),
 }
@@ -45,10 +46,14 @@ struct OrderTimeout {
     timed_out: Output,
     unmatched: Output,
     late: Output,
+    paid: Counter,
+    seconds_to_pay: Histogram,
 }
 
 impl Rule for OrderTimeout {
     type Config = Config;
+
+    const REVISITS: bool = true;
 
     fn open(config: Config, setup: &Setup) -> Result<Self> {
         let (timeout, order) = (config.timeout.not_negative("timeout")?, setup.value("order"));
@@ -56,7 +61,9 @@ impl Rule for OrderTimeout {
         let Config { type_field, create, pay, cancel, .. } = config;
         let values = [(Kind::Create, create, "CREATE"), (Kind::Pay, pay, "PAY"), (Kind::Cancel, cancel, "CANCEL")];
         let (kinds, first_input) = (Kinds::new(type_field, values)?, setup.input(&setup.inputs()[0])?);
-        Ok(Self { timeout, kinds, first_input, order, main, timed_out, unmatched, late })
+        let paid = setup.counter("paid");
+        let seconds_to_pay = setup.histogram("seconds-to-pay", &[10.0, 60.0, 300.0, 900.0, 3600.0]);
+        Ok(Self { timeout, kinds, first_input, order, main, timed_out, unmatched, late, paid, seconds_to_pay })
     }
 
     fn process_element(&self, ctx: &Context, record: &Record) -> Result {
@@ -102,6 +109,16 @@ impl Rule for OrderTimeout {
             Some(Order::Settled(_)) | None => Ok(()),
         }
     }
+
+    /// Gives an open order the deadline of the current `timeout`.
+    fn revisit(&self, ctx: &Context) -> Result {
+        let Some(Order::Open(created_at, deadline)) = self.order.get(ctx)? else {
+            return Ok(());
+        };
+        let due = created_at + self.timeout;
+        ctx.cancel_timer(Clock::Event, deadline);
+        self.wait(ctx, Order::Open(created_at, due), due)
+    }
 }
 
 impl OrderTimeout {
@@ -132,6 +149,11 @@ impl OrderTimeout {
             return self.reject(ctx, kind, at);
         }
         self.order.set(ctx, &Order::Settled(created_at))?;
+        if kind == Kind::Pay {
+            self.paid.add(ctx, 1);
+            // A payment's clock may be behind its order's.
+            self.seconds_to_pay.observe(ctx, (at - created_at).as_millis().max(0) as f64 / 1000.0);
+        }
         report(ctx, self.main, if let Kind::Pay = kind { "PAID" } else { "CANCELLED" }, created_at, at)
     }
 

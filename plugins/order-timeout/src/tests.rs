@@ -85,6 +85,30 @@ fn another_timeout_moves_no_deadline_that_was_given() -> Result {
 }
 
 #[test]
+fn a_revisit_gives_an_open_order_the_current_timeout() -> Result {
+    let mut test = after(&[("CREATE", 10)])?;
+    test.swap::<OrderTimeout>(json!({ "timeout": "200ms" }))?;
+    test.revisit()?;
+    test.revisit()?;
+    assert_eq!(test.value("7", "order"), Some(json!({ "open": [10, 210] })));
+    test.finish()?;
+    assert_eq!(test.take("timeout"), closed("TIMEOUT", 210));
+    Ok(())
+}
+
+#[test]
+fn only_a_payment_in_time_is_measured() -> Result {
+    for (closing, seconds) in
+        [(("PAY", 60), &[0.05][..]), (("PAY", 5), &[0.0]), (("PAY", 111), &[]), (("CANCEL", 60), &[])]
+    {
+        let mut test = after(&[("CREATE", 10), closing])?;
+        assert_eq!(test.take_observed("seconds-to-pay"), seconds);
+        assert_eq!(test.take_observed("paid"), vec![1.0; seconds.len()]);
+    }
+    Ok(())
+}
+
+#[test]
 fn an_unknown_type_fails_the_call() {
     let error = after(&[("REFUND", 1)]).err().unwrap();
     assert!(error.to_string().contains("REFUND"));
