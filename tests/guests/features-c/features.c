@@ -15,6 +15,9 @@ static mortise_list history;
 static mortise_map squares, names;
 static mortise_output main_output, side;
 static mortise_lookup levels;
+static mortise_counter total, merged;
+static mortise_gauge half;
+static mortise_histogram sizes;
 static int64_t delay;
 
 static int64_t number(mortise_bytes json) {
@@ -47,6 +50,10 @@ mortise_error mortise_open(mortise_bytes config) {
     names = mortise_declare_map("names", MORTISE_FOREVER);
     main_output = mortise_declare_output("main");
     side = mortise_declare_output("side");
+    total = mortise_declare_counter("total");
+    half = mortise_declare_gauge("half");
+    sizes = mortise_declare_histogram("sizes", (double[]){1.5, 4, 10}, 3);
+    merged = mortise_declare_counter("merged");
     return MORTISE_OK;
 }
 
@@ -68,6 +75,13 @@ static void add(mortise_bytes n) {
     mortise_list_append(history, n);
     mortise_map_set(squares, mortise_int_key(number(n)), json_of(number(n) * number(n)));
     mortise_map_set(names, mortise_format("n%" PRId64, number(n)), n);
+}
+
+static void measure(mortise_bytes n) {
+    double value = (double)number(n);
+    mortise_counter_add(total, value);
+    mortise_gauge_set(half, value / 2);
+    mortise_histogram_observe(sizes, value);
 }
 
 static mortise_bytes value_of(mortise_entry entry) { return entry.value; }
@@ -200,6 +214,8 @@ mortise_error mortise_process_element(mortise_record record) {
         retime(n);
     } else if (mortise_is(action, "add")) {
         add(n);
+    } else if (mortise_is(action, "measure")) {
+        measure(n);
     } else if (mortise_is(action, "remove")) {
         mortise_map_remove(squares, mortise_int_key(number(n)));
     } else if (mortise_is(action, "report")) {
@@ -228,9 +244,11 @@ mortise_error mortise_process_element(mortise_record record) {
         churn(text);
     } else if (mortise_is(action, "fail")) {
         add(n);
+        measure(n);
         return MORTISE_ERROR("failed on %s", or_null(n));
     } else if (mortise_is(action, "crash")) {
         add(n);
+        measure(n);
         assert(!"crashed on purpose");
     } else if (mortise_is(action, "undeclared")) {
         mortise_forward((mortise_output){0});
@@ -246,6 +264,15 @@ mortise_error mortise_on_timer(mortise_timer timer) {
     return MORTISE_OK;
 }
 
+mortise_error mortise_revisit(void) {
+    int64_t n = number(mortise_value_get(last));
+    mortise_value_set(last, json_of(n + 1));
+    mortise_set_named_timer("revisited", MORTISE_EVENT_TIME,
+                            mortise_time_add(mortise_watermark(), delay));
+    EMIT("{\"revisited\":%s,\"last\":%" PRId64 "}", QUOTE(mortise_key()), n);
+    return n < 0 ? MORTISE_ERROR("cannot revisit %" PRId64, n) : MORTISE_OK;
+}
+
 mortise_error mortise_merge(const mortise_record *rows, size_t count) {
     assert(count == 2 && strcmp(rows[1].input, "right") == 0);
     mortise_bytes left = mortise_json_field(rows[0].value, "n");
@@ -258,6 +285,7 @@ mortise_error mortise_merge(const mortise_record *rows, size_t count) {
     if (failure) {
         return failure;
     }
+    mortise_counter_add(merged, 1);
     int64_t start;
     int64_t end;
     uint64_t version;

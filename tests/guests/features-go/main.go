@@ -28,6 +28,10 @@ type features struct {
 	main, side   mortise.Output
 	levels       mortise.Lookup
 	delay        mortise.Duration
+	total        mortise.Counter
+	half         mortise.Gauge
+	sizes        mortise.Histogram
+	merged       mortise.Counter
 }
 
 func open(setup *mortise.Setup) (*features, error) {
@@ -60,6 +64,10 @@ func open(setup *mortise.Setup) (*features, error) {
 		side:    setup.Output("side"),
 		levels:  levels,
 		delay:   config.Delay,
+		total:   setup.Counter("total"),
+		half:    setup.Gauge("half"),
+		sizes:   setup.Histogram("sizes", 1.5, 4, 10),
+		merged:  setup.Counter("merged"),
 	}, nil
 }
 
@@ -82,6 +90,8 @@ func (f *features) ProcessElement(record mortise.Record) error {
 	switch command.Do {
 	case "add":
 		f.add(command.N)
+	case "measure":
+		f.measure(command.N)
 	case "remove":
 		f.squares.Delete(command.N)
 	case "report":
@@ -120,9 +130,11 @@ func (f *features) ProcessElement(record mortise.Record) error {
 		return f.churn(command.Text)
 	case "fail":
 		f.add(command.N)
+		f.measure(command.N)
 		return mortise.Errorf("failed on %d", command.N)
 	case "crash":
 		f.add(command.N)
+		f.measure(command.N)
 		panic("crashed on purpose")
 	case "undeclared":
 		mortise.Output{}.Forward()
@@ -140,6 +152,12 @@ func (f *features) add(n int64) {
 	f.history.Append(n)
 	f.squares.Set(n, n*n)
 	f.names.Set(fmt.Sprint("n", n), fmt.Append(nil, n))
+}
+
+func (f *features) measure(n int64) {
+	f.total.Add(float64(n))
+	f.half.Set(float64(n) / 2)
+	f.sizes.Observe(float64(n))
 }
 
 func orNull[T any](value T, ok bool) any {
@@ -231,6 +249,17 @@ func (f *features) OnTimer(timer mortise.Timer) error {
 	return nil
 }
 
+func (f *features) Revisit() error {
+	n, _ := f.last.Get()
+	f.last.Set(n + 1)
+	mortise.SetNamedTimer("revisited", mortise.EventTime, mortise.Watermark().Add(f.delay))
+	f.main.Emit(row{"revisited": mortise.Key(), "last": n})
+	if n < 0 {
+		return mortise.Errorf("cannot revisit %d", n)
+	}
+	return nil
+}
+
 func (f *features) Merge(match mortise.Match) error {
 	var left, right struct{ N *int64 }
 	if err := match.Rows[0].Decode(&left); err != nil {
@@ -245,6 +274,7 @@ func (f *features) Merge(match mortise.Match) error {
 	if _, err := f.levels.Get(&found); err != nil {
 		return err
 	}
+	f.merged.Add(1)
 	start, end, hasWindow := match.Window()
 	_, versioned := match.Version()
 	f.main.Emit(row{

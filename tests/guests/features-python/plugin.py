@@ -39,6 +39,10 @@ class Features(mortise.Plugin):
         self.history: mortise.ListState[int] = setup.list_state("history")
         self.squares: mortise.MapState[int, int] = setup.map_state("squares", int)
         self.names = setup.map_state("names", str, codec=mortise.BYTES)
+        self.total = setup.counter("total")
+        self.half = setup.gauge("half")
+        self.sizes = setup.histogram("sizes", [1.5, 4, 10])
+        self.merged = setup.counter("merged")
 
     def process_element(self, record: Record, context: Context) -> None:
         if operation := record.operation:
@@ -52,6 +56,8 @@ class Features(mortise.Plugin):
         match record.value["do"]:
             case "add":
                 self.add(number)
+            case "measure":
+                self.measure(number)
             case "remove":
                 del self.squares[number]
             case "report":
@@ -89,9 +95,11 @@ class Features(mortise.Plugin):
                 assert self.names["churned"].decode() == text
             case "fail":
                 self.add(number)
+                self.measure(number)
                 raise ValueError(f"failed on {number}")
             case "crash":
                 self.add(number)
+                self.measure(number)
                 crash()
 
     def level(self) -> object:
@@ -105,6 +113,11 @@ class Features(mortise.Plugin):
         self.history.append(number)
         self.squares[number] = number * number
         self.names[f"n{number}"] = b"%d" % number
+
+    def measure(self, number: int) -> None:
+        self.total.add(number)
+        self.half.set(number / 2)
+        self.sizes.observe(number)
 
     def report(self) -> None:
         totals = self.mean.get()
@@ -150,6 +163,14 @@ class Features(mortise.Plugin):
         is_event = timer.clock is Clock.EVENT
         self.main.emit({"timer": timer.name or "", "event_time": is_event, "at": timer.timestamp})
 
+    def revisit(self, context: Context) -> None:
+        number = self.last.get(0)
+        self.last.set(number + 1)
+        context.set_timer(context.watermark + self.delay, name="revisited")
+        self.main.emit({"revisited": context.key, "last": number})
+        if number < 0:
+            raise ValueError(f"cannot revisit {number}")
+
     def merge(self, match: Match, _: Context) -> None:
         left, right = match[0], match["right"]
         if left is None or (right and right.value["n"] < 0):
@@ -163,6 +184,7 @@ class Features(mortise.Plugin):
             "correction": match.is_correction,
             "versioned": match.version is not None,
         }
+        self.merged.add()
         self.main.emit(row)
 
     def migrate(self, stored: int, _: Context) -> None:

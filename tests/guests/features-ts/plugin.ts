@@ -34,6 +34,10 @@ export default mortise.definePlugin((setup) => {
   const history = setup.listState<number>("history");
   const squares = setup.mapState<"bigint", number>("squares", "bigint");
   const names = setup.mapState("names", "string", { codec: mortise.BYTES });
+  const total = setup.counter("total");
+  const half = setup.gauge("half");
+  const sizes = setup.histogram("sizes", [1.5, 4, 10n]);
+  const merged = setup.counter("merged");
 
   const add = ({ n }: Command): void => {
     last.set(n);
@@ -45,8 +49,15 @@ export default mortise.definePlugin((setup) => {
     names.set(`n${String(n)}`, encoder.encode(String(n)));
   };
 
+  const measure = ({ n }: Command): void => {
+    total.add(n);
+    half.set(n / 2);
+    sizes.observe(BigInt(n));
+  };
+
   const actions: Record<string, Action | undefined> = {
     add,
+    measure,
     remove({ n }) {
       squares.delete(BigInt(n));
     },
@@ -119,10 +130,12 @@ export default mortise.definePlugin((setup) => {
     },
     fail(command) {
       add(command);
+      measure(command);
       throw new Error(`failed on ${String(command.n)}`);
     },
     crash(command) {
       add(command);
+      measure(command);
       crash();
     },
   };
@@ -136,9 +149,17 @@ export default mortise.definePlugin((setup) => {
     onTimer({ clock, timestamp, name = "" }) {
       main.emit({ timer: name, event_time: clock === "event", at: timestamp });
     },
+    revisit(context) {
+      const n = last.get() ?? 0;
+      last.set(n + 1);
+      context.setTimer(context.watermark + delay, { name: "revisited" });
+      main.emit({ revisited: context.key, last: n });
+      if (n < 0) throw new Error(`cannot revisit ${String(n)}`);
+    },
     merge(match) {
       const [left, right] = ["left", "right"].map((input) => match.row<{ n: number }>(input));
       if (right && right.value.n < 0) return;
+      merged.add();
       main.emit({
         left: left?.value.n,
         right: right?.value.n ?? null,

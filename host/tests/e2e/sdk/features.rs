@@ -6,7 +6,7 @@ use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
-use super::sorted;
+use super::{rule_metrics, sorted};
 use crate::support::{Finished, Workspace, checkout, component};
 
 const FNV_OF_ORDER_TIMEOUT: u64 = 8_842_499_677_589_951_338;
@@ -63,6 +63,8 @@ impl Guest {
         self.merges();
         self.describes_changes();
         self.sets_row_times();
+        self.measures();
+        self.revisits(source);
         self
     }
 
@@ -90,7 +92,7 @@ impl Guest {
         };
         workspace.write_lines("left.jsonl", commands.into_iter().map(complete));
         workspace.write("job.toml", self.job("", "", &["left"]));
-        let finished = workspace.run("run job.toml --out out").succeeds();
+        let finished = workspace.run("run job.toml --out out --summary summary.json").succeeds();
         Outcome(workspace, finished)
     }
 
@@ -191,7 +193,7 @@ impl Guest {
         workspace.write_lines("right.jsonl", [row("known", -700, 3), row("rejected", -600, -4)]);
         let join = "[join]\nkind = 'window'\nwindow = 'tumbling'\nsize = '1s'\ntype = 'left'";
         workspace.write("job.toml", self.job(join, "", &["left", "right"]));
-        workspace.run("run job.toml --out out").succeeds();
+        workspace.run("run job.toml --out out --summary summary.json").succeeds();
         let merged = |left, right: Option<i64>, at, level: Option<&str>| {
             json!({
                 "left": left, "right": right, "at": at, "level": level,
@@ -200,6 +202,8 @@ impl Guest {
         };
         let expected = vec![merged(1, Some(3), -900, Some("gold")), merged(2, None, -800, None)];
         assert_eq!(sorted(workspace.rows("out/main.jsonl")), sorted(expected));
+        let counter = json!({ "stage": "", "name": "merged", "kind": "counter", "value": 2, "count": 2 });
+        assert_eq!(rule_metrics(&workspace), json!([counter]));
     }
 
     fn describes_changes(&self) {
@@ -237,6 +241,41 @@ impl Guest {
         let expected = [("earlier", 1000), ("earlier", -2000), ("later", 3000), ("later", 9000)]
             .map(|(key, at)| json!({ "order_id": key, "type": "PAY", "at": at }));
         assert_eq!(sorted(workspace.rows("out/unmatched.jsonl")), sorted(expected.into()));
+    }
+
+    /// `fail` and `crash` measure their number before they fail.
+    fn measures(&self) {
+        let commands =
+            [("measure", 1), ("fail", 2), ("measure", 20), ("measure", 4), ("crash", 6), ("measure", 5), ("fail", 8)];
+        let outcome = self.run(commands.map(|(action, n)| json!({ "do": action, "n": n })));
+        assert_eq!(outcome.rows("dead-letter").len(), 3);
+        let expected = json!([
+            { "stage": "", "name": "half", "kind": "gauge", "value": 2.5, "count": 4 },
+            {
+                "stage": "", "name": "sizes", "kind": "histogram", "value": 30, "count": 4,
+                "buckets": [[1.5, 1], [4, 2], [10, 3]],
+            },
+            { "stage": "", "name": "total", "kind": "counter", "value": 30, "count": 4 },
+        ]);
+        assert_eq!(rule_metrics(&outcome.0), expected);
+    }
+
+    /// A revisit adds one to `last`, sets a timer and emits a row. It then fails if `last` was negative.
+    fn revisits(&self, source: &str) {
+        let workspace = Workspace::new();
+        workspace.write("left.jsonl", "");
+        workspace.write("job.toml", self.job("", "", &["left"]));
+        let place = self.place(source, "cannot revisit");
+        let scenario = format!(
+            "[given]\nstate.bad.last = -3\nstate.good.last = 7\n\
+             [[step]]\nwatermark = 100\n\
+             [[step]]\nrevisit = true\nout.main = [{{ revisited = 'good', last = 7 }}]\nfails = ['cannot revisit -3']\n\
+             state.bad.last = -3\nstate.good.last = 8\ntimers.good = [{{ at = 110, name = 'revisited' }}]\n\
+             [[step]]\nrevisit = 'bad'\nfails = ['{place}']\n\
+             [[step]]\nwatermark = 110\nout.main = [{{ timer = 'revisited', event_time = true, at = 110 }}]\n"
+        );
+        workspace.write("scenarios/revisit.toml", scenario);
+        workspace.run("test scenarios/revisit.toml").succeeds();
     }
 
     fn migrates(&self) {

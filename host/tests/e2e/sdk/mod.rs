@@ -28,6 +28,30 @@ fn written(workspace: &Workspace, folder: &str) -> Outputs {
         .collect()
 }
 
+/// The `rule_metrics` of `summary.json`. Whole numbers become integers, so that `json!(3)` equals a sum of 3.0.
+fn rule_metrics(workspace: &Workspace) -> Value {
+    let summary = std::fs::read(workspace.path("summary.json")).unwrap();
+    let mut metrics = serde_json::from_slice::<Value>(&summary).unwrap()["rule_metrics"].take();
+    for metric in metrics.as_array_mut().unwrap() {
+        // It follows the wall clock.
+        metric.as_object_mut().unwrap().remove("observed_at");
+    }
+    make_whole(&mut metrics);
+    metrics
+}
+
+fn make_whole(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(make_whole),
+        Value::Object(members) => members.values_mut().for_each(make_whole),
+        _ => {
+            if let Some(whole) = value.as_f64().filter(|number| number.fract() == 0.0) {
+                *value = Value::from(whole as i64);
+            }
+        }
+    }
+}
+
 fn sorted(mut rows: Vec<Value>) -> Vec<Value> {
     rows.iter_mut().for_each(Value::sort_all_objects);
     rows.sort_by_cached_key(Value::to_string);

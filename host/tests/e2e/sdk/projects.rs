@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use super::rules::order_timeout_rows;
-use super::written;
+use super::rules::{order_timeout_metrics, order_timeout_rows};
+use super::{rule_metrics, written};
 use crate::support::{Running, Workspace, checkout};
 
 /// Returns the folder in which `my rule` lies built.
@@ -14,9 +14,10 @@ fn new_build_test_run(language: &str) -> Workspace {
     mortise("build -o rule.wasm");
     assert!(fs::read(workspace.path("rule.wasm")).unwrap().starts_with(b"\0asm\x0d"));
     mortise("test");
-    let run = mortise("run --out out");
+    let run = mortise("run --out out --summary summary.json");
     assert!(!run.stderr.contains("Building"), "{}", run.stderr);
     assert_eq!(written(&workspace, "out"), order_timeout_rows());
+    assert_eq!(rule_metrics(&workspace), order_timeout_metrics());
     workspace
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Outputs, outputs, written};
+use super::{Outputs, outputs, rule_metrics, written};
 use crate::support::{Workspace, checkout};
 
 /// The samples begin at 2025-03-01T09:00:00Z.
@@ -11,14 +11,18 @@ fn at(minutes: i64, seconds: i64) -> i64 {
 }
 
 /// Runs a plugin's `job.toml`, which must leave no state, and checks its `kafka.toml`.
-fn sample(plugin: &str) -> Outputs {
+fn run_sample(plugin: &str) -> Workspace {
     let workspace = Workspace::new();
     std::os::unix::fs::symlink(checkout("plugins").join(plugin), workspace.path("rule")).unwrap();
-    workspace.run("run rule --out out --state state").succeeds();
+    workspace.run("run rule --out out --state state --summary summary.json").succeeds();
     let state = workspace.run("state rule --state state").succeeds().stdout;
     assert!(state.starts_with("0 keys, 0 timers, 0 held records"), "{state}");
     workspace.run("check rule/kafka.toml").succeeds();
-    written(&workspace, "out")
+    workspace
+}
+
+fn sample(plugin: &str) -> Outputs {
+    written(&run_sample(plugin), "out")
 }
 
 fn closed(order: &str, status: &str, created_at: i64, at: i64) -> Value {
@@ -39,11 +43,24 @@ pub(super) fn order_timeout_rows() -> Outputs {
     outputs([("main", settled), ("timeout", unpaid), ("unmatched", unmatched("1004", at(58, 0)))])
 }
 
+/// One order is paid after four minutes, and one two seconds before it is created.
+pub(super) fn order_timeout_metrics() -> Value {
+    json!([
+        { "stage": "", "name": "paid", "kind": "counter", "value": 2, "count": 2 },
+        {
+            "stage": "", "name": "seconds-to-pay", "kind": "histogram", "value": 240, "count": 2,
+            "buckets": [[10, 1], [60, 1], [300, 2], [900, 2], [3600, 2]],
+        },
+    ])
+}
+
 /// `projects` runs the TypeScript one, whose build is too slow to do twice.
 #[test]
 fn order_timeout_in_each_language() {
     for suffix in ["", "-c", "-go", "-python", "-js"] {
-        assert_eq!(sample(&format!("order-timeout{suffix}")), order_timeout_rows(), "{suffix}");
+        let workspace = run_sample(&format!("order-timeout{suffix}"));
+        assert_eq!(written(&workspace, "out"), order_timeout_rows(), "{suffix}");
+        assert_eq!(rule_metrics(&workspace), order_timeout_metrics(), "{suffix}");
     }
 }
 

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::hash::Hasher;
 
+use mortise_sdk::metrics::{Counter, Gauge, Histogram};
 use mortise_sdk::prelude::*;
 use mortise_sdk::serde_json::Value as Json;
 use mortise_sdk::{Call, Field};
@@ -56,10 +57,15 @@ struct Features {
     levels: Lookup,
     main: Output,
     side: Output,
+    total: Counter,
+    half: Gauge,
+    sizes: Histogram,
 }
 
 impl Rule for Features {
     type Config = Config;
+
+    const REVISITS: bool = true;
 
     fn open(config: Config, setup: &Setup) -> Result<Self> {
         Ok(Self {
@@ -74,6 +80,9 @@ impl Rule for Features {
             levels: setup.lookup("levels")?,
             main: setup.output("main"),
             side: setup.output("side"),
+            total: setup.counter("total"),
+            half: setup.gauge("half"),
+            sizes: setup.histogram("sizes", &[1.5, 4.0, 10.0]),
         })
     }
 
@@ -85,6 +94,7 @@ impl Rule for Features {
         let (n, text) = (record.get("n").unwrap_or(0), record.get::<String>("text").unwrap_or_default());
         match record.get("do")? {
             "add" => self.add(ctx, n)?,
+            "measure" => self.measure(ctx, n),
             "remove" => self.squares.remove(ctx, &n),
             "report" => self.report(ctx)?,
             "clear" => self.clear(ctx),
@@ -118,10 +128,12 @@ impl Rule for Features {
             }
             "fail" => {
                 self.add(ctx, n)?;
+                self.measure(ctx, n);
                 fail!("failed on {n}");
             }
             "crash" => {
                 self.add(ctx, n)?;
+                self.measure(ctx, n);
                 panic!("crashed on purpose");
             }
             other => fail!("cannot do {other:?}"),
@@ -132,6 +144,17 @@ impl Rule for Features {
     fn on_timer(&self, ctx: &Context, timer: &Timer) -> Result {
         let name = timer.name.as_deref().unwrap_or_default();
         ctx.emit(self.main, &row! { "timer": name, "event_time": timer.clock == Clock::Event, "at": timer.at })
+    }
+
+    fn revisit(&self, ctx: &Context) -> Result {
+        let n = self.last.get(ctx)?.unwrap_or(0);
+        self.last.set(ctx, &(n + 1))?;
+        ctx.set_named_timer("revisited", Clock::Event, ctx.watermark() + self.delay);
+        ctx.emit(self.main, &row! { "revisited": ctx.key(), "last": n })?;
+        if n < 0 {
+            fail!("cannot revisit {n}");
+        }
+        Ok(())
     }
 }
 
@@ -144,6 +167,12 @@ impl Features {
         self.history.push(ctx, &n)?;
         self.squares.insert(ctx, &n, &(n * n))?;
         self.names.insert(ctx, &format!("n{n}"), &n.into())
+    }
+
+    fn measure(&self, ctx: &Context, n: i64) {
+        self.total.add(ctx, n as f64);
+        self.half.set(ctx, n as f64 / 2.0);
+        self.sizes.observe(ctx, n as f64);
     }
 
     fn report(&self, ctx: &Context) -> Result {
@@ -207,6 +236,7 @@ fn level(call: &Call, levels: Lookup) -> Result<Json> {
 
 struct Pairs {
     sides: [Input; 2],
+    merged: Counter,
     levels: Lookup,
     main: Output,
 }
@@ -216,7 +246,7 @@ impl Merge for Pairs {
 
     fn open(_: Config, setup: &Setup) -> Result<Self> {
         let sides = [setup.input("left")?, setup.input("right")?];
-        Ok(Self { sides, levels: setup.lookup("levels")?, main: setup.output("main") })
+        Ok(Self { sides, merged: setup.counter("merged"), levels: setup.lookup("levels")?, main: setup.output("main") })
     }
 
     fn merge(&self, matched: &Match) -> Result {
@@ -234,6 +264,7 @@ impl Merge for Pairs {
             "correction": matched.is_correction(),
             "versioned": matched.version().is_some(),
         };
+        self.merged.add(matched, 1);
         matched.emit(self.main, &row)
     }
 }
