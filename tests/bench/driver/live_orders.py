@@ -14,11 +14,13 @@ MANY_KEYS = 5_000_000
 
 
 @contextmanager
-def live_orders(lab: Lab, keys: int, folder: Path) -> Iterator[tuple[Api, Topics]]:
+def live_orders(lab: Lab, keys: int, folder: Path, timeout: str = "30m") -> Iterator[tuple[Api, Topics]]:
     """Yields once every order is committed."""
     topics = lab.new_topics([*input_names(ORDERS.job), *OUTPUTS])
     lab.on_topics("open-orders", topics, count=keys)
-    with lab.settings.mortise.start(on_topics(ORDERS.job, topics, topics), folder) as api:
+    job = on_topics(ORDERS.job, topics, topics)
+    job["plugin"]["config"]["timeout"] = timeout
+    with lab.settings.mortise.start(job, folder) as api:
         status = api.await_status(topics.prefix, lambda status: status["calls"] >= keys)
         if (status["keys"], status["timers"]) != (keys, keys):
             raise BenchError(f"{keys} orders left {status['keys']} keys and {status['timers']} timers")

@@ -216,8 +216,12 @@ impl Transition<'_> {
         let job = inputs::number(&old, &new.inputs, removal, self.plan.claim.at)?;
         let is_renamed =
             job.added.iter().any(|new| job.removed.iter().any(|old| job.inputs[*old].topic == job.inputs[*new].topic));
-        if is_renamed || job.removed.len() == live(&old).count() {
+        if job.removed.len() == live(&old).count() {
             return Err(other_inputs(&old, &job).into());
+        } else if is_renamed {
+            let steps = "a renamed input would be read again; to replace one, add the new one first and remove the old one \
+                         in a second change";
+            return Err(format!("{} ({steps})", other_inputs(&old, &job)).into());
         }
         for (id, input) in job.listed.iter().zip(&self.plan.inputs) {
             let name = &input.name;

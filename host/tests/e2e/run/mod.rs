@@ -4,6 +4,8 @@ mod basics;
 mod config;
 mod recovery;
 mod released;
+mod repairing;
+mod reshaping;
 mod savepoints;
 mod swapping;
 mod way_back;

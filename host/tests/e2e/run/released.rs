@@ -5,7 +5,7 @@ use std::process::Command;
 
 use crate::support::{Workspace, checkout};
 
-const JOBS: [&str; 9] = [
+const JOBS: [&str; 10] = [
     "v1/jobs/rule",
     "v1/jobs/interval",
     "v1/jobs/window",
@@ -15,6 +15,7 @@ const JOBS: [&str; 9] = [
     "v1/jobs/select-key",
     "v2/jobs/stages",
     "v2/jobs/aggregates",
+    "v3/jobs/reshaped",
 ];
 
 fn copy_of(job: &str) -> Workspace {

@@ -1,6 +1,7 @@
 //! The API, the commands over it, and `mortise serve`.
 
 mod access;
+mod changes;
 mod commands;
 mod lifecycle;
 mod monitoring;

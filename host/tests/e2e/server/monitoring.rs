@@ -64,6 +64,7 @@ fn a_tenant_scrapes_only_its_own_jobs_and_the_alerts_and_the_manual_name_what_is
     let (status, page) = rival.request("GET", "/metrics", "");
     assert!(status == 200 && page.lines().all(|line| line.starts_with('#')), "{page}");
 
+    super::changes::deploy_measuring(&owner);
     let staged = deploy_two_stages(&server, &owner);
     send(&staged, 0..1, &json!({}));
     let page = eventually("the stages' watermarks", || {

@@ -77,8 +77,17 @@ impl Shop {
 }
 
 impl Broker {
-    /// The last row under each key of a topic. None may repeat the one before it.
+    /// The last row under each key of a topic.
+    pub fn latest(&self, topic: &str) -> Table {
+        self.fold(topic, |_| {})
+    }
+
+    /// As [`Self::latest`], and no row may repeat the one before it.
     pub fn compacted(&self, topic: &str) -> Table {
+        self.fold(topic, |key| panic!("{key} was written again"))
+    }
+
+    fn fold(&self, topic: &str, on_repeat: fn(&str)) -> Table {
         let mut table = Table::new();
         for record in self.records(topic) {
             let key = String::from_utf8(record.key().unwrap().into()).unwrap();
@@ -87,7 +96,9 @@ impl Broker {
                 Some(row) => table.insert(key.clone(), row.clone()),
                 None => table.remove(&key),
             };
-            assert_ne!(before, row, "{key} was written again");
+            if before == row {
+                on_repeat(&key);
+            }
         }
         table
     }

@@ -22,35 +22,43 @@ record Latency(Topics topics, double eventsPerSecond, double seconds) {
     private static final Duration LINGER = Duration.ofMillis(5);
     private static final Duration PATIENCE = Duration.ofMinutes(2);
     private static final Layout ROW = Layout.of("main", "order_id", "at").withDetail("status");
-    private static final String PREFIX = "ORD-";
+    private static final String PREFIX = "NEW-";
     private static final int WARM_UP_DIVISOR = 3;
 
+    /** When the first order was due, and each order's delay in milliseconds. */
+    record Timeline(long start, long[] delays) {}
+
     Map<String, Long> measure() {
+        long[] all = timeline().delays();
+        long[] warm = Arrays.copyOfRange(all, all.length / WARM_UP_DIVISOR, all.length);
+        Arrays.sort(warm);
+        return Map.of(
+                "p50_ms", warm[warm.length / 2],
+                "p99_ms", warm[(int) (warm.length * 0.99)],
+                "max_ms", warm[warm.length - 1]);
+    }
+
+    Timeline timeline() {
         int orders = (int) (eventsPerSecond * seconds / 2);
         try (var producer = topics.producer(LINGER);
                 var consumer = topics.consumer("read_committed")) {
             consumer.assign(topics.partitionsOf(List.of("main")));
             // The first row shows that the job is up.
-            send(producer, 0, 1);
+            send(producer, 0, 1, System.currentTimeMillis());
             receive(consumer, 0, 1);
 
-            var sending = CompletableFuture.runAsync(() -> send(producer, 1, orders));
-            long[] all = receive(consumer, 1, orders);
+            long start = System.currentTimeMillis();
+            var sending = CompletableFuture.runAsync(() -> send(producer, 1, orders, start));
+            long[] delays = receive(consumer, 1, orders);
             sending.join();
-            long[] warm = Arrays.copyOfRange(all, orders / WARM_UP_DIVISOR, orders);
-            Arrays.sort(warm);
-            return Map.of(
-                    "p50_ms", warm[warm.length / 2],
-                    "p99_ms", warm[(int) (warm.length * 0.99)],
-                    "max_ms", warm[warm.length - 1]);
+            return new Timeline(start, delays);
         }
     }
 
-    private void send(KafkaProducer<String, byte[]> producer, int first, int count) {
+    private void send(KafkaProducer<String, byte[]> producer, int first, int count, long start) {
         var shop = new ShopData(null, 0, new SplittableRandom(first));
         String orders = topics.topic("orders");
         String payments = topics.topic("payments");
-        long start = System.currentTimeMillis();
         for (int i = 0; i < count; i++) {
             long due = start + (long) (i * 2_000.0 / eventsPerSecond);
             while (System.currentTimeMillis() < due) {
@@ -63,10 +71,10 @@ record Latency(Topics topics, double eventsPerSecond, double seconds) {
     }
 
     /** Each order's delay in milliseconds. Fails unless every one is reported paid, once. */
-    private static long[] receive(KafkaConsumer<byte[], byte[]> consumer, int first, int count) {
+    private long[] receive(KafkaConsumer<byte[], byte[]> consumer, int first, int count) {
         long[] delays = new long[count];
         var seen = new BitSet(count);
-        Instant deadline = Instant.now().plus(PATIENCE);
+        Instant deadline = Instant.now().plusSeconds((long) seconds).plus(PATIENCE);
         for (int missing = count; missing > 0; ) {
             if (Instant.now().isAfter(deadline)) {
                 throw new IllegalStateException(missing + " of " + count + " orders got no row");

@@ -30,8 +30,9 @@ public final class Main {
             case "digest-topics":
                 return topics(request).digest(names(request));
             case "latency":
-                double rate = request.get("rate").asDouble();
-                return new Latency(topics(request), rate, request.get("seconds").asDouble()).measure();
+                return latency(request).measure();
+            case "delays":
+                return latency(request).timeline();
             case "open-orders":
                 new Till(topics(request)).open(request.get("count").asInt());
                 return null;
@@ -78,6 +79,10 @@ public final class Main {
 
     private static Path folder(JsonNode request) {
         return Path.of(request.get("folder").asText());
+    }
+
+    private static Latency latency(JsonNode request) {
+        return new Latency(topics(request), request.get("rate").asDouble(), request.get("seconds").asDouble());
     }
 
     private static Topics topics(JsonNode request) {

@@ -2,6 +2,7 @@
 
 mod changes;
 mod faults;
+mod shapes;
 mod stages;
 
 use std::collections::BTreeMap;
