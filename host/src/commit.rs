@@ -83,6 +83,11 @@ impl Routes {
         Self { named: BTreeMap::new(), others: Others::Terminal }
     }
 
+    /// Whether the job file says where it goes.
+    pub fn is_named(&self, output: &str) -> bool {
+        self.named.contains_key(output)
+    }
+
     pub fn of(&self, output: &str) -> Destination {
         self.named.get(output).cloned().unwrap_or_else(|| match &self.others {
             Others::Folder(folder) => Destination::File(folder.join(format!("{output}.jsonl"))),

@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 use super::endpoint::Endpoint;
 use super::local;
 use crate::deploy::LastingJob;
-use crate::server::{self, HostedJob, Listener, LogBook, SingleJob};
+use crate::server::{self, Audit, HostedJob, Listener, LogBook, SingleJob};
 
 const MIN_TOKEN: usize = 8;
 
@@ -72,7 +72,8 @@ impl Reserved {
             (self.socket?, live.current().job.spec.log.clone(), live.current().plan().name.clone());
         let url = format!("http://{}", reachable(socket.local_addr()?));
         let job = HostedJob::new(name.clone(), None, logs, Some(live.clone()));
-        let backend = SingleJob::new(job, paths.job_file.to_owned(), &self.token, local::user());
+        let backend = SingleJob::new(job, paths.job_file.to_owned(), &self.token, local::user())
+            .audited(paths.state.map(|state| Audit::in_folder(state, log.clone())));
         let _listener = Listener::serve(socket, None, Arc::new(backend))?;
         if self.announced {
             log.info(format!("listening on {url}"));

@@ -13,13 +13,13 @@ use super::local::{self, StateFolder};
 use super::remote::StageTarget;
 use super::terminal::{Terminal, printable};
 use crate::commit::Routes;
-use crate::deploy::{Erased, Host, JobFileRun, KeyRepair, LastingJob, LiveJob, Repaired, Site, Start};
-use crate::job::{self, Plan};
-use crate::model::TimeDomain;
+use crate::deploy::{Erased, Host, JobFileRun, KeyRepair, LastingJob, LiveJob, NewTimer, Repaired, Site, Start};
+use crate::job::{self, Destination, Plan};
+use crate::model::Timestamp;
 use crate::rocks::{self, Rocks};
 use crate::runtime::{Budget, Manifest, Observers, Phase, Pool};
-use crate::state::inspect::TimerView;
-use crate::{kafka, sql};
+use crate::server::{Audit, AuditEntry, erasure_in_audit, repairs_in_audit};
+use crate::{files, kafka, sql};
 
 #[derive(clap::Args)]
 struct KeysOf {
@@ -49,7 +49,7 @@ pub struct Repair {
     set: Vec<(String, Box<RawValue>)>,
     /// An event-time timer. Those given replace all of the key's timers.
     #[arg(long, value_name = "[NAME=]TIME", value_parser = timer)]
-    timer: Vec<TimerView>,
+    timer: Vec<NewTimer>,
     /// Cancel all of the key's timers.
     #[arg(long, conflicts_with = "timer")]
     no_timers: bool,
@@ -81,9 +81,9 @@ fn state(text: &str) -> Result<(String, Box<RawValue>)> {
     Ok((name.to_owned(), serde_json::from_str(json).context("the value is no JSON; text needs its quotes")?))
 }
 
-fn timer(text: &str) -> Result<TimerView> {
+fn timer(text: &str) -> Result<NewTimer> {
     let (name, time) = text.rsplit_once('=').map_or((None, text), |(name, time)| (Some(name.to_owned()), time));
-    Ok(TimerView { domain: TimeDomain::EventTime, at: job::parse_time(time)?, name })
+    job::parse_time(time).map(|_| NewTimer { domain: None, at: time.to_owned(), name })
 }
 
 /// The lines that are not blank, each with its number.
@@ -97,6 +97,28 @@ fn lines_of(file: &Path) -> Result<Vec<(usize, String)>> {
     ensure!(!lines.is_empty(), "{} names no key; write one on each line", file.display());
     ensure!(!lines[0].1.contains('\0'), "{} must be text saved as UTF-8", file.display());
     Ok(lines)
+}
+
+fn warn_of_unknown(keys: &[String], what: &str) {
+    const SHOWN: usize = 10;
+    if !keys.is_empty() {
+        let shown = Vec::from_iter(keys.iter().take(SHOWN).map(|key| format!("{key:.100?}"))).join(", ");
+        eprintln!("warning: {} {what}, such as {}", keys.len(), printable(&shown));
+    }
+}
+
+/// A retraction must go where its row went.
+fn check_folder(written: &[PathBuf], routes: &Routes) -> Result<()> {
+    let goes_there = |file: &&PathBuf| {
+        let output = file.file_stem().unwrap_or_default().to_string_lossy();
+        routes.is_named(&output)
+            || matches!(routes.of(&output), Destination::File(own) if own.canonicalize().is_ok_and(|own| own == **file))
+    };
+    let mains = Vec::from_iter(written.iter().filter(|file| file.ends_with("main.jsonl")));
+    match mains.first().and_then(|file| file.parent()).filter(|_| !mains.iter().any(goes_there)) {
+        Some(folder) => bail!("the job has written its rows to {0}; pass --out {0}", folder.display()),
+        None => Ok(()),
+    }
 }
 
 impl Repair {
@@ -124,15 +146,13 @@ impl Repair {
             }
         };
         let stage = self.job.target.stage.as_deref();
-        let done: Repaired =
-            self.job.apply("state/repair", repairs, |live, repairs| live.repair(stage, repairs, &local::user()))?;
+        let done: Repaired = self.job.apply("repair", repairs_in_audit(&repairs), repairs, |live, repairs| {
+            live.repair(stage, repairs, &local::user())
+        })?;
         eprintln!("Set {} keys, and deleted {}.", done.set, done.deleted);
-        if let Some(first) = done.unknown.first() {
-            eprintln!(
-                "warning: {} had no state before, such as {}",
-                done.unknown.len(),
-                printable(&format!("{first:?}"))
-            );
+        warn_of_unknown(&done.unknown, "had no state before");
+        if done.rows_stand {
+            eprintln!("warning: this stage cannot retract, so the rows that it has emitted for those keys stay");
         }
         self.job.target.server.print(&done, |_| Vec::new())
     }
@@ -144,8 +164,10 @@ impl Erase {
         let keys = listed.map_or(self.keys, |lines| lines.into_iter().map(|(_, key)| key).collect());
         local::confirm(&format!("Erase {} keys for good?", keys.len()), self.yes)?;
         let (stage, asked) = (self.job.target.stage.as_deref(), keys.len());
-        let done: Erased =
-            self.job.apply("state/erase", keys, |live, keys| live.erase(stage, &keys, &local::user()))?;
+        let done: Erased = self
+            .job
+            .apply("erase", erasure_in_audit(&keys), keys, |live, keys| live.erase(stage, &keys, &local::user()))?;
+        warn_of_unknown(&done.unknown, "had no state");
         eprintln!(
             "Erased {} of {asked} keys, and {} dead letters. They may still be in:",
             done.keys, done.dead_letters
@@ -158,12 +180,13 @@ impl KeysOf {
     /// Posts `body` to the running job, or else has `work` done on the stopped one.
     fn apply<B: Serialize, T: DeserializeOwned>(
         &self,
-        path: &str,
+        verb: &str,
+        detail: String,
         body: B,
         work: impl FnOnce(&LiveJob, B) -> Result<T>,
     ) -> Result<T> {
         if let Some(found) = self.target.find(self.state.as_deref())? {
-            return found.job().post(path, &body);
+            return found.job().post(&format!("state/{verb}"), &body);
         }
         ensure!(
             self.stopped || self.state.is_some(),
@@ -176,7 +199,12 @@ impl KeysOf {
         if status.phase != Phase::Paused {
             bail!("{}", status.cause.unwrap_or_default());
         }
-        let done = work(&job.current(), body)?;
+        let done = work(&job.current(), body);
+        let (request, status) = (format!("mortise {verb}"), if done.is_ok() { 200 } else { 422 });
+        let entry =
+            AuditEntry { at: Timestamp::now(), by: local::user(), tenant: None, request, status, detail: Some(detail) };
+        Audit::in_folder(folder.path(), Terminal::new(true).log()).record(entry);
+        let done = done?;
         if Manifest::graph(job.current().plan(), None).has_links() {
             eprintln!("Later stages and keyed outputs get the retractions when the job runs again.");
         }
@@ -194,6 +222,7 @@ impl KeysOf {
         };
         ensure!(has_state, "the job has no state there; pass the --state and --out that it ran with");
         let store = Arc::new(Rocks::new(Budget::of(&plan).store_bytes).open(folder.path())?);
+        check_folder(&files::written_files(&*store)?, &routes)?;
         let (group, compile, log) = (Pool::new(1).group(1), local::compiler()?, Terminal::new(true).log());
         let start = Start {
             site: Site { routes, store, durable: true, savepoint_store: folder.savepoint_store(&plan) },

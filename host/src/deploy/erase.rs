@@ -21,6 +21,8 @@ use crate::state::Direction;
 pub struct Erased {
     /// How many of the keys had state, timers or held records.
     pub keys: usize,
+    /// The others.
+    pub unknown: Vec<String>,
     pub dead_letters: usize,
     /// Each place that holds them or may, and until when.
     pub still_held: Vec<String>,
@@ -39,7 +41,10 @@ impl LiveJob {
         self.job.ask(Command::Flush)?;
         for key in keys {
             let found = stages.iter().find_map(|at| self.stage(*at).spelling_with_state(key).transpose());
-            done.keys += usize::from(found.transpose()?.is_some());
+            match found.transpose()? {
+                Some(_) => done.keys += 1,
+                None => done.unknown.push(key.clone()),
+            }
         }
         let mut unreadable = 0;
         StoredDeadLetter::scan(self.store(), Direction::Ascending, |stored| {
@@ -48,7 +53,7 @@ impl LiveJob {
             true
         })?;
         let edits = spelt.iter().map(|key| KeyEdit { key: key.clone(), edit: Edit::Erase }).collect();
-        self.job.ask(|reply| Command::Edit(Edits { stages, keys: edits }, reply))?;
+        self.edit(Edits { stages, keys: edits })?;
         self.job.spec.log.warn(format!("{by} has erased {} keys and {} dead letters", done.keys, done.dead_letters));
 
         let unknown =

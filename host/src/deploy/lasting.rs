@@ -216,6 +216,8 @@ impl LastingJob {
         let observers = (0..given.len())
             .map(|at| old.stage_like(&plan, at).map_or_else(Observers::default, |own| own.observers().clone()));
         let observers = observers.collect();
+        // A shadow shares those observers, and could not read the new shape's records.
+        old.shadowing.lock().clear();
         old.job.stop();
         let new = self.launch(Launch {
             plan,

@@ -32,7 +32,7 @@ pub use history::{Deployment, History};
 pub use lasting::{JobFileRun, LastingJob, Start};
 pub use live::{Deployed, Host, LiveJob, Site, Terms};
 pub use provider::in_stage;
-pub use repair::{KeyRepair, Repaired};
+pub use repair::{KeyRepair, NewTimer, Repaired};
 pub use reshape::Proposal;
 pub use rollback::Rewind;
 pub use shape_plan::ShapePlan;

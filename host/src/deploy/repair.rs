@@ -1,27 +1,32 @@
 //! Setting and deleting keys by hand.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{LiveJob, LiveStage};
 use crate::format::spellings;
-use crate::model::Limits;
+use crate::job::parse_time;
+use crate::model::{Limits, ShardId, Subject, TimeDomain, Timer, Timestamp};
 use crate::plugin::Declarations;
-use crate::runtime::{Command, Edits};
-use crate::shard::{Content, Edit, KeyEdit, NewState};
-use crate::state::inspect::{self, TimerView};
+use crate::runtime::{Command, Edits, StoredDeadLetter};
+use crate::shard::{Content, Edit, KeyEdit, NewState, ShardProgress};
+use crate::state::{Direction, inspect};
 
 /// They go into one commit.
 const MAX_KEYS: usize = 10_000;
+/// In 1973. As seconds, it is later than any date that a job will meet.
+const LATEST_IN_SECONDS: Timestamp = Timestamp(100_000_000_000);
 
 #[derive(Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct KeyRepair {
     /// The field's text, or a JSON array for several fields.
+    #[serde(deserialize_with = "text_or_integer")]
     pub key: String,
     /// Retract the key's rows, and remove its state and timers.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -33,7 +38,40 @@ pub struct KeyRepair {
     pub state: BTreeMap<String, Option<Box<RawValue>>>,
     /// They replace all of the key's timers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub timers: Option<Vec<TimerView>>,
+    pub timers: Option<Vec<NewTimer>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewTimer {
+    /// Event time, if absent.
+    pub domain: Option<TimeDomain>,
+    /// Epoch milliseconds, or a time such as `2024-05-01T12:00:00Z`.
+    #[serde(deserialize_with = "text_or_integer")]
+    pub at: String,
+    pub name: Option<String>,
+}
+
+fn text_or_integer<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    match Value::deserialize(from)? {
+        Value::String(text) => Ok(text),
+        Value::Number(number) if !number.is_f64() => Ok(number.to_string()),
+        _ => Err(de::Error::custom("expected text or an integer")),
+    }
+}
+
+impl NewTimer {
+    fn timer(self, limits: &Limits, watermark: Timestamp) -> Result<Timer> {
+        let (domain, at) = (self.domain.unwrap_or(TimeDomain::EventTime), parse_time(&self.at)?);
+        let now = if domain == TimeDomain::EventTime { watermark } else { Timestamp::now() };
+        ensure!(
+            at >= LATEST_IN_SECONDS || now < LATEST_IN_SECONDS,
+            "the timer's time is {at}; write it in milliseconds, not seconds"
+        );
+        let is_short = self.name.as_ref().is_none_or(|name| name.len() <= limits.key_bytes);
+        ensure!(is_short, "a timer's name is longer than `limits.key-size`");
+        Ok(Timer { domain, at, name: self.name })
+    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
@@ -42,6 +80,8 @@ pub struct Repaired {
     pub deleted: usize,
     /// The keys that had no state before. One that was to be set has it now.
     pub unknown: Vec<String>,
+    /// The stage cannot retract, so the rows of the deleted keys stay in its outputs.
+    pub rows_stand: bool,
 }
 
 #[derive(Deserialize)]
@@ -94,7 +134,7 @@ fn entries_of(json: &RawValue, limits: &Limits) -> Result<Vec<(Vec<u8>, Vec<u8>)
 }
 
 impl KeyRepair {
-    fn edit(self, rule: Option<&Declarations>, limits: &Limits) -> Result<Edit> {
+    fn edit(self, rule: Option<&Declarations>, limits: &Limits, watermark: Timestamp) -> Result<Edit> {
         ensure!(
             !self.key.is_empty() && self.key.len() <= limits.key_bytes,
             "a key has 1 to {} bytes (`limits.key-size`)",
@@ -121,13 +161,8 @@ impl KeyRepair {
             let ttl = rule.ttls.iter().find(|(own, _)| *own == name).map(|(_, ttl)| *ttl);
             Ok(NewState { content: content.with_context(|| format!("state `{name}`"))?, name, ttl })
         };
-        let are_short = self
-            .timers
-            .iter()
-            .flatten()
-            .all(|timer| timer.name.as_ref().is_none_or(|name| name.len() <= limits.key_bytes));
-        ensure!(are_short, "a timer's name is longer than `limits.key-size`");
-        let timers = self.timers.map(|timers| timers.into_iter().map(Into::into).collect());
+        let timers =
+            self.timers.map(|all| all.into_iter().map(|own| own.timer(limits, watermark)).collect()).transpose()?;
         Ok(Edit::Set { states: self.state.into_iter().map(state).collect::<Result<_>>()?, timers })
     }
 }
@@ -145,9 +180,14 @@ impl LiveJob {
         let version = stage.versions.of(&stage.settled_history()?.1, &*stage.store)?;
         let (rule, mut done, mut keys) =
             (version.declarations().filter(|_| stage.plan().runs_own_rule()), Repaired::default(), Vec::new());
+        let mut watermark = Timestamp::MIN;
+        for shard in ShardId::all(self.plan().shards) {
+            watermark = watermark.max(ShardProgress::load(&*stage.store, shard)?.watermark);
+        }
         for repair in repairs {
             let name = repair.key.clone();
-            let edit = repair.edit(rule, &stage.plan().limits).with_context(|| format!("key {name:.200?}"))?;
+            let edit =
+                repair.edit(rule, &stage.plan().limits, watermark).with_context(|| format!("key {name:.200?}"))?;
             let found = stage.spelling_with_state(&name)?;
             match (&edit, &found) {
                 (Edit::Set { .. }, _) => done.set += 1,
@@ -156,9 +196,30 @@ impl LiveJob {
             keys.push(KeyEdit { key: found.clone().or(spellings(&name).pop()).unwrap_or_default(), edit });
             done.unknown.extend(found.is_none().then_some(name));
         }
-        self.job.ask(|reply| Command::Edit(Edits { stages: vec![stage.position()], keys }, reply))?;
+        self.edit(Edits { stages: vec![stage.position()], keys })?;
+        done.rows_stand = done.deleted > 0 && !stage.plan().runs_own_rule() && !stage.plan().retracts();
         stage.versions.log.warn(format!("{by} has set the state of {} keys, and deleted {}", done.set, done.deleted));
         Ok(done)
+    }
+
+    /// An edit that passes a limit is undone and leaves a dead letter, as any call does.
+    pub(super) fn edit(&self, edits: Edits) -> Result<()> {
+        let (keys, began) = (BTreeSet::from_iter(edits.keys.iter().map(|own| own.key.clone())), Timestamp::now());
+        self.job.ask(|reply| Command::Edit(edits, reply))?;
+        let mut failed = Vec::new();
+        StoredDeadLetter::scan(
+            self.store(),
+            Direction::Descending,
+            |StoredDeadLetter { failed_at, letter, .. }| {
+                if failed_at >= began && matches!(&letter.subject, Subject::Key(key) if keys.contains(key)) {
+                    failed.push(letter);
+                }
+                true
+            },
+        )?;
+        let Some(first) = failed.first() else { return Ok(()) };
+        let key = String::from_utf8_lossy(first.key().unwrap_or_default());
+        bail!("{} keys stay as they were, and any others were changed. Key {key:.200?}: {}", failed.len(), first.cause)
     }
 }
 

@@ -23,6 +23,10 @@ fn previous(history: &History) -> Result<&Deployment> {
     history.previous().context("there is no earlier version to roll back to")
 }
 
+fn rolled_back_from(current: &Deployment) -> String {
+    if current.version.is_empty() { "rolled back".into() } else { format!("rolled back from {}", current.version) }
+}
+
 impl LastingJob {
     /// Returns to the version or the shape before, and to the state from before it was replaced.
     pub fn roll_back_with_state(&self, stage: Option<&str>, by: &str, dry_run: bool) -> Result<Rewind> {
@@ -39,7 +43,7 @@ impl LiveStage<'_> {
     pub(super) fn roll_back(&self, by: &str) -> Result<Deployment> {
         let _turn = self.live.changing.lock();
         let (history, current) = self.settled_history()?;
-        let deployment = previous(&history)?.repeated(by, format!("rolled back from {}", current.version));
+        let deployment = previous(&history)?.repeated(by, rolled_back_from(&current));
         // The refusal of the switch would recommend a savepoint, so that must exist. A cluster's is on one node.
         if deployment.state_version < current.state_version && !self.live.plan().cluster {
             self.savepoint_before(&current).context("the running version has migrated the state")?;
@@ -55,7 +59,7 @@ impl LiveStage<'_> {
         self.live.job.exchange.check_replaceable()?;
         let _turn = self.live.changing.lock();
         let (mut history, current) = self.settled_history()?;
-        let note = format!("rolled back from {}, with state", current.version);
+        let note = format!("{}, with state", rolled_back_from(&current));
         let deployment = previous(&history)?.repeated(by, note);
         let listed = self.savepoint_before(&current)?;
         let savepoint = Savepoint::open(&listed.location)?;

@@ -50,7 +50,10 @@ impl LastingJob {
         let shadow =
             Shadow::start(Shadowed { plans: [stage.plan().clone(), plan], store, observers, group, log }, &old, &new)?;
         live.shadowing.lock().insert(stage.position(), Shadowing { shadow, proposal });
-        stage.versions.log.info(format!("version {} is now a shadow of version {}", new.label, old.label));
+        stage.versions.log.info(match old.label.is_empty() {
+            true => "the change is now a shadow of the running job".to_owned(),
+            false => format!("version {} is now a shadow of version {}", new.label, old.label),
+        });
         Ok(findings)
     }
 }

@@ -16,18 +16,20 @@ pub struct ShapePlan {
     pub kept: Vec<String>,
     pub starts_empty: Vec<String>,
     pub not_recovered: Vec<String>,
+    /// It deletes state, which only a rollback with state brings back.
+    pub discards_state: bool,
 }
 
 impl ShapePlan {
     pub(super) fn new(plan: &Plan, stored: &StoredShape, consequences: Consequences) -> Result<Self> {
-        let Consequences { kept, starts_empty, mut not_recovered, .. } = consequences;
+        let Consequences { kept, starts_empty, mut not_recovered, discards_state } = consequences;
         let changes =
             stored.text.as_ref().map(|text| plan.definition.changes_from(text)).transpose()?.unwrap_or_default();
         let option_of = |change: &str| change.rsplit_once(": ").map_or(String::new(), |(label, _)| label.to_owned());
         if changes.iter().any(|change| option_of(change).ends_with(": where")) {
             not_recovered.push("records that the earlier `where` dropped. Those that it let through stay".to_owned());
         }
-        Ok(Self { changes, kept, starts_empty, not_recovered })
+        Ok(Self { changes, kept, starts_empty, not_recovered, discards_state })
     }
 
     pub(super) fn summary(&self) -> Vec<String> {

@@ -125,8 +125,8 @@ impl Version {
         } else {
             anyhow::ensure!(
                 plan.retracts() && plan.keeps_rows(),
-                "only a rule with a `revisit` hook, a table join that can retract, or an aggregate without windows can \
-                 be revisited; this stage's rows stand as they were emitted"
+                "only a rule with a `revisit` hook, a `latest` join, a `regular` join of change streams, or an \
+                 aggregate without windows can be revisited; this stage's rows stand as they were emitted"
             );
         }
         Ok(())

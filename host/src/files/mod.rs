@@ -17,6 +17,6 @@ mod tail;
 pub use committer::FileCommitter;
 pub use input::open;
 pub use output_line::push_line;
-pub use outputs::FileOutputs;
+pub use outputs::{FileOutputs, written_files};
 pub use pipe::STOP_SIGNALLED;
 pub use tail::tail;

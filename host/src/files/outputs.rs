@@ -1,7 +1,9 @@
 //! Writes the outputs that go to files or the terminal, and takes back what was not committed.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,7 +15,7 @@ use crate::job::Destination;
 use crate::model::wire::{Cursor, Damaged};
 use crate::model::{Log, Outputs, Row, ShardId, Transient};
 use crate::state::layout::{self, Table};
-use crate::state::{Changes, Store};
+use crate::state::{Changes, Direction, Store};
 
 /// Rows are written in pieces of about this size, which stay in the processor's cache.
 const PIECE_BYTES: usize = 256 * 1024;
@@ -155,6 +157,17 @@ impl OutputFile {
     fn record_length(&self, changes: &mut Changes) {
         self.length.inspect(|length| changes.put(&self.length_key(), &length.to_be_bytes()));
     }
+}
+
+/// The files that the job has written rows to on this machine.
+pub fn written_files(store: &dyn Store) -> Result<Vec<PathBuf>> {
+    let ((lower, upper), mut files) = (layout::table_range(ShardId::CONTROL, Table::OutputLength), Vec::new());
+    let prefix = layout::table_prefix(ShardId::CONTROL, Table::OutputLength).len();
+    store.scan(&lower, &upper, Direction::Ascending, &mut |key, _| {
+        files.push(OsStr::from_bytes(&key[prefix..]).into());
+        true
+    })?;
+    Ok(files)
 }
 
 fn explain(error: io::Error, path: &Path) -> anyhow::Error {

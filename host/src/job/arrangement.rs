@@ -96,9 +96,12 @@ impl Plan {
     pub fn check_deployable_over(&self, running: &Self) -> Result<()> {
         let clash = self.script.as_ref().zip(running.script.as_ref()).and_then(|(new, old)| new.clash(old, &self.name));
         clash.map_or(Ok(()), |clash| Err(anyhow::Error::msg(clash)))?;
+        ensure!(
+            self.shards == running.shards,
+            "`shards` differs from the running job's; undo that edit, or take a savepoint, stop the job and start it from that"
+        );
         let fixed = [
             ("`name`", self.name != running.name),
-            ("`shards`", self.shards != running.shards),
             ("`cluster`", self.cluster != running.cluster),
             ("`memory`", self.memory_bytes != running.memory_bytes),
             ("[kafka]", self.kafka != running.kafka),

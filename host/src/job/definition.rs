@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
+use std::sync::LazyLock;
 
 use anyhow::{Context as _, Result};
+use regex::Regex;
 use sha2::{Digest, Sha256};
 use toml::de::DeValue;
 
@@ -116,9 +118,25 @@ fn may_be_secret(label: &str) -> bool {
     ["postgres", "redis", "http", "schema-registry"].contains(&option) || option.starts_with("headers.")
 }
 
+/// Whether the job file itself, and not only the environment, may give a secret in this quoted `value`.
 fn is_secret(label: &str, value: &str) -> bool {
-    let is_from_environment = value.contains("${") && !value.contains(":-");
-    may_be_secret(label) && !is_from_environment && (label.contains(": headers.") || value.contains(['@', '?']))
+    static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{\w+\}").expect("the pattern is valid"));
+    let value = value.trim_matches(['"', '\'']);
+    let written = VARIABLE.replace_all(value, "");
+    if !may_be_secret(label) {
+        return false;
+    } else if label.contains(": headers.") {
+        // All that may stand beside a variable is a scheme, as in `Bearer ${TOKEN}`.
+        return written == value || !(written.is_empty() || written.find(' ') == Some(written.len() - 1));
+    } else if written == value {
+        return value.contains(['@', '?']);
+    }
+    let (place, query) = written.split_once('?').unwrap_or((&written, ""));
+    let has_password = place.rsplit_once('@').is_some_and(|(login, _)| !login.ends_with([':', '/']));
+    has_password
+        || query
+            .split('&')
+            .any(|own| !(own.is_empty() || own.starts_with("ssl") || own.ends_with('=') || own.ends_with("={key}")))
 }
 
 fn quoted(text: &str) -> String {
@@ -261,5 +279,25 @@ fn compare(label: &str, old: Option<&Node>, new: Option<&Node>, lines: &mut Vec<
     }
     if lines.len() == before && old.is_some() && new.is_some() {
         lines.push(format!("{label}: another order"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_variable_hides_no_secret_that_is_written_beside_it() {
+        let cases = [
+            ("postgres", "postgres://app:${PASSWORD}@${HOST:-db}/shop?sslmode=require", false),
+            ("postgres", "postgres://app:written@${HOST}/shop", true),
+            ("redis", "redis://:${PASSWORD:-written}@cache", true),
+            ("http", "https://written@${HOST}/{key}", true),
+            ("http", "https://${HOST}/users?id={key}&token=${TOKEN}", false),
+            ("http", "https://${HOST}/{key}?token=written", true),
+            ("headers.authorization", "Bearer ${TOKEN}", false),
+            ("headers.authorization", "${SCHEME} written", true),
+        ];
+        for (option, value, secret) in cases {
+            assert_eq!(super::is_secret(&format!("lookup `a`: {option}"), &super::quoted(value)), secret, "{value}");
+        }
     }
 }

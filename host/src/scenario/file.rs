@@ -149,6 +149,7 @@ fn read_step(step: Section<'_>, line: usize, plan: &Plan, config: &mut String) -
             Action::Deploy(Swap { plugin: swap.read("plugin", Setting::path)?, config: config.clone() })
         }
         "revisit" if given.value.is_str() => Action::Revisit(given.text()?.to_owned()),
+        "revisit" if !given.flag()? => return Err(given.error("is true, or the text that the keys start with")),
         _ if !given.flag()? => return Err(given.error("can only be true")),
         "revisit" => Action::Revisit(String::new()),
         "tombstone" => send(vec![None])?,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use axum::http::StatusCode;
 
-use super::manager::JobManager;
+use super::manager::{Audit, JobManager};
 use super::{Caller, HostedJob, JobFile, Problem};
 use crate::job::Plan;
 
@@ -28,6 +28,10 @@ pub trait ApiBackend: Send + Sync {
     /// Keeps the secrets of a shape that is about to be deployed, which the job's state will lack.
     fn keep_secrets(&self, _job: &HostedJob, _plan: &Plan) -> Result<()> {
         Ok(())
+    }
+
+    fn audit(&self) -> Option<&Audit> {
+        self.manager().map(|manager| &manager.audit)
     }
 
     /// Present under `mortise serve`.

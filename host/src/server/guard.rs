@@ -42,7 +42,7 @@ pub(super) async fn admit(
             let (by, tenant, status) = (caller.name, caller.tenant, response.status().as_u16());
             let detail = response.extensions().get().map(|Detail(detail)| detail.clone());
             let entry = AuditEntry { at: Timestamp::now(), by, tenant, request: asked, status, detail };
-            spawn_blocking(move || backend.manager().map(|manager| manager.audit.record(entry))).await.ok();
+            spawn_blocking(move || backend.audit().map(|audit| audit.record(entry))).await.ok();
         }
         drop(turn);
         response

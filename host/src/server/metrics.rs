@@ -200,7 +200,7 @@ impl Scrape {
             for metric in job.status.rule_metrics.iter().filter(|metric| metric.kind == MetricKind::Histogram) {
                 // The encoder adds the buckets up itself.
                 let (labels, mut below) = (labels_of(job, name_of(metric)), 0);
-                let cumulative = metric.buckets.iter().copied().chain([(f64::MAX, metric.count)]);
+                let cumulative = metric.buckets.iter().copied().chain([(f64::INFINITY, metric.count)]);
                 let buckets = Vec::from_iter(
                     cumulative.map(|(bound, count)| (bound, count - std::mem::replace(&mut below, count))),
                 );

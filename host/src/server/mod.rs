@@ -25,6 +25,10 @@ pub use fault::Problem;
 pub use hosted::{HostedJob, JobView};
 pub use listener::Listener;
 pub use logbook::{LogBook, LogPage};
-pub use routes::{Checked, Creation, Deleted, Deletion, Resetting, Retry, Revisiting, Saving, StateRollback};
+pub use manager::{Audit, AuditEntry};
+pub use routes::{
+    Checked, Creation, Deleted, Deletion, Resetting, Retry, Revisiting, Saving, StateRollback, erasure_in_audit,
+    repairs_in_audit,
+};
 pub use single_job::SingleJob;
 pub use traces::TracePage;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::caller::hash_token;
-use super::{ApiBackend, Caller, HostedJob, JobFile};
+use super::{ApiBackend, Audit, Caller, HostedJob, JobFile};
 use crate::job::{Context, Plan, Trust};
 use crate::runtime::Phase;
 use crate::sql;
@@ -16,6 +16,7 @@ pub struct SingleJob {
     job_file: PathBuf,
     token_hash: String,
     user: String,
+    audit: Option<Audit>,
 }
 
 impl SingleJob {
@@ -23,7 +24,11 @@ impl SingleJob {
 
     /// `job_file` is spelt as it was when the job was read, so that the paths in it come out the same.
     pub fn new(job: HostedJob, job_file: PathBuf, token: &str, user: String) -> Self {
-        Self { job: Arc::new(job), job_file, token_hash: hash_token(token), user }
+        Self { job: Arc::new(job), job_file, token_hash: hash_token(token), user, audit: None }
+    }
+
+    pub fn audited(self, audit: Option<Audit>) -> Self {
+        Self { audit, ..self }
     }
 }
 
@@ -34,6 +39,10 @@ impl ApiBackend for SingleJob {
 
     fn all_jobs(&self) -> Vec<Arc<HostedJob>> {
         vec![self.job.clone()]
+    }
+
+    fn audit(&self) -> Option<&Audit> {
+        self.audit.as_ref()
     }
 
     fn is_ready(&self) -> bool {

@@ -53,7 +53,10 @@ impl DeadLetters {
             eprintln!("warning: {OUT_OF_ORDER}");
         }
         if done.not_retriable > 0 {
-            eprintln!("Left {} that cannot be retried: unreadable records or failed merges.", done.not_retriable);
+            eprintln!(
+                "Left {} that cannot be retried: unreadable records, or failed merges, revisits or repairs.",
+                done.not_retriable
+            );
         }
         self.target.server.print(&done, |_| Vec::new())?;
         let unknown = asked.saturating_sub(done.retried + done.not_retriable);

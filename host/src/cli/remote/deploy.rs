@@ -171,8 +171,8 @@ pub(super) fn conclude(target: &StageTarget, job: &str, deployed: &Deployed, rev
     }
     if !deployed.changed {
         eprintln!("Job `{job}` already runs version {version}.");
-    } else if deployed.shape.is_some() {
-        let undo = if deployed.migrates { "rollback --with-state" } else { "rollback" };
+    } else if let Some(shape) = &deployed.shape {
+        let undo = if deployed.migrates || shape.discards_state { "rollback --with-state" } else { "rollback" };
         eprintln!("Job `{job}` now runs in its new shape. To undo it: {}", Target::next(target, undo));
     } else if deployed.stages.is_empty() {
         eprintln!("Job `{job}` now runs version {version}, with config {config}.");

@@ -132,6 +132,19 @@ impl ChangeEmitter {
         self.emitted.withdraw(call, combination)
     }
 
+    /// A final match has no entry, so its row is made again to learn where it stands.
+    pub fn withdraw_match(&mut self, call: &mut Call<'_>, matched: &Combination<'_>) -> CallResult {
+        if self.matches_are_final && self.retracts {
+            let key = self.emitted.encode_key(call, matched, &mut self.key);
+            if let Verdict::Accepted(row) =
+                shape(&mut self.function, call, &mut Budget::default(), matched, Some(key), None)?
+            {
+                self.emitted.record(call, matched, true, Some(row), false)?;
+            }
+        }
+        self.withdraw(call, matched)
+    }
+
     fn next_version(&mut self, call: &mut Call<'_>) {
         self.emitted.version = self.has_versions.then(|| call.next_sequence());
     }

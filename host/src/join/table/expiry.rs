@@ -12,10 +12,11 @@ use crate::model::{Millis, Record, TimeDomain, Timestamp};
 use crate::shard::{Call, Ttl};
 use crate::state::Direction;
 
-/// A snapshot row may have been last updated long ago, so its time-to-live starts when it is read.
-pub fn deadline(call: &Call<'_>, record: &Record<'_>, ttl: Millis) -> Timestamp {
-    let start = if record.snapshot { call.event_time().max(call.now()) } else { call.event_time() };
-    start + ttl
+/// A snapshot row may have been last updated long ago, so its time-to-live starts when it is read. For the backlog of
+/// an input that was added, that is the time that the job has reached.
+pub fn deadline(call: &Call<'_>, record: &Record<'_>, table: &InputTable, ttl: Millis) -> Timestamp {
+    let by_clock = record.snapshot && !(table.is_added && call.watermark() > Timestamp::MIN);
+    (if by_clock { call.event_time().max(call.now()) } else { call.event_time() }) + ttl
 }
 
 pub fn until(call: &Call<'_>, expires: Option<Timestamp>) -> Option<Ttl> {

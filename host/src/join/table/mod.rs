@@ -54,8 +54,9 @@ impl TableJoin {
 
     pub fn latest(plan: &Plan, ttl: Option<Millis>, left: bool, mut function: JoinFunction) -> Self {
         let table = |index| {
-            let (mut table, is_added) = (InputTable::new(plan, index), plan.inputs[index].added_at.is_some());
-            (table.outer, table.optional) = (left && index == 0, left && index > 0 || is_added || table.is_removed);
+            let mut table = InputTable::new(plan, index);
+            (table.outer, table.optional) =
+                (left && index == 0, left && index > 0 || table.is_added || table.is_removed);
             table
         };
         let added = plan.inputs_by_id().filter(|(_, input)| !left && input.added_at.is_some() && !input.is_removed());
@@ -171,7 +172,11 @@ impl Rule for TableJoin {
             return self.truncate(call, record);
         }
         if let Some(ttl) = self.key_ttl {
-            expiry::renew_key(call, &self.tables, expiry::deadline(call, record, ttl))?;
+            expiry::renew_key(
+                call,
+                &self.tables,
+                expiry::deadline(call, record, &self.tables[record.input.index()], ttl),
+            )?;
         }
         if self.tables[record.input.index()].prepare(call, record, &mut self.change)? {
             self.work(call)

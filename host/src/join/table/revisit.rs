@@ -45,7 +45,7 @@ impl TableJoin {
                 let own = Part::changed(change, &change.old)?;
                 let mut more = input == 0 && combinations.start(call, tables, input, &[])?;
                 while more {
-                    emitter.withdraw(call, &combinations.combination(tables)?.with(input, own))?;
+                    emitter.withdraw_match(call, &combinations.combination(tables)?.with(input, own))?;
                     more = combinations.advance(call, tables)?;
                 }
                 emitter.withdraw(call, &Combination::empty(tables.len()).with(input, own))?;

@@ -22,6 +22,7 @@ pub struct InputTable {
     /// The other inputs combine even while this one has no row.
     pub optional: bool,
     pub in_output_key: bool,
+    pub is_added: bool,
     /// Its rows stay until their key is migrated.
     pub is_removed: bool,
     /// The time-to-live of each row. Rows are then ordered by expiry, so a scan skips the expired.
@@ -44,6 +45,7 @@ impl InputTable {
             outer: false,
             optional: false,
             in_output_key: plan.inputs[index].id.is_some(),
+            is_added: plan.inputs[index].added_at.is_some(),
             is_removed: plan.inputs[index].is_removed(),
             ttl: None,
             rows: name::rows(index),
@@ -90,7 +92,7 @@ impl InputTable {
     /// Fills in the change that the record makes, and says whether it makes one.
     pub fn prepare(&mut self, call: &mut Call<'_>, record: &Record<'_>, change: &mut Change) -> Result<bool> {
         (change.input, change.matches, change.partner_matches) = (record.input.index(), 0, None);
-        change.expires = self.ttl.map(|ttl| expiry::deadline(call, record, ttl));
+        change.expires = self.ttl.map(|ttl| expiry::deadline(call, record, self, ttl));
         change.positions.clear();
         [&mut change.id, &mut change.old, &mut change.new, &mut self.rank].into_iter().for_each(Vec::clear);
         if self.appends {

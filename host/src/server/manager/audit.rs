@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -37,6 +37,11 @@ impl Audit {
         let audit = Self { path, log };
         audit.file().with_context(|| format!("cannot open the audit log {}", audit.path.display()))?;
         Ok(audit)
+    }
+
+    /// For a job that no server runs. The file is made at the first entry.
+    pub fn in_folder(state: &Path, log: Log) -> Self {
+        Self { path: state.join("audit.jsonl"), log }
     }
 
     /// Opened anew each time, so that the operator can move the file aside.

@@ -8,7 +8,6 @@ use utoipa::ToSchema;
 use super::OfStage;
 use super::versions::describe;
 use crate::deploy::{DeploymentView, Erased, KeyRepair, Repaired};
-use crate::plugin::digest;
 use crate::server::Caller;
 use crate::server::fault::blocking;
 use crate::server::guard::{Noted, Own, noted};
@@ -55,6 +54,16 @@ fn listed(count: usize, names: impl Iterator<Item = String>) -> String {
     format!("{count} keys: {}{more}", Vec::from_iter(names.take(KEYS_IN_AUDIT)).join(", "))
 }
 
+pub fn repairs_in_audit(repairs: &[KeyRepair]) -> String {
+    let named = |own: &KeyRepair| format!("{} {:.100}", if own.delete { "delete" } else { "set" }, own.key);
+    listed(repairs.len(), repairs.iter().map(named))
+}
+
+/// The audit log must not become one more place that holds them, and a hash of a short key would give it away.
+pub fn erasure_in_audit(keys: &[String]) -> String {
+    format!("{} keys", keys.len())
+}
+
 /// Sets or deletes the state and timers of up to 10,000 keys, in one commit.
 #[utoipa::path(post, path = "/api/v1/jobs/{job}/state/repair", params(("job" = String, Path), OfStage),
     request_body = Vec<KeyRepair>, responses((status = 200, body = Repaired)))]
@@ -64,8 +73,7 @@ pub async fn repair(
     Query(OfStage { stage }): Query<OfStage>,
     Json(repairs): Json<Vec<KeyRepair>>,
 ) -> Noted<Repaired> {
-    let named = |own: &KeyRepair| format!("{} {:.100}", if own.delete { "delete" } else { "set" }, own.key);
-    let detail = listed(repairs.len(), repairs.iter().map(named));
+    let detail = repairs_in_audit(&repairs);
     noted(blocking(move || job.live()?.repair(stage.as_deref(), repairs, &caller.name)).await, |_| detail)
 }
 
@@ -78,7 +86,6 @@ pub async fn erase(
     Query(OfStage { stage }): Query<OfStage>,
     Json(keys): Json<Vec<String>>,
 ) -> Noted<Erased> {
-    // The audit log must not become one more place that holds them.
-    let detail = listed(keys.len(), keys.iter().map(|key| format!("SHA-256 {:.12}", digest(key.as_bytes()))));
+    let detail = erasure_in_audit(&keys);
     noted(blocking(move || job.live()?.erase(stage.as_deref(), &keys, &caller.name)).await, |_| detail)
 }

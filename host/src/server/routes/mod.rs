@@ -20,7 +20,7 @@ use utoipa::openapi::path::{Operation, PathItem};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 
-pub use keys::Revisiting;
+pub use keys::{Revisiting, erasure_in_audit, repairs_in_audit};
 pub use lifecycle::{Creation, Deleted, Deletion, Resetting};
 pub use state::{Retry, Saving};
 pub use versions::{Checked, StateRollback};

@@ -85,7 +85,8 @@ pub(super) fn describe_all(done: &Deployed) -> String {
 }
 
 pub(super) fn describe(deployment: &DeploymentView) -> String {
-    let parts = [format!("version {}", deployment.version)].into_iter().chain(deployment.note.clone());
+    let parts = Some(format!("version {}", deployment.version)).filter(|_| !deployment.version.is_empty());
+    let parts = parts.into_iter().chain(deployment.note.clone());
     Vec::from_iter(parts.chain(deployment.shape_changes.clone())).join(", ")
 }
 

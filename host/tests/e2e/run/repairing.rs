@@ -12,8 +12,9 @@ const RUN: &str = "run --out out --state state";
 const STOPPED: &str = "job.toml --state state --out out";
 
 /// Orders 0 to 9 are open.
-fn stopped(options: &str) -> Workspace {
-    let workspace = orders(&format!("on-end = 'suspend'\n{options}"), 10, 1);
+fn stopped() -> Workspace {
+    let workspace = orders("on-end = 'suspend'", 10, 1);
+    workspace.write_lines("payments.jsonl", [event("PAY", 1000, 0)]);
     workspace.run(RUN).succeeds();
     workspace
 }
@@ -32,23 +33,27 @@ fn timeouts(workspace: &Workspace, options: &str) -> Vec<(i64, i64)> {
 
 #[test]
 fn keys_are_set_and_deleted() {
-    let (workspace, due) = (stopped(""), START + 99_000);
+    let (workspace, due) = (stopped(), START + 99_000);
     workspace.run(&format!("repair {STOPPED} 1 --timer {due}")).succeeds();
     workspace.run(&format!("repair {STOPPED} 2 --no-timers")).succeeds();
     let made = workspace.run(&format!(r#"repair {STOPPED} 77 --set order={{"open":[{START},{due}]}} --timer {due}"#));
     assert!(made.succeeds().stderr.contains("had no state before"));
     workspace.write_lines("keys.jsonl", (3..9).map(|id| json!({"key": id.to_string(), "delete": true})));
     workspace.run(&format!("repair {STOPPED} --file keys.jsonl")).succeeds();
+    let audit = workspace.rows("state/audit.jsonl");
+    assert_eq!((audit.len(), &audit[0]["detail"]), (4, &json!("1 keys: set 1")));
     assert_eq!(timeouts(&workspace, ""), [(0, 10), (1, 99), (9, 10), (77, 99)]);
 }
 
 #[test]
 fn a_file_with_one_bad_line_changes_no_key() {
-    let workspace = stopped("");
+    let workspace = stopped();
     let cases = [
         (json!({"key": "2", "state": {"orders": 1}}), "`orders`"),
         (json!({"key": "2", "remove": true}), "keys.jsonl:2"),
-        (json!({"key": "", "delete": true}), "empty"),
+        (json!({"key": "", "delete": true}), "a key has 1 to"),
+        (json!({"key": 2, "timers": [{"at": START, "clock": "processing-time"}]}), "`clock`"),
+        (json!({"key": 2, "timers": [{"at": START / 1000}]}), "not seconds"),
     ];
     for (line, cause) in cases {
         workspace.write_lines("keys.jsonl", [json!({"key": "1", "delete": true}), line]);
@@ -101,4 +106,22 @@ fn deleting_a_joins_key_retracts_its_rows_through_later_stages() {
         retracted,
         Vec::from_iter(table.iter().filter(|(_, row)| row["order_id"] == *order).map(|(key, _)| key))
     );
+}
+
+#[test]
+fn deleting_a_key_of_an_outer_join_of_events_retracts_its_matches_where_they_went() {
+    let workspace = orders("", 3, i64::MAX);
+    let job = order_job("");
+    let inputs = &job[job.find("[[input]]").unwrap()..];
+    workspace.write("job.toml", format!("on-end = 'suspend'\njoin = {{ kind = 'regular', type = 'left' }}\n{inputs}"));
+    workspace.run(RUN).succeeds();
+    let before = workspace.rows("out/main.jsonl");
+    workspace.run("erase job.toml --state state 1 --yes").fails_with(&["pass --out"]);
+    let erased = workspace.run(&format!("erase {STOPPED} 0 1 9 --yes")).succeeds();
+    assert!(erased.stderr.contains(r#"1 had no state, such as "9""#), "{}", erased.stderr);
+    let added = workspace.rows("out/main.jsonl").split_off(before.len());
+    let mut retracted = Vec::from_iter(added.iter().map(|row| row["mortise-retract"]["value"].clone()));
+    retracted.sort_by_key(Value::to_string);
+    let row = |id, payment: Value| json!({"orders": event("CREATE", id, 0), "payments": payment});
+    assert_eq!(retracted, [row(0, Value::Null), row(1, event("PAY", 1, 5))]);
 }

@@ -152,3 +152,26 @@ fn a_script_restarts_with_another_column_and_filter() {
     rows.sort_by_key(|row| row["order_id"].as_i64());
     assert_eq!(rows, [1, 2, 4].map(|id| json!({"order_id": id, "waited": 5000})));
 }
+
+#[test]
+fn a_backlog_lives_for_the_ttl_from_the_jobs_own_time() {
+    let (workspace, job) =
+        (Workspace::new(), joining(&format!("{SUSPEND}\ndelivery = 'event-time'"), "kind = 'latest', ttl = '1m'"));
+    for name in ["orders", "payments"] {
+        workspace.write_lines(&format!("{name}.jsonl"), [event("", "a", 100), event("", "clock", 101)]);
+    }
+    workspace.write("job.toml", &job);
+    workspace.run(RUN).succeeds();
+    workspace.write_lines("vouchers.jsonl", [event("", "a", 0), event("", "clock", 500)]);
+    workspace.write("job.toml", job + &input("vouchers"));
+    workspace.run(RUN).succeeds();
+    assert_eq!(workspace.rows("out/main.jsonl").last().unwrap()["vouchers"], event("", "a", 0));
+    for name in ["orders", "payments"] {
+        workspace.write_lines(
+            &format!("{name}.jsonl"),
+            [event("", "a", 100), event("", "clock", 101), event("", "a", 200), event("", "clock", 500)],
+        );
+    }
+    workspace.run(RUN).succeeds();
+    assert!(!members(&workspace.rows("out/main.jsonl"), "/orders").contains(&event("", "a", 200)));
+}

@@ -46,6 +46,7 @@ fn a_rules_metrics_are_served_without_those_of_a_failed_call_and_are_limited() {
     };
     assert_eq!(value("mortise_rule_counter_total", "name=\"total\""), Some(11.0), "{page}");
     assert_eq!(value("mortise_rule_histogram_bucket", "le=\"4.0\""), Some(1.0));
+    assert_eq!(value("mortise_rule_histogram_bucket", "le=\"+Inf\""), Some(2.0));
     assert_eq!(value("mortise_rule_histogram_count", "name=\"sizes\""), Some(2.0));
 
     edit(&server, &job, |text| format!("limits.metrics = 2\n{text}"));
@@ -81,7 +82,7 @@ fn a_new_input_is_planned_shadowed_promoted_and_rolled_back_with_state() {
 
     server.restart();
     let user = server.session(&tenant, &token);
-    let inputs = |status: &Value| status["partitions"].as_array().unwrap().len();
+    let inputs = |status: &Value| status["time"]["inputs"].as_array().unwrap().len();
     user.await_status(&job, |status| status["phase"] == "running" && inputs(status) == 2);
     user.run(&format!("rollback {job} --with-state --yes")).succeeds();
     user.await_status(&job, |status| status["phase"] == "running" && inputs(status) == 1);

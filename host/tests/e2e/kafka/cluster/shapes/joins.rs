@@ -131,7 +131,7 @@ impl Cluster<'_> {
         for input in ["orders", "payments"] {
             self.job.write(input, 0, [order(&format!("{input} clock"), at(second))]);
         }
-        self.await_status("time to pass", |status| status["watermark"].as_i64() >= Some(at(second) - 1));
+        self.await_status("time to pass", |status| status["time"]["watermark"].as_i64() >= Some(at(second) - 1));
         self.job.write("payments", 0, ids.map(|id| payment(&format!("o{id}"), at(second))));
     }
 

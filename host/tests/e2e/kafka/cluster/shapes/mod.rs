@@ -4,6 +4,7 @@ mod joins;
 mod rules;
 
 use std::thread;
+use std::time::{Duration, Instant};
 
 use super::*;
 
@@ -24,6 +25,9 @@ macro_rules! alone_and_in_a_cluster {
     )*};
 }
 use alone_and_in_a_cluster;
+
+/// After this long, a table that differs from the model is shown.
+const SETTLES_WITHIN: Duration = Duration::from_secs(50);
 
 type Nodes = &'static [&'static str];
 
@@ -85,7 +89,7 @@ impl<'a> Cluster<'a> {
                 let (end, slice) = (part.end, part.len().div_ceil(100));
                 for start in part.step_by(slice) {
                     write(start..end.min(start + slice));
-                    changed.recv_timeout(std::time::Duration::from_millis(100)).ok();
+                    changed.recv_timeout(Duration::from_millis(100)).ok();
                 }
             });
             change(self);
@@ -95,10 +99,10 @@ impl<'a> Cluster<'a> {
 
     #[track_caller]
     fn await_compacted(&self, output: &str, expected: &shop::Table) {
-        let (topic, began) = (self.job.topic(output), std::time::Instant::now());
+        let (topic, began) = (self.job.topic(output), Instant::now());
         eventually("the model's table", || {
             let found = self.job.broker.compacted(&topic);
-            if began.elapsed() > crate::support::PATIENCE / 2 {
+            if began.elapsed() > SETTLES_WITHIN {
                 let differs = |key: &&String| found.get(*key) != expected.get(*key);
                 let key = found.keys().chain(expected.keys()).find(differs)?;
                 panic!("{key} is {:?}, and should be {:?}", found.get(key), expected.get(key));

@@ -151,7 +151,7 @@ fn open_orders_get_new_deadlines_and_are_repaired(nodes: Nodes) {
         status["revisits"][0]["shards_done"] == SHARDS && status["keys"] == OPEN
     });
 
-    let extended = |id| json!({"key": id, "state": {"order": {"open": [START, at(400)]}}, "timers": [{"domain": "event-time", "at": at(400)}]});
+    let extended = |id| json!({"key": id, "state": {"order": {"open": [START, at(400)]}}, "timers": [{"at": at(400)}]});
     let repairs = ["o1", "o2", "o3"].map(extended).into_iter().chain([json!({"key": "o4", "delete": true})]);
     cluster.job.workspace.write_lines("repairs.jsonl", repairs);
     let repaired = cluster.answer("a", "repair", "--file repairs.jsonl");
