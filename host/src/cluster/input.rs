@@ -147,6 +147,10 @@ fn all_partitions(member: &Member) -> Result<Vec<PartitionId>> {
 }
 
 impl ShardInput for ShuffleInput {
+    fn others_are_revisiting(&self) -> bool {
+        self.member.gossip.reports.lock().any_is_revisiting()
+    }
+
     fn read_round(&mut self, max: usize, _: Timestamp) -> Result<ReadStatus> {
         self.member.check_holds(&self.assignment)?;
         if self.maintain.is_due() {

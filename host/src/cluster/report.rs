@@ -150,6 +150,10 @@ impl NodeReports {
         TimeStatus { watermark, held_because: lowest.and_then(|routing| routing.time.held_because.clone()), inputs }
     }
 
+    pub fn any_is_revisiting(&self) -> bool {
+        self.fresh().any(|report| report.status.revisits.iter().any(|own| own.shards_done < report.node.shards.len()))
+    }
+
     /// Adds the other nodes' work to the status of the node of this name. Its phase stays its own.
     pub fn complete(&self, name: &str, status: &mut Status) {
         for other in self.fresh().filter(|report| report.node.name != name) {

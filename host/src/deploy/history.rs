@@ -68,6 +68,7 @@ pub struct StoredRevisit {
     /// That of the deployment that began it.
     pub number: u32,
     pub prefix: String,
+    pub began: Timestamp,
 }
 
 impl Deployment {
@@ -116,11 +117,11 @@ impl Deployment {
 
     /// The revisit that a deployment after this one begins.
     pub(super) fn next_revisit(&self, prefix: &str) -> StoredRevisit {
-        StoredRevisit { number: self.number + 1, prefix: prefix.to_owned() }
+        StoredRevisit { number: self.number + 1, prefix: prefix.to_owned(), began: Timestamp::now() }
     }
 
     pub(super) fn revisit(&self) -> Option<Revisit> {
-        self.revisit.as_ref().map(|own| Revisit { id: own.number, prefix: own.prefix.clone().into() })
+        self.revisit.as_ref().map(|own| Revisit { id: own.number, prefix: own.prefix.clone().into(), began: own.began })
     }
 
     pub(super) fn readable(&self) -> std::ops::RangeInclusive<u32> {

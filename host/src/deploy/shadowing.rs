@@ -5,6 +5,7 @@ use anyhow::{Context, Result};
 use super::compare::{Shadow, Shadowed};
 use super::{Comparison, Findings, LastingJob, LiveStage, Proposal, Version, components};
 use crate::model::Log;
+use crate::runtime::Command;
 
 const NO_SHADOW: &str = "the job has no shadow; start one with `mortise deploy --shadow`";
 
@@ -50,6 +51,8 @@ impl LastingJob {
         let shadow =
             Shadow::start(Shadowed { plans: [stage.plan().clone(), plan], store, observers, group, log }, &old, &new)?;
         live.shadowing.lock().insert(stage.position(), Shadowing { shadow, proposal });
+        // A shard takes its tap when it next runs, which in a quiet job could be never.
+        live.job.ask(Command::Flush)?;
         stage.versions.log.info(match old.label.is_empty() {
             true => "the change is now a shadow of the running job".to_owned(),
             false => format!("version {} is now a shadow of version {}", new.label, old.label),

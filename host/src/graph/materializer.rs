@@ -6,7 +6,7 @@
 
 use crate::model::wire::{self, Cursor, Damaged};
 use crate::model::{Extras, MAIN, Millis, Payload, Record, Row, TimeDomain, Timer, Timestamp};
-use crate::shard::{Call, CallResult, Rule, Ttl};
+use crate::shard::{Call, CallResult, Content, Edit, NewState, Rule, Ttl};
 use crate::state::Direction;
 
 /// A map from an identity to its [`LiveRow`].
@@ -17,6 +17,9 @@ const NEWEST: &str = "n";
 const WRITTEN: &str = "w";
 /// A value, while a write is due: the generation of the last retraction.
 const RETRACTED: &str = "x";
+
+/// An empty value: the output may hold a row that another stage wrote, before this one had the output.
+const INHERITED: &str = "i";
 
 const NOTHING: u8 = 0;
 /// Followed by the row.
@@ -63,6 +66,20 @@ impl Materializer {
     }
 }
 
+/// Makes a key an inherited one.
+pub fn inherit() -> Edit {
+    let mark = NewState { name: INHERITED.to_owned(), content: Content::Value(Some(Vec::new())), ttl: None };
+    Edit::Set { states: vec![mark], timers: None }
+}
+
+fn take_inherited(call: &mut Call<'_>) -> CallResult<bool> {
+    let is_inherited = call.get(INHERITED)?.is_some();
+    if is_inherited {
+        call.remove(INHERITED)?;
+    }
+    Ok(is_inherited)
+}
+
 /// The identity and the stored form of the row that stands for the key: the newest, or else any.
 fn survivor(call: &mut Call<'_>) -> CallResult<Option<(Vec<u8>, Vec<u8>)>> {
     if let Some(id) = call.get(NEWEST)?.map(<[u8]>::to_vec)
@@ -95,6 +112,7 @@ impl Rule for Materializer {
         if call.get(WRITTEN)?.is_none() {
             let written = match survivor(call)? {
                 Some((_, row)) => [&[ROW], LiveRow::decode(&row)?.value].concat(),
+                None if take_inherited(call)? => vec![UNKNOWN],
                 None => vec![NOTHING],
             };
             call.put(WRITTEN, &written, None)?;
@@ -141,6 +159,11 @@ impl Rule for Materializer {
         call.remove(RETRACTED)?;
         Ok(call.remove(WRITTEN)?)
     }
+
+    fn revisit(&mut self, call: &mut Call<'_>) -> CallResult {
+        let retraction = Row { output: MAIN, key: None, payload: Payload::Retraction(None), headers: &[] };
+        if take_inherited(call)? { call.emit(retraction) } else { Ok(()) }
+    }
 }
 
 #[cfg(test)]
@@ -152,6 +175,9 @@ mod tests {
         let mut encoded = Vec::new();
         LiveRow { generation: Timestamp(5), extras: &[0xee], value: b"{}" }.encode(&mut encoded);
         assert_eq!(encoded, wire::unhex("8000000000000005 01ee 7b7d"));
-        assert_eq!(([ROWS, NEWEST, WRITTEN, RETRACTED].concat(), [NOTHING, ROW, UNKNOWN]), ("rnwx".into(), [0, 1, 2]));
+        assert_eq!(
+            ([ROWS, NEWEST, WRITTEN, RETRACTED, INHERITED].concat(), [NOTHING, ROW, UNKNOWN]),
+            ("rnwxi".into(), [0, 1, 2])
+        );
     }
 }

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::{Format, Input, Origin, Plan, Secrets, Selector, input};
 use crate::model::{InputId, Millis, Timestamp};
@@ -20,6 +21,17 @@ pub struct Arrangement {
     /// A join or an aggregate has a new state version whenever its stored rows need adjusting. Each earlier
     /// version had this `ttl`.
     pub earlier_ttls: Vec<Option<Millis>>,
+}
+
+/// A keyed output's rows that stand were written by another stage than the one that writes it now.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inheritance {
+    /// What the output's keys are stored under now, and what they were.
+    pub heir: String,
+    pub from: String,
+    /// Once these stages have been revisited, every row that is to stay has been written again.
+    pub sources: Vec<String>,
+    pub at: Timestamp,
 }
 
 /// On what grounds a plan takes the job's state from the shape that ran before.

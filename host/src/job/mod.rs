@@ -41,7 +41,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 
-pub use arrangement::{Arrangement, Claim};
+pub use arrangement::{Arrangement, Claim, Inheritance};
 pub use catalogue::read_connections;
 pub use connections::is_controlled_property;
 pub use decoding::{Decoding, Encoding, KeyFormat, Pattern};

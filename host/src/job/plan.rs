@@ -66,6 +66,7 @@ pub struct Plan {
     pub arrangement: Arrangement,
     /// What stages that the job once had were stored under.
     pub retired_stages: Vec<String>,
+    pub inheritances: Vec<super::Inheritance>,
     /// Set once the plan has been arranged.
     pub written: Option<Arc<Self>>,
 }

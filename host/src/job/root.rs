@@ -130,6 +130,7 @@ pub(super) fn read(root: Section<'_>) -> Result<Plan> {
         claim: Claim::default(),
         arrangement: Arrangement::default(),
         retired_stages: Vec::new(),
+        inheritances: Vec::new(),
         written: None,
     };
     check_stdin(&plan, &input_sections, &table_sections)?;

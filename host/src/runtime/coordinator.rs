@@ -15,6 +15,7 @@ use super::dead_letters::StoredDeadLetter;
 use super::environment::Environment;
 use super::exchange::{Delivery, LinkRows, LinkWriter, LocalShards, Partitioner, ReadStatus, ShardInput, StageAck};
 use super::handle::{JobSpec, JobStatus, Usage, Verdict};
+use super::inheritance::Sweeps;
 use super::manifest::stage_totals;
 use super::observers::Observers;
 use super::pacing::{MAX_WAIT, Pacing};
@@ -91,6 +92,7 @@ pub struct Coordinator<'a> {
     versions: Vec<String>,
     totals: Vec<Totals>,
     job_totals: Totals,
+    sweeps: Sweeps,
     pacing: Pacing,
     pending: Option<PendingCheckpoint>,
     next_commit: Instant,
@@ -122,7 +124,7 @@ impl<'a> Coordinator<'a> {
             };
             let (rule, observers) = match stage.role {
                 Role::Rule => (rules[stage.owner].clone(), observers[stage.owner].clone()),
-                _ => (RuleFactory::implied(&graph, index), Observers::default()),
+                _ => (RuleFactory::implied(&graph, index).into(), Observers::default()),
             };
             let shards = ids.iter().map(recover).collect::<Result<_>>()?;
             tasks.push(ShardTasks::new(index, shards, &rule, (&environment, frozen), observers, event.clone()));
@@ -141,6 +143,7 @@ impl<'a> Coordinator<'a> {
             versions: rules.iter().map(|rule| rule.version.clone()).collect(),
             job_totals,
             totals,
+            sweeps: Sweeps::new(&graph, &rules),
             graph,
             pacing: Pacing::default(),
             pending: None,
@@ -283,7 +286,10 @@ impl<'a> Coordinator<'a> {
         let (reader, versions) = (self.input.checkpoint()?, self.versions.clone());
         self.next_commit = self.instant() + self.spec.plan.commit_interval.to_duration();
         let replaced = rules.keys().copied().filter(|stage| rules[stage].version != versions[*stage]).collect();
-        rules.iter().for_each(|(stage, rule)| self.versions[*stage].clone_from(&rule.version));
+        for (stage, rule) in &rules {
+            self.versions[*stage].clone_from(&rule.version);
+            self.sweeps.switch(*stage, rule);
+        }
         let ending = (self.frozen || self.commands.winding_down()).then_some(Ending::WoundDown);
         self.pending = Some(PendingCheckpoint {
             checkpoint: Some(Checkpoint { reader, shards: Vec::new(), control: changes, versions }),
@@ -324,13 +330,14 @@ impl<'a> Coordinator<'a> {
                 return self.write_checkpoint();
             }
             self.deliver(Some(next))?;
+            let sweeping = self.sweeps.begin(next, self.instant());
             let (pending, stage) = (self.pending.as_mut().expect("it was just read"), &self.graph.stages[next]);
             pending.checkpoint.iter_mut().for_each(|checkpoint| checkpoint.shards.push(Vec::new()));
             pending.acks.push(StageAck { drained: true, settled: Timestamp::MAX });
             let timeout = (self.spec.plan.commit_interval.to_duration() / 2).min(MAX_BARRIER_WAIT);
             let (is_rule, Edits { stages, keys }) = (stage.role == Role::Rule, &pending.edits);
             let edits = if is_rule && stages.contains(&stage.owner) { &keys[..] } else { &[] };
-            let rule = pending.new_rules.get(&stage.owner).filter(|_| is_rule);
+            let rule = pending.new_rules.get(&stage.owner).filter(|_| is_rule).or(sweeping.as_ref());
             self.tasks[next].barrier(timeout, rule, (edits, self.graph.plan.shards));
         }
         Ok(())
@@ -410,7 +417,12 @@ impl<'a> Coordinator<'a> {
         self.reporter.committed(&result, &pending.acks, self.environment.clock.now());
         self.totals = self.graph.rules().map(|(index, _)| result.stages[index].totals.clone()).collect();
         (self.job_totals, self.backlog) = (result.totals, pending.acks.iter().any(|ack| !ack.drained));
-        self.backlog |= result.stages.iter().any(StageResult::is_revisiting) || !pending.edits.keys.is_empty();
+        let is_revisiting = result.stages.iter().any(StageResult::is_revisiting);
+        self.backlog |= is_revisiting || !pending.edits.keys.is_empty();
+        if self.sweeps.is_awaited() {
+            self.sweeps.committed(is_revisiting || self.input.others_are_revisiting(), self.instant());
+            self.backlog = true;
+        }
         pending.replaced.iter().for_each(|stage| self.shared.forget_metrics(self.graph.plan.stage_names()[*stage]));
         if !pending.new_rules.is_empty() {
             self.shared.show_versions(&self.graph, &self.versions);

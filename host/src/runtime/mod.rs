@@ -13,6 +13,7 @@ mod exchange;
 mod handle;
 mod handover;
 mod in_process;
+mod inheritance;
 mod leftovers;
 mod manifest;
 mod observers;

@@ -135,13 +135,14 @@ impl<'a> Reporter<'a> {
             let keeps_time = |at: &Timestamp| *at != Timestamp::MIN && !stage.is_materializer();
             shown.watermark = own.shards.iter().map(|shard| shard.watermark).min().filter(keeps_time);
         }
-        for own in result.stages.iter().filter(|own| !own.is_revisiting()) {
+        let of_rules = || self.graph.rules().map(|(index, _)| &result.stages[index]);
+        for own in of_rules().filter(|own| !own.is_revisiting()) {
             let Some(RevisitStatus { id, keys, .. }) = own.revisit else { continue };
             if status.revisits.iter().any(|before| before.id == id && before.shards_done < own.shards.len()) {
                 self.spec.log.info(format!("the revisit has finished, after {keys} keys of this process"));
             }
         }
-        status.revisits = result.stages.iter().filter_map(|stage| stage.revisit.clone()).collect();
+        status.revisits = of_rules().filter_map(|stage| stage.revisit.clone()).collect();
         status.set_totals(&result.totals);
         status.commits += 1;
         status.commit_seconds += result.took.as_secs_f64();

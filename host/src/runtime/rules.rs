@@ -38,10 +38,10 @@ impl RuleFactory {
     }
 
     /// For a stage that the job file only implies.
-    pub(super) fn implied(graph: &Arc<Graph>, stage: usize) -> Arc<Self> {
+    pub(super) fn implied(graph: &Arc<Graph>, stage: usize) -> Self {
         let graph = graph.clone();
         let make = move || graph.implied_rule(stage).expect("it is no rule's stage");
-        Self::new(String::new(), Timestamp::MIN, Vec::new(), make).into()
+        Self::new(String::new(), Timestamp::MIN, Vec::new(), make)
     }
 
     pub fn revisiting(self, revisit: Option<Revisit>) -> Arc<Self> {

@@ -19,7 +19,7 @@ use super::manifest::{Manifest, StoredShape, Superseded, stage_totals};
 use super::pool::CpuMeter;
 use super::rules::{Committed, Recovered, RuleFactory};
 use super::status::Phase;
-use super::{leftovers, writer};
+use super::{inheritance, leftovers, writer};
 use crate::commit::{Commit, Committer};
 use crate::graph::Stage;
 use crate::model::{Fenced, ShardId, Transient};
@@ -135,6 +135,7 @@ impl Supervisor<'_> {
         let Self { spec, exchange, shared, commands, committer, .. } = self;
         let committer = committer.as_mut().expect("the recovery has made it");
         let shards = exchange.open_input(spec, &restored.graph)?;
+        inheritance::hand_over(&restored.graph, &shards.ids, &spec.store, &mut **committer)?;
         for stage in &spec.plan.retired_stages {
             leftovers::delete(stage, &shards.ids, &spec.store, &mut **committer)?;
         }

@@ -109,7 +109,7 @@ impl Harness {
             Action::Revisit(prefix) => {
                 self.work(&mut outcome)?;
                 self.revisits += 1;
-                let revisit = Revisit { id: self.revisits, prefix: prefix.clone().into() };
+                let revisit = Revisit { id: self.revisits, prefix: prefix.clone().into(), began: Timestamp::MIN };
                 while !self.shard.revisit_progress(revisit.id).is_finished() {
                     let is_full = &mut |pending_bytes| pending_bytes > MAX_BYTES_A_STEP;
                     self.shard.revisit_some(&mut *self.rule, &revisit, self.now, is_full)?;

@@ -4,8 +4,8 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::model::ShardId;
 use crate::model::wire::Damaged;
+use crate::model::{ShardId, Timestamp};
 use crate::state::layout::{self, Table};
 use crate::state::{Changes, Store, inspect};
 
@@ -15,6 +15,7 @@ pub struct Revisit {
     pub id: u32,
     /// Of the keys to revisit.
     pub prefix: Vec<u8>,
+    pub began: Timestamp,
 }
 
 /// The key that a walk goes on from, unless it has ended.

@@ -114,6 +114,11 @@ pub trait ShardInput {
         false
     }
 
+    /// Whether a stage is walking its keys in another process.
+    fn others_are_revisiting(&self) -> bool {
+        false
+    }
+
     /// Why a round is held, if a server is failing.
     fn outage(&self) -> Option<String> {
         None

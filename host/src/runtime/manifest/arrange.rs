@@ -13,6 +13,7 @@ impl Manifest {
         let written = plan.as_written();
         let mut plan = Plan { written: Some(Arc::new(written.clone())), ..written.clone() };
         plan.retired_stages.clone_from(&self.retired_stages);
+        plan.inheritances.clone_from(&self.inheritances);
         let ids = place(&mut plan.inputs, &self.inputs, true);
         plan.arrangement = fit(&ids, &plan.inputs, (&mut plan.lookups, &mut plan.select), &self.past);
         for stage in &mut plan.stages {

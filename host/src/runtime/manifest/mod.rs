@@ -14,7 +14,7 @@ pub use shapes::{StoredShape, Superseded};
 pub use transition::Consequences;
 
 use crate::graph::{Graph, Role, Stage};
-use crate::job::{Aggregate, Input, Join, Plan, ScriptIdentity, Selector};
+use crate::job::{Aggregate, Inheritance, Input, Join, Plan, ScriptIdentity, Selector};
 use crate::join::RowDirectory;
 use crate::model::wire::Damaged;
 use crate::model::{Millis, ShardId};
@@ -52,6 +52,8 @@ pub struct Manifest {
     /// The names of stages that were removed, whose rows are deleted wherever they are found.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub retired_stages: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    inheritances: Vec<Inheritance>,
 }
 
 /// A stage that has state of its own, unless it is the rule of a job without stages.
@@ -208,6 +210,7 @@ impl Manifest {
             stages,
             past: Past::of(plan),
             retired_stages: Vec::new(),
+            inheritances: Vec::new(),
         }
     }
 

@@ -1,10 +1,12 @@
 //! Which changes of a job its stored state can take, and what each of them costs.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, anyhow, bail};
 
 use super::inputs::{self, InputManifest, Numbered, Removal};
 use super::{DIRECTORY, Manifest, Past, StageManifest};
-use crate::job::{Join, JoinKind, Origin, Plan};
+use crate::job::{Inheritance, Join, JoinKind, Origin, Plan};
 use crate::model::Millis;
 use crate::state::layout::RESHAPED_FORMAT_VERSION;
 
@@ -76,6 +78,11 @@ fn names(inputs: &[InputManifest], ids: impl IntoIterator<Item = usize>) -> Stri
     Vec::from_iter(ids.into_iter().map(|id| inputs[id].name.as_str())).join(", ")
 }
 
+/// The stage of the job file that implies this one.
+fn owner(stage: &StageManifest) -> String {
+    stage.name.split('.').next().unwrap_or_default().to_owned()
+}
+
 fn live(inputs: &[InputManifest]) -> impl Iterator<Item = usize> {
     (0..inputs.len()).filter(|id| inputs[*id].is_live())
 }
@@ -139,6 +146,7 @@ impl Transition<'_> {
             new.replace(StageManifest { inputs: inputs.inputs.clone(), ..rule });
         }
         new.inputs = job.inputs;
+        new.inheritances = self.inheritances(&new);
         self.follow_implied_stages(&new, &reconnected)?;
         let gone = old.stages.iter().map(|stage| &stage.name).chain(&old.retired_stages);
         new.retired_stages = gone.filter(|name| !new.has(name) && !name.is_empty()).cloned().collect();
@@ -147,7 +155,10 @@ impl Transition<'_> {
                 && rule.past.earlier_ttls.is_empty()
                 && rule.inputs.iter().all(InputManifest::is_as_it_began)
         };
-        if !new.rules().iter().all(is_as_it_began) || !new.inputs.iter().all(InputManifest::is_as_it_began) {
+        if !new.inheritances.is_empty()
+            || !new.rules().iter().all(is_as_it_began)
+            || !new.inputs.iter().all(InputManifest::is_as_it_began)
+        {
             new.format = RESHAPED_FORMAT_VERSION;
         }
         Ok(new)
@@ -295,10 +306,34 @@ impl Transition<'_> {
         Ok(past)
     }
 
+    /// Those that still hold, and one for each keyed output that passes to another stage.
+    fn inheritances(&mut self, new: &Manifest) -> Vec<Inheritance> {
+        let (old, at) = (self.old, self.plan.claim.at);
+        let mut all = Vec::from_iter(old.inheritances.iter().filter(|own| new.has(&own.heir)).cloned());
+        for heir in new.stages.iter().filter(|stage| stage.key.is_some() && !old.has(&stage.name)) {
+            let output = |stage: &StageManifest| stage.name.split('.').nth(1).map(str::to_owned);
+            let is_gone =
+                |own: &&StageManifest| own.key == heir.key && output(own) == output(heir) && !new.has(&own.name);
+            let Some(from) = old.stages.iter().find(is_gone) else { continue };
+            let rule_of = |stage| new.rules().into_iter().find(|rule| rule.name == owner(stage));
+            let Some(source) = rule_of(from).or(rule_of(heir)) else { continue };
+            self.consequences.starts_empty.push(format!(
+                "output `{}`, which now comes from another stage. Its rows stand as they are, even if they are deleted, \
+                 until `--revisit`, or `mortise revisit --stage {}`, replaces or retracts them",
+                output(heir).unwrap_or_default(),
+                source.title()
+            ));
+            let earlier =
+                old.inheritances.iter().filter(|own| own.heir == from.name).flat_map(|own| own.sources.clone());
+            let sources = BTreeSet::from_iter(earlier.chain([source.name])).into_iter().collect();
+            all.push(Inheritance { heir: heir.name.clone(), from: from.name.clone(), sources, at });
+        }
+        all
+    }
+
     /// `reconnected` are the stages whose inputs have changed. A keyed output may be added, since its stage learns
     /// each row at that row's next change.
     fn follow_implied_stages(&mut self, new: &Manifest, reconnected: &[&str]) -> Result<(), Refusal> {
-        let owner = |stage: &StageManifest| stage.name.split('.').next().unwrap_or_default().to_owned();
         for stage in self.old.stages.iter().chain(&new.stages).filter(|stage| !stage.is_rule()) {
             let [before, after] = [self.old, new].map(|all| all.stages.iter().find(|own| own.name == stage.name));
             let output = stage.name.trim_start_matches('.').trim_end_matches(".key");
@@ -307,6 +342,7 @@ impl Transition<'_> {
                 [Some(Some(old)), Some(Some(new))] if old != new => {
                     return Err(format!("output `{output}` was keyed by `{old}` and now by `{new}`").into());
                 }
+                [Some(Some(_)), None] if new.inheritances.iter().any(|own| own.from == stage.name) => {}
                 [Some(Some(key)), None] => self.consequences.not_recovered.push(format!(
                     "the rows that output `{output}` has under its `key`, {key}: they are no longer updated or retracted"
                 )),

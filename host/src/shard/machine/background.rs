@@ -46,7 +46,7 @@ impl Shard {
     pub fn revisit_some(
         &mut self,
         rule: &mut dyn Rule,
-        Revisit { id, prefix }: &Revisit,
+        Revisit { id, prefix, .. }: &Revisit,
         now: Timestamp,
         interrupt: Interrupt<'_>,
     ) -> Result<Slice> {

@@ -88,9 +88,9 @@ fn a_rule_gains_a_later_stage_and_keeps_its_open_orders() {
 /// Whatever the rows were stored under, they end as if the last `ttl` had always held.
 #[test]
 fn rows_expire_by_the_ttl_that_the_job_has_now() {
-    let ttls = [("", i64::MAX), (", ttl = '20s'", 20), (", ttl = '60s'", 60)];
+    let ttls = [(", ttl = '20s'", 20), (", ttl = '60s'", 60), ("", i64::MAX)];
     for kind in ["regular", "latest"] {
-        for ((old, _), (new, seconds)) in ttls.iter().flat_map(|old| ttls.iter().map(move |new| (old, new))) {
+        for ((old, _), (new, seconds)) in ttls[..2].iter().flat_map(|old| ttls.iter().map(move |new| (old, new))) {
             let workspace = Workspace::new();
             let options = format!("{SUSPEND}\ndelivery = 'event-time'");
             let mut created = Vec::from_iter((0..3).map(|id| event("CREATE", id, 0)));
@@ -142,7 +142,7 @@ fn a_script_restarts_with_another_column_and_filter() {
         let query = rest.replace("FROM", "FROM orders o JOIN payments p ON o.order_id = p.order_id");
         workspace.write("job.sql", format!("{}{}SELECT o.order_id{query}", table("orders"), table("payments")));
         let compiled = workspace.run("sql job.sql --explain").succeeds().stdout;
-        workspace.write("job.toml", format!("{SUSPEND}\n{compiled}"));
+        workspace.write("job.toml", compiled.replace("on-end = \"flush\"", SUSPEND));
         workspace.run(RUN).succeeds();
     };
     script(" FROM");
@@ -174,4 +174,20 @@ fn a_backlog_lives_for_the_ttl_from_the_jobs_own_time() {
     }
     workspace.run(RUN).succeeds();
     assert!(!members(&workspace.rows("out/main.jsonl"), "/orders").contains(&event("", "a", 200)));
+}
+
+#[test]
+fn rows_that_had_no_ttl_get_one() {
+    for kind in ["regular", "latest"] {
+        let (workspace, options) = (Workspace::new(), format!("{SUSPEND}\ndelivery = 'event-time'"));
+        workspace.write_lines("orders.jsonl", [event("CREATE", 1, 0), event("CREATE", "clock", 1000)]);
+        let payments =
+            [event("PAY", "other", 1), event("PAY", 1, 10), event("PAY", 1, 90), event("PAY", "other", 1000)];
+        for (ttl, written) in [("", 1), (", ttl = '20s'", 4)] {
+            workspace.write_lines("payments.jsonl", &payments[..written]);
+            workspace.write("job.toml", joining(&options, &format!("kind = '{kind}'{ttl}")));
+            workspace.run(RUN).succeeds();
+        }
+        assert_eq!(members(&workspace.rows("out/main.jsonl"), "/payments"), [payments[1].clone()], "{kind}");
+    }
 }

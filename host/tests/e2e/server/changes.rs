@@ -52,7 +52,7 @@ fn a_rules_metrics_are_served_without_those_of_a_failed_call_and_are_limited() {
     edit(&server, &job, |text| format!("limits.metrics = 2\n{text}"));
     user.run(&format!("deploy {job}.toml")).fails_with(&["limits.metrics"]);
     edit(&server, &job, |text| text.replace("metrics = 2", "metrics = 100000"));
-    user.run(&format!("deploy {job}.toml")).fails_with(&["metrics", "256"]);
+    user.run(&format!("deploy {job}.toml")).fails_with(&["`metrics` must be from 0 to 32"]);
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn a_new_shape_stays_within_the_tenants_topics() {
     let theirs = second_input(&format!("{}.job", rival.tenant));
     edit(&server, &job, |text| text + &theirs);
     for flags in ["", "--dry-run", "--shadow"] {
-        user.run(&format!("deploy {job}.toml {flags}")).fails_with(&[&format!("{}.job.more", rival.tenant)]);
+        user.run(&format!("deploy {job}.toml {flags}")).fails_with(&[&format!("must start with `{}.`", user.tenant)]);
     }
     send(&job, 0..5, &json!({}));
     assert_echoed(&job, 5);

@@ -24,37 +24,47 @@ fn the_wide_table_gains_a_column_and_a_stage(nodes: Nodes) {
     let (broker, shop, mut job) = (Broker::shared(), Shop::new(8000, seed()), Job::wide_table(Broker::shared()));
     let (whole, products) = (job.tables.clone(), job.inputs.pop().unwrap());
     let [last_stage, output] = [whole.rfind("[[stage]]").unwrap(), whole.find("[[output]]").unwrap()];
-    let two_stages = format!("{}{}", &whole[..last_stage], &whole[output..]);
-    let two_stages_without_id = two_stages.replace("product_id = \"line.product_id\"\n", "");
-    job.tables = two_stages_without_id.replace("customer = \"customers.name\"\n", "");
+    let two_stages =
+        format!("{}{}", &whole[..last_stage], &whole[output..]).replace("product_id = \"line.product_id\"\n", "");
+    job.tables = two_stages.replace("customer = \"customers.name\"\n", "");
     let (name, sender, mut cluster) = (job.name.clone(), broker.sender(), Cluster::running(job, nodes));
     let write = |part| shop.send(&name, &sender, part);
     write(0..2000);
-    cluster.await_compacted("main", &without(shop.expected(2000), &["customer", "product"]));
+    cluster.await_latest("main", &without(shop.expected(2000), &["customer", "product"]));
 
     cluster.under_load(2000..2200, &write, |cluster| {
-        cluster.job.tables = two_stages_without_id;
+        cluster.job.tables.clone_from(&two_stages);
         cluster.deploy("--revisit");
         cluster.crash();
     });
-    cluster.await_compacted("main", &without(shop.expected(2200), &["product"]));
+    cluster.await_latest("main", &without(shop.expected(2200), &["product"]));
     cluster.under_load(2200..2600, &write, |cluster| {
         cluster.job.inputs.push((products.0, format!("{}\nstart = 'earliest'", products.1)));
-        cluster.job.tables = whole;
+        cluster.job.tables.clone_from(&whole);
         cluster.deploy("--revisit");
         cluster.crash();
     });
-    cluster.await_compacted("main", &shop.expected(2600));
-    write(2600..8000);
-    cluster.await_compacted("main", &shop.expected(8000));
+    cluster.await_latest("main", &shop.expected(2600));
+    write(2600..7000);
+    cluster.await_latest("main", &shop.expected(7000));
 
-    cluster.under_load(0..1, &|_| {}, |cluster| {
-        cluster.job.inputs.pop();
-        cluster.job.tables = two_stages.replace("product_id = \"line.product_id\"\n", "");
-        cluster.deploy("--revisit");
+    // The last stage goes again, and then comes back as one that drops rows.
+    let products = cluster.job.inputs.pop().unwrap();
+    cluster.job.tables = two_stages;
+    cluster.deploy("--revisit");
+    cluster.crash();
+    cluster.await_latest("main", &without(shop.expected(7000), &["product"]));
+    cluster.under_load(7000..8000, &write, |cluster| {
+        let (before, last) = whole.split_at(last_stage);
+        cluster.job.inputs.push(products);
+        cluster.job.tables = format!("{before}{}", last.replace("\"left\"", "\"inner\""));
+        let plan = cluster.deploy("")["shape"].to_string();
+        assert!(plan.contains("mortise revisit --stage by_customer"), "{plan}");
         cluster.crash();
     });
-    cluster.await_compacted("main", &without(shop.expected(8000), &["product"]));
+    cluster.ask("a", "revisit", "--stage by_customer").succeeds();
+    cluster
+        .await_latest("main", &shop.expected(8000).into_iter().filter(|(_, row)| !row["product"].is_null()).collect());
     assert_eq!(cluster.job.rows("dead-letter"), [0; 0]);
 }
 
@@ -82,19 +92,15 @@ fn a_latest_join_gains_and_loses_a_table(nodes: Nodes) {
         }
         sender.flush();
     };
-    // A revisit emits rows that have not changed, too.
-    let await_table = |cluster: &Cluster<'_>, expected: shop::Table| {
-        eventually("the model's table", || (broker.latest(&cluster.job.topic("main")) == expected).then_some(()));
-    };
     write(0..2000);
-    await_table(&cluster, model(2000, &TABLES[..2]));
+    cluster.await_latest("main", &model(2000, &TABLES[..2]));
 
     cluster.under_load(2000..2300, &write, |cluster| {
         cluster.job.inputs.push((scores.0, format!("{}\nstart = 'earliest'", scores.1)));
         cluster.deploy("--revisit");
         cluster.crash();
     });
-    await_table(&cluster, model(2300, &TABLES));
+    cluster.await_latest("main", &model(2300, &TABLES));
     cluster.under_load(2300..6000, &write, |cluster| {
         cluster.job.inputs.remove(1);
         cluster.job.tables += "\nttl = '1d'";
@@ -102,13 +108,13 @@ fn a_latest_join_gains_and_loses_a_table(nodes: Nodes) {
         cluster.crash();
     });
     let mut expected = model(6000, &["users", "scores"]);
-    await_table(&cluster, expected.clone());
+    cluster.await_latest("main", &expected);
 
     let [(deleted, _), (erased, _)] = [expected.pop_first().unwrap(), expected.pop_last().unwrap()];
     cluster.ask("a", "repair", &format!("{deleted} --delete")).succeeds();
     cluster.ask("a", "erase", &format!("{erased} --yes")).succeeds();
     cluster.crash();
-    await_table(&cluster, expected);
+    cluster.await_latest("main", &expected);
 }
 
 /// A job with `[join]` on orders and payments, and what writes orders `o0`, `o1`, … to it at time 0.
@@ -204,10 +210,8 @@ fn a_script_gets_other_columns_and_filters(nodes: Nodes) {
         );
         job.workspace.write("job.sql", script);
         let explained = job.workspace.run("sql job.sql --explain").succeeds().stdout;
-        (job.inputs, job.tables) = (Vec::new(), explained[explained.find("[[input]]").unwrap()..].into());
-        job.plugin = explained[..explained.find("[[input]]").unwrap()].replace(&format!("name = \"{name}\"\n"), "");
-        job.kafka = String::new();
-        job.plugin = job.plugin.replace("[kafka]\n", "[kafka]\n\"session.timeout.ms\" = \"4000\"\n");
+        (job.inputs, job.plugin, job.tables) =
+            (Vec::new(), String::new(), explained[explained.find("[[input]]").unwrap()..].into());
     };
     compile(&mut job, ("", ""), "");
     let (sender, mut cluster) = (broker.sender(), Cluster::running(job, nodes));
@@ -217,16 +221,17 @@ fn a_script_gets_other_columns_and_filters(nodes: Nodes) {
         without(kept, &[&["customer", "product"], dropped].concat())
     };
     write(0..2000);
-    cluster.await_compacted("main", &model(2000, &["status"], |_| true));
+    cluster.await_latest("main", &model(2000, &["status"], |_| true));
     cluster.under_load(2000..2200, &write, |cluster| {
         compile(&mut cluster.job, (", status STRING", ", status"), "WHERE quantity > 0 AND status = 'PAID'");
         cluster.deploy("--revisit");
         cluster.crash();
     });
-    cluster.await_compacted("main", &model(2200, &[], |row| row["quantity"] != 0 && row["status"] == "PAID"));
+    cluster.await_latest("main", &model(2200, &[], |row| row["quantity"] != 0 && row["status"] == "PAID"));
     cluster.under_load(2200..2400, &write, |cluster| {
-        compile(&mut cluster.job, (", status STRING", ", status"), "WHERE quantity > 1");
-        cluster.deploy("--revisit");
+        compile(&mut cluster.job, (", status STRING", ", status"), "WHERE quantity > 1 AND status = 'PAID'");
+        let lost = cluster.deploy("--revisit")["shape"]["not_recovered"].to_string();
+        assert!(lost.contains("the earlier `where` dropped"), "{lost}");
     });
-    cluster.await_compacted("main", &model(2400, &[], |row| row["quantity"] == 2));
+    cluster.await_latest("main", &model(2400, &[], |row| row["quantity"] == 2 && row["status"] == "PAID"));
 }

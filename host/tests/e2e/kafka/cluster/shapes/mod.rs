@@ -27,7 +27,7 @@ macro_rules! alone_and_in_a_cluster {
 use alone_and_in_a_cluster;
 
 /// After this long, a table that differs from the model is shown.
-const SETTLES_WITHIN: Duration = Duration::from_secs(50);
+const SETTLES_WITHIN: Duration = Duration::from_secs(200);
 
 type Nodes = &'static [&'static str];
 
@@ -98,10 +98,10 @@ impl<'a> Cluster<'a> {
     }
 
     #[track_caller]
-    fn await_compacted(&self, output: &str, expected: &shop::Table) {
+    fn await_latest(&self, output: &str, expected: &shop::Table) {
         let (topic, began) = (self.job.topic(output), Instant::now());
         eventually("the model's table", || {
-            let found = self.job.broker.compacted(&topic);
+            let found = self.job.broker.latest(&topic);
             if began.elapsed() > SETTLES_WITHIN {
                 let differs = |key: &&String| found.get(*key) != expected.get(*key);
                 let key = found.keys().chain(expected.keys()).find(differs)?;

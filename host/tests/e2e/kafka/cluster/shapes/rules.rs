@@ -26,14 +26,13 @@ fn inputs_lookups_outputs_and_limits_come_and_go(nodes: Nodes) {
     let writer = Job { name: cluster.job.name.clone(), ..Job::new(broker, "plugins/order-timeout", "") };
     let sender = broker.sender();
     let write = |part| workload.send(&writer, &sender, part);
-    cluster.job.workspace.write("levels.jsonl", r#"{"id": "o1", "level": 1}"#);
-    let moved = cluster.job.topic("elsewhere");
+    let (moved, levels) = (cluster.job.topic("elsewhere"), broker.topic("levels", 1));
 
     cluster.under_load(0..3000, &write, |cluster| {
         cluster.job.all_inputs = "out-of-order = '2s'\nidle-after = '1h'".into();
         cluster.job.tables = format!(
             "[limits]\ncall-time = '5s'\n[[output]]\nname = 'late'\ntopic = '{moved}'\n\
-             [[table]]\nname = 'levels'\nfile = 'levels.jsonl'\nkey = 'id'\n\
+             [[table]]\nname = 'levels'\ntopic = '{levels}'\n\
              [[lookup]]\nname = 'level'\ninput = 'orders'\nby = 'order_id'\ntable = 'levels'"
         );
         let changes = cluster.deploy("")["shape"]["changes"].to_string();
@@ -97,10 +96,10 @@ fn each_key_is_revisited_once(nodes: Nodes) {
     const KEYS: usize = 60_000;
     let (broker, mut job) =
         (Broker::shared(), Job::new(Broker::shared(), "tests/guests/features-rust", "delay = '1h'"));
-    job.workspace.write("levels.jsonl", r#"{"id": "k1"}"#);
-    job.tables = "[[table]]\nname = 'levels'\nfile = 'levels.jsonl'\nkey = 'id'\n\
-                  [[lookup]]\nname = 'levels'\ninput = 'events'\nby = 'key'\ntable = 'levels'"
-        .into();
+    job.tables = format!(
+        "[[table]]\nname = 'levels'\ntopic = '{}'\n[[lookup]]\nname = 'levels'\ninput = 'events'\nby = 'key'\ntable = 'levels'",
+        broker.topic("levels", 1)
+    );
     let mut cluster = Cluster::running(job.input("events", 1, KEYED), nodes);
     let (topic, sender) = (cluster.job.topic("events"), broker.sender());
     let add = |prefix: &str, keys: Range<usize>| {
