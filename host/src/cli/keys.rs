@@ -152,7 +152,9 @@ impl Repair {
         eprintln!("Set {} keys, and deleted {}.", done.set, done.deleted);
         warn_of_unknown(&done.unknown, "had no state before");
         if done.rows_stand {
-            eprintln!("warning: this stage cannot retract, so the rows that it has emitted for those keys stay");
+            eprintln!(
+                "warning: this stage cannot retract all the rows that it has emitted for those keys, so some may stay"
+            );
         }
         self.job.target.server.print(&done, |_| Vec::new())
     }

@@ -109,6 +109,9 @@ impl LiveJob {
                 .then(|| format!("{unreadable} kept dead letters that have no key: until later ones replace them")),
             has_directory
                 .then(|| "the row directory, which notes each row's key: until the source deletes the row".to_owned()),
+            stages.iter().any(|stage| stage.leaves_deleted_rows()).then(|| {
+                "whatever has read the outputs, as not all of the job's rows can be retracted: for good".to_owned()
+            }),
             (stages.len() > 1)
                 .then(|| "stages that keep its rows under other keys: until those are retracted or erased".to_owned()),
             Some("the state folder's files: until they are next compacted".to_owned()),

@@ -197,7 +197,7 @@ impl LiveJob {
             done.unknown.extend(found.is_none().then_some(name));
         }
         self.edit(Edits { stages: vec![stage.position()], keys })?;
-        done.rows_stand = done.deleted > 0 && !stage.plan().runs_own_rule() && !stage.plan().retracts();
+        done.rows_stand = done.deleted > 0 && stage.plan().leaves_deleted_rows();
         stage.versions.log.warn(format!("{by} has set the state of {} keys, and deleted {}", done.set, done.deleted));
         Ok(done)
     }

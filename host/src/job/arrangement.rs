@@ -21,6 +21,8 @@ pub struct Arrangement {
     /// A join or an aggregate has a new state version whenever its stored rows need adjusting. Each earlier
     /// version had this `ttl`.
     pub earlier_ttls: Vec<Option<Millis>>,
+    /// Its `[select]` has changed, so a row that it has not kept cannot be made again.
+    pub is_reselected: bool,
 }
 
 /// A keyed output's rows that stand were written by another stage than the one that writes it now.

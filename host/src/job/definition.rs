@@ -87,6 +87,14 @@ impl Definition {
         inputs.iter().any(|own| own.name().as_deref() == Some(input) && own.get(option).is_some())
     }
 
+    /// A stage's `[select]` as it is written: all of it, and each column.
+    pub fn select_of(&self, position: usize) -> (String, BTreeMap<String, String>) {
+        let stage = self.options.get("stage").and_then(|all| all.items().get(position)).unwrap_or(&self.options);
+        let Some(select) = stage.get("select") else { return Default::default() };
+        let columns = select.get("columns").map(Node::members).unwrap_or_default();
+        (select.to_string(), columns.iter().map(|(name, text)| (name.clone(), text.to_string())).collect())
+    }
+
     /// The job of the shape that had this `text`, with this file's other options.
     pub(super) fn plan_with_shape(&self, text: &str, secrets: &Secrets) -> Result<Plan> {
         let (mut shape, mut missing) = (self.parse(text)?, None);

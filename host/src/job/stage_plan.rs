@@ -134,6 +134,16 @@ impl Plan {
         }
     }
 
+    /// An outer join of events retracts its outer rows, and keeps no note of its matches.
+    pub fn forgets_its_matches(&self) -> bool {
+        self.join.is_some() && self.retracts() && !self.keeps_rows()
+    }
+
+    /// Whether a key's rows stay in the outputs when the key is deleted. A rule's rows are its own affair.
+    pub fn leaves_deleted_rows(&self) -> bool {
+        !self.runs_own_rule() && (!self.retracts() || self.arrangement.is_reselected)
+    }
+
     /// Whether this is a join or a `[select]` that withdraws rows.
     pub fn retracts(&self) -> bool {
         if self.join.is_none() && self.select.is_some() {

@@ -27,6 +27,8 @@ pub struct ChangeEmitter {
     outer: Vec<bool>,
     /// No input changes its rows, so a match needs no entry.
     matches_are_final: bool,
+    /// A final match would still give the row that it gave.
+    remakes_matches: bool,
     retracts: bool,
     has_versions: bool,
     key: Vec<u8>,
@@ -41,6 +43,7 @@ impl ChangeEmitter {
             function,
             outer: tables.iter().map(|table| table.outer && !is_semi).collect(),
             matches_are_final,
+            remakes_matches: plan.forgets_its_matches() && !plan.arrangement.is_reselected,
             retracts: !matches_are_final || tables.iter().any(|table| table.outer),
             has_versions: plan.join.as_ref().is_some_and(|join| matches!(join.kind, JoinKind::Latest { .. })),
             key: Vec::new(),
@@ -134,7 +137,7 @@ impl ChangeEmitter {
 
     /// A final match has no entry, so its row is made again to learn where it stands.
     pub fn withdraw_match(&mut self, call: &mut Call<'_>, matched: &Combination<'_>) -> CallResult {
-        if self.matches_are_final && self.retracts {
+        if self.remakes_matches {
             let key = self.emitted.encode_key(call, matched, &mut self.key);
             if let Verdict::Accepted(row) =
                 shape(&mut self.function, call, &mut Budget::default(), matched, Some(key), None)?

@@ -78,5 +78,5 @@ fn fit(
     }
     select.iter_mut().flat_map(|select| &mut select.from).for_each(|from| from.lookup_ids = Some(lookup_ids.clone()));
     let listed = (ids.len() < inputs.len() || !ids.is_sorted()).then(|| ids.to_vec());
-    Arrangement { is_unnamed: false, listed, earlier_ttls: past.earlier_ttls.clone() }
+    Arrangement { is_unnamed: false, listed, earlier_ttls: past.earlier_ttls.clone(), is_reselected: past.reselected }
 }

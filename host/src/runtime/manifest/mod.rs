@@ -2,6 +2,7 @@
 
 mod arrange;
 mod inputs;
+mod selections;
 mod shapes;
 mod transition;
 
@@ -86,12 +87,14 @@ struct Past {
     aggregate_ttl: Option<Millis>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     earlier_ttls: Vec<Option<Millis>>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    reselected: bool,
 }
 
 impl Past {
     fn of(plan: &Plan) -> Self {
         let lookups = plan.lookups.iter().map(|lookup| lookup.name.clone()).collect();
-        Self { lookups, aggregate_ttl: plan.aggregate.as_ref().and_then(|own| own.ttl), earlier_ttls: Vec::new() }
+        Self { lookups, aggregate_ttl: plan.aggregate.as_ref().and_then(|own| own.ttl), ..Self::default() }
     }
 }
 
@@ -170,6 +173,10 @@ impl Manifest {
 
     fn has(&self, stage: &str) -> bool {
         self.stages.iter().any(|own| own.name == stage)
+    }
+
+    fn past_of(&mut self, stage: &str) -> &mut Past {
+        self.stages.iter_mut().find(|own| own.name == stage).map_or(&mut self.past, |own| &mut own.past)
     }
 
     fn has_stages(&self) -> bool {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
+use super::selections::Selections;
 use super::{Consequences, Manifest};
 use crate::job::{Claim, Plan};
 use crate::model::wire::Damaged;
@@ -25,6 +26,9 @@ struct ShapeLog {
     first: Option<String>,
     /// The shape that the job file last had. A restart changes to the file's only if that is another.
     from_job_file: Option<String>,
+    /// Of the shape that runs.
+    #[serde(default)]
+    selections: Selections,
 }
 
 /// What a job's last commit says of its shape. State of an earlier release has only the manifest.
@@ -90,7 +94,7 @@ impl StoredShape {
 
     fn manifest_for(&self, plan: &Plan) -> Result<(Manifest, Consequences)> {
         let fresh = || Ok((Manifest::of(plan.as_written(), None), Consequences::default()));
-        self.manifest.as_ref().map_or_else(fresh, |stored| stored.after(plan))
+        self.manifest.as_ref().map_or_else(fresh, |stored| stored.after(plan, &self.log.selections))
     }
 
     /// The plan as it runs on this state, unless the state does not fit it.
@@ -113,6 +117,7 @@ impl StoredShape {
             changes.put(&text_key(digest), plan.definition.text().as_bytes());
             log.push(digest, &mut changes);
         }
+        log.selections = Selections::of(plan.as_written(), &manifest);
         if plan.claim.from_job_file {
             log.from_job_file = Some(digest.clone());
         }
@@ -129,6 +134,8 @@ impl StoredShape {
     pub fn return_to(&self, digest: &str, changes: &mut Changes) {
         let mut log = self.log.clone();
         log.push(digest, changes);
+        // They are noted again when that shape starts.
+        log.selections = Selections::default();
         log.save(changes);
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, anyhow, bail};
 
 use super::inputs::{self, InputManifest, Numbered, Removal};
+use super::selections::Selections;
 use super::{DIRECTORY, Manifest, Past, StageManifest};
 use crate::job::{Inheritance, Join, JoinKind, Origin, Plan};
 use crate::model::Millis;
@@ -41,7 +42,7 @@ struct Transition<'a> {
 
 impl Manifest {
     /// What the manifest is once `plan` runs on the state that is stored under this one.
-    pub fn after(&self, plan: &Plan) -> Result<(Self, Consequences)> {
+    pub(super) fn after(&self, plan: &Plan, selections: &Selections) -> Result<(Self, Consequences)> {
         let mut plan = plan.as_written().clone();
         if let Some(clash) =
             plan.script.as_ref().zip(self.script.as_ref()).and_then(|(new, old)| new.clash(old, &plan.name))
@@ -62,7 +63,11 @@ impl Manifest {
             false => "",
         };
         let mut transition = Transition { old: self, plan: &plan, consequences: Consequences::default() };
-        let new = transition.manifest().map_err(|refusal| match refusal {
+        let new = transition.manifest().and_then(|mut new| {
+            selections.follow(&plan, &mut new, &mut transition.consequences)?;
+            Ok(new)
+        });
+        let new = new.map_err(|refusal| match refusal {
             Refusal::Other(reason) => anyhow!("{reason}{other_script}"),
             Refusal::NeedsNewState(difference) => anyhow!(
                 "the job does not fit its stored state: {difference}. Change it back, or start afresh with `mortise \
@@ -346,6 +351,11 @@ impl Transition<'_> {
                 [Some(Some(key)), None] => self.consequences.not_recovered.push(format!(
                     "the rows that output `{output}` has under its `key`, {key}: they are no longer updated or retracted"
                 )),
+                [None, Some(Some(_))] if self.old.rules().iter().any(|rule| rule.name == owner(stage)) && new.inheritances.iter().all(|own| own.heir != stage.name) => {
+                    self.consequences.not_recovered.push(format!(
+                        "the rows that output `{output}` has from before it had a `key`: they stay under the keys that they had"
+                    ));
+                }
                 [Some(None), None] | [None, Some(None)] if stays && !reconnected.contains(&&*owner(stage)) => {
                     let (verb, name) = (if after.is_some() { "now" } else { "no longer" }, stage.name.trim_end_matches(DIRECTORY));
                     let place = if name.is_empty() { String::new() } else { format!("in stage `{name}`, ") };

@@ -158,7 +158,8 @@ impl<'a> JobWriter<'a> {
             input.expressions_mut().zip(real).for_each(|(expr, real)| *expr = real);
             let Origin::Stage(producer) = &mut input.origin else { continue };
             let mut used = Columns::default();
-            for column in producer.columns.0.iter_mut().filter(|column| column.value.is_ok()) {
+            // Unused ones count too, so that a name keeps its meaning when the query's columns change.
+            for column in &mut producer.columns.0 {
                 used.add(&column.name, Ok(Expr::null()));
                 column.name = used.0[used.0.len() - 1].name.clone();
             }

@@ -5,6 +5,7 @@ mod config;
 mod recovery;
 mod released;
 mod repairing;
+mod reselecting;
 mod reshaping;
 mod savepoints;
 mod swapping;

@@ -161,6 +161,6 @@ fn routes_keep_the_tags_that_generated_clients_are_named_after() {
     let document: Value = serde_json::from_str(&server.admin().request("GET", "/api/v1/openapi.json", "").1).unwrap();
     let routes = document["paths"].as_object().unwrap().values().flat_map(|item| item.as_object().unwrap().values());
     let tags = routes.flat_map(|route| route["tags"].as_array().unwrap()).filter_map(Value::as_str);
-    let released = ["fleet", "jobs", "monitoring", "shadow", "state", "tenants", "versions"];
+    let released = ["fleet", "jobs", "keys", "monitoring", "shadow", "state", "tenants", "versions"];
     assert_eq!(std::collections::BTreeSet::from_iter(tags), released.into());
 }

@@ -56,7 +56,7 @@ fn a_change_that_cannot_be_live_takes_a_restart_and_deletion_leaves_nothing() {
     assert_echoed(&job, 10);
 
     server.workspace.write(&file, text.replace("key = 'key'", "key = 'other'"));
-    user.run(&format!("deploy {file}")).fails_with(&["input `in`: `key` differs", "--restart"]);
+    user.run(&format!("deploy {file}")).fails_with(&["`key` of input `in` was", "mortise reset"]);
     user.run(&format!("deploy {file} --restart")).fails_with(&["does not fit its stored state"]);
     server.workspace.write(&file, format!("on-error = 'pause'\n{text}"));
     user.run(&format!("deploy {file} --restart --set fail-open=true")).fails_with(&["asked to fail in open"]);

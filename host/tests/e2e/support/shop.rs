@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::ops::Range;
+use std::time::Instant;
 
 use rdkafka::Message;
 use rdkafka::producer::BaseRecord;
 use serde_json::{Value, json};
 
-use super::{Broker, Sender, checkout};
+use super::{Broker, PATIENCE, Sender, checkout, eventually};
 
 pub const TABLES: [&str; 4] = ["order_lines", "orders", "customers", "products"];
 pub const PARTITIONS: i32 = 3;
@@ -77,12 +78,31 @@ impl Shop {
 }
 
 impl Broker {
-    /// The last row under each key of a topic.
-    pub fn latest(&self, topic: &str) -> Table {
-        self.fold(topic, |_| {})
+    /// Waits until these are the last rows under the topic's keys, or else shows what was written to one that differs.
+    #[track_caller]
+    pub fn await_table(&self, topic: &str, expected: &Table) {
+        let began = Instant::now();
+        eventually("the model's table", || {
+            let found = self.fold(topic, |_| {});
+            let differing =
+                Vec::from_iter(found.keys().chain(expected.keys()).filter(|key| found.get(*key) != expected.get(*key)));
+            let Some(key) = differing.first() else { return Some(()) };
+            if began.elapsed() > PATIENCE / 10 {
+                let own = self.records(topic).into_iter().filter(|record| record.key() == Some(key.as_bytes()));
+                let written = Vec::from_iter(
+                    own.map(|record| String::from_utf8_lossy(record.payload().unwrap_or(b"null")).into_owned()),
+                );
+                panic!(
+                    "{} keys differ. {key} should be {:?}, and got {written:#?}",
+                    differing.len(),
+                    expected.get(*key)
+                );
+            }
+            None
+        });
     }
 
-    /// As [`Self::latest`], and no row may repeat the one before it.
+    /// The last row under each key of a topic. None may repeat the one before it.
     pub fn compacted(&self, topic: &str) -> Table {
         self.fold(topic, |key| panic!("{key} was written again"))
     }

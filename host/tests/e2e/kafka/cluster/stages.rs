@@ -8,7 +8,8 @@ impl Cluster<'_> {
     #[track_caller]
     fn await_table(&self, shop: &Shop, changes: usize) {
         let (expected, main) = (shop.expected(changes), self.job.topic("main"));
-        eventually("the model's table", || (self.job.broker.compacted(&main) == expected).then_some(()));
+        self.job.broker.await_table(&main, &expected);
+        assert!(self.job.broker.compacted(&main) == expected);
     }
 }
 

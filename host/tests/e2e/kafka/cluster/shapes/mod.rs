@@ -4,7 +4,7 @@ mod joins;
 mod rules;
 
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::*;
 
@@ -25,9 +25,6 @@ macro_rules! alone_and_in_a_cluster {
     )*};
 }
 use alone_and_in_a_cluster;
-
-/// After this long, a table that differs from the model is shown.
-const SETTLES_WITHIN: Duration = Duration::from_secs(200);
 
 type Nodes = &'static [&'static str];
 
@@ -99,15 +96,6 @@ impl<'a> Cluster<'a> {
 
     #[track_caller]
     fn await_latest(&self, output: &str, expected: &shop::Table) {
-        let (topic, began) = (self.job.topic(output), Instant::now());
-        eventually("the model's table", || {
-            let found = self.job.broker.latest(&topic);
-            if began.elapsed() > SETTLES_WITHIN {
-                let differs = |key: &&String| found.get(*key) != expected.get(*key);
-                let key = found.keys().chain(expected.keys()).find(differs)?;
-                panic!("{key} is {:?}, and should be {:?}", found.get(key), expected.get(key));
-            }
-            (found == *expected).then_some(())
-        });
+        self.job.broker.await_table(&self.job.topic(output), expected);
     }
 }
