@@ -8,14 +8,12 @@ use super::link_receiver::LinkReceiver;
 use super::link_sender::LinkSender;
 use super::member::Member;
 use super::receiver::ShuffleReceiver;
-use crate::graph::Graph;
+use crate::graph::{GENERATION_LEAP, Graph};
 use crate::kafka::cluster::{Inbound, Queue};
-use crate::model::{Batch, Millis, ShardId, Timestamp};
+use crate::model::{Batch, ShardId, Timestamp};
 use crate::runtime::{Frontier, LinkMessage, LinkProgress, ReaderCheckpoint, StageAck, last_generation};
 use crate::state::StageRows;
 
-/// Takes a materializer past every generation that an earlier run may have left open.
-const GENERATION_LEAP: Millis = Millis(1 << 32);
 /// Messages that change nothing are worth a commit once there are this many, so that they can be deleted.
 const MAX_UNCOMMITTED: u64 = 256;
 

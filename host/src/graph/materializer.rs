@@ -9,6 +9,9 @@ use crate::model::{Extras, MAIN, Millis, Payload, Record, Row, TimeDomain, Timer
 use crate::shard::{Call, CallResult, Content, Edit, NewState, Rule, Ttl};
 use crate::state::Direction;
 
+/// At a start, takes a materializer past every generation that an earlier run may have left open.
+pub const GENERATION_LEAP: Millis = Millis(1 << 32);
+
 /// A map from an identity to its [`LiveRow`].
 const ROWS: &str = "r";
 /// A value: the identity of the row that came last.

@@ -14,7 +14,7 @@ use crate::join::{self, DirectoryRule, RowDirectory};
 use crate::model::{InputId, MAIN, Millis, Timestamp, Transient};
 use crate::shard::{Rule, Settings};
 use materializer::Materializer;
-pub use materializer::inherit;
+pub use materializer::{GENERATION_LEAP, inherit};
 
 /// Ends the name of the stage that writes a keyed output. No name in a job file has a dot.
 const MATERIALIZER: &str = ".key";

@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use super::Savepoint;
 use super::file::Blocks;
-use crate::graph::is_materializer;
+use crate::graph::{GENERATION_LEAP, is_materializer};
 use crate::model::wire::{Cursor, Damaged};
-use crate::model::{Batch, Item, ShardId, Timestamp};
+use crate::model::{Batch, Item, Millis, ShardId, Timestamp};
 use crate::runtime::{Handover, Manifest, Replacement, Rows, ShuffleProgress, SourceProgress};
 use crate::shard::{Inbox, RevisitProgress, ShardProgress};
 use crate::state::layout::{RowKey, Table};
@@ -137,7 +137,7 @@ impl Resharding {
             let earliest = earliest.filter(|_| stage.progress.len() >= old_shards).unwrap_or(Timestamp::MIN);
             let ceiling = match name {
                 _ if is_materializer(name) => {
-                    stage.progress.iter().map(|progress| progress.watermark).min().unwrap_or(earliest)
+                    first_generation(stage.progress.iter().map(|progress| progress.watermark))
                 }
                 _ if was_cluster && !stored.stages.is_empty() => earliest.min(reading.watermark),
                 _ => reading.watermark,
@@ -149,6 +149,14 @@ impl Resharding {
         }
         Ok(rows)
     }
+}
+
+/// Where a materializer's shards go on from, given where the old ones stood. A shard that has not run since the last
+/// start is a leap behind the others, and the next leap must still pass every generation that they have left open.
+fn first_generation(old: impl Iterator<Item = Timestamp> + Clone) -> Timestamp {
+    const HALF_A_LEAP: Millis = Millis(GENERATION_LEAP.0 / 2);
+    let (earliest, latest) = old.clone().min().zip(old.max()).unwrap_or((Timestamp::MIN, Timestamp::MIN));
+    earliest.max(Timestamp(latest.0.saturating_sub(HALF_A_LEAP.0)))
 }
 
 impl StageShards {
@@ -222,5 +230,18 @@ impl StageShards {
             inbox.save(shard, &mut rows);
         }
         Ok(rows)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_next_leap_passes_what_any_old_shard_has_left_open() {
+        let (ahead, open) = (Timestamp(5) + GENERATION_LEAP, Millis(1000));
+        assert_eq!(first_generation([ahead, ahead + open].into_iter()), ahead);
+        let first = first_generation([Timestamp(5), ahead].into_iter());
+        assert!(first < ahead && first + GENERATION_LEAP > ahead + open);
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::{Delivery, LinkRows, Round, StageItems};
-use crate::graph::{Graph, held_back};
+use crate::graph::{GENERATION_LEAP, Graph, held_back};
 use crate::model::wire::{self, Damaged};
 use crate::model::{Batch, Millis, ShardId, Timestamp, split_items};
 use crate::shard::{Inbox, ShardProgress};
@@ -16,8 +16,6 @@ use crate::state::{StageRows, Store};
 
 /// Past this, a stage gets the rows of a round that has not ended. One change can cause any number of rows.
 const MAX_HELD_BYTES: usize = 4 << 20;
-/// Takes a materializer past every generation that a cluster may have left open.
-const GENERATION_LEAP: Millis = Millis(1 << 33);
 
 pub struct RoundMerger {
     graph: Arc<Graph>,
@@ -65,7 +63,8 @@ impl RoundMerger {
             let mut watermark = Timestamp::MIN;
             for shard in ShardId::all(shards).filter(|_| stage.is_materializer()) {
                 let last = last_generation(&*StageRows(&stage.name).within(store, shards), shard)?;
-                watermark = watermark.max(last + GENERATION_LEAP);
+                // A cluster may have left generations open beyond a leap of its own.
+                watermark = watermark.max(last + GENERATION_LEAP + GENERATION_LEAP);
             }
             let finished = vec![0; shards.into()];
             stages.push(StageQueue { delivered: 0, rounds: VecDeque::new(), bytes: 0, finished, watermark });

@@ -87,7 +87,7 @@ impl Broker {
             let differing =
                 Vec::from_iter(found.keys().chain(expected.keys()).filter(|key| found.get(*key) != expected.get(*key)));
             let Some(key) = differing.first() else { return Some(()) };
-            if began.elapsed() > PATIENCE / 10 {
+            if began.elapsed() > PATIENCE * 3 / 4 {
                 let own = self.records(topic).into_iter().filter(|record| record.key() == Some(key.as_bytes()));
                 let written = Vec::from_iter(
                     own.map(|record| String::from_utf8_lossy(record.payload().unwrap_or(b"null")).into_owned()),
