@@ -17,6 +17,8 @@ EVENTS_PER_SECOND = 5000
 WARM_UP_SECONDS = 15
 USUAL_SECONDS = 30
 SLOWEST_KEYS_PER_SECOND = 25_000
+# For the deploy, and for the keys that the live records add.
+SPARE_SECONDS = 40
 # Live records carry the time of day, which must not reach the deadlines of the orders that wait.
 TIMEOUT_DAYS = 36_500
 
@@ -25,7 +27,7 @@ def percentiles(timeline: Any, since: float, until: float) -> dict[str, float]:
     """Of the orders that were due in this span of Unix time."""
     first, end = (round((moment - timeline["start"] / 1000) * EVENTS_PER_SECOND / 2) for moment in (since, until))
     if first < 0 or end > len(timeline["delays"]):
-        raise BenchError("the live records did not last as long as the revisit")
+        raise BenchError(f"the live records did not cover a span of {until - since:.0f} s, from order {first} to {end}")
     delays = sorted(timeline["delays"][first:end])
     shares = {"p50_ms": 0.5, "p99_ms": 0.99, "max_ms": 1}
     return {"seconds": until - since} | {name: delays[math.ceil(len(delays) * at) - 1] for name, at in shares.items()}
@@ -37,7 +39,7 @@ def has_finished(status: Any) -> bool:
 
 def measure(lab: Lab) -> dict[str, Any]:
     keys = lab.scaled(MANY_KEYS)
-    seconds = 2 * WARM_UP_SECONDS + USUAL_SECONDS + keys / SLOWEST_KEYS_PER_SECOND
+    seconds = WARM_UP_SECONDS + USUAL_SECONDS + SPARE_SECONDS + keys / SLOWEST_KEYS_PER_SECOND
     with (
         lab.scratch() as folder,
         live_orders(lab, keys, folder, f"{TIMEOUT_DAYS}d") as (api, topics),
