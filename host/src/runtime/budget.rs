@@ -6,7 +6,7 @@ const MIN_PENDING_BYTES: usize = 256 * 1024;
 /// A transaction must stay well within its timeout, however much memory there is.
 const MAX_PENDING_BYTES: usize = 128 * 1024 * 1024;
 
-const REVISITS_PER_MILLISECOND: usize = 40;
+const REVISITS_PER_MILLISECOND: usize = 20;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {

@@ -16,7 +16,7 @@ from ..study import Experiment, Study, Target
 EVENTS_PER_SECOND = 5000
 WARM_UP_SECONDS = 15
 USUAL_SECONDS = 30
-SLOWEST_KEYS_PER_SECOND = 25_000
+SLOWEST_KEYS_PER_SECOND = 19_000
 # For the deploy, and for the keys that the live records add.
 SPARE_SECONDS = 40
 # Live records carry the time of day, which must not reach the deadlines of the orders that wait.
@@ -68,7 +68,7 @@ def row(span: str, results: Results) -> list[str]:
 
 STUDY = Study(
     "Revisiting",
-    [Experiment("revisit", {"orders": measure}, minutes=6, rank=26, plugins=[ORDER_RULE])],
+    [Experiment("revisit", {"orders": measure}, minutes=7, rank=26, plugins=[ORDER_RULE])],
     [Target(f"Live p99 while {MANY_KEYS:,} keys are revisited, against the usual", "{:.2f}×", slowdown, at_most=2)],
     ["live records", "seconds", "p50, ms", "p99, ms", "largest, ms"],
     {"before the revisit": partial(row, "usual"), "during it": partial(row, "during")},
