@@ -1,13 +1,14 @@
 //! Reads one field of a JSON object, for rules whose config names it.
 
 use std::borrow::Cow;
-use std::fmt;
+use std::collections::BTreeMap;
 
-use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::error::parse;
+use crate::members::{self, Malformed};
 use crate::{Result, fail};
 
 /// A JSON value exactly as the record spells it, so a number keeps every digit.
@@ -21,6 +22,9 @@ impl<'a> Field<'a> {
         let json = self.0.get();
         if !json.starts_with('"') {
             return Cow::Borrowed(json);
+        }
+        if json.bytes().all(|byte| byte != b'\\') {
+            return Cow::Borrowed(&json[1..json.len() - 1]);
         }
         serde_json::from_str(json).map_or(Cow::Borrowed(json), |Text(text)| text)
     }
@@ -40,18 +44,18 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// Finds the member named `path` or, failing that, follows its dots. Null counts as absent.
+    /// Finds a field as the host finds a key. Null counts as absent.
     #[track_caller]
     pub(crate) fn find(json: &'a [u8], path: &str) -> Result<Option<Self>> {
-        let (head, rest) = path.split_once('.').unwrap_or((path, ""));
-        let mut found = [None; 2];
-        let outcome = serde_json::Deserializer::from_slice(json).deserialize_map(Members([path, head], &mut found));
-        match (found, outcome) {
-            // The reader objects to being left in the middle of the object.
-            ([Some(whole), _], _) => Ok(Some(whole)),
-            (_, Err(cause)) => fail!("cannot look for the field `{path}`: {cause}"),
-            ([_, Some(Self(inner))], _) if inner.get().starts_with('{') => Self::find(inner.get().as_bytes(), rest),
-            _ => Ok(None),
+        let outcome = match members::at_path(json, path) {
+            Ok(None) => Ok(None),
+            Ok(Some(value)) => serde_json::from_slice(value),
+            // serde says what is wrong, and where.
+            Err(Malformed) => serde_json::from_slice::<BTreeMap<String, IgnoredAny>>(json).map(|_| None),
+        };
+        match outcome {
+            Ok(found) => Ok(found),
+            Err(cause) => fail!("cannot look for the field `{path}`: {cause}"),
         }
     }
 }
@@ -59,27 +63,3 @@ impl<'a> Field<'a> {
 /// A string that is copied only if it has escapes.
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-/// Picks the members of two names out of an object. Reads no further once it has the first.
-struct Members<'s, 'a>([&'s str; 2], &'s mut [Option<Field<'a>>; 2]);
-
-impl<'a> Visitor<'a> for Members<'_, 'a> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a JSON object")
-    }
-
-    fn visit_map<M: MapAccess<'a>>(self, mut object: M) -> Result<(), M::Error> {
-        let Self(names, found) = self;
-        while found[0].is_none()
-            && let Some(Text(name)) = object.next_key()?
-        {
-            match names.iter().position(|wanted| *wanted == name) {
-                Some(slot) => found[slot] = object.next_value()?,
-                None => _ = object.next_value::<IgnoredAny>()?,
-            }
-        }
-        Ok(())
-    }
-}

@@ -31,6 +31,7 @@ mod call;
 mod error;
 mod field;
 mod join;
+mod members;
 mod message;
 pub mod metrics;
 mod plugin;

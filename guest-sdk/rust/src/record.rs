@@ -70,7 +70,7 @@ impl<'a> Record<'a> {
 
     /// The field of this name or dotted path as a `T`. An error if it is absent or null.
     ///
-    /// For a field or two this is faster than [`parse`](Self::parse), as it reads only up to the field.
+    /// For a field or two this is faster than [`parse`](Self::parse), as it skips the other members.
     #[track_caller]
     pub fn get<T: Deserialize<'a>>(&self, path: &str) -> Result<T> {
         Field::required(self.field(path)?, path)

@@ -29,6 +29,8 @@ pub(super) struct Exports {
     pub merge: Option<ComponentExportIndex>,
     pub migrate: Option<ComponentExportIndex>,
     pub revisit: Option<ComponentExportIndex>,
+    pub packed: Option<ComponentExportIndex>,
+    pub packed_text: Option<ComponentExportIndex>,
 }
 
 /// The SHA-256 of a component's bytes, in hex.
@@ -74,6 +76,8 @@ impl Linked {
             merge: export("merger", "merge"),
             migrate: export("migrator", "migrate"),
             revisit: export("revisitor", "revisit"),
+            packed: export("packed", "handle"),
+            packed_text: export("packed-text", "handle"),
         };
         let code = linker.instantiate_pre(code).map_err(|error| {
             anyhow!(

@@ -139,6 +139,11 @@ impl Handles {
     }
 
     #[inline]
+    pub fn state_named(&self, name: &[u8], kind: Kind) -> Option<u32> {
+        self.states.iter().position(|state| state.kind == kind && state.name.as_bytes() == name).map(|id| id as u32)
+    }
+
+    #[inline]
     pub fn output(&self, id: u32) -> CallResult<&str> {
         let Some(output) = self.outputs.get(id as usize) else {
             refuse!("the plugin used the output handle {id}, which `open` never declared");

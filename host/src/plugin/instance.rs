@@ -49,11 +49,12 @@ impl Runner {
         }
     }
 
-    /// Calls an export, and says whether it emitted anything.
+    /// Makes the call packed if it can, or else through the export that `pick` gives. Says whether it emitted anything.
     #[inline]
     fn call<'p, P>(
         &mut self,
         task: Task<'_, '_>,
+        timer: Option<&Timer>,
         pick: impl Fn(&Exports<'p>) -> Option<Export<P>>,
         params: P,
     ) -> CallResult<bool>
@@ -64,10 +65,12 @@ impl Runner {
         let mut first_try = true;
         loop {
             let guest = self.guest()?;
-            let Some(export) = pick(&guest.exports) else {
-                refuse!("the plugin exports no function for this call");
+            let outcome = match (guest.call_packed(&scope, timer), pick(&guest.exports)) {
+                (Some(outcome), _) => outcome,
+                (None, Some(export)) => guest.call(export, params, &scope),
+                (None, None) => refuse!("the plugin exports no function for this call"),
             };
-            let stop = match guest.call(export, params, &scope) {
+            let stop = match outcome {
                 Ok(Ok(())) => return Ok(scope.get_mut().has_emitted()),
                 Ok(Err(reason)) => Err(CallError::Failed(reason)),
                 Err(stop) => Ok(stop),
@@ -91,12 +94,12 @@ impl Rule for Instance {
             refuse!("its input has been removed from the job");
         };
         let params = (input as u32, record.at.0, record.value);
-        self.runner.call(Task::Element(call, record), |exports| exports.process_element, params).map(drop)
+        self.runner.call(Task::Element(call, record), None, |exports| exports.process_element, params).map(drop)
     }
 
     fn on_timer(&mut self, call: &mut Call<'_>, timer: &Timer) -> CallResult {
         let params = (timer.domain.into(), timer.at.0, timer.name.as_deref());
-        self.runner.call(Task::Unprompted(call), |exports| exports.on_timer, params).map(drop)
+        self.runner.call(Task::Unprompted(call), Some(timer), |exports| exports.on_timer, params).map(drop)
     }
 
     fn state_version(&self) -> u32 {
@@ -108,7 +111,7 @@ impl Rule for Instance {
         if stored < oldest {
             refuse!("the plugin converts only state of version {oldest} or later");
         }
-        self.runner.call(Task::Migration(call), |exports| exports.migrate, (stored,)).map(drop)
+        self.runner.call(Task::Migration(call), None, |exports| exports.migrate, (stored,)).map(drop)
     }
 
     /// A version that was deployed during the walk may have no hook.
@@ -116,7 +119,7 @@ impl Rule for Instance {
         if !self.runner.plugin.declarations.revisits {
             return Ok(());
         }
-        self.runner.call(Task::Unprompted(call), |exports| exports.revisit, ()).map(drop)
+        self.runner.call(Task::Unprompted(call), None, |exports| exports.revisit, ()).map(drop)
     }
 }
 
@@ -135,7 +138,7 @@ impl Merge for Instance {
             &many
         };
         let accepted =
-            self.runner.call(Task::Merge(call, matched, &mut self.merged), |exports| exports.merge, (rows,))?;
+            self.runner.call(Task::Merge(call, matched, &mut self.merged), None, |exports| exports.merge, (rows,))?;
         Ok(accepted.then_some(&self.merged))
     }
 }

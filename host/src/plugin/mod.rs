@@ -6,6 +6,7 @@
 mod cache;
 mod component;
 mod declarations;
+mod effect;
 mod engine;
 mod guest;
 mod guest_log;
@@ -13,6 +14,7 @@ mod host;
 mod imports;
 mod instance;
 mod memory_quota;
+mod packed;
 mod scope;
 mod scope_ref;
 mod stop;

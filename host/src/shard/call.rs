@@ -4,10 +4,11 @@ use anyhow::Result;
 
 use super::{CallError, CallResult, Effect, Paused, Pending, RowTime, Settings};
 use crate::job::OnError;
+use crate::model::wire::Damaged;
 use crate::model::{
     DeadLetter, Extras, Marks, Millis, Observation, Payload, Record, Row, Subject, TimeDomain, Timer, Timestamp,
 };
-use crate::state::{Clocks, Direction, Expiry, KeyedState, Visit};
+use crate::state::{Clocks, Direction, Expiry, KeyedState, SmallEntry, Visit};
 
 /// Reading is not limited, so a watched call could otherwise fill the memory with what it read.
 pub const MAX_EFFECTS: usize = 200;
@@ -146,6 +147,13 @@ impl<'a> Call<'a> {
             note(&mut self.effects, || read(name, Some(key), Some(value)));
             visit(key, value)
         })
+    }
+
+    /// All of the key's values, or all of its maps' entries, if they are few. A watched call gets
+    /// none, so that its trace shows what the rule read.
+    #[inline]
+    pub fn small_state(&self, of_maps: bool) -> Option<impl Iterator<Item = Result<SmallEntry<'_>, Damaged>>> {
+        self.state.small_state(of_maps, self.times.clocks).filter(|_| self.effects.is_none())
     }
 
     /// For changes to all of the key's entries, which no trace shows singly.

@@ -104,6 +104,12 @@ pub(super) struct OpenKey {
 }
 
 impl OpenKey {
+    /// The entries as stored, unless they have spilled.
+    #[inline]
+    pub fn inline_bytes(&self) -> Option<&[u8]> {
+        self.spill.is_none().then(|| self.inline.bytes())
+    }
+
     #[inline]
     pub fn entry(&mut self, store: &dyn Store, key: &[u8]) -> Result<Option<&[u8]>> {
         match &mut self.spill {

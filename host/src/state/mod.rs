@@ -24,7 +24,7 @@ pub use keyed::{Epoch, KeyExport, KeyedState, Totals};
 pub use memory::MemoryStore;
 pub use stage::StageRows;
 pub use timer_index::index_restored_rows;
-pub use values::{Clocks, Expiry};
+pub use values::{Clocks, Expiry, SmallEntry};
 
 /// Takes a key and its value, and says whether to go on.
 pub type Visit<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> bool;

@@ -3,12 +3,13 @@
 use anyhow::Result;
 
 use super::layout::{self, TIMER_HEAD, due, entry};
-use super::{Direction, KeyedState, Visit};
+use super::{Direction, KeyedState, Visit, inline};
 use crate::model::wire::{Cursor, Damaged};
 use crate::model::{TimeDomain, Timestamp};
 
 /// How many entries of a cleared map one step deletes.
 const SWEEP_ENTRIES: usize = 128;
+const SMALL_STATE_BYTES: usize = 1024;
 
 /// When an entry stops being visible.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +62,44 @@ fn expiry_head(expiry: Expiry) -> [u8; TIMER_HEAD] {
 /// Which of a key's entries: a value's name, or a map's name and a key within it.
 type Address<'a> = (&'a str, Option<&'a [u8]>);
 
+/// A value, or one entry of a map.
+pub struct SmallEntry<'a> {
+    pub name: &'a [u8],
+    pub map_key: Option<&'a [u8]>,
+    pub value: &'a [u8],
+}
+
+impl<'a> SmallEntry<'a> {
+    #[inline]
+    fn parse(key: &'a [u8], value: &'a [u8]) -> Result<Self, Damaged> {
+        let mut from = Cursor(key);
+        if from.byte()? == entry::VALUE {
+            return Ok(Self { name: from.0, map_key: None, value });
+        }
+        // Only a spilled key has maps of more than one generation.
+        let (name, _generation) = (from.bytes()?, from.number()?);
+        Ok(Self { name, map_key: Some(from.0), value })
+    }
+}
+
 impl KeyedState {
+    /// All visible values, or all visible entries of maps, unless the key is too large to copy for every call.
+    #[inline]
+    pub fn small_state(
+        &self,
+        of_maps: bool,
+        clocks: Clocks,
+    ) -> Option<impl Iterator<Item = Result<SmallEntry<'_>, Damaged>>> {
+        let tag = if of_maps { entry::MAP } else { entry::VALUE };
+        let entries = inline::entries(self.open.inline_bytes().filter(|bytes| bytes.len() <= SMALL_STATE_BYTES)?);
+        let tagged = entries
+            .take_while(move |(key, _)| key.first() <= Some(&tag))
+            .filter(move |(key, _)| key.first() == Some(&tag));
+        Some(tagged.filter_map(move |(key, stored)| {
+            Some(visible(stored, clocks).transpose()?.and_then(|value| SmallEntry::parse(key, value)))
+        }))
+    }
+
     pub fn get(&mut self, name: &str, clocks: Clocks) -> Result<Option<&[u8]>> {
         self.read((name, None), clocks)
     }

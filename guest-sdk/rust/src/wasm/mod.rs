@@ -2,11 +2,13 @@
 
 #[cfg(feature = "allocator")]
 mod allocator;
+mod effects;
 mod exports;
 pub(crate) mod host;
+mod request;
 
 mod bindings {
-    wit_bindgen::generate!({ path: "wit/plugin.wit", world: "full-plugin" });
+    wit_bindgen::generate!({ path: "wit/plugin.wit", world: "packed-plugin" });
 
     pub(super) struct Component;
     export!(Component);

@@ -4,6 +4,7 @@ use wasmtime::component::Linker;
 
 use super::setup::define;
 use crate::model::{Metric, MetricKind};
+use crate::plugin::effect::Effect;
 use crate::plugin::host::Host;
 use crate::plugin::scope_ref::Imports;
 use crate::plugin::stop::refuse;
@@ -13,16 +14,7 @@ const MAX_BOUNDS: usize = 32;
 
 pub(super) fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     let mut metrics = Imports::of(linker, "metrics")?;
-    metrics.define("observe", |view, scope, (id, value): (u32, f64)| {
-        let metric = view.data().handles.metric(id)?;
-        if !value.is_finite() || metric.kind == MetricKind::Counter && value < 0.0 {
-            refuse!(
-                "the metric `{}` cannot take {value}; a value is finite, and a counter's not negative",
-                metric.name
-            );
-        }
-        scope.observe((metric.clone(), value))
-    })?;
+    metrics.define("observe", |view, scope, (id, value)| Effect::Observe(id, value).apply(view.data(), scope))?;
     let setup = metrics.instance();
     define(setup, "declare-counter", |host, (name,)| declare(host, name, MetricKind::Counter, Vec::new()))?;
     define(setup, "declare-gauge", |host, (name,)| declare(host, name, MetricKind::Gauge, Vec::new()))?;

@@ -2,6 +2,7 @@
 //! copy every argument, and these functions run several times for each record.
 
 mod context;
+mod effects;
 mod metrics;
 mod output;
 mod setup;
@@ -52,6 +53,7 @@ pub(super) fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     setup::link(linker)?;
     context::link(linker)?;
     state::link(linker)?;
+    effects::link(linker)?;
     metrics::link(linker)?;
     output::link(linker)
 }

@@ -6,12 +6,13 @@ use wasmtime::component::{ComponentType, Lift, Linker, WasmStr};
 use super::{GuestBytes, text};
 use crate::model::{Extras, Header, Level, Payload, Row, Timestamp};
 use crate::plugin::component::interface;
+use crate::plugin::effect::{Effect, emit};
 use crate::plugin::guest_log::shorten;
 use crate::plugin::host::Host;
 use crate::plugin::scope::{Scope, Task};
 use crate::plugin::scope_ref::{Imports, View};
 use crate::plugin::stop::{refuse, trap};
-use crate::shard::{CallResult, Match, Merged, unchanged};
+use crate::shard::{CallResult, unchanged};
 
 const RESERVED_HEADERS: &str = "mortise-";
 
@@ -35,8 +36,7 @@ enum Severity {
 pub(super) fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     let mut output = Imports::of(linker, "output")?;
     output.define("emit", |view, scope, (id, value): (u32, GuestBytes)| {
-        let (output, payload) = (view.data().handles.output(id)?, Payload::Value(value.as_le_slice(view)));
-        emit(view, scope, Row { output, key: None, payload, headers: &[] })
+        Effect::Emit(id, value.as_le_slice(view)).apply(view.data(), scope)
     })?;
     output.define("emit-message", emit_message)?;
     output.define("set-row-time", |_, scope, (at,): (i64,)| match &mut scope.task {
@@ -49,7 +49,7 @@ pub(super) fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     })?;
     output.define("forward", |view, scope, (id,)| {
         let record = scope.record()?;
-        emit(view, scope, unchanged(view.data().handles.output(id)?, record, &Extras::decode(record.extras)?))
+        emit(view.data(), scope, unchanged(view.data().handles.output(id)?, record, &Extras::decode(record.extras)?))
     })?;
     linker.instance(&interface("logging"))?.func_wrap("log", |mut store, (severity, message): (Severity, WasmStr)| {
         if let Some(error) = log(&store.as_context(), severity, &message).map_err(trap)? {
@@ -69,35 +69,7 @@ fn emit_message(
     }
     let key = key.map(|key| key.as_le_slice(view));
     let payload = value.map_or(Payload::Retraction(None), |value| Payload::Value(value.as_le_slice(view)));
-    emit(view, scope, Row { output: view.data().handles.output(id)?, key, payload, headers: &headers })
-}
-
-#[inline]
-fn emit(view: &View<'_>, scope: &mut Scope<'_, '_>, row: Row<'_>) -> CallResult {
-    let (keyed, is_second) = (Row { key: row.key.or(Some(scope.call().key())), ..row }, scope.has_emitted());
-    scope.call().check_row(&keyed)?;
-    scope.count_row(keyed.size(), &view.data().setup.limits)?;
-    match &mut scope.task {
-        Task::Element(call, _) | Task::Unprompted(call) => call.emit(row),
-        Task::Migration(_) => refuse!("`migrate` cannot emit; set a timer that does"),
-        Task::Merge(..) if is_second => refuse!("`merge` may emit only one row for a match"),
-        Task::Merge(_, matched, merged) => accept(matched, row, merged),
-    }
-}
-
-#[inline]
-fn accept(matched: &Match<'_>, row: Row<'_>, merged: &mut Merged) -> CallResult {
-    let Payload::Value(value) = row.payload else {
-        refuse!("`merge` cannot emit a tombstone; emit nothing to reject the match");
-    };
-    if matched.retractable && row.key.is_some() {
-        refuse!("`merge` cannot give a row its own key in this join, which retracts rows by theirs");
-    }
-    row.output.clone_into(&mut merged.output);
-    value.clone_into(&mut merged.value);
-    row.headers.clone_into(&mut merged.headers);
-    merged.key = row.key.map(Vec::from);
-    Ok(())
+    emit(view.data(), scope, Row { output: view.data().handles.output(id)?, key, payload, headers: &headers })
 }
 
 /// Gives the message back if it is an error, even if the log had no room for it.
