@@ -35,6 +35,9 @@ fn member<'a>(json: &'a [u8], name: &str) -> Result<Option<&'a [u8]>, Malformed>
         };
         if is_wanted {
             found = Some(&json[start..end]);
+            if !may_name(&json[end..], name) {
+                return Ok(found);
+            }
         }
         match token(json, end)? {
             (b',', comma) => next = token(json, comma + 1)?,
@@ -42,6 +45,13 @@ fn member<'a>(json: &'a [u8], name: &str) -> Result<Option<&'a [u8]>, Malformed>
             _ => return Err(Malformed),
         }
     }
+}
+
+/// Whether the name may be in the text. It has no early exit, so that it vectorises.
+fn may_name(json: &[u8], name: &str) -> bool {
+    let (Some(first), Some(closing)) = (name.bytes().next(), json.get(name.len()..)) else { return true };
+    let is_spelled = json.iter().zip(closing).fold(false, |any, (start, end)| any | (*start == first) & (*end == b'"'));
+    is_spelled || json.iter().fold(false, |any, byte| any | (*byte == b'\\'))
 }
 
 /// The next byte that is not white space, and its index.

@@ -1,6 +1,7 @@
 //! The SDK as a plugin's author uses it.
 
 mod calls;
+mod fields;
 mod merge;
 mod metrics;
 mod revisit;

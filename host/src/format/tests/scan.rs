@@ -94,3 +94,15 @@ fn depth_is_limited_without_following_it_down() {
         assert!(Scanner::new(3).scan(nested(depth).as_bytes()).err().unwrap().contains("limits.json-depth"));
     }
 }
+
+/// The SDKs run the same vectors.
+#[test]
+fn fields_are_found_as_the_shared_vectors_say() {
+    for line in include_str!("../../../../tests/fields.jsonl").lines() {
+        let vector: BTreeMap<String, Option<String>> = serde_json::from_str(line).unwrap();
+        let [json, path, value] = ["json", "path", "value"].map(|name| vector[name].as_deref());
+        let mut scanner = Scanner::new(8);
+        let field = scanner.want(&Vec::from_iter(path.unwrap().split('.')));
+        assert_eq!(scanner.scan(json.unwrap().as_bytes()).unwrap().get(&field), value.map(str::as_bytes), "{line}");
+    }
+}
