@@ -23,6 +23,25 @@ pub fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
+/// The size of what [`put_bytes`] appends.
+#[inline]
+pub fn bytes_size(bytes: &[u8]) -> usize {
+    (bytes.len() | 1).ilog2() as usize / 7 + 1 + bytes.len()
+}
+
+/// As [`put_bytes`], over the start of `room`, which is left with the rest.
+#[inline]
+pub fn fill_bytes(room: &mut &mut [u8], bytes: &[u8]) {
+    let (own, rest) = std::mem::take(room).split_at_mut(bytes_size(bytes));
+    let (length, content) = own.split_at_mut(own.len() - bytes.len());
+    for (index, byte) in length.iter_mut().enumerate() {
+        let left = bytes.len() >> (7 * index);
+        *byte = left as u8 & 0x7f | u8::from(left >= 0x80) << 7;
+    }
+    content.copy_from_slice(bytes);
+    *room = rest;
+}
+
 #[inline]
 pub fn put_optional(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
     put_number(out, bytes.map_or(0, |bytes| bytes.len() as u64 + 1));
@@ -72,6 +91,10 @@ impl<'a> Cursor<'a> {
                 self.0 = rest;
                 Ok(u64::from(*small))
             }
+            [low, high @ ..0x80, rest @ ..] => {
+                self.0 = rest;
+                Ok(u64::from(low & 0x7f) | u64::from(*high) << 7)
+            }
             _ => self.long_number(),
         }
     }
@@ -101,7 +124,7 @@ impl<'a> Cursor<'a> {
         self.take(length)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn optional(&mut self) -> Result<Option<&'a [u8]>, Damaged> {
         self.small::<usize>()?.checked_sub(1).map(|length| self.take(length)).transpose()
     }
@@ -128,6 +151,17 @@ mod tests {
         assert!(times.map(time_bytes).is_sorted());
         for at in times {
             assert_eq!(Cursor(&time_bytes(at)).time(), Ok(at));
+        }
+    }
+
+    #[test]
+    fn filling_writes_what_appending_does() {
+        for length in [0, 1, 127, 128, 16_383, 16_384] {
+            let (bytes, mut appended) = (vec![7; length], Vec::new());
+            put_bytes(&mut appended, &bytes);
+            let mut filled = vec![0; bytes_size(&bytes)];
+            fill_bytes(&mut &mut filled[..], &bytes);
+            assert_eq!(filled, appended);
         }
     }
 

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use rocksdb::{
-    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, IngestExternalFileOptions, LogLevel, Options,
-    ReadOptions, SstFileWriter, WriteBatch, WriteBufferManager, WriteOptions,
+    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, DEFAULT_COLUMN_FAMILY_NAME,
+    IngestExternalFileOptions, LogLevel, Options, ReadOptions, SstFileWriter, WriteBatch, WriteBufferManager,
+    WriteOptions,
 };
 
 use crate::model::Transient;
@@ -52,7 +53,8 @@ impl Rocks {
         let (options, mut settling) = (self.options(), self.options());
         // Young rows are soon rewritten, so only those that settle are worth compressing.
         settling.set_bottommost_compression_type(DBCompressionType::Lz4);
-        let database = DB::open(&settling, &folder).map_err(explain);
+        let database = DB::open_cf_with_opts(&settling, &folder, [(DEFAULT_COLUMN_FAMILY_NAME, settling.clone())])
+            .map_err(explain);
         let database = database.with_context(|| format!("cannot open the state folder {}", state_folder.display()))?;
         Ok(RocksStore { database, options, _lock })
     }
@@ -129,17 +131,12 @@ impl RocksStore {
 
     /// Adding one file is atomic, and always synced.
     fn ingest(&self, changes: &[&Changes], path: &Path) -> Result<(), rocksdb::Error> {
-        let mut rows: Vec<_> = changes.iter().flat_map(|changes| changes.iter()).collect();
-        // Stable, so that the last change to a key stays last, and quick on parts that are sorted already.
-        rows.sort_by_key(|(key, _)| *key);
         let mut file = SstFileWriter::create(&self.options);
         file.open(path)?;
-        for same_key in rows.chunk_by(|a, b| a.0 == b.0) {
-            match same_key[same_key.len() - 1] {
-                (key, Some(value)) => file.put(key, value)?,
-                (key, None) => file.delete(key)?,
-            }
-        }
+        Changes::merge(changes, |key, value| match value {
+            Some(value) => file.put(key, value),
+            None => file.delete(key),
+        })?;
         file.finish()?;
         // A power cut must not keep this write and lose an earlier one.
         self.database.flush_wal(true)?;
@@ -152,6 +149,12 @@ impl RocksStore {
 impl Store for RocksStore {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         self.database.get(key).map_err(explain)
+    }
+
+    fn get_sorted(&self, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
+        let family = self.database.cf_handle(DEFAULT_COLUMN_FAMILY_NAME).expect("it was opened with the database");
+        let rows = self.database.batched_multi_get_cf(family, keys, true).into_iter();
+        rows.map(|row| Ok(row.map_err(explain)?.map(|row| row.to_vec()))).collect()
     }
 
     fn scan(&self, lower: &[u8], upper: &[u8], direction: Direction, visit: Visit<'_>) -> Result<()> {

@@ -25,6 +25,11 @@ impl Budget {
         Self::among(plan, 1)
     }
 
+    /// What a cache that has outgrown its share is cut down to.
+    pub fn settled_cache_bytes(&self) -> usize {
+        self.cache_bytes - self.cache_bytes / 8
+    }
+
     /// Every shard of every stage gets the same.
     pub fn among(plan: &Plan, stages: usize) -> Self {
         let (all, shards) = (plan.memory_bytes, usize::from(plan.shards) * stages);

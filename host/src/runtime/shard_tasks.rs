@@ -142,7 +142,8 @@ impl ShardTasks {
             dismissed: AtomicBool::new(false),
             frozen,
         });
-        let task = |(id, shard, links): (_, Shard, Option<_>)| {
+        let task = |(id, mut shard, links): (_, Shard, Option<_>)| {
+            shard.state().preload_within(budget.settled_cache_bytes());
             let (rule, observer_origins) = (rule.clone(), Vec::new());
             let work = ShardRunner {
                 ends_round: vec![false; shard.unfinished_batches()].into(),
@@ -367,9 +368,8 @@ impl ShardTask {
         drop(mailbox);
         if let Some(epoch) = written {
             shard.state().written(epoch);
-            let cache_bytes = self.shared.budget.cache_bytes;
-            if shard.state().memory() > cache_bytes {
-                shard.state().shrink_to(cache_bytes - cache_bytes / 8);
+            if shard.state().memory() > self.shared.budget.cache_bytes {
+                shard.state().shrink_to(self.shared.budget.settled_cache_bytes());
             }
             if *migration == Migration::AwaitsCommit {
                 *migration = Migration::AwaitsItsTime;

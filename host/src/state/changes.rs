@@ -1,10 +1,16 @@
 //! Rows to write or delete.
 
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 /// Changed rows, packed so that one costs no allocation. Of two for one key, the later counts.
 #[derive(Clone, Debug, Default)]
 pub struct Changes {
     bytes: Vec<u8>,
     rows: Vec<Span>,
+    /// How many rows there were at the last sort.
+    sorted_rows: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -39,6 +45,11 @@ impl Changes {
         self.rows.push(Span { start, key_length, value_length: value.map(|value| value.len() as u32) });
     }
 
+    pub fn reserve(&mut self, rows: usize, bytes: usize) {
+        self.rows.reserve(rows);
+        self.bytes.reserve(bytes);
+    }
+
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty()
     }
@@ -50,6 +61,7 @@ impl Changes {
 
     /// RocksDB takes sorted rows several times faster.
     pub fn sort(&mut self) {
+        self.sorted_rows = self.rows.len();
         let bytes = &self.bytes;
         // The start of each key as numbers, which settle most comparisons without a visit to the key.
         let start = |key: &[u8]| {
@@ -74,6 +86,40 @@ impl Changes {
         self.bytes = in_order;
     }
 
+    /// Visits what `parts` leave of each key, in the keys' order.
+    pub fn merge<E>(parts: &[&Self], mut visit: impl FnMut(&[u8], Option<&[u8]>) -> Result<(), E>) -> Result<(), E> {
+        let parts = Vec::from_iter(parts.iter().map(|part| {
+            let mut part = Cow::Borrowed(*part);
+            if part.sorted_rows < part.rows.len() {
+                part.to_mut().sort();
+            }
+            part
+        }));
+        let mut rests = Vec::from_iter(parts.iter().map(|part| part.iter()));
+        let heads = rests
+            .iter_mut()
+            .enumerate()
+            .filter_map(|(part, rest)| rest.next().map(|(key, value)| Reverse((key, part, value))));
+        let mut heads = BinaryHeap::from_iter(heads);
+        while let Some(Reverse((mut key, part, mut value))) = heads.pop() {
+            // Each shard's rows are one long run, which so passes the heap by.
+            let rival = heads.peek().map(|Reverse((key, ..))| *key);
+            let is_overtaken = rival == Some(key);
+            let mut next = rests[part].next();
+            while let Some(own) = next.filter(|(own, _)| rival.is_none_or(|rival| *own < rival) || *own == key) {
+                if own.0 != key {
+                    visit(key, value)?;
+                }
+                ((key, value), next) = (own, rests[part].next());
+            }
+            if !is_overtaken {
+                visit(key, value)?;
+            }
+            heads.extend(next.map(|(key, value)| Reverse((key, part, value))));
+        }
+        Ok(())
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
         self.rows.iter().map(|span| {
             let rest = &self.bytes[span.start + span.key_length as usize..];
@@ -85,6 +131,32 @@ impl Changes {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn merging_gives_each_key_once_with_its_last_change() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..300 {
+            let (mut parts, mut expected) =
+                (vec![Changes::default(); random.usize(..5)], std::collections::BTreeMap::new());
+            for part in &mut parts {
+                for _ in 0..random.usize(..30) {
+                    let (key, value) = (vec![random.u8(..20)], random.bool().then(|| vec![random.u8(..)]));
+                    part.set(&[&key], value.as_deref());
+                    expected.insert(key, value);
+                    if random.bool() {
+                        part.sort();
+                    }
+                }
+            }
+            let mut merged = Vec::new();
+            let note = |key: &[u8], value: Option<&[u8]>| {
+                merged.push((key.to_vec(), value.map(Vec::from)));
+                Ok::<_, ()>(())
+            };
+            Changes::merge(&Vec::from_iter(&parts), note).unwrap();
+            assert_eq!(merged, Vec::from_iter(expected));
+        }
+    }
 
     #[test]
     fn sorting_goes_by_key_and_then_by_age() {

@@ -4,6 +4,7 @@
 
 use anyhow::Result;
 
+use super::calendar::SmallKey;
 use super::layout::{self, TIMER_HEAD, due, entry};
 use super::{Direction, KeyedState};
 use crate::model::wire::{self, Cursor, Damaged};
@@ -125,8 +126,15 @@ impl KeyedState {
 
     /// Opens the key of the wake-up that [`Self::first_indexed`] has just found.
     pub fn open_first_indexed(&mut self, domain: TimeDomain, state_version: u32) -> Result<()> {
-        self.timer_index[domain as usize].look_ahead().for_each(|key| self.cache.warm(key));
-        let (at, key) = self.timer_index[domain as usize].take_first().ok_or(Damaged)?;
+        let index = &mut self.timer_index[domain as usize];
+        let (at, key) = index.take_first().ok_or(Damaged)?;
+        if index.is_time_to_look_ahead() {
+            self.cache.warm(index.upcoming());
+        }
+        if self.lacks_keys() && !self.cache.knows(key.bytes()) {
+            let upcoming = Vec::from_iter(self.timer_index[domain as usize].upcoming().map(SmallKey::new));
+            self.load(upcoming.iter().chain([&key]).map(SmallKey::bytes).collect())?;
+        }
         self.open(key.bytes(), state_version)?;
         if self.open.header.armed[domain as usize].take_if(|armed| *armed == at).is_some() {
             (self.open.changed, self.open.rearm[domain as usize]) = (true, true);

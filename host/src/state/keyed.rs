@@ -7,9 +7,10 @@ use anyhow::Result;
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::cache::{Cache, KeyHash};
+use super::cache::{Cache, KeyHash, SlotId};
 use super::inline::{self, Inline};
 use super::layout::{self, Header, SpillHeader, Table, entry};
+use super::loader::Loader;
 use super::spill::Spill;
 use super::timer_index::TimerIndex;
 use super::{Changes, Direction, Store, Visit};
@@ -70,17 +71,17 @@ impl KeyExport {
 }
 
 pub struct KeyedState {
-    shard: ShardId,
+    pub(super) shard: ShardId,
     pub(super) store: Arc<dyn Store>,
     pub(super) cache: Cache,
-    spills: HashMap<Box<[u8]>, Spill>,
-    spill_memory: usize,
+    spills: HashMap<Box<[u8]>, Box<Spill>>,
+    pub(super) spill_memory: usize,
     spill_changed_bytes: usize,
     pub(super) timer_index: [TimerIndex; 2],
     totals: Totals,
     epoch: Epoch,
-    written: Epoch,
-    store_reads: u64,
+    pub(super) written: Epoch,
+    pub(super) loader: Loader,
     pub(super) open: OpenKey,
     /// Room to build an entry's key and its value in.
     pub(super) scratch: (Vec<u8>, Vec<u8>),
@@ -93,8 +94,12 @@ pub(super) struct OpenKey {
     pub header: Header,
     /// The state version that the key had when it was opened, if it existed.
     found_version: Option<u32>,
+    slot: Option<SlotId>,
+    /// For a key that existed, its cached row. Otherwise `spare`.
     inline: Inline,
-    spill: Option<Spill>,
+    /// Room to build a new key's entries in.
+    spare: Vec<u8>,
+    spill: Option<Box<Spill>>,
     pub changed: bool,
     /// Per domain: the timer queue's first entry may differ from what `header.armed` expects.
     pub rearm: [bool; 2],
@@ -132,7 +137,7 @@ impl KeyedState {
             totals,
             epoch: Epoch(1),
             written: Epoch(0),
-            store_reads: 0,
+            loader: Loader::default(),
             open: OpenKey::default(),
             scratch: Default::default(),
         }
@@ -147,39 +152,32 @@ impl KeyedState {
         &self.totals
     }
 
-    /// How often opening a key had to ask the store since this was last called.
-    pub fn take_cache_misses(&mut self) -> u64 {
-        std::mem::take(&mut self.store_reads)
-    }
-
-    /// Says which keys are about to be opened.
-    #[inline]
-    pub fn expect(&self, keys: &[&[u8]]) {
-        keys.iter().for_each(|key| self.cache.warm(key));
-    }
-
-    /// Makes `key` the current key. If it has no state, it gets `state_version`.
+    /// Makes `key` the current key, until [`Self::close`]. If it has no state, it gets `state_version`.
     pub fn open(&mut self, key: &[u8], state_version: u32) -> Result<()> {
+        debug_assert!(self.open.slot.is_none(), "the last key was not closed");
         let hash = self.cache.hash(key);
-        let mut row = self.cache.get(hash, key);
-        // While the cache holds every key, a new one needs no look-up.
-        if row.is_none() && self.cache.rows() < self.totals.keys {
-            self.store_reads += 1;
-            if let Some(stored) = self.store.get(&layout::row_key(self.shard, Table::Head, key))? {
-                inline::check(Header::decode(&stored)?.1)?;
-                self.cache.load(hash, key, &stored, self.written);
-            }
-            row = self.cache.get(hash, key);
+        let mut slot = self.cache.find(hash, key);
+        if slot.is_none() && self.lacks_keys() {
+            self.load(vec![key])?;
+            slot = self.cache.find(hash, key);
         }
-        let found = row.filter(|row| !row.is_empty()).map(Header::decode).transpose()?;
         let open = &mut self.open;
-        open.found_version = found.as_ref().map(|(header, _)| header.state_version);
-        let (header, entries) = found.unwrap_or((Header { state_version, ..Header::default() }, &[]));
         open.key.clear();
         open.key.extend_from_slice(key);
-        open.inline.load(entries);
         open.undo.clear();
-        (open.hash, open.header, open.changed, open.rearm) = (hash, header, false, [false; 2]);
+        (open.hash, open.slot, open.changed, open.rearm) = (hash, slot, false, [false; 2]);
+        match slot.filter(|slot| self.cache.has_row(*slot)) {
+            Some(slot) => {
+                let buffer = self.cache.take(slot, self.epoch);
+                let (header, entries) = Header::decode(&buffer[key.len()..])?;
+                (open.found_version, open.header) = (Some(header.state_version), header);
+                open.inline = Inline { start: buffer.len() - entries.len(), buffer };
+            }
+            None => {
+                (open.found_version, open.header) = (None, Header { state_version, ..Header::default() });
+                open.inline = Inline { start: 0, buffer: std::mem::take(&mut open.spare) };
+            }
+        }
         if open.header.spilled.is_some() {
             self.open.spill = Some(self.take_spill());
         }
@@ -190,8 +188,8 @@ impl KeyedState {
     pub fn close(&mut self) -> Result<()> {
         if self.open.changed {
             self.rearm()?;
-            self.save_head();
         }
+        self.save_head();
         if let Some(spill) = self.open.spill.take() {
             self.spill_memory += spill.memory();
             self.spills.insert(self.open.key.as_slice().into(), spill);
@@ -200,25 +198,45 @@ impl KeyedState {
     }
 
     fn save_head(&mut self) {
-        let (open, row) = (&self.open, &mut self.scratch.1);
-        row.clear();
-        let entries = open.header.spilled.as_ref().map_or(open.inline.bytes().len() as u64, |spilled| spilled.entries);
+        /// A row may keep this much unused room, and as much again as it uses.
+        const SLACK_BYTES: usize = 64;
+        let (open, header, now) = (&mut self.open, &mut self.scratch.1, self.epoch);
+        let (mut inline, slot) = (std::mem::take(&mut open.inline), open.slot.take());
+        let entries = open.header.spilled.as_ref().map_or(inline.bytes().len() as u64, |spilled| spilled.entries);
         let version = (entries > 0).then_some(open.header.state_version);
-        if version.is_some() {
-            open.header.encode(row);
-            row.extend_from_slice(open.inline.bytes());
+        header.clear();
+        if version.is_some() && open.changed {
+            open.header.encode(header);
         }
-        self.cache.set(open.hash, &open.key, row, self.epoch);
+        if let Some(slot) = slot.filter(|_| open.found_version.is_some()) {
+            if open.changed {
+                inline.resize(open.key.len()..inline.start, header.len()).copy_from_slice(header);
+                if inline.buffer.capacity() > 2 * inline.buffer.len() + SLACK_BYTES {
+                    inline.buffer.shrink_to_fit();
+                }
+            }
+            self.cache.put_back(slot, inline.buffer, open.changed, now);
+        } else {
+            let emptied = slot.map(|slot| (slot, self.cache.take(slot, now)));
+            if version.is_some() {
+                let slot = slot.unwrap_or_else(|| self.cache.add(open.hash, open.key.len(), now));
+                self.cache.put_back(slot, [&open.key, &header[..], inline.bytes()].concat(), true, now);
+            } else if let Some((slot, key)) = emptied {
+                self.cache.put_back(slot, key, false, now);
+            }
+            inline.clear();
+            open.spare = inline.buffer;
+        }
         if version != open.found_version {
             version.inspect(|version| self.totals.count_key(&open.key, *version, 1));
             open.found_version.inspect(|version| self.totals.count_key(&open.key, *version, -1));
         }
     }
 
-    fn take_spill(&mut self) -> Spill {
+    fn take_spill(&mut self) -> Box<Spill> {
         let kept = self.spills.remove(self.open.key.as_slice());
-        self.spill_memory -= kept.as_ref().map_or(0, Spill::memory);
-        kept.unwrap_or_else(|| Spill::new(layout::spilled_prefix(self.shard, &self.open.key)))
+        self.spill_memory -= kept.as_deref().map_or(0, Spill::memory);
+        kept.unwrap_or_else(|| Spill::new(layout::spilled_prefix(self.shard, &self.open.key)).into())
     }
 
     /// Gives each of the current key's entries a row of its own.
@@ -231,7 +249,7 @@ impl KeyedState {
             header.bytes += (key.len() + value.len()) as u64;
         }
         self.spill_changed_bytes += header.bytes as usize;
-        self.open.inline.load(&[]);
+        self.open.inline.clear();
         (self.open.spill, self.open.header.spilled) = (Some(spill), Some(header));
     }
 
@@ -377,7 +395,7 @@ impl KeyedState {
     pub fn end_epoch(&mut self) -> (Epoch, Changes) {
         let (epoch, mut changes) = (self.epoch, Changes::default());
         self.cache.collect(epoch, &layout::table_prefix(self.shard, Table::Head), &mut changes);
-        self.spills.values().for_each(|spill| spill.collect(epoch, &mut changes));
+        self.spills.values_mut().for_each(|spill| spill.collect(epoch, &mut changes));
         self.timer_index.iter_mut().for_each(|timer_index| timer_index.collect(epoch, &mut changes));
         self.spill_changed_bytes = 0;
         self.epoch = Epoch(epoch.0 + 1);
@@ -392,9 +410,9 @@ impl KeyedState {
     }
 
     fn maintain_spills(&mut self, maintain: impl Fn(&mut Spill)) {
-        self.spills.values_mut().for_each(maintain);
+        self.spills.values_mut().for_each(|spill| maintain(spill));
         self.spills.retain(|_, spill| !spill.holds_nothing());
-        self.spill_memory = self.spills.values().map(Spill::memory).sum();
+        self.spill_memory = self.spills.values().map(|spill| spill.memory()).sum();
     }
 
     pub fn memory(&self) -> usize {
@@ -405,10 +423,12 @@ impl KeyedState {
     pub fn shrink_to(&mut self, target: usize) {
         self.timer_index.iter_mut().for_each(|timer_index| timer_index.evict(target / 8, self.written));
         if self.memory() > target && self.spill_memory > target / 4 {
-            self.maintain_spills(Spill::evict);
+            let written = self.written;
+            self.maintain_spills(|spill| spill.evict(written));
         }
         if let Some(excess) = self.memory().checked_sub(target) {
             self.cache.evict(excess, self.written);
+            self.loader.note_eviction();
         }
     }
 }

@@ -1,17 +1,22 @@
 //! Keyed state: its byte layouts, the write-back cache, and the index of what is due when.
 
 mod cache;
+mod calendar;
 mod changes;
+mod entry_key;
 mod inline;
 pub mod inspect;
 mod key_timers;
 mod keyed;
 pub mod layout;
 pub mod legend;
+mod loader;
 mod memory;
 mod ranges;
 mod spill;
 mod stage;
+#[cfg(test)]
+mod tests;
 mod timer_index;
 mod values;
 mod whole_key;
@@ -38,6 +43,11 @@ pub enum Direction {
 /// Ordered rows that only ever hold whole commits.
 pub trait Store: Send + Sync {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
+
+    /// The rows of ascending keys.
+    fn get_sorted(&self, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
+        keys.iter().map(|key| self.get(key)).collect()
+    }
 
     /// Visits the rows with `lower` <= key < `upper`, as they stood when the scan began.
     fn scan(&self, lower: &[u8], upper: &[u8], direction: Direction, visit: Visit<'_>) -> Result<()>;

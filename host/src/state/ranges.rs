@@ -9,8 +9,11 @@ pub(super) struct Ranges(BTreeMap<Vec<u8>, Vec<u8>>);
 
 impl Ranges {
     /// The end of the range that holds `key`.
+    #[inline]
     pub fn end_from(&self, key: &[u8]) -> Option<&[u8]> {
-        let (_, end) = self.0.range::<[u8], _>((Unbounded, Included(key))).next_back()?;
+        // Most often one range holds everything.
+        let only = self.0.first_key_value().filter(|(start, _)| self.0.len() == 1 && start.is_empty());
+        let (_, end) = only.or_else(|| self.0.range::<[u8], _>((Unbounded, Included(key))).next_back())?;
         (key < end.as_slice()).then_some(end)
     }
 

@@ -2,42 +2,53 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::ops::Bound::{Excluded, Included};
+use std::collections::btree_map::Entry::{Occupied, Vacant};
 
 use anyhow::Result;
-use hashbrown::HashMap;
 
+use super::entry_key::EntryKey;
 use super::layout::entry;
 use super::ranges::Ranges;
 use super::{Changes, Direction, Epoch, Store, Visit};
 
 const PAGE_ENTRIES: usize = 64;
 const PAGE_BYTES: usize = 256 * 1024;
+/// Learning where the next entry is costs several look-ups, and spares a run of appends all of theirs.
+const MISSES_PER_PROBE: u32 = 8;
 
 pub(super) struct Spill {
     /// The start of the key of each of this key's rows.
     prefix: Vec<u8>,
-    entries: BTreeMap<Box<[u8]>, Box<[u8]>>,
+    entries: BTreeMap<EntryKey, Entry>,
     /// Where `entries` is complete. A queue's deleted head is thus skipped once, not on every scan.
     known: Ranges,
-    /// Changes that the store does not have yet. One that is not in `entries` is a deletion.
-    unwritten: HashMap<Box<[u8]>, Unwritten>,
+    /// Deletions that the store does not have yet.
+    deleted: BTreeMap<EntryKey, Epoch>,
+    /// The entries written in this epoch. Some may be gone again, or listed twice.
+    changed: Vec<EntryKey>,
     entry_bytes: usize,
+    misses: u32,
 }
 
-struct Unwritten {
+struct Entry {
+    value: Box<[u8]>,
+    /// When it last changed.
     epoch: Epoch,
-    /// Whether earlier epochs leave a row in the store.
-    stored: bool,
+    /// Whether the epochs before that leave a row in the store.
+    was_stored: bool,
+}
+
+fn just_above(key: &[u8]) -> Vec<u8> {
+    [key, &[0]].concat()
 }
 
 impl Spill {
-    /// What a tree or table spends on an entry besides its bytes.
-    pub const ENTRY_OVERHEAD: usize = 80;
+    /// What a tree spends on an entry besides its bytes.
+    pub const ENTRY_OVERHEAD: usize = 96;
 
     pub fn new(prefix: Vec<u8>) -> Self {
-        let (entries, known, unwritten) = Default::default();
-        Self { prefix, entries, known, unwritten, entry_bytes: 0 }
+        let (entries, known, deleted, changed) = Default::default();
+        Self { prefix, entries, known, deleted, changed, entry_bytes: 0, misses: 0 }
     }
 
     /// Declares that the store has nothing that memory lacks.
@@ -46,38 +57,68 @@ impl Spill {
     }
 
     pub fn memory(&self) -> usize {
-        let entries = self.entries.len() + self.unwritten.len() + self.known.len() + 4;
-        self.entry_bytes + entries * Self::ENTRY_OVERHEAD
+        let entries = self.entries.len() + self.deleted.len() + self.known.len() + 4;
+        self.entry_bytes + entries * Self::ENTRY_OVERHEAD + self.changed.len() * size_of::<EntryKey>()
     }
 
     pub fn get(&mut self, store: &dyn Store, key: &[u8]) -> Result<Option<&[u8]>> {
-        let in_memory =
-            self.known.end_from(key).is_some() || self.entries.contains_key(key) || self.unwritten.contains_key(key);
-        if !in_memory && let Some(value) = store.get(&self.row_key(key))? {
-            self.hold(key, Some(&value));
+        let wanted = EntryKey::new(key);
+        if self.known.end_from(key).is_none()
+            && !self.entries.contains_key(&wanted)
+            && !self.deleted.contains_key(&wanted)
+        {
+            match store.get(&self.row_key(key))? {
+                Some(value) => self.hold_stored(key, &value),
+                None if self.misses < MISSES_PER_PROBE => self.misses += 1,
+                None => {
+                    self.misses = 0;
+                    self.load_upwards(store, key, key)?;
+                }
+            }
         }
-        Ok(self.entries.get(key).map(|value| &**value))
+        Ok(self.entries.get(&wanted).map(|entry| &*entry.value))
     }
 
     /// Changes an entry whose present value [`Self::get`] has brought into memory.
     pub fn set(&mut self, key: &[u8], value: Option<&[u8]>, epoch: Epoch) {
-        let stored = self.hold(key, value);
-        match self.unwritten.get_mut(key) {
-            Some(earlier) if earlier.epoch == epoch => {}
-            Some(earlier) => *earlier = Unwritten { epoch, stored },
-            None => drop(self.unwritten.insert(key.into(), Unwritten { epoch, stored })),
+        self.entry_bytes += value.map_or(0, |value| key.len() + value.len());
+        match (self.entries.entry(EntryKey::new(key)), value) {
+            (Vacant(_), None) => {}
+            (Vacant(place), Some(value)) => {
+                // An earlier epoch's deletion stays, to hide the store's row if this one goes too.
+                let was_stored = self.deleted.get(place.key()) == Some(&epoch);
+                if was_stored {
+                    self.deleted.remove(place.key());
+                }
+                self.changed.push(place.key().clone());
+                place.insert(Entry { value: value.into(), epoch, was_stored });
+            }
+            (Occupied(mut old), Some(value)) => {
+                self.entry_bytes -= key.len() + old.get().value.len();
+                if old.get().epoch != epoch {
+                    self.changed.push(old.key().clone());
+                }
+                let was_stored = old.get().is_stored_before(epoch);
+                old.insert(Entry { value: value.into(), epoch, was_stored });
+            }
+            (Occupied(old), None) => {
+                let (own_key, old) = old.remove_entry();
+                self.entry_bytes -= key.len() + old.value.len();
+                if old.is_stored_before(epoch) {
+                    self.deleted.insert(own_key, epoch);
+                }
+            }
         }
     }
 
-    /// Says whether the entry existed.
-    fn hold(&mut self, key: &[u8], value: Option<&[u8]>) -> bool {
-        let old = match value {
-            Some(value) => self.entries.insert(key.into(), value.into()),
-            None => self.entries.remove(key),
-        };
-        self.entry_bytes += value.map_or(0, |value| key.len() + value.len());
-        self.entry_bytes -= old.as_ref().map_or(0, |old| key.len() + old.len());
-        old.is_some()
+    /// Keeps a row of the store, unless memory knows better.
+    fn hold_stored(&mut self, key: &[u8], value: &[u8]) {
+        if let Vacant(place) = self.entries.entry(EntryKey::new(key))
+            && !self.deleted.contains_key(place.key())
+        {
+            self.entry_bytes += key.len() + value.len();
+            place.insert(Entry { value: value.into(), epoch: Epoch::default(), was_stored: true });
+        }
     }
 
     fn row_key(&self, key: &[u8]) -> Vec<u8> {
@@ -99,16 +140,18 @@ impl Spill {
                 Direction::Descending => self.known.start_below(&upper).map(|start| (start.max(&lower), &*upper)),
             };
             let Some((start, end)) = part else {
-                self.load_page(store, &lower, &upper, direction)?;
+                match direction {
+                    Direction::Ascending => self.load_upwards(store, &lower, &upper)?,
+                    Direction::Descending => self.load_downwards(store, &lower, &upper)?,
+                }
                 continue;
             };
-            let mut entries = self.entries.range::<[u8], _>((Included(start), Excluded(end)));
+            let mut entries = self.entries.range(EntryKey::new(start)..EntryKey::new(end));
+            let mut visit = |(key, entry): (&EntryKey, &Entry)| visit(key.bytes(), &entry.value);
             match direction {
-                Direction::Ascending if entries.all(|(key, value)| visit(key, value)) && end < &*upper => {
-                    lower = end.to_vec().into()
-                }
-                Direction::Descending if entries.rev().all(|(key, value)| visit(key, value)) && start > &*lower => {
-                    upper = start.to_vec().into();
+                Direction::Ascending if entries.all(&mut visit) && end < &*upper => lower = end.to_vec().into(),
+                Direction::Descending if entries.rev().all(&mut visit) && start > &*lower => {
+                    upper = start.to_vec().into()
                 }
                 _ => break,
             }
@@ -116,49 +159,74 @@ impl Spill {
         Ok(())
     }
 
-    /// Makes the first entries in `direction` known.
-    fn load_page(&mut self, store: &dyn Store, lower: &[u8], upper: &[u8], direction: Direction) -> Result<()> {
-        let (mut count, mut bytes, mut stopped_at) = (0, 0, None);
-        store.scan(&self.row_key(lower), &self.row_key(upper), direction, &mut |row_key, value| {
-            let key = &row_key[self.prefix.len()..];
-            if !self.unwritten.contains_key(key) {
-                self.hold(key, Some(value));
-            }
-            (count, bytes) = (count + 1, bytes + value.len());
-            stopped_at = (count >= PAGE_ENTRIES || bytes >= PAGE_BYTES).then(|| key.to_vec());
-            stopped_at.is_none()
-        })?;
-        match (stopped_at, direction) {
-            (None, _) => self.known.insert(lower, upper),
-            (Some(last), Direction::Ascending) => self.known.insert(lower, &[&last[..], &[0]].concat()),
-            (Some(last), Direction::Descending) => self.known.insert(&last, upper),
-        }
+    /// Makes a page of entries known from `lower` on. It reads on to the first at or past `upper`, as
+    /// a join's next scan reaches a little further than its last.
+    fn load_upwards(&mut self, store: &dyn Store, lower: &[u8], upper: &[u8]) -> Result<()> {
+        let last = self.load_page(store, (lower, entry::END), Direction::Ascending, |key| key >= upper)?;
+        self.known.insert(lower, &last.map_or(entry::END.to_vec(), |last| just_above(&last)));
         Ok(())
     }
 
-    pub fn collect(&self, epoch: Epoch, changes: &mut Changes) {
-        for (key, change) in self.unwritten.iter().filter(|(_, change)| change.epoch == epoch) {
-            let value = self.entries.get(key).map(|value| &**value);
-            if value.is_some() || change.stored {
-                changes.set(&[&self.prefix, key], value);
-            }
+    fn load_downwards(&mut self, store: &dyn Store, lower: &[u8], upper: &[u8]) -> Result<()> {
+        if upper < entry::END && self.known.end_from(upper).is_none() {
+            self.load_upwards(store, upper, upper)?;
+        }
+        let last = self.load_page(store, (&[], upper), Direction::Descending, |key| key < lower)?;
+        self.known.insert(&last.unwrap_or_default(), upper);
+        Ok(())
+    }
+
+    /// Gives the key at which it stopped, unless the range ended.
+    fn load_page(
+        &mut self,
+        store: &dyn Store,
+        (lower, upper): (&[u8], &[u8]),
+        direction: Direction,
+        is_last: impl Fn(&[u8]) -> bool,
+    ) -> Result<Option<Vec<u8>>> {
+        let (mut count, mut bytes, mut stopped_at) = (0, 0, None);
+        store.scan(&self.row_key(lower), &self.row_key(upper), direction, &mut |row_key, value| {
+            let key = &row_key[self.prefix.len()..];
+            self.hold_stored(key, value);
+            (count, bytes) = (count + 1, bytes + value.len());
+            stopped_at = (count >= PAGE_ENTRIES || bytes >= PAGE_BYTES || is_last(key)).then(|| key.to_vec());
+            stopped_at.is_none()
+        })?;
+        Ok(stopped_at)
+    }
+
+    /// Adds the changes of `epoch`, which ends here.
+    pub fn collect(&mut self, epoch: Epoch, changes: &mut Changes) {
+        let mut changed = std::mem::take(&mut self.changed);
+        changed.sort();
+        changed.dedup();
+        for (key, entry) in changed.iter().filter_map(|key| self.entries.get_key_value(key)) {
+            changes.set(&[&self.prefix, key.bytes()], Some(&entry.value));
+        }
+        for (key, _) in self.deleted.iter().filter(|(_, deleted_in)| **deleted_in == epoch) {
+            changes.set(&[&self.prefix, key.bytes()], None);
         }
     }
 
     /// Notes that the store has every epoch up to `written`.
     pub fn written(&mut self, written: Epoch) {
-        self.unwritten.retain(|_, change| change.epoch > written);
-        self.unwritten.shrink_to(self.unwritten.len() * 2);
+        self.deleted.retain(|_, epoch| *epoch > written);
     }
 
     /// Forgets what the store can give back.
-    pub fn evict(&mut self) {
-        self.entries.retain(|key, _| self.unwritten.contains_key(key));
-        self.entry_bytes = self.entries.iter().map(|(key, value)| key.len() + value.len()).sum();
+    pub fn evict(&mut self, written: Epoch) {
+        self.entries.retain(|_, entry| entry.epoch > written);
+        self.entry_bytes = self.entries.iter().map(|(key, entry)| key.bytes().len() + entry.value.len()).sum();
         self.known = Ranges::default();
     }
 
     pub fn holds_nothing(&self) -> bool {
-        self.entries.is_empty() && self.unwritten.is_empty()
+        self.entries.is_empty() && self.deleted.is_empty()
+    }
+}
+
+impl Entry {
+    fn is_stored_before(&self, epoch: Epoch) -> bool {
+        self.epoch != epoch || self.was_stored
     }
 }

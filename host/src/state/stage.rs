@@ -84,6 +84,10 @@ impl Store for StageStore {
         self.store.get(&StageRows(&self.name).key(key))
     }
 
+    fn get_sorted(&self, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
+        self.store.get_sorted(&Vec::from_iter(keys.iter().map(|key| StageRows(&self.name).key(key))))
+    }
+
     /// A scan over several shards may see each at another commit.
     fn scan(&self, lower: &[u8], upper: &[u8], direction: Direction, visit: Visit<'_>) -> Result<()> {
         const LOCAL: u8 = Table::TimerIndex as u8;

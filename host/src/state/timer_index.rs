@@ -3,13 +3,13 @@
 //! Each commit writes its new wake-ups as sorted blocks, so the store sees one row for hundreds of
 //! timers. Nothing is ever taken out of a block: a wake-up that its key no longer expects is ignored.
 
-use std::cmp::{Ordering, Reverse};
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 
 use anyhow::Result;
 use foldhash::quality::FixedState;
 
+use super::calendar::{Calendar, IndexEntry, SmallKey};
 use super::layout::{self, Header, RowKey, Table};
 use super::{Changes, Direction, Epoch, StageRows, Store};
 use crate::model::wire::{self, Cursor, Damaged};
@@ -20,56 +20,8 @@ const BLOCK_BYTES: usize = 8 * 1024;
 const BLOCK_SPAN: Millis = Millis(60_000);
 const BLOCKS_PER_LOAD: usize = 16;
 const BLOCK_OVERHEAD: usize = 96;
-const LOOK_AHEAD: usize = 32;
-const SHORT_KEY: usize = 22;
-
-/// A key that needs no allocation if it is short, as most are.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum SmallKey {
-    Short(u8, [u8; SHORT_KEY]),
-    Long(Box<[u8]>),
-}
-
-impl SmallKey {
-    fn new(key: &[u8]) -> Self {
-        let mut short = [0; SHORT_KEY];
-        match short.get_mut(..key.len()) {
-            Some(start) => start.copy_from_slice(key),
-            None => return Self::Long(key.into()),
-        }
-        Self::Short(key.len() as u8, short)
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        match self {
-            Self::Short(length, bytes) => &bytes[..usize::from(*length)],
-            Self::Long(bytes) => bytes,
-        }
-    }
-}
-
-#[derive(PartialEq, Eq)]
-struct IndexEntry(Timestamp, SmallKey);
-
-impl Ord for IndexEntry {
-    fn cmp(&self, other: &Self) -> Ordering {
-        (self.0, &self.1).cmp(&(other.0, &other.1))
-    }
-}
-
-impl PartialOrd for IndexEntry {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-
-    /// A heap asks this at every level. Written so, it has no branch that is hard to predict.
-    #[inline]
-    fn le(&self, other: &Self) -> bool {
-        if self.0 == other.0 { self.1 <= other.1 } else { self.0.0 < other.0.0 }
-    }
-}
-
-type Heap = BinaryHeap<Reverse<IndexEntry>>;
+const LOOK_AHEAD: usize = 64;
+const LOOK_AHEAD_EVERY: usize = 16;
 
 /// A block's first timestamp, and a hash of its content. Equal blocks can share a row, as one stands for both.
 type BlockId = (Timestamp, u64);
@@ -77,9 +29,9 @@ type BlockId = (Timestamp, u64);
 pub(super) struct TimerIndex {
     prefix: [u8; 4],
     /// Added in this epoch.
-    fresh: Heap,
+    fresh: Calendar,
     /// From opened blocks.
-    ready: Heap,
+    ready: Calendar,
     /// Opened blocks with their last timestamps; each is deleted once that has been taken.
     opened: Vec<(BlockId, Timestamp)>,
     /// Unopened blocks, with the epoch that writes them.
@@ -89,25 +41,27 @@ pub(super) struct TimerIndex {
     unloaded_from: Option<BlockId>,
     /// No wake-up is earlier than this.
     floor: Timestamp,
+    taken: usize,
 }
 
 impl TimerIndex {
     pub fn new(shard: ShardId, domain: TimeDomain) -> Self {
         Self {
             prefix: block_prefix(shard, domain),
-            fresh: Heap::new(),
-            ready: Heap::new(),
+            fresh: Calendar::default(),
+            ready: Calendar::default(),
             opened: Vec::new(),
             blocks: BTreeMap::new(),
             block_bytes: 0,
             unloaded_from: Some((Timestamp::MIN, 0)),
             floor: Timestamp::MIN,
+            taken: 0,
         }
     }
 
     pub fn add(&mut self, at: Timestamp, key: &[u8]) {
         self.floor = self.floor.min(at);
-        self.fresh.push(Reverse(IndexEntry(at, SmallKey::new(key))));
+        self.fresh.push(IndexEntry(at, SmallKey::new(key)));
     }
 
     /// The time of the first wake-up, if it is at or before `limit`.
@@ -118,13 +72,13 @@ impl TimerIndex {
 
     fn find_first(&mut self, limit: Timestamp, store: &dyn Store) -> Result<Option<Timestamp>> {
         loop {
-            let in_heaps = top(&self.fresh).into_iter().chain(top(&self.ready)).min();
+            let in_calendars = self.fresh.first().into_iter().chain(self.ready.first()).min();
             let in_memory = self.blocks.first_key_value().map(|(id, _)| *id);
             let block = in_memory.into_iter().chain(self.unloaded_from).min();
-            // On a tie the heaps go first, so a storm opens one block at a time.
-            let Some(block) = block.filter(|(at, _)| in_heaps.is_none_or(|first| *at < first)) else {
-                self.floor = in_heaps.unwrap_or(Timestamp::MAX);
-                return Ok(in_heaps.filter(|first| *first <= limit));
+            // On a tie the calendars go first, so a storm opens one block at a time.
+            let Some(block) = block.filter(|(at, _)| in_calendars.is_none_or(|first| *at < first)) else {
+                self.floor = in_calendars.unwrap_or(Timestamp::MAX);
+                return Ok(in_calendars.filter(|first| *first <= limit));
             };
             if block.0 > limit {
                 self.floor = block.0;
@@ -134,16 +88,24 @@ impl TimerIndex {
         }
     }
 
-    /// Every so often, roughly the keys that are to be woken next: those at the top of the heap.
-    pub fn look_ahead(&self) -> impl Iterator<Item = &[u8]> {
-        let count = if self.ready.len().is_multiple_of(LOOK_AHEAD / 2) { LOOK_AHEAD } else { 0 };
-        self.ready.as_slice().iter().take(count).map(|Reverse(IndexEntry(_, key))| key.bytes())
+    fn is_fresh_first(&self) -> bool {
+        self.fresh.first().is_some_and(|at| self.ready.first().is_none_or(|other| at < other))
+    }
+
+    /// Roughly the keys that are to be woken next.
+    pub fn upcoming(&self) -> impl Iterator<Item = &[u8]> {
+        let calendar = if self.is_fresh_first() { &self.fresh } else { &self.ready };
+        calendar.upcoming().take(LOOK_AHEAD).map(|IndexEntry(_, key)| key.bytes())
+    }
+
+    pub fn is_time_to_look_ahead(&self) -> bool {
+        self.taken.is_multiple_of(LOOK_AHEAD_EVERY)
     }
 
     /// Takes the wake-up that [`Self::first_by`] has just found.
     pub fn take_first(&mut self) -> Option<(Timestamp, SmallKey)> {
-        let from_fresh = top(&self.fresh).is_some_and(|at| top(&self.ready).is_none_or(|other| at < other));
-        if from_fresh { self.fresh.pop() } else { self.ready.pop() }.map(|Reverse(IndexEntry(at, key))| (at, key))
+        self.taken += 1;
+        if self.is_fresh_first() { self.fresh.pop() } else { self.ready.pop() }.map(|IndexEntry(at, key)| (at, key))
     }
 
     fn open_first(&mut self) -> Result<(), Damaged> {
@@ -152,7 +114,7 @@ impl TimerIndex {
         let (mut from, mut at) = (Cursor(&block), id.0);
         while !from.is_empty() {
             at = at + Millis(from.small()?);
-            self.ready.push(Reverse(IndexEntry(at, SmallKey::new(from.bytes()?))));
+            self.ready.push(IndexEntry(at, SmallKey::new(from.bytes()?)));
         }
         self.opened.push((id, at));
         Ok(())
@@ -183,12 +145,11 @@ impl TimerIndex {
 
     /// Adds this epoch's new blocks, and deletes those that are used up.
     pub fn collect(&mut self, epoch: Epoch, changes: &mut Changes) {
-        let waiting = top(&self.ready);
+        let waiting = self.ready.first();
         for (id, _) in self.opened.extract_if(.., |(_, last)| waiting.is_none_or(|first| *last < first)) {
             changes.delete(&block_key(self.prefix, id));
         }
-        let fresh = std::mem::take(&mut self.fresh).into_iter().map(|entry| entry.0).collect();
-        for (id, block) in into_blocks(fresh) {
+        for (id, block) in into_blocks(std::mem::take(&mut self.fresh)) {
             changes.put(&block_key(self.prefix, id), &block);
             // The row of an equal block that is open now belongs to this one, and must outlast that.
             self.opened.retain(|(open, _)| *open != id);
@@ -217,10 +178,6 @@ impl TimerIndex {
     }
 }
 
-fn top(heap: &Heap) -> Option<Timestamp> {
-    heap.peek().map(|Reverse(IndexEntry(at, _))| *at)
-}
-
 fn block_prefix(shard: ShardId, domain: TimeDomain) -> [u8; 4] {
     let [high, low, table] = layout::table_prefix(shard, Table::TimerIndex);
     [high, low, table, domain as u8]
@@ -236,11 +193,10 @@ fn parse_block_id(bytes: &[u8]) -> Result<BlockId, Damaged> {
 }
 
 /// A block is a run of (milliseconds since the previous wake-up, key).
-fn into_blocks(mut timer_index: Vec<IndexEntry>) -> Vec<(BlockId, Vec<u8>)> {
-    timer_index.sort_unstable_by_key(|IndexEntry(at, _)| *at);
+fn into_blocks(calendar: Calendar) -> Vec<(BlockId, Vec<u8>)> {
     let mut blocks: Vec<(BlockId, Vec<u8>)> = Vec::new();
     let mut previous = Timestamp::MIN;
-    for IndexEntry(at, key) in timer_index {
+    for IndexEntry(at, key) in calendar.into_sorted() {
         let has_room = |(id, block): &(BlockId, Vec<u8>)| block.len() < BLOCK_BYTES && at.since(id.0) <= BLOCK_SPAN;
         if !blocks.last().is_some_and(has_room) {
             blocks.push(((at, 0), Vec::new()));
@@ -257,7 +213,7 @@ fn into_blocks(mut timer_index: Vec<IndexEntry>) -> Vec<(BlockId, Vec<u8>)> {
 
 /// The index rows for head rows that come from a changelog or a savepoint.
 pub fn index_restored_rows(restored: &Changes) -> Result<Changes, Damaged> {
-    let mut timer_index: BTreeMap<(&str, [u8; 4]), Vec<IndexEntry>> = BTreeMap::new();
+    let mut timer_index: BTreeMap<(&str, [u8; 4]), Calendar> = BTreeMap::new();
     for (key, row) in restored.iter() {
         let staged = StageRows::split(key)?;
         let (stage, key) = staged.as_ref().map_or(("", key), |(stage, own)| (stage.0, own));
@@ -287,8 +243,11 @@ mod tests {
 
     #[test]
     fn format_1_is_pinned() {
-        let timer_index = [(7, b"b"), (5, b"a")].map(|(at, key)| IndexEntry(Timestamp(at), SmallKey::new(key)));
-        let [((first, _), block)] = &into_blocks(timer_index.into())[..] else { panic!("one block is expected") };
+        let mut calendar = Calendar::default();
+        for (at, key) in [(7, b"b"), (5, b"a")] {
+            calendar.push(IndexEntry(Timestamp(at), SmallKey::new(key)));
+        }
+        let [((first, _), block)] = &into_blocks(calendar)[..] else { panic!("one block is expected") };
         assert_eq!(*block, wire::unhex("00 0161 02 0162"));
         let key = block_key(block_prefix(ShardId(2), TimeDomain::ProcessingTime), (*first, 9));
         assert_eq!(key, wire::unhex("0002 80 01 8000000000000005 0000000000000009"));

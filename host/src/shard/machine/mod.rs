@@ -2,6 +2,7 @@
 
 mod background;
 
+use std::collections::VecDeque;
 use std::mem::take;
 use std::sync::Arc;
 
@@ -15,7 +16,8 @@ use crate::model::wire::{Cursor, Damaged};
 use crate::model::{Batch, DeadLetter, Extras, Item, Outputs, Record, RuleMetric, ShardId, TimeDomain, Timestamp};
 use crate::state::{Changes, Epoch, KeyedState, Store};
 
-const LOOK_AHEAD: usize = 16;
+/// The state is told the keys of this many items at a time.
+const LOOK_AHEAD: usize = 32;
 
 pub struct Shard {
     id: ShardId,
@@ -136,13 +138,15 @@ impl Shard {
         now: Timestamp,
         interrupt: Interrupt<'_>,
     ) -> Result<Slice> {
-        let mut items = Cursor(&batch.items[self.inbox.done..]);
-        let mut announced = items;
-        while !items.is_empty() {
-            if items.0.len() == announced.0.len() {
-                self.announce(&mut announced)?;
+        let (mut items, mut ahead) = (Cursor(&batch.items[self.inbox.done..]), VecDeque::new());
+        loop {
+            if ahead.is_empty() {
+                while !items.is_empty() && ahead.len() < LOOK_AHEAD {
+                    ahead.push_back((Item::decode(&mut items)?, batch.items.len() - items.0.len()));
+                }
+                self.state.expect(ahead.iter().map(|((_, item), _)| item.key()))?;
             }
-            let (watermark, item) = Item::decode(&mut items)?;
+            let Some(((watermark, item), end)) = ahead.pop_front() else { break };
             if self.advance(watermark, &batch.steps, rule, now, interrupt)? == Slice::Interrupted {
                 return Ok(Slice::Interrupted);
             }
@@ -155,7 +159,7 @@ impl Shard {
                 self.caller(rule, now)?.handle(&item)?;
                 self.state.close()?;
             }
-            self.inbox.done = batch.items.len() - items.0.len();
+            self.inbox.done = end;
             if interrupt(self.pending_bytes()) {
                 return Ok(Slice::Interrupted);
             }
@@ -205,18 +209,6 @@ impl Shard {
             }
         }
         Ok(Slice::Finished)
-    }
-
-    /// Tells the state the keys of the next few items.
-    fn announce(&self, items: &mut Cursor<'_>) -> Result<()> {
-        let mut keys: [&[u8]; LOOK_AHEAD] = Default::default();
-        for key in &mut keys {
-            if !items.is_empty() {
-                *key = Item::decode(items)?.1.key();
-            }
-        }
-        self.state.expect(&keys);
-        Ok(())
     }
 
     /// Moves the watermark to `target`, stopping at each of its `steps` that makes something due.
