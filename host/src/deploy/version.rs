@@ -8,7 +8,7 @@ use crate::encode::Fitted;
 use crate::job::Plan;
 use crate::model::{DEAD_LETTER, InputId, LATE, Log, MAIN};
 use crate::plugin::{self, Component, Declarations, Instance, Plugin, Setup};
-use crate::shard::{Merge, Rule};
+use crate::shard::{Keeping, Merge, Rule};
 use crate::state::legend::{Legend, PluginState};
 use crate::{join, select};
 
@@ -143,6 +143,10 @@ impl Version {
 
 /// The job's rule: its join or its `[select]` around the guest, or else the guest itself.
 pub fn rule_around(plan: &Plan, guest: Option<impl Rule + Merge + 'static>) -> Box<dyn Rule> {
+    Keeping::around(rule_of_whole_records(plan, guest), plan)
+}
+
+fn rule_of_whole_records(plan: &Plan, guest: Option<impl Rule + Merge + 'static>) -> Box<dyn Rule> {
     if plan.join.is_none() && plan.select.is_some() {
         let rule = select::rule(plan, guest.map(|guest| Box::new(guest) as _));
         return Fitted::rule(rule.expect("it has a select"), plan);

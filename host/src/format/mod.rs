@@ -3,6 +3,7 @@
 mod additions;
 mod changes;
 mod envelope;
+mod keep;
 mod key;
 pub mod large_columns;
 mod layout;
@@ -26,6 +27,7 @@ use anyhow::Result;
 
 use self::additions::{Additions, Metadata};
 use self::changes::ChangeDecoder;
+pub use self::keep::Keeper;
 pub use self::key::{ColumnKey, KeyReader, Members, spellings};
 use self::logical::Shape;
 use self::plain::Plain;

@@ -102,13 +102,17 @@ impl<'a> Found<'a> {
     /// The field's JSON, unless it is absent or null. Of members with one name, the last counts.
     #[inline]
     pub fn get(&self, field: &Field) -> Option<&'a [u8]> {
-        let value = field.routes.iter().find_map(|route| {
+        self.get_or_null(field).filter(|value| value[0] != b'n')
+    }
+
+    #[inline]
+    pub fn get_or_null(&self, field: &Field) -> Option<&'a [u8]> {
+        field.routes.iter().find_map(|route| {
             let (last, parents) = route.split_last()?;
             let span = self.spans[*last].clone();
             let current = !span.is_empty() && parents.iter().all(|parent| self.spans[*parent].start < span.start);
             current.then(|| &self.json[span])
-        });
-        value.filter(|value| value[0] != b'n')
+        })
     }
 }
 

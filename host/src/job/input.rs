@@ -10,7 +10,7 @@ use super::document::Section;
 use super::setting::Setting;
 use super::{
     Decoding, FieldPath, Format, Input, Origin, Schemas, Selector, Start, TimeSource, TimeUnit, TopicInput, Topics,
-    connections, decoding, expressions, metadata, names,
+    connections, decoding, expressions, keep, metadata, names,
 };
 use crate::model::Millis;
 
@@ -33,6 +33,7 @@ pub(super) const TABLE_OPTIONS: &[&str] = &[
 ];
 /// What an input has beyond a table.
 pub(super) const STREAM_OPTIONS: &[&str] = &[
+    "keep",
     "keep-keyless",
     "start",
     "stop-at-end",
@@ -95,6 +96,7 @@ pub(super) fn stream(section: Section<'_>, name: &str) -> Result<Input> {
             .refuse(&["out-of-order", "idle-after", "required"], "has no effect with watermark = false; remove it")?;
     }
     expressions::read(section, &mut input)?;
+    keep::read(section, &mut input)?;
     Ok(input)
 }
 
@@ -177,6 +179,7 @@ pub(super) fn bare(name: &str, origin: Origin, format: Format) -> Input {
         has_watermark: true,
         metadata: Vec::new(),
         max_future: Millis(i64::MAX),
+        keep: None,
         added_at: None,
         is_refiltered: false,
     }

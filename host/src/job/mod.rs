@@ -12,6 +12,7 @@ mod expressions;
 mod input;
 mod join;
 mod join_plan;
+mod keep;
 mod limits;
 mod lookup;
 mod metadata;

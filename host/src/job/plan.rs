@@ -198,6 +198,8 @@ pub struct Input {
     pub max_future: Millis,
     /// A record must pass the `where` of each. At most one gives the key.
     pub expressions: Vec<RowExpressions>,
+    /// The only members of a record that its rule sees.
+    pub keep: Option<Vec<String>>,
     /// Set if the job had state by then.
     pub added_at: Option<Timestamp>,
     /// The `where` of this link has changed, so a row that it fails may have passed before.

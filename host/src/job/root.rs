@@ -138,6 +138,7 @@ pub(super) fn read(root: Section<'_>) -> Result<Plan> {
     if stage_sections.is_empty() {
         check_rule(root, &plan, &input_sections)?;
         identify_rows(&mut plan.inputs, plan.join.as_ref().map(|join| join.kind));
+        super::keep::check(root, &plan.inputs, plan.select.as_ref())?;
         decoding::fit_to_stage(&mut plan.inputs, plan.select.as_ref(), plan.join.is_some());
         let sections = Vec::from_iter(input_sections.iter().map(|section| [*section; 2]));
         plan.warnings = advice::of_join(plan.join.as_ref(), &plan.inputs, &sections);

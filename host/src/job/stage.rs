@@ -11,7 +11,7 @@ use super::{
 use crate::model::{DEAD_LETTER, InputId, LATE, MAIN};
 
 const OPTIONS: &[&str] = &["name", "delivery", "input", "plugin", "join", "select", "aggregate", "lookup", "row-time"];
-const INPUT_OPTIONS: &[&str] = &["name", "from", "key", "id", "keep-keyless", "changes"];
+const INPUT_OPTIONS: &[&str] = &["name", "from", "key", "id", "keep", "keep-keyless", "changes"];
 const LINK_OPTIONS: &[&str] = &["format", "out-of-order"];
 const LINK_FORMATS: &[(&str, Format)] = &[("json", Format::Json), ("upsert", Format::Upsert), ("raw", Format::Raw)];
 pub const MAX_STAGES: usize = 32;
@@ -90,6 +90,7 @@ fn read(section: Section<'_>, name: &str, all: &[&str], plan: &Plan) -> Result<S
         return Err(section.error(format!("lookup `{}` is on the rows of another stage; {fix}", lookup.name)));
     }
     root::identify_rows(&mut stage.inputs, kind);
+    super::keep::check(section, &stage.inputs, stage.select.as_ref())?;
     decoding::fit_to_stage(&mut stage.inputs, stage.select.as_ref(), kind.is_some());
     root::check_rule(section, &plan.of_stage(&stage), &sections)?;
     Ok(stage)
@@ -130,6 +131,7 @@ fn stage_input(section: Section<'_>, stage: &str, all: &[&str], plan: &Plan, rul
     input.keep_keyless = section.read("keep-keyless", Setting::flag)?.unwrap_or(input.keep_keyless);
     input.changes_rows = section.read("changes", input::changes_rows)?.unwrap_or(input.changes_rows);
     expressions::read(section, &mut input)?;
+    super::keep::read(section, &mut input)?;
     Ok(input)
 }
 

@@ -30,6 +30,8 @@ struct Reading {
     /// Of the declared columns.
     kinds: BTreeMap<String, String>,
     computed_key: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    keep: Option<Vec<String>>,
 }
 
 const NUMBERS: [&str; 2] = ["INT", "DECIMAL"];
@@ -49,7 +51,16 @@ impl Reading {
         Self {
             kinds: declared.map(|(name, ty)| (name.clone(), kind_of(ty))).collect(),
             computed_key: input.expressions.iter().flat_map(|own| &own.key).map(|part| kind_of(&part.ty)).collect(),
+            keep: input.keep.clone(),
         }
+    }
+
+    /// What this keeps and `old` dropped, in words.
+    fn newly_kept(&self, old: &Self) -> Option<String> {
+        let old = old.keep.as_ref()?;
+        let Some(keep) = &self.keep else { return Some(format!("all fields but `{}`", old.join("`, `"))) };
+        let added = Vec::from_iter(keep.iter().filter(|name| !old.contains(name)).map(String::as_str));
+        (!added.is_empty()).then(|| format!("`{}`", added.join("`, `")))
     }
 
     /// Numbers in a key are written in one way, and all else as it is spelled.
@@ -98,6 +109,9 @@ impl Selection {
                      (a column of another name can have any type)",
                     old.kinds[column]
                 ));
+            }
+            if let Some(fields) = new.newly_kept(old).filter(|_| stage.join.is_some()) {
+                losses.push(format!("{fields} in the rows of `{name}` that the join holds, which were stored without"));
             }
             let Selector::Fields(fields) = &input.key else { continue };
             if fields.iter().any(|path| new.respells(&path[0]) != old.respells(&path[0])) && stage.join.is_some() {

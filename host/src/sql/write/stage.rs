@@ -102,7 +102,8 @@ impl<'a> JobWriter<'a> {
                 read.extend(columns_read(&input.key, 0));
             }
         }
-        if matches!(stage.operator, Operator::Join(_)) && input.scan().is_some() {
+        if let (Operator::Join(_), Some(scan)) = (&stage.operator, input.scan()) {
+            entry["keep"] = one_or_list(scan.table.columns.iter().map(|column| column.name.value.clone()).collect());
             // In SQL a null key is no fault: it just matches nothing.
             entry["keep-keyless"] = value(true);
         }

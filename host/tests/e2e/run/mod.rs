@@ -2,6 +2,7 @@
 
 mod basics;
 mod config;
+mod keeping;
 mod recovery;
 mod released;
 mod repairing;
