@@ -65,13 +65,13 @@ impl ShuffleReceiver {
         for partition in &reading.partitions {
             let index = receiver.expect(partition.id);
             receiver.sources[index].position = partition.position;
-            receiver.valve.clocks[index].largest = partition.largest;
+            receiver.valve.update(index, |clock| clock.largest = partition.largest);
         }
         receiver
     }
 
     fn find(&self, id: PartitionId) -> Option<usize> {
-        self.valve.clocks.binary_search_by_key(&id, |clock| clock.id).ok()
+        self.valve.clocks().binary_search_by_key(&id, |clock| clock.id).ok()
     }
 
     /// Has time wait for this partition too. Gives its index.
@@ -101,7 +101,7 @@ impl ShuffleReceiver {
             source.admitted = (range.from..=next).contains(&source.position.offset);
             rest.gaps += u64::from(range.from > source.position.offset);
             if source.admitted {
-                self.valve.clocks[index].activity = Activity::Flowing;
+                self.valve.update(index, |clock| clock.activity = Activity::Flowing);
             }
         }
         // Time can move from record to record only if they are all in one sequence.
@@ -142,10 +142,10 @@ impl ShuffleReceiver {
             };
             let id = PartitionId { input, number: record.partition };
             let Some(index) = self.admitting(id, record.offset) else { continue };
-            let clock = &mut self.valve.clocks[index];
+            let clock = &self.valve.clocks()[index];
             if let Some(now) = now.filter(|_| own > clock.watermark()) {
                 let held_time = clock.watermark() <= self.gate.watermark();
-                clock.largest = own + clock.rules.out_of_order + Millis::ONE;
+                self.valve.update(index, |clock| clock.largest = own + clock.rules.out_of_order + Millis::ONE);
                 if held_time {
                     self.advance(now);
                 }
@@ -167,11 +167,12 @@ impl ShuffleReceiver {
         let mut idle = Vec::new();
         for range in ranges {
             let index = self.expect(range.to.id);
-            let (source, clock) = (&mut self.sources[index], &mut self.valve.clocks[index]);
+            let source = &mut self.sources[index];
             if std::mem::take(&mut source.admitted) {
-                (source.position, clock.largest) = (range.to.position, clock.largest.max(range.to.largest));
+                source.position = range.to.position;
+                self.valve.update(index, |clock| clock.largest = clock.largest.max(range.to.largest));
                 if range.idle && self.latest_reading.since(now) <= IDLENESS_LASTS {
-                    clock.activity = Activity::Idle;
+                    self.valve.update(index, |clock| clock.activity = Activity::Idle);
                     idle.push(index);
                 }
             }
@@ -182,7 +183,10 @@ impl ShuffleReceiver {
     }
 
     fn advance(&mut self, now: Timestamp) {
-        let idle = self.valve.clocks.iter().zip(&self.sources).filter(|(clock, _)| clock.activity == Activity::Idle);
+        if !self.valve.has_idle() {
+            return self.gate.advance_to(self.valve.target(now));
+        }
+        let idle = self.valve.clocks().iter().zip(&self.sources).filter(|(clock, _)| clock.activity == Activity::Idle);
         let limits = idle.map(|(clock, source)| source.passable_to.max(clock.watermark()));
         self.gate.advance_to(limits.fold(self.valve.target(now), Timestamp::min));
     }
@@ -200,7 +204,7 @@ impl ShuffleReceiver {
     /// Leaves out the partitions that no batch has named yet.
     pub fn reading(&self) -> SourceProgress {
         let heard =
-            self.valve.clocks.iter().zip(&self.sources).filter(|(_, from)| from.position != Position::default());
+            self.valve.clocks().iter().zip(&self.sources).filter(|(_, from)| from.position != Position::default());
         let partitions = heard.map(|(clock, source)| PartitionProgress {
             id: clock.id,
             position: source.position,

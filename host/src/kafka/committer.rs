@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 use rdkafka::consumer::ConsumerGroupMetadata;
-use rdkafka::{Offset, TopicPartitionList};
 
 use super::client::Isolation;
 use super::cluster;
 use super::control::{self, Control, Generation};
 use super::generations::{self, Generations, row};
+use super::group_offsets::GroupOffsets;
 use super::outputs::OutputTopics;
 use super::ownership::Ownership;
 use super::queries::{self, Bound};
@@ -21,7 +21,7 @@ use super::topics::Admin;
 use super::writer::{UNTRACKED, Writer};
 use crate::commit::{Commit, Committer, Restoring, Routes};
 use crate::job::{Guarantee, Plan};
-use crate::model::{Log, PartitionId, Position, ShardId, Timestamp, Transient};
+use crate::model::{Log, PartitionId, ShardId, Timestamp, Transient};
 use crate::state::layout::RowKey;
 use crate::state::{Changes, Store};
 
@@ -46,8 +46,7 @@ struct Session {
     /// Under at-least-once, outputs go through this one, ahead of the transaction.
     eager: Option<Writer>,
     group: Arc<ConsumerGroupMetadata>,
-    /// What the group was last given.
-    positions: Vec<(PartitionId, Position)>,
+    group_offsets: GroupOffsets,
     generation: Generation,
     /// By shard, which is also the delivery tag of its rows.
     replicas: Vec<Replica>,
@@ -165,33 +164,14 @@ impl TopicCommitter {
                 RowKey { shard, .. } => session.writer.send(row(&changelog, shard.0, key, value, shard.index()))?,
             }
         }
-        let offsets = self.group_offsets(&commit.positions)?;
-        if offsets.count() > 0 && commit.positions != session.positions {
+        let offsets = session.group_offsets.news(&self.input_topics, &commit.positions)?;
+        if offsets.count() > 0 {
             session.writer.send_offsets(offsets, session.group.clone())?;
-            session.positions.clone_from(&commit.positions);
         }
         session.writer.commit()?;
         // The transaction's marker takes an offset too.
         session.control_end += control_rows + control_rows.min(1);
         Ok(())
-    }
-
-    /// Where several inputs read one topic, the group shows the one that is furthest behind.
-    fn group_offsets(&self, positions: &[(PartitionId, Position)]) -> Result<TopicPartitionList> {
-        let mut lowest = BTreeMap::new();
-        for (partition, position) in positions {
-            let number = PartitionId::within_topic(partition.number);
-            if let Some(topic) = self.input_topics.get(&PartitionId { number: partition.number - number, ..*partition })
-            {
-                let offset = lowest.entry((topic, number)).or_insert(position.offset);
-                *offset = position.offset.min(*offset);
-            }
-        }
-        let mut offsets = TopicPartitionList::with_capacity(lowest.len());
-        for ((topic, number), offset) in lowest {
-            offsets.add_partition(topic, number as i32).set_offset(Offset::Offset(offset as i64))?;
-        }
-        Ok(offsets)
     }
 }
 
@@ -234,7 +214,15 @@ impl Committer for TopicCommitter {
         let replicas = changelog.restore_all(&control, &ends, tombstones_last, restoring)?;
         writer.track(replicas.len());
         let (group, control_end) = (control.group()?.into(), control.position());
-        self.session = Some(Session { writer, eager, group, positions: Vec::new(), generation, replicas, control_end });
+        self.session = Some(Session {
+            writer,
+            eager,
+            group,
+            group_offsets: GroupOffsets::default(),
+            generation,
+            replicas,
+            control_end,
+        });
         Ok(())
     }
 

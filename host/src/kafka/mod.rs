@@ -9,6 +9,7 @@ pub mod cluster;
 mod committer;
 mod control;
 mod generations;
+mod group_offsets;
 mod offline;
 mod outputs;
 mod ownership;

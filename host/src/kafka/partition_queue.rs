@@ -125,6 +125,13 @@ impl PartitionQueue {
         Ok(None)
     }
 
+    /// Whether [`Self::take`] would find nothing, not even a marker. This is far cheaper to ask.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        // SAFETY: this value owns the queue.
+        self.batch.is_empty() && unsafe { native::rd_kafka_queue_length(self.queue.0) } == 0
+    }
+
     fn refill(&mut self) -> Option<*mut native::rd_kafka_message_t> {
         self.batch.reserve(BATCH);
         // SAFETY: there is room for `BATCH` pointers, and the call says how many it wrote.

@@ -45,7 +45,7 @@ pub use in_process::InProcess;
 pub use manifest::{Consequences, Manifest, StoredShape, Superseded};
 pub use observers::{Attachment, Observers};
 pub use pool::{CpuMeter, Pool, SchedulingGroup, lower_own_priority};
-pub use progress::{PartitionProgress, SourceProgress};
+pub use progress::{PartitionProgress, ProgressRows, SourceProgress};
 pub use reader::SourceReader;
 pub use rules::{Committed, Peek, Recovered, RuleFactory, RuleProvider, Switch, SwitchOutcome};
 pub use snapshot::Snapshot;

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 
 use super::exchange::{InputSample, ReadStatus, ReaderCheckpoint, Round};
 use super::handover::Handover;
-use super::progress::{PartitionProgress, SourceProgress};
+use super::progress::{PartitionProgress, ProgressWriter, SourceProgress};
 use super::status::{HotKey, InputStatus, PartitionStatus, TimeStatus};
 use super::steps::{OpenSteps, Pipeline, Refusal, RoundEnd, Target};
 use super::{advice, edges};
@@ -18,7 +18,7 @@ use crate::model::{
     DeadLetter, InputId, Log, Message, Partition, PartitionId, Poll, Record, ShardId, Source, Subject, Timestamp,
 };
 use crate::state::{Epoch, Store};
-use crate::time::{Activity, Disorder, PartitionClock, TimeRules, Valve};
+use crate::time::{Activity, Disorder, PartitionClock, TimeRules, Tournament, Valve};
 
 const ROUND_BYTES: usize = 2 * 1024 * 1024;
 /// A message that cannot be read belongs to the shard of this key.
@@ -31,12 +31,15 @@ pub struct SourceReader {
     splits: Vec<Split>,
     source: Box<dyn Source>,
     valve: Valve,
+    /// Among the splits that have not run dry in this round.
+    awake: Tournament,
     /// One for each stage that reads an input of the job.
     pipelines: Vec<Pipeline>,
     graph: Arc<Graph>,
     handover: Handover,
     disorder: Vec<Disorder>,
     saved: SourceProgress,
+    writer: ProgressWriter,
     /// How the reading of a round ended that a step still holds.
     held: Option<ReadStatus>,
     /// Partitions whose watermarks are above this wait.
@@ -48,8 +51,6 @@ struct Split {
     partition: Box<dyn Partition>,
     /// For each stage input that reads this one, its pipeline and its decoder.
     consumers: Vec<(usize, Decoder)>,
-    /// It had nothing when asked in this round.
-    resting: bool,
     ended: bool,
 }
 
@@ -86,11 +87,13 @@ impl SourceReader {
             splits: Vec::new(),
             source,
             valve: Valve::new(plan.advance_when_idle),
+            awake: Tournament::default(),
             pipelines: reading.map(pipeline).collect::<Result<_>>()?,
             graph: graph.clone(),
             handover,
             disorder: vec![Disorder::default(); plan.inputs.len()],
             saved,
+            writer: ProgressWriter::default(),
             held: None,
             ceiling: Timestamp::MAX,
             messages: 0,
@@ -98,7 +101,7 @@ impl SourceReader {
     }
 
     pub fn clocks(&self) -> &[PartitionClock] {
-        &self.valve.clocks
+        self.valve.clocks()
     }
 
     /// The messages that reached no shard, each with the shard that answers for it in a cluster.
@@ -140,28 +143,33 @@ impl SourceReader {
             let largest = saved.map_or(Timestamp::MIN, |saved| saved.largest);
             let consumers = self.consumers_of(id.input)?;
             let index = self.valve.add(PartitionClock::new(id, TimeRules::of(input), largest));
-            self.splits.insert(index, Split { partition, consumers, resting: false, ended: false });
+            self.splits.insert(index, Split { partition, consumers, ended: false });
         }
         Ok(())
     }
 
     fn fill(&mut self, max: usize, now: Timestamp) -> Result<ReadStatus> {
         // Time passes an idle partition by, so each must first show that it still has nothing.
+        self.awake = Tournament::of(self.valve.clocks().iter().map(|clock| Some(clock.watermark())));
         for index in 0..self.splits.len() {
-            self.splits[index].resting = false;
-            if self.valve.clocks[index].activity == Activity::Idle {
+            if self.valve.clocks()[index].activity == Activity::Idle {
                 self.poll(index, now)?;
             }
         }
-        for _ in 0..max {
-            let awake = (0..self.splits.len()).filter(|index| !self.splits[*index].resting);
-            let Some(lowest) = awake.min_by_key(|index| self.valve.clocks[*index].watermark()) else {
+        // A split that has nothing takes a turn too, and must not use up the round.
+        let mut delivered = 0;
+        while delivered < max {
+            let Some(lowest) = self.awake.lowest() else {
                 self.advance(now);
                 let ended = self.splits.iter().all(|split| split.ended);
                 return Ok(if ended { ReadStatus::EndOfInput } else { ReadStatus::NothingAvailable });
             };
-            if self.valve.clocks[lowest].watermark() > self.ceiling || self.poll(lowest, now)? == Poll::Behind {
+            if self.valve.clocks()[lowest].watermark() > self.ceiling {
                 return Ok(ReadStatus::Awaited);
+            }
+            match self.poll(lowest, now)? {
+                Poll::Behind => return Ok(ReadStatus::Awaited),
+                poll => delivered += usize::from(poll == Poll::Delivered),
             }
             if self.advance(now) > ROUND_BYTES {
                 break;
@@ -172,8 +180,7 @@ impl SourceReader {
 
     #[inline]
     fn poll(&mut self, index: usize, now: Timestamp) -> Result<Poll> {
-        let (Split { partition, consumers, resting, ended }, clock) =
-            (&mut self.splits[index], &mut self.valve.clocks[index]);
+        let (Split { partition, consumers, ended }, mut clock) = (&mut self.splits[index], self.valve.clocks()[index]);
         let (input, mut outcome) = (clock.id.input, Ok(()));
         let time = &self.plan.inputs[input.index()].time;
         let mut deliver = |message: Message<'_>| {
@@ -226,7 +233,9 @@ impl SourceReader {
             Poll::Ended if self.plan.on_end == OnEnd::Flush => clock.activity = Activity::Flushed,
             Poll::CaughtUp | Poll::Ended => clock.caught_up(now),
         }
-        (*resting, *ended) = (!matches!(poll, Poll::Delivered | Poll::Behind), poll == Poll::Ended);
+        *ended = poll == Poll::Ended;
+        self.valve.update(index, |old| *old = clock);
+        self.awake.set(index, matches!(poll, Poll::Delivered | Poll::Behind).then(|| clock.watermark()));
         Ok(poll)
     }
 
@@ -234,8 +243,9 @@ impl SourceReader {
         let stand = |(split, clock): (&mut Split, &PartitionClock)| {
             Ok(PartitionProgress { id: clock.id, position: split.partition.position()?, largest: clock.largest })
         };
-        let mut partitions = self.splits.iter_mut().zip(&self.valve.clocks).map(stand).collect::<Result<Vec<_>>>()?;
-        let undiscovered = |saved: &&PartitionProgress| self.valve.clocks.iter().all(|clock| clock.id != saved.id);
+        let mut partitions = self.splits.iter_mut().zip(self.valve.clocks()).map(stand).collect::<Result<Vec<_>>>()?;
+        let undiscovered =
+            |saved: &&PartitionProgress| self.valve.clocks().binary_search_by_key(&saved.id, |clock| clock.id).is_err();
         partitions.extend(self.saved.partitions.iter().filter(undiscovered));
         let directory = self.pipelines[0].context.state.totals().clone();
         Ok(SourceProgress { watermark: self.watermark(), partitions, directory })
@@ -287,7 +297,7 @@ impl SourceReader {
     pub fn checkpoint(&mut self) -> Result<ReaderCheckpoint> {
         let (epoch, mut changes) = self.pipelines[0].context.state.end_epoch();
         self.saved = self.progress()?;
-        self.saved.save(&mut changes);
+        self.writer.save(&self.saved, &mut changes);
         let mut late = std::mem::take(&mut self.pipelines[0].context.late);
         for pipeline in &mut self.pipelines[1..] {
             std::mem::take(&mut pipeline.context.late).iter().for_each(|row| late.push(row));
@@ -308,7 +318,7 @@ impl SourceReader {
         self.pipelines[0].context.state.written(epoch);
         self.pipelines[0].context.state.shrink_to(memory_bytes);
         for saved in &self.saved.partitions {
-            if let Ok(index) = self.valve.clocks.binary_search_by_key(&saved.id, |clock| clock.id) {
+            if let Ok(index) = self.valve.clocks().binary_search_by_key(&saved.id, |clock| clock.id) {
                 self.splits[index].partition.committed(saved.position);
             }
         }
@@ -337,7 +347,7 @@ impl SourceReader {
         };
         let inputs = self.plan.listed_inputs().into_iter().map(|id| {
             let input = &self.plan.inputs[id.index()];
-            let own = self.splits.iter().zip(&self.valve.clocks).filter(|(_, clock)| clock.id.input == id);
+            let own = self.splits.iter().zip(self.valve.clocks()).filter(|(_, clock)| clock.id.input == id);
             let disorder_p99_ms = self.disorder[id.index()].p99().map(|span| span.0);
             InputStatus { name: input.name.clone(), disorder_p99_ms, partitions: own.map(partition).collect() }
         });

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 
 use crate::model::wire::{self, Cursor};
-use crate::runtime::{Manifest, Snapshot, SourceProgress, StoredShape};
+use crate::runtime::{Manifest, ProgressRows, Snapshot, SourceProgress, StoredShape};
 use crate::state::Changes;
 
 const MAGIC: &str = "mortise-savepoint ";
@@ -49,23 +49,23 @@ pub struct Savepoint {
 
 impl Savepoint {
     pub(super) fn check(name: String, file: File) -> Result<Self> {
-        let (file, mut manifest, mut reading) = (Arc::new(file), None, SourceProgress::default());
+        let (file, mut manifest, mut reading) = (Arc::new(file), None, ProgressRows::default());
         let mut shapes = BTreeMap::new();
         let mut read_through = || {
             for rows in Blocks::open(file.clone())? {
                 for (key, row) in rows?.iter().filter_map(|(key, row)| Some((key, row?))) {
                     if key == Manifest::key() {
                         manifest = Some(Manifest::decode(row)?);
-                    } else if key == SourceProgress::key() {
-                        reading = SourceProgress::decode(row)?;
+                    } else if key.starts_with(&SourceProgress::key()) {
+                        reading.take(key, row);
                     } else if key.starts_with(&StoredShape::key()) {
                         shapes.insert(key.to_vec(), row.to_vec());
                     }
                 }
             }
-            manifest.take().context("it holds no job")
+            anyhow::Ok((manifest.take().context("it holds no job")?, std::mem::take(&mut reading).decode()?))
         };
-        let manifest = read_through().with_context(|| format!("cannot use the savepoint {name}"))?;
+        let (manifest, reading) = read_through().with_context(|| format!("cannot use the savepoint {name}"))?;
         Ok(Self { name, file, manifest, reading, shapes })
     }
 

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Tournament;
 use crate::job::Input;
 use crate::model::{Millis, PartitionId, Timestamp};
 
@@ -74,6 +75,11 @@ impl PartitionClock {
     }
 
     #[inline]
+    fn active_watermark(&self) -> Option<Timestamp> {
+        self.is_active().then(|| self.watermark())
+    }
+
+    #[inline]
     fn is_active(&self) -> bool {
         !matches!(self.activity, Activity::Idle | Activity::Flushed) && !self.rules.has_no_watermark
     }
@@ -81,20 +87,51 @@ impl PartitionClock {
 
 pub struct Valve {
     /// In the order of their ids.
-    pub clocks: Vec<PartitionClock>,
+    clocks: Vec<PartitionClock>,
+    /// Among the active ones.
+    lowest: Tournament,
+    /// The lowest of those that stand for an idle `required` input.
+    standing_in: Option<usize>,
+    idle: usize,
     advance_when_idle: bool,
 }
 
 impl Valve {
     pub fn new(advance_when_idle: bool) -> Self {
-        Self { clocks: Vec::new(), advance_when_idle }
+        Self { clocks: Vec::new(), lowest: Tournament::default(), standing_in: None, idle: 0, advance_when_idle }
+    }
+
+    #[inline]
+    pub fn clocks(&self) -> &[PartitionClock] {
+        &self.clocks
+    }
+
+    pub fn has_idle(&self) -> bool {
+        self.idle > 0
     }
 
     /// Gives the new partition's index.
     pub fn add(&mut self, clock: PartitionClock) -> usize {
         let index = self.clocks.partition_point(|other| other.id < clock.id);
         self.clocks.insert(index, clock);
+        self.idle += usize::from(clock.activity == Activity::Idle);
+        self.lowest = Tournament::of(self.clocks.iter().map(PartitionClock::active_watermark));
+        self.standing_in = self.find_standing_in();
         index
+    }
+
+    #[inline]
+    pub fn update(&mut self, index: usize, change: impl FnOnce(&mut PartitionClock)) {
+        let (old, new) = (self.clocks[index], &mut self.clocks[index]);
+        change(new);
+        self.lowest.set(index, new.active_watermark());
+        let [was_idle, is_idle] = [old.activity, new.activity].map(|activity| activity == Activity::Idle);
+        self.idle = self.idle + usize::from(is_idle) - usize::from(was_idle);
+        let has_moved =
+            was_idle != is_idle || old.is_active() != new.is_active() || is_idle && old.largest != new.largest;
+        if new.rules.required && has_moved {
+            self.standing_in = self.find_standing_in();
+        }
     }
 
     /// Where the partitions, as they stand, would put the watermark.
@@ -107,16 +144,22 @@ impl Valve {
     /// stands for an idle `required` input.
     #[inline]
     pub fn holder(&self) -> Option<&PartitionClock> {
-        let lowest = self.clocks.iter().filter(|clock| clock.is_active()).min_by_key(|clock| clock.watermark());
-        if !self.clocks.iter().any(|clock| clock.activity == Activity::Idle && clock.rules.required) {
-            return lowest;
-        }
+        self.lowest
+            .lowest()
+            .into_iter()
+            .chain(self.standing_in)
+            .map(|index| &self.clocks[index])
+            .min_by_key(|clock| clock.watermark())
+    }
+
+    fn find_standing_in(&self) -> Option<usize> {
         let inputs = self.clocks.chunk_by(|a, b| a.id.input == b.id.input);
         let silent = inputs.filter(|input| input[0].rules.required && !input.iter().any(PartitionClock::is_active));
         let standing_in = silent.filter_map(|input| {
             input.iter().filter(|clock| clock.activity == Activity::Idle).max_by_key(|clock| clock.watermark())
         });
-        lowest.into_iter().chain(standing_in).min_by_key(|clock| clock.watermark())
+        let lowest = standing_in.min_by_key(|clock| clock.watermark())?;
+        Some(self.clocks.partition_point(|clock| clock.id < lowest.id))
     }
 
     /// Where time goes when every partition is idle or flushed.

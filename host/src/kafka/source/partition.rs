@@ -13,6 +13,9 @@ use crate::model::{Header, Message, Partition, PartitionId, Poll, Position};
 /// A leader that has not answered for this long may have records that the job cannot see.
 const EVIDENCE_LASTS: Duration = Duration::from_secs(2);
 
+/// While nothing arrives, the client is not asked again for this long. The watcher's evidence is older still.
+const CAUGHT_UP_LASTS: Duration = Duration::from_millis(200);
+
 /// What the partition's leader said of its end.
 #[derive(Clone, Copy, Debug)]
 pub struct KnownEnd {
@@ -54,6 +57,7 @@ pub struct TopicPartition {
     stop: u64,
     shared: Arc<Shared>,
     headers: Vec<Header>,
+    caught_up_at: Option<Instant>,
 }
 
 impl TopicPartition {
@@ -64,7 +68,16 @@ impl TopicPartition {
         stop: Option<u64>,
         shared: Arc<Shared>,
     ) -> Self {
-        Self { id, topic_id, topic_name, queue, stop: stop.unwrap_or(u64::MAX), shared, headers: Vec::new() }
+        Self {
+            id,
+            topic_id,
+            topic_name,
+            queue,
+            stop: stop.unwrap_or(u64::MAX),
+            shared,
+            headers: Vec::new(),
+            caught_up_at: None,
+        }
     }
 
     /// The watcher's evidence, with any later end that a fetch has seen.
@@ -87,6 +100,10 @@ impl Partition for TopicPartition {
         if self.queue.position() >= self.stop {
             return Ok(Poll::Ended);
         }
+        if self.caught_up_at.is_some_and(|at| at.elapsed() < CAUGHT_UP_LASTS) && self.queue.is_empty() {
+            return Ok(Poll::CaughtUp);
+        }
+        self.caught_up_at = None;
         let explain = |error| OutOfRange::explain(error, AFTER_LOSS);
         if let Some(record) = self.queue.take().map_err(explain)?.filter(|record| record.offset() < self.stop) {
             deliver(Message {
@@ -101,8 +118,10 @@ impl Partition for TopicPartition {
             });
             return Ok(Poll::Delivered);
         }
-        let position = self.queue.position();
-        Ok(if position >= self.stop { Poll::Ended } else { self.known_end().verdict(position, Instant::now()) })
+        let (position, now) = (self.queue.position(), Instant::now());
+        let poll = if position >= self.stop { Poll::Ended } else { self.known_end().verdict(position, now) };
+        self.caught_up_at = (poll == Poll::CaughtUp).then_some(now);
+        Ok(poll)
     }
 
     fn position(&mut self) -> Result<Position> {
