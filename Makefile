@@ -9,7 +9,7 @@ UNIT_FLAGS := $(addprefix --config profile.release.package.mortise.,opt-level=1 
 	debug-assertions=true overflow-checks=true)
 SDK_CHECKS := $(wildcard guest-sdk/*/check)
 
-.PHONY: build demo unit test test-host test-sdks cluster-test cdc-test flink-test lint chaos simulation kafka bench $(SDK_CHECKS)
+.PHONY: build optimised demo unit test test-host test-sdks cluster-test cdc-test flink-test lint chaos simulation kafka bench $(SDK_CHECKS)
 .NOTPARALLEL:
 
 build:
@@ -17,6 +17,11 @@ build:
 	scripts/cargo build $(CARGO_FLAGS)
 	@mkdir -p target/release
 	install "$(CACHE)/target/release/mortise" "$(MORTISE)"
+
+# For releases and benchmarks. It takes several times as long, so tests use `build`.
+optimised:
+	@scripts/setup host wasm java profiling
+	scripts/optimise
 
 demo: build
 	@scripts/setup wasm
@@ -71,6 +76,6 @@ kafka:
 	scripts/kafka run target/kafka --port 9092 --controller-port 9093 --set auto.create.topics.enable=true
 
 # For example: make bench ARGS="order-timeout swap". See docs/benchmarks.md.
-bench: build
+bench: optimised
 	@scripts/setup wasm languages java
-	PYTHONPATH=tests/bench python3 -m driver $(ARGS)
+	PYTHONPATH=tests/bench python3 -m driver --mortise target/optimised/mortise $(ARGS)

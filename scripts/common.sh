@@ -12,6 +12,14 @@ have() { command -v "$1" >/dev/null; }
 # targets_wasm RUSTC
 targets_wasm() { [[ -d $("$1" --print target-libdir --target "$WASM_TARGET" 2>/dev/null) ]]; }
 
+# The llvm-profdata that reads this rustc's profiles: rustup's, or else the one that scripts/setup installs.
+profdata() {
+    local own
+    own=$(dirname "$(rustc --print target-libdir)")/bin/llvm-profdata
+    if [[ -x $own ]]; then echo "$own"; else echo "$cache/llvm-$(llvm_version)/bin/llvm-profdata"; fi
+}
+llvm_version() { rustc -vV | sed -n 's/^LLVM version: //p'; }
+
 # once FOLDER STAMP COMMAND...: has COMMAND fill FOLDER, unless it already did for this STAMP.
 # Tests start side by side, so the first caller works and the others wait.
 once() {
