@@ -20,7 +20,13 @@ func NewList[T any](_ *Setup, name string, options ...StateOption) List[T] {
 }
 
 // Append adds value at the end, without reading the list.
-func (l List[T]) Append(value T) { state.MapAppend(l.handle.id(), encode(value)) }
+func (l List[T]) Append(value T) {
+	if id, data := l.handle.id(), encode(value); defers(len(data)) {
+		pending.on(mapAppendEffect, id).bytes(data).keep()
+	} else {
+		state.MapAppend(id, data)
+	}
+}
 
 // All yields the values, oldest first.
 func (l List[T]) All() iter.Seq[T] {
@@ -45,14 +51,27 @@ func NewMap[K MapKey, V any](_ *Setup, name string, options ...StateOption) Map[
 
 // Get returns the value under key and whether there is one.
 func (m Map[K, V]) Get(key K) (V, bool) {
+	applyPending()
 	return m.decodeIfPresent(state.MapGet(m.handle.id(), encodeKey(key)))
 }
 
 // Set adds or replaces an entry.
-func (m Map[K, V]) Set(key K, value V) { state.MapPut(m.handle.id(), encodeKey(key), encode(value)) }
+func (m Map[K, V]) Set(key K, value V) {
+	if id, name, data := m.handle.id(), encodeKey(key), encode(value); defers(len(name) + len(data)) {
+		pending.on(mapPutEffect, id).bytes(name).bytes(data).keep()
+	} else {
+		state.MapPut(id, name, data)
+	}
+}
 
 // Delete removes an entry, if it is there.
-func (m Map[K, V]) Delete(key K) { state.MapRemove(m.handle.id(), encodeKey(key)) }
+func (m Map[K, V]) Delete(key K) {
+	if id, name := m.handle.id(), encodeKey(key); defers(len(name)) {
+		pending.on(mapRemoveEffect, id).bytes(name).keep()
+	} else {
+		state.MapRemove(id, name)
+	}
+}
 
 // All yields every entry, from the lowest key.
 func (m Map[K, V]) All() iter.Seq2[K, V] { return m.Scan(Range[K]{}) }
@@ -79,6 +98,7 @@ const firstPageEntries, largestPageEntries = 4, 256
 
 func scan(h handle, lower, upper []byte, descending bool, visit func(key, value []byte) bool) {
 	for limit := uint32(firstPageEntries); ; limit = min(limit*4, largestPageEntries) {
+		applyPending()
 		page := state.MapScan(h.id(), unlessNil(lower), unlessNil(upper), descending, limit)
 		// Otherwise a long scan would keep all its pages until the call ends.
 		memory.Unpin()

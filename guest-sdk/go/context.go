@@ -10,10 +10,20 @@ import (
 
 // Key returns the current key: the key field's text, a JSON array of strings for several fields,
 // or the Kafka key's own bytes.
-func Key() string { return string(context.Key()) }
+func Key() string {
+	if call.isPacked {
+		return string(call.key)
+	}
+	return string(context.Key())
+}
 
 // Watermark returns the watermark. A record at or below it is late.
-func Watermark() Timestamp { return Timestamp(context.Watermark()) }
+func Watermark() Timestamp {
+	if call.isPacked {
+		return call.watermark
+	}
+	return Timestamp(context.Watermark())
+}
 
 // Now returns the time on the [ProcessingTime] clock. It stands still during a call.
 func Now() Timestamp { return Timestamp(context.ProcessingTime()) }

@@ -6,10 +6,9 @@ import (
 	"runtime/debug"
 	"strings"
 	"sync"
+	"unsafe"
 
-	"mortise/internal/hooks"
 	memory "mortise/internal/wit/runtime"
-	wit "mortise/internal/wit/types"
 )
 
 // Errorf is [fmt.Errorf] with the caller's file and line in front.
@@ -18,22 +17,22 @@ func Errorf(format string, args ...any) error {
 }
 
 // guard runs one call. A panic fails it as an error does, which spares the host a new instance.
-func guard(call func() error) (outcome hooks.Outcome) {
+func guard(run func() error) (outcome unsafe.Pointer) {
 	defer func() {
-		if cause := recover(); cause != nil {
-			outcome = failed(fmt.Sprintf("%spanic: %v", location(), cause))
+		if outcome == nil {
+			outcome = failed(fmt.Sprintf("%spanic: %v", location(), recover()))
 		}
+		pending = pending[:0]
+		forgetRequest()
 		memory.Unpin()
 	}()
-	if err := call(); err != nil {
+	if err := run(); err != nil {
 		return failed(err.Error())
 	}
-	return wit.Ok[wit.Unit, string](wit.Unit{})
+	return respond(0, pending)
 }
 
-func failed(message string) hooks.Outcome {
-	return wit.Err[wit.Unit](validText(message))
-}
+func failed(message string) unsafe.Pointer { return respond(1, []byte(validText(message))) }
 
 // validText mends a string for the host, which traps on one that is not UTF-8.
 func validText(text string) string {

@@ -4,8 +4,6 @@ import (
 	"slices"
 
 	join "mortise/internal/bindings/mortise_plugin_join"
-	merger "mortise/internal/bindings/mortise_plugin_merger"
-	wit "mortise/internal/wit/types"
 )
 
 // A Match is what a join has paired. Its methods work only during the call that received it.
@@ -22,16 +20,6 @@ type Row struct {
 	Value []byte
 }
 
-func newMatch(slots []wit.Option[merger.Row]) Match {
-	rows := make([]*Row, len(slots))
-	for i, slot := range slots {
-		if slot.Present {
-			rows[i] = &Row{Timestamp(slot.Value.At), slot.Value.Value}
-		}
-	}
-	return Match{rows}
-}
-
 // Row returns the named input's row, or nil if that side is missing. It panics if the job has no
 // such input.
 func (m Match) Row(input string) *Row {
@@ -44,6 +32,9 @@ func (m Match) Row(input string) *Row {
 
 // Window returns the start (inclusive) and end (exclusive) of a window join's window.
 func (Match) Window() (start, end Timestamp, ok bool) {
+	if call.isMatch {
+		return call.start, call.end, call.hasWindow
+	}
 	bounds := join.WindowBounds()
 	return Timestamp(bounds.Value.F0), Timestamp(bounds.Value.F1), bounds.Present
 }

@@ -1,6 +1,10 @@
 package mortise
 
-import metrics "mortise/internal/bindings/mortise_plugin_metrics"
+import (
+	"math"
+
+	metrics "mortise/internal/bindings/mortise_plugin_metrics"
+)
 
 // A Counter is a sum over all keys. Like the other metrics, it takes a value once the call is
 // committed, and fails the call on one that is not finite.
@@ -10,7 +14,7 @@ type Counter struct{ handle handle }
 func (*Setup) Counter(name string) Counter { return Counter{handleOf(metrics.DeclareCounter(name))} }
 
 // Add adds to the sum. A negative amount fails the call.
-func (c Counter) Add(amount float64) { metrics.Observe(c.handle.id(), amount) }
+func (c Counter) Add(amount float64) { observe(c.handle.id(), amount) }
 
 // A Gauge is the value that was set last, under whichever key.
 type Gauge struct{ handle handle }
@@ -19,7 +23,7 @@ type Gauge struct{ handle handle }
 func (*Setup) Gauge(name string) Gauge { return Gauge{handleOf(metrics.DeclareGauge(name))} }
 
 // Set replaces the value.
-func (g Gauge) Set(value float64) { metrics.Observe(g.handle.id(), value) }
+func (g Gauge) Set(value float64) { observe(g.handle.id(), value) }
 
 // A Histogram counts the values at or below each of its bounds.
 type Histogram struct{ handle handle }
@@ -30,4 +34,12 @@ func (*Setup) Histogram(name string, bounds ...float64) Histogram {
 }
 
 // Observe counts one value.
-func (h Histogram) Observe(value float64) { metrics.Observe(h.handle.id(), value) }
+func (h Histogram) Observe(value float64) { observe(h.handle.id(), value) }
+
+func observe(id uint32, value float64) {
+	if defers(0) {
+		pending.on(observeEffect, id).number(int64(math.Float64bits(value))).keep()
+	} else {
+		metrics.Observe(id, value)
+	}
+}

@@ -20,7 +20,13 @@ type Message struct {
 
 // Emit sends row under the default key: a []byte as it is, and anything else as JSON. It panics if
 // JSON cannot hold the row.
-func (o Output) Emit(row any) { output.Emit(o.handle.id(), encode(row)) }
+func (o Output) Emit(row any) {
+	if id, data := o.handle.id(), encode(row); defers(len(data)) {
+		pending.on(emitEffect, id).bytes(data).keep()
+	} else {
+		output.Emit(id, data)
+	}
+}
 
 // EmitMessage sends a row with a key or headers of its own, or a tombstone.
 func (o Output) EmitMessage(message Message) {
@@ -34,15 +40,22 @@ func (o Output) EmitMessage(message Message) {
 	for i, header := range message.Headers {
 		headers[i].F0, headers[i].F1 = header.Name, unlessNil(header.Value)
 	}
+	applyPending()
 	output.EmitMessage(o.handle.id(), unlessNil(message.Key), value, headers)
 }
 
 // Forward sends the record being processed, unchanged.
-func (o Output) Forward() { output.Forward(o.handle.id()) }
+func (o Output) Forward() {
+	applyPending()
+	output.Forward(o.handle.id())
+}
 
 // SetRowTime gives the rows that this call emits from here on, to any output, the event time that a
 // later stage sees. It is not for a merge.
-func SetRowTime(at Timestamp) { output.SetRowTime(int64(at)) }
+func SetRowTime(at Timestamp) {
+	applyPending()
+	output.SetRowTime(int64(at))
+}
 
 func unlessNil(data []byte) wit.Option[[]byte] {
 	return wit.Option[[]byte]{Value: data, Present: data != nil}

@@ -13,11 +13,7 @@ import (
 	"errors"
 	"fmt"
 
-	merger "mortise/internal/bindings/mortise_plugin_merger"
 	host "mortise/internal/bindings/mortise_plugin_setup"
-	_ "mortise/internal/bindings/wit_exports" // The functions that the host calls.
-	"mortise/internal/hooks"
-	wit "mortise/internal/wit/types"
 )
 
 // A Processor handles the records of a job that has no join.
@@ -59,33 +55,17 @@ func Register[P any](open func(*Setup) (P, error)) {
 	openPlugin = func(setup *Setup) (any, error) { return open(setup) }
 }
 
-func init() {
-	hooks.Open = func(config string, inputs []string) hooks.Outcome {
-		return guard(func() error { return open(config, inputs) })
+func processElement(record Record) error { return plugin.(Processor).ProcessElement(record) }
+
+func onTimer(timer Timer) error {
+	handler, ok := plugin.(TimerHandler)
+	if !ok {
+		return lacks("a timer fired", "OnTimer(mortise.Timer) error")
 	}
-	hooks.ProcessElement = func(input uint32, at int64, value wit.Option[[]byte]) hooks.Outcome {
-		record := Record{Input: inputNames[input], At: Timestamp(at), Value: value.Value}
-		return guard(func() error { return plugin.(Processor).ProcessElement(record) })
-	}
-	hooks.OnTimer = func(domain uint8, at int64, name wit.Option[string]) hooks.Outcome {
-		return guard(func() error {
-			handler, ok := plugin.(TimerHandler)
-			if !ok {
-				return lacks("a timer fired", "OnTimer(mortise.Timer) error")
-			}
-			return handler.OnTimer(Timer{Clock: Clock(domain), At: Timestamp(at), Name: name.Value})
-		})
-	}
-	hooks.Merge = func(rows []wit.Option[merger.Row]) hooks.Outcome {
-		return guard(func() error { return plugin.(Merger).Merge(newMatch(rows)) })
-	}
-	hooks.Migrate = func(stored uint32) hooks.Outcome {
-		return guard(func() error { return plugin.(Migrator).Migrate(stored) })
-	}
-	hooks.Revisit = func() hooks.Outcome {
-		return guard(func() error { return plugin.(Revisitor).Revisit() })
-	}
+	return handler.OnTimer(timer)
 }
+
+func merge(rows []*Row) error { return plugin.(Merger).Merge(Match{rows}) }
 
 func open(config string, inputs []string) (err error) {
 	if openPlugin == nil {

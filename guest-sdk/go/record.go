@@ -72,6 +72,9 @@ var operations = [...]Operation{OpInsert, OpUpdate, OpDelete, OpSnapshot}
 
 // Operation returns what the record did to its row.
 func (Record) Operation() Operation {
+	if call.isPlainRecord {
+		return OpNone
+	}
 	if operation := element.ChangeOperation(); operation.Present {
 		return operations[operation.Value]
 	}

@@ -1,6 +1,7 @@
 package mortise
 
 import (
+	"bytes"
 	"fmt"
 
 	setup "mortise/internal/bindings/mortise_plugin_setup"
@@ -27,6 +28,9 @@ type slot[T any] struct {
 
 func declare[T any](kind func(string) uint32, name string, options []StateOption) slot[T] {
 	id := kind(name)
+	for len(toldValues) <= int(id) {
+		toldValues = append(toldValues, toldValue{})
+	}
 	for _, option := range options {
 		option.apply(id)
 	}
@@ -34,10 +38,21 @@ func declare[T any](kind func(string) uint32, name string, options []StateOption
 }
 
 // Clear removes everything that the current key holds in this state.
-func (s slot[T]) Clear() { state.Clear(s.handle.id()) }
+func (s slot[T]) Clear() {
+	id := s.handle.id()
+	toldValues[id] = toldValue{}
+	if defers(0) {
+		pending.on(clearEffect, id).keep()
+	} else {
+		state.Clear(id)
+	}
+}
 
 func (s slot[T]) decode(stored []byte) (value T) {
-	if err := decode(stored, &value); err != nil {
+	if raw, ok := any(&value).(*[]byte); ok {
+		// A copy, since a rule may change it and then read the state again.
+		*raw = bytes.Clone(stored)
+	} else if err := decode(stored, &value); err != nil {
 		panic(fmt.Errorf("state %q does not hold a %T; if its type changed, add a migration: %w",
 			s.name, value, err))
 	}
@@ -63,10 +78,27 @@ func NewValue[T any](_ *Setup, name string, options ...StateOption) Value[T] {
 }
 
 // Get returns the value and whether there is one.
-func (v Value[T]) Get() (T, bool) { return v.decodeIfPresent(state.Get(v.handle.id())) }
+func (v Value[T]) Get() (T, bool) { return v.decodeIfPresent(getValue(v.handle.id())) }
 
 // Set replaces the value.
-func (v Value[T]) Set(value T) { state.Put(v.handle.id(), encode(value)) }
+func (v Value[T]) Set(value T) { putValue(v.handle.id(), encode(value)) }
+
+func getValue(id uint32) wit.Option[[]byte] {
+	if told := &toldValues[id]; call.hasValues && !told.isWritten {
+		return unlessNil(told.stored)
+	}
+	applyPending()
+	return state.Get(id)
+}
+
+func putValue(id uint32, data []byte) {
+	toldValues[id].isWritten = true
+	if defers(len(data)) {
+		pending.on(putEffect, id).bytes(data).keep()
+	} else {
+		state.Put(id, data)
+	}
+}
 
 // Reducing holds, per key, all the values added so far combined into one.
 type Reducing[T any] struct {

@@ -1,6 +1,10 @@
 package mortise
 
-import timers "mortise/internal/bindings/mortise_plugin_timers"
+import (
+	"unicode/utf8"
+
+	timers "mortise/internal/bindings/mortise_plugin_timers"
+)
 
 // A Clock is what a timer or a time-to-live follows.
 type Clock uint8
@@ -22,15 +26,40 @@ type Timer struct {
 }
 
 // SetTimer sets the current key's unnamed timer of this clock and time, unless it is set.
-func SetTimer(clock Clock, at Timestamp) { timers.SetAt(uint8(clock), int64(at)) }
+func SetTimer(clock Clock, at Timestamp) {
+	if defers(0) {
+		pending.on(setAtEffect, uint32(clock)).number(int64(at)).keep()
+	} else {
+		timers.SetAt(uint8(clock), int64(at))
+	}
+}
 
 // CancelTimer cancels the unnamed timer of this clock and time, if it is set.
-func CancelTimer(clock Clock, at Timestamp) { timers.CancelAt(uint8(clock), int64(at)) }
+func CancelTimer(clock Clock, at Timestamp) {
+	if defers(0) {
+		pending.on(cancelAtEffect, uint32(clock)).number(int64(at)).keep()
+	} else {
+		timers.CancelAt(uint8(clock), int64(at))
+	}
+}
 
 // SetNamedTimer sets the current key's timer of this name, moving it if it is set.
 func SetNamedTimer(name string, clock Clock, at Timestamp) {
-	timers.SetNamed(name, uint8(clock), int64(at))
+	if defersName(name) {
+		pending.number(setNamedEffect).bytes([]byte(name)).number(int64(clock)).number(int64(at)).keep()
+	} else {
+		timers.SetNamed(name, uint8(clock), int64(at))
+	}
 }
 
 // CancelNamedTimer cancels the timer of this name, if it is set.
-func CancelNamedTimer(name string) { timers.CancelNamed(name) }
+func CancelNamedTimer(name string) {
+	if defersName(name) {
+		pending.number(cancelNamedEffect).bytes([]byte(name)).keep()
+	} else {
+		timers.CancelNamed(name)
+	}
+}
+
+// The import refuses a name that is not UTF-8 with the clearer cause.
+func defersName(name string) bool { return utf8.ValidString(name) && defers(len(name)) }

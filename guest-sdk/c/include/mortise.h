@@ -250,7 +250,9 @@ void mortise_histogram_observe(mortise_histogram histogram, double value);
 // These pick values out of well-formed JSON and do not validate it. An absent value, or one of
 // another type, gives absent or false, so calls can be nested.
 
-// An object's member. Of two with one name, the last counts.
+// A field, found as the host finds a job's key. Of two members with one name, the last counts.
+// "a.b.c" is the first that exists of: c within b within a, "b.c" within a, and "a.b.c". Null is
+// absent.
 mortise_bytes mortise_json_field(mortise_bytes object, const char *name);
 // An array's element, counting from 0.
 mortise_bytes mortise_json_element(mortise_bytes array, size_t index);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "mortise_internal.h"
+#include "mortise_packed.h"
 #include "plugin.h"
 
 void mortise_log(mortise_level level, const char *format, ...) {
@@ -23,12 +24,17 @@ const char *mortise_join_kind(void) {
 }
 
 mortise_bytes mortise_key(void) {
+    if (mortise_call.is_packed) {
+        return mortise_copied(mortise_call.key);
+    }
     plugin_list_u8_t key;
     mortise_plugin_context_key(&key);
     return FROM_HOST(key);
 }
 
-int64_t mortise_watermark(void) { return mortise_plugin_context_watermark(); }
+int64_t mortise_watermark(void) {
+    return mortise_call.is_packed ? mortise_call.watermark : mortise_plugin_context_watermark();
+}
 
 int64_t mortise_now(void) { return mortise_plugin_context_processing_time(); }
 
@@ -79,6 +85,9 @@ mortise_bytes mortise_before(void) {
 }
 
 mortise_operation mortise_change_operation(void) {
+    if (mortise_call.is_plain_record) {
+        return MORTISE_OP_NONE;
+    }
     mortise_plugin_element_operation_t operation;
     // The contract's enum has the same order, without MORTISE_OP_NONE.
     return mortise_plugin_element_change_operation(&operation) ? MORTISE_OP_INSERT + operation
@@ -91,8 +100,10 @@ mortise_bytes mortise_row_id(void) {
 }
 
 bool mortise_window(int64_t *start, int64_t *end) {
-    mortise_plugin_join_tuple2_timestamp_timestamp_t bounds;
-    if (!mortise_plugin_join_window_bounds(&bounds)) {
+    mortise_plugin_join_tuple2_timestamp_timestamp_t bounds = {mortise_call.window_start,
+                                                               mortise_call.window_end};
+    if (mortise_call.is_match ? !mortise_call.has_window
+                              : !mortise_plugin_join_window_bounds(&bounds)) {
         return false;
     }
     *start = bounds.f0;
@@ -111,18 +122,47 @@ bool mortise_row_version(uint64_t *version) {
 
 bool mortise_is_correction(void) { return mortise_plugin_join_is_correction(); }
 
-void mortise_set_timer(mortise_clock clock, int64_t at) { mortise_plugin_timers_set_at(clock, at); }
+void mortise_set_timer(mortise_clock clock, int64_t at) {
+    if (mortise_defer(EFFECT_SET_AT, 0)) {
+        mortise_defer_number(clock);
+        mortise_defer_number(at);
+    } else {
+        mortise_plugin_timers_set_at(clock, at);
+    }
+}
 
 void mortise_cancel_timer(mortise_clock clock, int64_t at) {
-    mortise_plugin_timers_cancel_at(clock, at);
+    if (mortise_defer(EFFECT_CANCEL_AT, 0)) {
+        mortise_defer_number(clock);
+        mortise_defer_number(at);
+    } else {
+        mortise_plugin_timers_cancel_at(clock, at);
+    }
+}
+
+// The import refuses a name that is not UTF-8 with the clearer cause.
+static bool defer_named(effect_kind kind, const char *name) {
+    mortise_bytes text = mortise_text(name);
+    if (mortise_valid_utf8(text).data != text.data || !mortise_defer(kind, text.size)) {
+        return false;
+    }
+    mortise_defer_string(text);
+    return true;
 }
 
 void mortise_set_named_timer(const char *name, mortise_clock clock, int64_t at) {
-    mortise_plugin_timers_set_named(HOST_TEXT(name), clock, at);
+    if (defer_named(EFFECT_SET_NAMED, name)) {
+        mortise_defer_number(clock);
+        mortise_defer_number(at);
+    } else {
+        mortise_plugin_timers_set_named(HOST_TEXT(name), clock, at);
+    }
 }
 
 void mortise_cancel_named_timer(const char *name) {
-    mortise_plugin_timers_cancel_named(HOST_TEXT(name));
+    if (!defer_named(EFFECT_CANCEL_NAMED, name)) {
+        mortise_plugin_timers_cancel_named(HOST_TEXT(name));
+    }
 }
 
 mortise_output mortise_declare_output(const char *name) {
@@ -133,7 +173,12 @@ void mortise_emit(mortise_output output, mortise_bytes row) {
     if (!row.data) {
         mortise_abort("mortise_emit was given an absent row");
     }
-    mortise_plugin_output_emit(id_of(output.handle), HOST_BYTES(row));
+    if (mortise_defer(EFFECT_EMIT, row.size)) {
+        mortise_defer_number(id_of(output.handle));
+        mortise_defer_string(row);
+    } else {
+        mortise_plugin_output_emit(id_of(output.handle), HOST_BYTES(row));
+    }
 }
 
 void mortise_emit_message(mortise_output output, mortise_bytes key, mortise_bytes value,
@@ -145,10 +190,17 @@ void mortise_emit_message(mortise_output output, mortise_bytes key, mortise_byte
         list.ptr[i].f1.is_some = headers[i].value.data != NULL;
         list.ptr[i].f1.val = *HOST_BYTES(headers[i].value);
     }
+    mortise_apply_pending();
     mortise_plugin_output_emit_message(id_of(output.handle), HOST_BYTES_OR_NULL(key),
                                        HOST_BYTES_OR_NULL(value), &list);
 }
 
-void mortise_forward(mortise_output output) { mortise_plugin_output_forward(id_of(output.handle)); }
+void mortise_forward(mortise_output output) {
+    mortise_apply_pending();
+    mortise_plugin_output_forward(id_of(output.handle));
+}
 
-void mortise_set_row_time(int64_t at) { mortise_plugin_output_set_row_time(at); }
+void mortise_set_row_time(int64_t at) {
+    mortise_apply_pending();
+    mortise_plugin_output_set_row_time(at);
+}

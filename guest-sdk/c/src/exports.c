@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "mortise_internal.h"
+#include "mortise_packed.h"
 #include "plugin.h"
 
 // Null unless the plugin defines them.
@@ -12,6 +13,16 @@
 #pragma weak mortise_merge
 #pragma weak mortise_migrate
 #pragma weak mortise_revisit
+
+// `mortise build` sets this for a project that calls the contract's imports itself. The SDK cannot
+// see those calls, so it must neither hold effects back nor trust the state in a request.
+#ifndef MORTISE_DIRECT_IMPORTS
+#define MORTISE_DIRECT_IMPORTS 0
+#endif
+
+enum { RECORD_REQUEST, EVENT_TIMER_REQUEST, PROCESSING_TIMER_REQUEST, MATCH_REQUEST };
+
+call_facts mortise_call;
 
 static char **input_names;
 static size_t input_count;
@@ -67,6 +78,68 @@ bool exports_mortise_plugin_lifecycle_open(plugin_string_t *config, plugin_list_
     return finish(open_plugin(FROM_HOST(*config)), message);
 }
 
+static mortise_error on_timer(mortise_clock clock, int64_t at, mortise_bytes name) {
+    if (!mortise_on_timer) {
+        return "a timer fired, but the plugin does not define mortise_on_timer";
+    }
+    return mortise_on_timer((mortise_timer){clock, at, mortise_copied(name).data});
+}
+
+static mortise_error handle_match(request_fields from) {
+    mortise_call.is_match = true;
+    mortise_call.has_window = read_number(&from) == 1;
+    mortise_call.window_start = read_number(&from);
+    mortise_call.window_end = read_number(&from);
+    mortise_record *rows = mortise_scratch(input_count * sizeof *rows);
+    for (size_t i = 0; i < input_count; i++) {
+        rows[i].input = mortise_input(i);
+        rows[i].at = read_number(&from);
+        rows[i].value = mortise_copied(read_string(&from));
+    }
+    return mortise_merge(rows, input_count);
+}
+
+static mortise_error handle(request_fields from) {
+    int64_t kind = read_number(&from);
+    mortise_call.is_packed = true;
+    mortise_call.defers_effects = !MORTISE_DIRECT_IMPORTS;
+    mortise_call.watermark = read_number(&from);
+    mortise_call.key = read_string(&from);
+    if (kind == MATCH_REQUEST) {
+        return handle_match(from);
+    }
+    if (kind == RECORD_REQUEST) {
+        mortise_record record = {.input = mortise_input((size_t)read_number(&from))};
+        record.at = read_number(&from);
+        mortise_call.is_plain_record = read_number(&from) == 0;
+        record.value = mortise_copied(read_string(&from));
+        mortise_call.values = MORTISE_DIRECT_IMPORTS ? NULL : from;
+        return mortise_process_element(record);
+    }
+    int64_t at = read_number(&from);
+    mortise_bytes name = read_string(&from);
+    mortise_call.values = MORTISE_DIRECT_IMPORTS ? NULL : from;
+    return on_timer(kind == EVENT_TIMER_REQUEST ? MORTISE_EVENT_TIME : MORTISE_PROCESSING_TIME, at,
+                    name);
+}
+
+bool exports_mortise_plugin_packed_handle(plugin_list_u8_t *request, plugin_list_u8_t *effects,
+                                          plugin_string_t *message) {
+    mortise_error error = handle(FROM_HOST(*request).data);
+    mortise_bytes pending = mortise_take_pending();
+    mortise_call = (call_facts){0};
+    *effects = (plugin_list_u8_t){NULL, 0};
+    if (!error && pending.size > 0) {
+        // The bindings free this copy once the host has read it.
+        *effects = (plugin_list_u8_t){malloc(pending.size), pending.size};
+        if (!effects->ptr) {
+            abort();
+        }
+        memcpy(effects->ptr, pending.data, pending.size);
+    }
+    return finish(error, message);
+}
+
 bool exports_mortise_plugin_processor_process_element(uint32_t input, int64_t at,
                                                       plugin_list_u8_t *value,
                                                       plugin_string_t *message) {
@@ -76,11 +149,7 @@ bool exports_mortise_plugin_processor_process_element(uint32_t input, int64_t at
 
 bool exports_mortise_plugin_processor_on_timer(uint8_t clock, int64_t at, plugin_string_t *name,
                                                plugin_string_t *message) {
-    if (!mortise_on_timer) {
-        return finish("a timer fired, but the plugin does not define mortise_on_timer", message);
-    }
-    mortise_timer timer = {clock, at, name ? mortise_terminated(FROM_HOST(*name)) : NULL};
-    return finish(mortise_on_timer(timer), message);
+    return finish(on_timer(clock, at, name ? FROM_HOST(*name) : MORTISE_ABSENT), message);
 }
 
 bool exports_mortise_plugin_merger_merge(exports_mortise_plugin_merger_list_option_row_t *slots,

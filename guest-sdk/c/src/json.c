@@ -93,14 +93,22 @@ bool mortise_json_next(mortise_bytes container, mortise_entry *entry) {
     return found;
 }
 
-static bool is_named(mortise_bytes quoted, const char *name) {
-    if (memchr(quoted.data, '\\', quoted.size)) {
-        return mortise_is(mortise_json_string(quoted), name);
-    }
-    return quoted.size >= 2 && mortise_is((mortise_bytes){quoted.data + 1, quoted.size - 2}, name);
+static bool is_same(mortise_bytes text, mortise_bytes name) {
+    return text.data && text.size == name.size && memcmp(text.data, name.data, name.size) == 0;
 }
 
-mortise_bytes mortise_json_field(mortise_bytes object, const char *name) {
+static bool is_named(mortise_bytes quoted, mortise_bytes name) {
+    // No escape is shorter than what it stands for.
+    if (quoted.size < name.size + 2) {
+        return false;
+    }
+    if (memchr(quoted.data, '\\', quoted.size)) {
+        return is_same(mortise_json_string(quoted), name);
+    }
+    return is_same((mortise_bytes){quoted.data + 1, quoted.size - 2}, name);
+}
+
+static mortise_bytes last_member(mortise_bytes object, mortise_bytes name) {
     mortise_bytes found = MORTISE_ABSENT;
     for (mortise_entry member = {0}; step(object, '{', &member);) {
         if (is_named(member.key, name)) {
@@ -108,6 +116,22 @@ mortise_bytes mortise_json_field(mortise_bytes object, const char *name) {
         }
     }
     return found;
+}
+
+mortise_bytes mortise_json_field(mortise_bytes object, const char *name) {
+    mortise_bytes found = MORTISE_ABSENT;
+    // Each turn goes one object deeper, and the deepest member that exists decides.
+    while (object.data) {
+        mortise_bytes member = last_member(object, mortise_text(name));
+        found = member.data ? member : found;
+        const char *dot = strchr(name, '.');
+        if (!dot) {
+            break;
+        }
+        object = last_member(object, (mortise_bytes){name, (size_t)(dot - name)});
+        name = dot + 1;
+    }
+    return mortise_is(found, "null") ? MORTISE_ABSENT : found;
 }
 
 mortise_bytes mortise_json_element(mortise_bytes array, size_t index) {

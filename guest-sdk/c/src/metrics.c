@@ -1,5 +1,6 @@
 // Counters, gauges and histograms.
 #include "mortise_internal.h"
+#include "mortise_packed.h"
 #include "plugin.h"
 
 mortise_counter mortise_declare_counter(const char *name) {
@@ -16,14 +17,23 @@ mortise_histogram mortise_declare_histogram(const char *name, const double *boun
     return (mortise_histogram){id + 1};
 }
 
-void mortise_counter_add(mortise_counter counter, double amount) {
-    mortise_plugin_metrics_observe(id_of(counter.handle), amount);
+static void observe(uint32_t handle, double value) {
+    if (mortise_defer(EFFECT_OBSERVE, 0)) {
+        int64_t bits;
+        memcpy(&bits, &value, sizeof bits);
+        mortise_defer_number(id_of(handle));
+        mortise_defer_number(bits);
+    } else {
+        mortise_plugin_metrics_observe(id_of(handle), value);
+    }
 }
 
-void mortise_gauge_set(mortise_gauge gauge, double value) {
-    mortise_plugin_metrics_observe(id_of(gauge.handle), value);
+void mortise_counter_add(mortise_counter counter, double amount) {
+    observe(counter.handle, amount);
 }
+
+void mortise_gauge_set(mortise_gauge gauge, double value) { observe(gauge.handle, value); }
 
 void mortise_histogram_observe(mortise_histogram histogram, double value) {
-    mortise_plugin_metrics_observe(id_of(histogram.handle), value);
+    observe(histogram.handle, value);
 }

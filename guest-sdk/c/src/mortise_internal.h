@@ -19,6 +19,8 @@ void mortise_release_scratch(void);
 _Noreturn void mortise_abort(const char *message);
 // A copy in scratch memory, with a zero after it.
 char *mortise_terminated(mortise_bytes bytes);
+// The same, but absent bytes stay absent.
+mortise_bytes mortise_copied(mortise_bytes bytes);
 mortise_bytes mortise_vformat(const char *format, va_list arguments) MORTISE_PRINTF(1, 0);
 // The text with U+FFFD for each byte that is not UTF-8. The host traps on such a string.
 mortise_bytes mortise_valid_utf8(mortise_bytes text);

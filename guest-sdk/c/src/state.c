@@ -1,5 +1,6 @@
 // Value, list and map state.
 #include "mortise_internal.h"
+#include "mortise_packed.h"
 #include "plugin.h"
 
 // Pages start small, as many scans want only the first entry.
@@ -40,17 +41,62 @@ mortise_list mortise_declare_list(const char *name, mortise_ttl ttl) {
     return (mortise_list){mortise_declare_map(name, ttl).handle};
 }
 
+static uint64_t bit_of(uint32_t id) { return UINT64_C(1) << id % 64; }
+
+// False if the host must be asked. Only it knows whether a time-to-live hides this call's write.
+static bool find_in_request(uint32_t id, mortise_bytes *value) {
+    request_fields from = mortise_call.values;
+    int64_t count = !from || mortise_call.written & bit_of(id) ? -1 : read_number(&from);
+    *value = MORTISE_ABSENT;
+    for (int64_t i = 0; i < count && !value->data; i++) {
+        int64_t listed = read_number(&from);
+        mortise_bytes stored = read_string(&from);
+        *value = listed == id ? stored : MORTISE_ABSENT;
+    }
+    return count >= 0;
+}
+
+// For the effects that take a state and one string.
+static bool defer_change(effect_kind kind, uint32_t id, const plugin_list_u8_t *string) {
+    if (!mortise_defer(kind, string->len)) {
+        return false;
+    }
+    mortise_defer_number(id);
+    mortise_defer_string(FROM_HOST(*string));
+    return true;
+}
+
+static void clear(uint32_t id) {
+    if (mortise_defer(EFFECT_CLEAR, 0)) {
+        mortise_defer_number(id);
+    } else {
+        mortise_plugin_state_clear(id);
+    }
+}
+
 mortise_bytes mortise_value_get(mortise_value state) {
+    mortise_bytes told;
+    if (find_in_request(id_of(state.handle), &told)) {
+        return mortise_copied(told);
+    }
+    mortise_apply_pending();
     plugin_list_u8_t value;
     bool found = mortise_plugin_state_get(id_of(state.handle), &value);
     return found ? FROM_HOST(value) : MORTISE_ABSENT;
 }
 
 void mortise_value_set(mortise_value state, mortise_bytes value) {
-    mortise_plugin_state_put(id_of(state.handle), present(HOST_BYTES(value)));
+    uint32_t id = id_of(state.handle);
+    mortise_call.written |= bit_of(id);
+    if (!defer_change(EFFECT_PUT, id, present(HOST_BYTES(value)))) {
+        mortise_plugin_state_put(id, HOST_BYTES(value));
+    }
 }
 
-void mortise_value_clear(mortise_value state) { mortise_plugin_state_clear(id_of(state.handle)); }
+void mortise_value_clear(mortise_value state) {
+    mortise_call.written |= bit_of(id_of(state.handle));
+    clear(id_of(state.handle));
+}
 
 mortise_bytes mortise_value_reduce(mortise_value state, mortise_bytes added,
                                    mortise_combiner combine) {
@@ -68,6 +114,7 @@ mortise_bytes mortise_value_aggregate(mortise_value state, mortise_bytes added,
 }
 
 mortise_bytes mortise_map_get(mortise_map state, mortise_bytes key) {
+    mortise_apply_pending();
     plugin_list_u8_t value;
     if (!mortise_plugin_state_map_get(id_of(state.handle), present(HOST_BYTES(key)), &value)) {
         return MORTISE_ABSENT;
@@ -76,15 +123,24 @@ mortise_bytes mortise_map_get(mortise_map state, mortise_bytes key) {
 }
 
 void mortise_map_set(mortise_map state, mortise_bytes key, mortise_bytes value) {
-    mortise_plugin_state_map_put(id_of(state.handle), present(HOST_BYTES(key)),
-                                 present(HOST_BYTES(value)));
+    uint32_t id = id_of(state.handle);
+    uint64_t size = (uint64_t)present(HOST_BYTES(key))->len + present(HOST_BYTES(value))->len;
+    if (mortise_defer(EFFECT_MAP_PUT, size)) {
+        mortise_defer_number(id);
+        mortise_defer_string(key);
+        mortise_defer_string(value);
+    } else {
+        mortise_plugin_state_map_put(id, HOST_BYTES(key), HOST_BYTES(value));
+    }
 }
 
 void mortise_map_remove(mortise_map state, mortise_bytes key) {
-    mortise_plugin_state_map_remove(id_of(state.handle), present(HOST_BYTES(key)));
+    if (!defer_change(EFFECT_MAP_REMOVE, id_of(state.handle), present(HOST_BYTES(key)))) {
+        mortise_plugin_state_map_remove(id_of(state.handle), HOST_BYTES(key));
+    }
 }
 
-void mortise_map_clear(mortise_map state) { mortise_plugin_state_clear(id_of(state.handle)); }
+void mortise_map_clear(mortise_map state) { clear(id_of(state.handle)); }
 
 mortise_bytes mortise_int_key(int64_t number) {
     uint64_t *key = mortise_scratch(sizeof *key);
@@ -105,10 +161,12 @@ bool mortise_int_from_key(mortise_bytes key, int64_t *number) {
 }
 
 void mortise_list_append(mortise_list state, mortise_bytes value) {
-    mortise_plugin_state_map_append(id_of(state.handle), present(HOST_BYTES(value)));
+    if (!defer_change(EFFECT_MAP_APPEND, id_of(state.handle), present(HOST_BYTES(value)))) {
+        mortise_plugin_state_map_append(id_of(state.handle), HOST_BYTES(value));
+    }
 }
 
-void mortise_list_clear(mortise_list state) { mortise_plugin_state_clear(id_of(state.handle)); }
+void mortise_list_clear(mortise_list state) { clear(id_of(state.handle)); }
 
 struct mortise_cursor {
     uint32_t id;
@@ -119,16 +177,12 @@ struct mortise_cursor {
     size_t next;
 };
 
-static mortise_bytes copied(mortise_bytes bytes) {
-    return bytes.data ? (mortise_bytes){mortise_terminated(bytes), bytes.size} : bytes;
-}
-
 mortise_cursor *mortise_map_scan(mortise_map state, mortise_bytes from, mortise_bytes before,
                                  bool descending) {
     mortise_cursor *cursor = mortise_scratch(sizeof *cursor);
     *cursor = (mortise_cursor){.id = id_of(state.handle),
-                               .from = copied(from),
-                               .before = copied(before),
+                               .from = mortise_copied(from),
+                               .before = mortise_copied(before),
                                .descending = descending,
                                .page_entries = FIRST_PAGE_ENTRIES,
                                .page.more = true};
@@ -140,6 +194,7 @@ mortise_cursor *mortise_list_scan(mortise_list state) {
 }
 
 static void read_page(mortise_cursor *cursor) {
+    mortise_apply_pending();
     mortise_plugin_state_map_scan(cursor->id, HOST_BYTES_OR_NULL(cursor->from),
                                   HOST_BYTES_OR_NULL(cursor->before), cursor->descending,
                                   cursor->page_entries, &cursor->page);

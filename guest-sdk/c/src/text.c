@@ -19,6 +19,10 @@ char *mortise_terminated(mortise_bytes bytes) {
     return copy;
 }
 
+mortise_bytes mortise_copied(mortise_bytes bytes) {
+    return bytes.data ? (mortise_bytes){mortise_terminated(bytes), bytes.size} : bytes;
+}
+
 mortise_bytes mortise_vformat(const char *format, va_list arguments) {
     char usual[512];
     va_list again;

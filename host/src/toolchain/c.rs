@@ -114,6 +114,18 @@ fn own_files(project: &Project, extensions: &[&str]) -> Result<Vec<PathBuf>> {
     Ok(relative.map(protect).collect())
 }
 
+/// Whether the project names a generated import or an interface of the contract, in source or as a symbol.
+fn calls_imports_itself(project: &Project) -> Result<bool> {
+    for file in own_files(project, &["c", "h", "o", "a"])? {
+        let content = read_file(&project.folder().join(file))?;
+        let text = String::from_utf8_lossy(&content);
+        if text.contains("mortise_plugin_") || text.contains("mortise:plugin") {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// Compiles the SDK and its bindings, apart from the project's flags, and returns the objects.
 fn compile_sdk(project: &Project) -> Result<Vec<PathBuf>> {
     let folder = project.sdk(&C).join("src");
@@ -131,6 +143,9 @@ fn compile_sdk(project: &Project) -> Result<Vec<PathBuf>> {
     // No line tables, so that a trap is placed in the project's code.
     let mut command = clang();
     command.current_dir(&folder).args(["-O2", "-I../include", "-c"]);
+    if calls_imports_itself(project)? {
+        command.arg("-DMORTISE_DIRECT_IMPORTS=1");
+    }
     tool::run(command.args(files.iter().filter(|file| has_extension(file, &["c"]))))?;
     Ok(files.iter().map(|file| folder.join(file).with_extension("o")).collect())
 }

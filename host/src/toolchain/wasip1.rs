@@ -12,7 +12,7 @@ use wit_parser::{Resolve, WorldId};
 
 use super::Project;
 
-const WORLD: &str = "full-plugin";
+const WORLD: &str = "packed-plugin";
 
 fn contract(project: &Project) -> Result<(Resolve, WorldId)> {
     let mut resolve = Resolve::default();

@@ -11,7 +11,7 @@
 #define EMIT(...) mortise_emit(main_output, mortise_format(__VA_ARGS__))
 
 static mortise_value last, highest, mean, recent;
-static mortise_list history;
+static mortise_list history, flood;
 static mortise_map squares, names;
 static mortise_output main_output, side;
 static mortise_lookup levels;
@@ -46,6 +46,7 @@ mortise_error mortise_open(mortise_bytes config) {
     mean = mortise_declare_value("mean", MORTISE_FOREVER);
     recent = mortise_declare_value("recent", (mortise_ttl){MORTISE_EVENT_TIME, 1000});
     history = mortise_declare_list("history", MORTISE_FOREVER);
+    flood = mortise_declare_list("flood", MORTISE_FOREVER);
     squares = mortise_declare_map("squares", MORTISE_FOREVER);
     names = mortise_declare_map("names", MORTISE_FOREVER);
     main_output = mortise_declare_output("main");
@@ -187,12 +188,32 @@ static void set_timers(int64_t at) {
     mortise_set_named_timer("wall", MORTISE_PROCESSING_TIME, mortise_time_add(INT64_MAX, 1));
 }
 
+static void read_own_writes(void) {
+    mortise_bytes before = mortise_value_get(last);
+    mortise_value_clear(last);
+    assert(!mortise_value_get(last).data);
+    mortise_value_set(last, json_of(number(before)));
+    assert(number(mortise_value_get(last)) == number(before));
+    // More effects than the SDK holds back.
+    for (int64_t n = 0; n < 4000; n++) {
+        mortise_list_append(flood, json_of(n));
+    }
+    int64_t count = 0;
+    mortise_cursor *cursor = mortise_list_scan(flood);
+    for (mortise_entry entry; mortise_next(cursor, &entry); count++) {
+        assert(number(entry.value) == count);
+    }
+    assert(count == 4000);
+    mortise_list_clear(flood);
+}
+
 // Passes the text through state and back, so that the host allocates in the middle of the call.
 static void churn(mortise_bytes text) {
     mortise_map_set(names, mortise_text("churned"), text);
     mortise_bytes stored = mortise_map_get(names, mortise_text("churned"));
     assert(stored.size == text.size && memcmp(stored.data, text.data, text.size) == 0);
     memset(mortise_scratch(70000), 1, 8);
+    read_own_writes();
 }
 
 static mortise_error look_up(void) {

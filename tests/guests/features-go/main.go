@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
+	"runtime"
 	"slices"
 
 	"github.com/segmentio/fasthash/fnv1a"
@@ -20,6 +21,7 @@ type row = map[string]any
 
 type features struct {
 	last, recent mortise.Value[int64]
+	flood        mortise.List[int]
 	highest      mortise.Reducing[int64]
 	mean         mortise.Aggregating[int64, [2]int64, int64]
 	history      mortise.List[int64]
@@ -58,6 +60,7 @@ func open(setup *mortise.Setup) (*features, error) {
 		highest: mortise.NewReducing(setup, "highest", higher),
 		mean:    mortise.NewAggregating(setup, "mean", sumAndCount, divide),
 		history: mortise.NewList[int64](setup, "history"),
+		flood:   mortise.NewList[int](setup, "flood"),
 		squares: mortise.NewMap[int64, int64](setup, "squares"),
 		names:   mortise.NewMap[string, []byte](setup, "names"),
 		main:    setup.Output("main"),
@@ -241,7 +244,42 @@ func (f *features) churn(text string) error {
 	if stored, _ := f.names.Get("churned"); string(stored) != text {
 		return mortise.Errorf("stored %d bytes and read back other ones", len(text))
 	}
+	return f.readOwnWrites()
+}
+
+func (f *features) readOwnWrites() error {
+	before, _ := f.last.Get()
+	f.last.Clear()
+	_, isKept := f.last.Get()
+	f.last.Set(before)
+	if after, _ := f.last.Get(); isKept || after != before {
+		return mortise.Errorf("did not read its own writes")
+	}
+	// More effects than the SDK holds back.
+	var appended []int
+	for n := range countTo(4000) {
+		f.flood.Append(n)
+		appended = append(appended, n)
+	}
+	if len(appended) != 4000 || !slices.Equal(slices.Collect(f.flood.All()), appended) {
+		return mortise.Errorf("did not read back its list")
+	}
+	f.flood.Clear()
 	return nil
+}
+
+// countTo switches goroutines and collects, so that functions are resumed in the middle of loops.
+func countTo(end int) <-chan int {
+	numbers := make(chan int)
+	go func() {
+		defer close(numbers)
+		for n := range end {
+			if numbers <- n; n%1000 == 0 {
+				runtime.GC()
+			}
+		}
+	}()
+	return numbers
 }
 
 func (f *features) OnTimer(timer mortise.Timer) error {
