@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+
+	"mortise/internal/quickjson"
 )
 
 // newDecoder stands in for Unmarshal, which would round a number in an `any` to a float64.
@@ -18,6 +20,9 @@ func newDecoder(data []byte) *json.Decoder {
 func decode(data []byte, target any) error {
 	if raw, ok := target.(*[]byte); ok {
 		*raw = data
+		return nil
+	}
+	if quickjson.Read(data, target) {
 		return nil
 	}
 	decoder := newDecoder(data)
@@ -37,17 +42,22 @@ func decodeFor(what string, data []byte, target any) error {
 	return nil
 }
 
-// encode gives compact JSON, or a []byte as it is. It panics on a value that JSON cannot hold.
+// What encode writes into, unless the JSON is longer.
+var encoded = make([]byte, 0, 4096)
+
+// encode gives compact JSON, which lasts until the next use, or a []byte as it is. It panics on a
+// value that JSON cannot hold.
 func encode(value any) []byte {
 	if raw, ok := value.([]byte); ok {
 		return raw
 	}
-	var buffer bytes.Buffer
-	encoder := json.NewEncoder(&buffer)
-	// Marshal would escape <, > and &, and so store other bytes than the other SDKs do.
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
+	// Taken meanwhile, since a MarshalJSON method may use the SDK.
+	buffer := encoded
+	encoded = nil
+	defer func() { encoded = buffer }()
+	data, err := quickjson.Append(buffer, value)
+	if err != nil {
 		panic(fmt.Errorf("cannot encode %T: %w", value, err))
 	}
-	return bytes.TrimSuffix(buffer.Bytes(), []byte("\n"))
+	return data
 }
