@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use super::project::{has_extension, read_file, read_text, write_file};
-use super::{Project, ToolReport, Toolchain, tool, wasip1};
+use super::{Project, ToolReport, Toolchain, embedded, tool, wasip1};
 
 /// The x of the oldest Go 1.x that builds the SDK.
 const OLDEST_RELEASE: u32 = 26;
@@ -15,7 +15,8 @@ const OLDEST_RELEASE: u32 = 26;
 const MODULE: &str = "mortise";
 const BINDINGS: &str = "internal/bindings";
 
-const EXPORTED_INTERFACES: [&str; 5] = ["lifecycle", "processor", "merger", "migrator", "revisitor"];
+/// The SDK's program that speeds up the jumps in a compiled module.
+const JUMPS: &str = "internal/jumps";
 
 /// For `go list`: the files of every package that is edited locally, embedded ones included.
 const LOCAL_FILES: &str = "{{if and .Module (or .Module.Main .Module.Replace)}}\
@@ -51,6 +52,7 @@ impl Toolchain for Go {
         // With -trimpath the SDK can tell the project's own files in a stack trace.
         let build = ["build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false"];
         tool::run(go(project).args(build).arg("-o").arg(&module))?;
+        rewrite_jumps(project, &module)?;
 
         let read = tool::run(go(project).args(["list", "-deps", "-f", LOCAL_FILES]))?;
         project.note_files_read(read.lines().map(PathBuf::from))?;
@@ -74,6 +76,21 @@ fn go(project: &Project) -> Command {
     let mut command = Command::new("go");
     command.current_dir(project.folder()).envs([("GOOS", "wasip1"), ("GOARCH", "wasm"), ("CGO_ENABLED", "0")]);
     command
+}
+
+/// Runs in the project's folder, whose go.mod chooses the release of Go.
+fn rewrite_jumps(project: &Project, module: &Path) -> Result<()> {
+    let folder = project.sdk(&Go).join(JUMPS);
+    let mut command = go(project);
+    let host = tool::run(go(project).args(["env", "GOHOSTOS", "GOHOSTARCH"]))?;
+    command.envs(["GOOS", "GOARCH"].into_iter().zip(host.lines())).arg("run");
+    // By file, since a project's vendor folder would not have the package.
+    for (name, _) in embedded::files(&format!("guest-sdk/go/{JUMPS}")) {
+        if !name.ends_with("_test.go") {
+            command.arg(folder.join(name));
+        }
+    }
+    tool::run(command.arg(module)).map(drop)
 }
 
 fn report(mut go: Command) -> ToolReport {
@@ -100,24 +117,13 @@ fn write_bindings(project: &Project) -> Result<()> {
     };
     let folder = project.sdk(&Go).join(BINDINGS);
     for (name, content) in wasip1::bindings(project, options.build())?.iter() {
-        let source = with_imports_from_sdk(str::from_utf8(content)?);
-        write_file(&folder.join(name), source.as_bytes())?;
+        // The SDK writes its own exports, and stands in for the support module, which is on the network.
+        if !name.starts_with("wit_exports") {
+            let source = str::from_utf8(content)?.replace("go.bytecodealliance.org/pkg", &format!("{MODULE}/internal"));
+            write_file(&folder.join(name), source.as_bytes())?;
+        }
     }
     Ok(())
-}
-
-/// The bindings expect a support module from the network and a package for each exported interface.
-/// The SDK has its own of both.
-fn with_imports_from_sdk(source: &str) -> String {
-    let mut source = source.replace("go.bytecodealliance.org/pkg", &format!("{MODULE}/internal"));
-    for interface in EXPORTED_INTERFACES {
-        let package = format!("export_mortise_plugin_{interface}");
-        source = source.replace(
-            &format!(r#""{MODULE}/{BINDINGS}/{package}""#),
-            &format!(r#"{package} "{MODULE}/internal/hooks""#),
-        );
-    }
-    source
 }
 
 #[cfg(test)]
