@@ -7,6 +7,7 @@ from _mortise_wit.imports.types import TimeDomain
 from componentize_py_types import Err
 
 from mortise import Clock, Context, Match, Plugin, Record, Row, Setup, Timer
+from mortise._call import ABSENT, ASK, END, call
 from mortise._failure import describe
 from mortise._loading import load_plugin
 from mortise._logging import route_to_host
@@ -15,11 +16,13 @@ from mortise.plugin import require_plain_method
 
 _PLUGIN_CLASS = load_plugin()
 _CONTEXT = Context()
+_CLOCK_OF_KIND = {"1": Clock.EVENT, "2": Clock.PROCESSING}
 
 
 class _Instance:
     plugin: Plugin
     inputs: list[str]
+    inputs_by_id: dict[str, str]
 
 
 def _failed(error: BaseException) -> Err[str]:
@@ -47,9 +50,52 @@ class Lifecycle(exports.Lifecycle):
             declare_revisit()
         try:
             _Instance.inputs = inputs
+            _Instance.inputs_by_id = {str(index): name for index, name in enumerate(inputs)}
             _Instance.plugin = _PLUGIN_CLASS(setup)
         except BaseException as error:
             raise _failed(error) from None
+
+
+class PackedText(exports.PackedText):
+    # One function, since every record passes here and a Python call is costly.
+    def handle(self, request: str) -> str:
+        call.fields = fields = request.split(END)
+        call.is_packed = True
+        kind = fields[0]
+        try:
+            if kind == "3":
+                _Instance.plugin.merge(_match_in(fields), _CONTEXT)
+                return call.pending
+            count_at = 7 if kind == "0" else 5
+            count = fields[count_at]
+            if count == "1":
+                call.values[fields[count_at + 1]] = fields[count_at + 2]
+            elif count != "0":
+                # The last two fields are the maps' count and what follows its end.
+                ids, values = fields[count_at + 1 : -2 : 2], fields[count_at + 2 : -2 : 2]
+                call.values.update(zip(ids, values, strict=True))
+            if count != "-1":
+                call.unlisted = None
+            if kind == "0":
+                raw = None if fields[6] == ABSENT else fields[6].encode()
+                record = Record(_Instance.inputs_by_id[fields[3]], int(fields[4]), raw)
+                _Instance.plugin.process_element(record, _CONTEXT)
+            else:
+                name = None if fields[4] == ABSENT else fields[4]
+                timer = Timer(int(fields[3]), _CLOCK_OF_KIND[kind], name)
+                _Instance.plugin.on_timer(timer, _CONTEXT)
+            return call.pending
+        except BaseException as error:
+            raise _failed(error) from None
+        finally:
+            call.is_packed, call.pending, call.unlisted = False, "", ASK
+            call.values = {}
+
+
+def _match_in(fields: list[str]) -> Match:
+    slots = zip(_Instance.inputs, fields[6:-1:2], fields[7::2], strict=True)
+    rows = [None if row == ABSENT else Row(name, int(at), row.encode()) for name, at, row in slots]
+    return Match(_Instance.inputs, rows)
 
 
 class Processor(exports.Processor):

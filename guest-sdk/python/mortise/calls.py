@@ -7,10 +7,22 @@ from typing import Any
 
 from _mortise_wit.imports import context, element, join, output, timers
 
-from .clock import Clock, to_domain, to_timestamp
-from .codec import decode_json
+from ._call import (
+    CANCEL_AT,
+    CANCEL_NAMED,
+    END,
+    SET_AT,
+    SET_NAMED,
+    apply_pending,
+    call,
+    defer,
+    defers,
+)
+from .clock import MAX_TIME, MIN_TIME, Clock, to_domain, to_timestamp
+from .codec import decode_json, read_json
 
 _UNREAD = object()
+_PROCESSING = Clock.PROCESSING
 
 
 class Operation(Enum):
@@ -48,7 +60,7 @@ class Row:
     def value(self) -> Any:
         """Its JSON, parsed on first use; `None` for a tombstone or a deleted row."""
         if self._value is _UNREAD:
-            self._value = None if self.raw is None else decode_json(self.raw)
+            self._value = None if self.raw is None else read_json(self.raw.decode())
         return self._value
 
 
@@ -84,6 +96,8 @@ class Record(Row):
     @property
     def operation(self) -> Operation | None:
         """What it did to its row; `None` if its input is not a change stream."""
+        if call.is_packed and call.fields[0] == "0" and call.fields[5] == "0":
+            return None
         operation = element.change_operation()
         return None if operation is None else Operation(operation.value)
 
@@ -125,6 +139,9 @@ class Match:
     @property
     def window(self) -> tuple[int, int] | None:
         """In a window join, the start (inclusive) and the end (exclusive)."""
+        if call.is_packed and call.fields[0] == "3":
+            has_window, start, end = call.fields[3:6]
+            return (int(start), int(end)) if has_window == "1" else None
         return join.window_bounds()
 
     @property
@@ -143,16 +160,16 @@ class Context:
 
     @property
     def key(self) -> str:
-        return context.key().decode(errors="replace")
+        return call.fields[2] if call.is_packed else context.key().decode(errors="replace")
 
     @property
     def key_bytes(self) -> bytes:
-        return context.key()
+        return call.fields[2].encode() if call.is_packed else context.key()
 
     @property
     def watermark(self) -> int:
         """A record at or below this time is late."""
-        return context.watermark()
+        return int(call.fields[1]) if call.is_packed else context.watermark()
 
     @property
     def processing_time(self) -> int:
@@ -160,15 +177,25 @@ class Context:
 
     def set_timer(self, at: int, *, clock: Clock = Clock.EVENT, name: str | None = None) -> None:
         """Sets a timer. A key has one per name, which this moves, and one unnamed per time."""
-        if name is None:
-            timers.set_at(to_domain(clock), to_timestamp(at))
+        if type(at) is not int or not MIN_TIME <= at <= MAX_TIME:
+            at = to_timestamp(at)
+        domain = "1" if clock is _PROCESSING else "0"
+        if name is not None:
+            if not defers(SET_NAMED, str(name).encode(), rest=f"{domain}{END}{at}{END}"):
+                timers.set_named(str(name), to_domain(clock), at)
+        elif call.is_packed:
+            defer(f"{SET_AT}{domain}{END}{at}{END}")
         else:
-            timers.set_named(str(name), to_domain(clock), to_timestamp(at))
+            timers.set_at(to_domain(clock), at)
 
     def cancel_timer(self, which: int | str, *, clock: Clock = Clock.EVENT) -> None:
         """Cancels the unnamed timer at this time, or the timer of this name, if it is set."""
         if isinstance(which, str):
-            timers.cancel_named(which)
+            if not defers(CANCEL_NAMED, which.encode()):
+                timers.cancel_named(which)
+        elif call.is_packed:
+            domain = "1" if clock is _PROCESSING else "0"
+            defer(f"{CANCEL_AT}{domain}{END}{to_timestamp(which)}{END}")
         else:
             timers.cancel_at(to_domain(clock), to_timestamp(which))
 
@@ -177,4 +204,5 @@ class Context:
 
         For `process_element`, `on_timer` and `revisit`.
         """
+        apply_pending()
         output.set_row_time(to_timestamp(at))

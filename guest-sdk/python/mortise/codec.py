@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from _json import encode_basestring, make_encoder, make_scanner
 from collections.abc import Callable
 from datetime import date
 from decimal import Decimal
@@ -36,19 +37,52 @@ def _simplify(value: object) -> object:
     raise TypeError(f"{type(value).__name__} cannot be written as JSON")
 
 
-_ENCODER = json.JSONEncoder(
-    separators=(",", ":"), ensure_ascii=False, allow_nan=False, default=_simplify
-)
+# json's own methods wrap these two in several Python calls, and make a new encoder for each value.
 _DECODER = json.JSONDecoder()
+_scan = make_scanner(_DECODER)  # type: ignore[arg-type]
+_entered: dict[int, Any] = {}
+_write = make_encoder(
+    markers=_entered,
+    default=_simplify,
+    encoder=encode_basestring,
+    indent=None,
+    key_separator=":",
+    item_separator=",",
+    sort_keys=False,
+    skipkeys=False,
+    allow_nan=False,
+)
+
+
+def write_json(value: object) -> str:
+    """Has no control characters and is valid UTF-8, so a packed effect can always carry it."""
+    try:
+        text = "".join(_write(value, 0))
+    except BaseException:
+        # Otherwise the containers that it was in would later be taken for cycles.
+        _entered.clear()
+        raise
+    # Only a lone surrogate needs replacing, and its backslash form is JSON's too.
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def read_json(text: str) -> Any:
+    try:
+        value, end = _scan(text, 0)
+        if end == len(text):
+            return value
+    except StopIteration:
+        pass
+    # For spaces around the value, or for the error.
+    return _DECODER.decode(text)
 
 
 def encode_json(value: object) -> bytes:
-    # Only a lone surrogate needs replacing, and its backslash form is JSON's too.
-    return _ENCODER.encode(value).encode(errors="backslashreplace")
+    return write_json(value).encode()
 
 
 def decode_json(data: bytes) -> Any:
-    return _DECODER.decode(data.decode())
+    return read_json(data.decode())
 
 
 def to_bytes(value: bytes | str) -> bytes:

@@ -5,12 +5,26 @@ What is read is a copy: after changing it, write it back.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from enum import Enum
 from typing import Generic, TypeVar, overload
 
 from _mortise_wit.imports import state
 
+from ._call import (
+    ASK,
+    CLEAR,
+    END,
+    MAP_APPEND,
+    MAP_PUT,
+    MAP_REMOVE,
+    PUT,
+    apply_pending,
+    call,
+    defer,
+    defers,
+)
 from .clock import Clock
-from .codec import Codec
+from .codec import JSON, Codec, read_json, write_json
 
 T = TypeVar("T")
 K = TypeVar("K")
@@ -30,13 +44,24 @@ class Ttl:
     clock: Clock = Clock.EVENT
 
 
+class _Missing(Enum):
+    """A default that no codec gives, since `None` may be stored."""
+
+    VALUE = 0
+
+
 class _State:
     def __init__(self, handle: int) -> None:
         self._handle = handle
+        self._id = str(handle)
 
     def clear(self) -> None:
         """Removes everything that this state holds for the current key."""
-        state.clear(self._handle)
+        if call.is_packed:
+            call.values[self._id] = None
+            defer(f"{CLEAR}{self._id}{END}")
+        else:
+            state.clear(self._handle)
 
 
 class _Readable(_State, Generic[T]):
@@ -50,18 +75,34 @@ class _Readable(_State, Generic[T]):
     def get(self, default: Default) -> T | Default: ...
     def get(self, default: object = None) -> object:
         """The value, or `default` if there is none."""
+        told = call.values.get(self._id, call.unlisted)
+        if told is None:
+            return default
+        if told is not ASK:
+            return read_json(told) if self._codec is JSON else self._codec.decode(told.encode())
+        apply_pending()
         data = state.get(self._handle)
         return default if data is None else self._codec.decode(data)
 
     def _put(self, value: T) -> None:
-        state.put(self._handle, self._codec.encode(value))
+        data = self._codec.encode(value)
+        if not defers(f"{PUT}{self._id}{END}", data):
+            state.put(self._handle, data)
+        if call.is_packed:
+            # Only the host knows whether a time-to-live lets this call see the value.
+            call.values[self._id] = ASK
 
 
 class ValueState(_Readable[T]):
     """One value per key."""
 
     def set(self, value: T) -> None:
-        self._put(value)
+        if call.is_packed and self._codec is JSON:
+            # JSON needs none of the checks that other bytes do.
+            defer(f"{PUT}{self._id}{END}{write_json(value)}{END}")
+            call.values[self._id] = ASK
+        else:
+            self._put(value)
 
 
 class ReducingState(_Readable[T]):
@@ -73,8 +114,8 @@ class ReducingState(_Readable[T]):
 
     def add(self, value: T) -> T:
         """Folds a value in, and returns the result."""
-        data = state.get(self._handle)
-        reduced = value if data is None else self._reduce(self._codec.decode(data), value)
+        stored = self.get(_Missing.VALUE)
+        reduced = value if stored is _Missing.VALUE else self._reduce(stored, value)
         self._put(reduced)
         return reduced
 
@@ -95,8 +136,8 @@ class AggregatingState(_Readable[Accumulator], Generic[T, Accumulator]):
 
     def add(self, value: T) -> Accumulator:
         """Folds a value in, and returns the accumulator."""
-        data = state.get(self._handle)
-        before = self._initial() if data is None else self._codec.decode(data)
+        stored = self.get(_Missing.VALUE)
+        before = self._initial() if stored is _Missing.VALUE else stored
         after = self._add(before, value)
         self._put(after)
         return after
@@ -104,6 +145,7 @@ class AggregatingState(_Readable[Accumulator], Generic[T, Accumulator]):
 
 class _Collection(_State):
     def __bool__(self) -> bool:
+        apply_pending()
         return bool(state.map_scan(self._handle, None, None, False, 1).entries)
 
     def _scan(
@@ -111,6 +153,7 @@ class _Collection(_State):
     ) -> Iterator[tuple[bytes, bytes]]:
         limit = _FIRST_PAGE_ENTRIES
         while True:
+            apply_pending()
             page = state.map_scan(self._handle, lower, upper, reverse, limit)
             yield from page.entries
             if not page.more:
@@ -128,7 +171,9 @@ class ListState(_Collection, Generic[T]):
         self._codec = codec
 
     def append(self, value: T) -> None:
-        state.map_append(self._handle, self._codec.encode(value))
+        data = self._codec.encode(value)
+        if not defers(f"{MAP_APPEND}{self._id}{END}", data):
+            state.map_append(self._handle, data)
 
     def __iter__(self) -> Iterator[T]:
         return (self._codec.decode(data) for _, data in self._scan(None, None, reverse=False))
@@ -150,24 +195,28 @@ class MapState(_Collection, Generic[K, T]):
     @overload
     def get(self, key: K, default: Default) -> T | Default: ...
     def get(self, key: K, default: object = None) -> object:
-        data = state.map_get(self._handle, self._keys.encode(key))
+        data = self._read(key)
         return default if data is None else self._values.decode(data)
 
     def __getitem__(self, key: K) -> T:
-        data = state.map_get(self._handle, self._keys.encode(key))
+        data = self._read(key)
         if data is None:
             raise KeyError(key)
         return self._values.decode(data)
 
     def __setitem__(self, key: K, value: T) -> None:
-        state.map_put(self._handle, self._keys.encode(key), self._values.encode(value))
+        name, data = self._keys.encode(key), self._values.encode(value)
+        if not defers(f"{MAP_PUT}{self._id}{END}", name, data):
+            state.map_put(self._handle, name, data)
 
     def __delitem__(self, key: K) -> None:
         """Removes an entry. Unlike in a `dict`, an absent one is no error."""
-        state.map_remove(self._handle, self._keys.encode(key))
+        name = self._keys.encode(key)
+        if not defers(f"{MAP_REMOVE}{self._id}{END}", name):
+            state.map_remove(self._handle, name)
 
     def __contains__(self, key: K) -> bool:
-        return state.map_get(self._handle, self._keys.encode(key)) is not None
+        return self._read(key) is not None
 
     def __iter__(self) -> Iterator[K]:
         return (self._keys.decode(key) for key, _ in self._scan(None, None, reverse=False))
@@ -180,3 +229,7 @@ class MapState(_Collection, Generic[K, T]):
         upper = None if stop is None else self._keys.encode(stop)
         for key, data in self._scan(lower, upper, reverse):
             yield self._keys.decode(key), self._values.decode(data)
+
+    def _read(self, key: K) -> bytes | None:
+        apply_pending()
+        return state.map_get(self._handle, self._keys.encode(key))

@@ -45,7 +45,7 @@ impl Toolchain for Python {
         // Gives the plugin its own packages, in place of those that this machine happens to have.
         componentize.env("VIRTUAL_ENV", &work);
         componentize.args(["-c", "import componentize_py; componentize_py.script()", "--quiet"]);
-        componentize.args(["--world=full-plugin", "--world-module=_mortise_wit", "--wit-path"]);
+        componentize.args(["--world=packed-text-plugin", "--world-module=_mortise_wit", "--wit-path"]);
         componentize.arg(project.wit()).args(["componentize", "_mortise_main"]);
         // The SDK knows these folders by their position. The packages come third.
         for folder in [project.folder(), &sdk] {

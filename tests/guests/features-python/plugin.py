@@ -39,6 +39,8 @@ class Features(mortise.Plugin):
         self.history: mortise.ListState[int] = setup.list_state("history")
         self.squares: mortise.MapState[int, int] = setup.map_state("squares", int)
         self.names = setup.map_state("names", str, codec=mortise.BYTES)
+        self.raw = setup.value_state("raw", codec=mortise.BYTES)
+        self.flood: mortise.ListState[int] = setup.list_state("flood")
         self.total = setup.counter("total")
         self.half = setup.gauge("half")
         self.sizes = setup.histogram("sizes", [1.5, 4, 10])
@@ -93,6 +95,7 @@ class Features(mortise.Plugin):
             case "churn":
                 self.names["churned"] = text.encode()
                 assert self.names["churned"].decode() == text
+                self.read_own_writes()
             case "fail":
                 self.add(number)
                 self.measure(number)
@@ -101,6 +104,24 @@ class Features(mortise.Plugin):
                 self.add(number)
                 self.measure(number)
                 crash()
+
+    def read_own_writes(self) -> None:
+        before = self.last.get(0)
+        self.last.clear()
+        assert self.last.get() is None
+        self.last.set(before)
+        assert self.last.get() == before
+        # Text cannot carry the last three, which must not overtake the write before them.
+        for data in (b"", "é".encode(), b"a\x1fb", b"\x1e", b"\xff"):
+            self.raw.set(b"earlier")
+            self.raw.set(data)
+            assert self.raw.get() == data
+        # More effects than the SDK holds back.
+        for number in range(4000):
+            self.flood.append(number)
+        assert list(self.flood) == list(range(4000))
+        self.flood.clear()
+        assert not self.flood
 
     def level(self) -> object:
         return (self.levels.get() or {}).get("level")
