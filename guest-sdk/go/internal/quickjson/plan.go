@@ -32,6 +32,7 @@ const (
 	dynamic
 	// map[string]any
 	dynamicObject
+	marshaler
 	unmarshaler
 )
 
@@ -69,7 +70,11 @@ func planOf(t reflect.Type) *plan {
 	plans[address] = p
 	p.reading = p.fill(t)
 	p.writing = p.reading
-	if has[json.Marshaler](t) || has[encoding.TextMarshaler](t) {
+	switch {
+	case p.writing == pointer:
+	case t.Implements(reflect.TypeFor[json.Marshaler]()) && t.Kind() != reflect.Interface:
+		p.writing = marshaler
+	case has[json.Marshaler](t) || has[encoding.TextMarshaler](t):
 		p.writing = other
 	}
 	switch isCustom := has[json.Unmarshaler](t); {

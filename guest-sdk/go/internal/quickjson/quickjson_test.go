@@ -99,6 +99,7 @@ func agrees(t *testing.T, data []byte) {
 		agreesOnWriting(t, want.Interface())
 		agreesOnWriting(t, want.Elem().Interface())
 	}
+	agreesOnWriting(t, []any{json.RawMessage(data), (*time.Time)(nil)})
 	agreesOnWriting(t, map[string]any{string(data): string(data)})
 }
 

@@ -19,7 +19,7 @@ func Read(data []byte, target any) bool {
 		return false
 	}
 	s := scanner{data: data}
-	if s.value(p.element, v) && s.peek() == 0 && s.at == len(data) {
+	if s.value(p.element, v) && s.isAtEnd() {
 		return true
 	}
 	v.SetZero()

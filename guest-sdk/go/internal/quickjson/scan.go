@@ -11,6 +11,8 @@ type scanner struct {
 	data  []byte
 	at    int
 	depth int
+	// Whether it has skipped any.
+	hasSpaces bool
 }
 
 // The bytes that a string cannot hold without an escape.
@@ -27,9 +29,12 @@ func (s *scanner) peek() byte {
 		if c := s.data[s.at]; c > ' ' || c != ' ' && c != '\n' && c != '\t' && c != '\r' {
 			return c
 		}
+		s.hasSpaces = true
 	}
 	return 0
 }
+
+func (s *scanner) isAtEnd() bool { return s.peek() == 0 && s.at == len(s.data) }
 
 // takes steps over the next byte if it is c.
 func (s *scanner) takes(c byte) bool {

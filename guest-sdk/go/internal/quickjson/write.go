@@ -85,6 +85,8 @@ func (w *writer) value(p *plan, v reflect.Value, depth int) {
 		w.putByte(']')
 	case form == dynamicObject:
 		w.dynamicObject(v.Interface().(map[string]any), depth)
+	case form == marshaler:
+		w.marshaled(v.Interface().(json.Marshaler).MarshalJSON())
 	case v.CanAddr():
 		// Only then do the methods of its pointer count.
 		w.slowly(v.Addr().Interface())
@@ -104,6 +106,18 @@ func hasNoExponent(number float64) bool {
 func (w *writer) slowly(value any) {
 	out, err := appendSlowly(w.out, value)
 	w.out, w.hasFailed = out, w.hasFailed || err != nil
+}
+
+func (w *writer) marshaled(data []byte, err error) {
+	s := scanner{data: data}
+	switch {
+	case err != nil || !s.skip() || !s.isAtEnd():
+		w.hasFailed = true
+	case s.hasSpaces:
+		w.slowly(json.RawMessage(data))
+	default:
+		w.out = append(w.out, data...)
+	}
 }
 
 func (w *writer) text(text string) {
