@@ -251,8 +251,8 @@ void mortise_histogram_observe(mortise_histogram histogram, double value);
 // another type, gives absent or false, so calls can be nested.
 
 // A field, found as the host finds a job's key. Of two members with one name, the last counts.
-// "a.b.c" is the first that exists of: c within b within a, "b.c" within a, and "a.b.c". Null is
-// absent.
+// "a.b.c" is the first that exists of: c within b within a, "b.c" within a, and "a.b.c". A null is
+// given as its text, which every function here that reads a value takes as absent.
 mortise_bytes mortise_json_field(mortise_bytes object, const char *name);
 // An array's element, counting from 0.
 mortise_bytes mortise_json_element(mortise_bytes array, size_t index);

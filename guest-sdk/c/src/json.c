@@ -131,7 +131,7 @@ mortise_bytes mortise_json_field(mortise_bytes object, const char *name) {
         object = last_member(object, (mortise_bytes){name, (size_t)(dot - name)});
         name = dot + 1;
     }
-    return mortise_is(found, "null") ? MORTISE_ABSENT : found;
+    return found;
 }
 
 mortise_bytes mortise_json_element(mortise_bytes array, size_t index) {
