@@ -6,27 +6,46 @@ import * as join from "mortise:plugin/join@1.1.0";
 import * as output from "mortise:plugin/output@1.1.0";
 import * as timers from "mortise:plugin/timers@1.1.0";
 
-import { JSON_CODEC, TEXT } from "./codec.js";
-import { type Clock, fromTimestamp, type Integer, toDomain, toTimestamp } from "./time.js";
+import { JSON_CODEC, TEXT, toBytes, toHostString } from "./codec.js";
+import { addEffect, applyEffects, fitsEffect } from "./effects.js";
+import { parseJson } from "./json.js";
+import { fields } from "./request.js";
+import { type Clock, fromTimestamp, type Integer, toDomain, toDomainNumber, toTimestamp } from "./time.js";
 
 /** One input's record. `T` is your word for the shape of its JSON: nothing checks it. */
 export class Row<T = unknown> {
-  private parsed: unknown;
+  // Declared only, since the engine would otherwise define each field in a call of its own.
+  /** The input's name in the job file. */
+  declare readonly input: string;
+  /** Its event time, in epoch milliseconds. */
+  declare readonly timestamp: bigint;
+  declare private content: string | Uint8Array | undefined;
+  declare private parsed: unknown;
 
-  constructor(
-    /** The input's name in the job file. */
-    readonly input: string,
-    /** Its event time, in epoch milliseconds. */
-    readonly timestamp: bigint,
-    /** Its bytes. A tombstone or a deleted row has none. */
-    readonly raw: Uint8Array | undefined,
-  ) {}
+  constructor(input: string, timestamp: bigint, content: string | Uint8Array | undefined) {
+    this.input = input;
+    this.timestamp = timestamp;
+    this.content = content;
+    this.parsed = undefined;
+  }
+
+  /** Its bytes. A tombstone or a deleted row has none. */
+  get raw(): Uint8Array | undefined {
+    if (typeof this.content === "string") this.content = toBytes(this.content);
+    return this.content;
+  }
 
   /** Its JSON, parsed on first use; `null` for a tombstone or a deleted row. */
   get value(): T {
-    this.parsed ??= this.raw === undefined ? null : JSON_CODEC.decode(this.raw);
-    return this.parsed as T;
+    const { content } = this;
+    if (content === undefined) return null as T;
+    return (this.parsed ??= parseJson(typeof content === "string" ? content : TEXT.decode(content))) as T;
   }
+}
+
+/** The build puts this in place of `x.raw` where that is only compared with `undefined`, to spare the encoding. */
+export function mortiseRawOrText(holder: { raw: unknown }): unknown {
+  return holder instanceof Row ? holder["content"] : holder.raw;
 }
 
 /**
@@ -39,12 +58,12 @@ export type Operation = "insert" | "update" | "delete" | "snapshot";
 /** The record that `processElement` is handling. */
 export class InputRecord<T = unknown> extends Row<T> {
   get headers(): [string, Uint8Array | undefined][] {
-    return element.headers();
+    return element.headers().map(([name, value]) => [name, value ?? undefined]);
   }
 
   /** Its Kafka key, which need not be the current key. */
   get messageKey(): Uint8Array | undefined {
-    return element.messageKey();
+    return element.messageKey() ?? undefined;
   }
 
   get partition(): number {
@@ -59,17 +78,17 @@ export class InputRecord<T = unknown> extends Row<T> {
   /** The row that it updates or deletes, if its change stream says. */
   get before(): T | undefined {
     const row = element.before();
-    return row === undefined ? undefined : (JSON_CODEC.decode(row) as T);
+    return row ? (JSON_CODEC.decode(row) as T) : undefined;
   }
 
   /** What it did to its row, if its input is a change stream. */
   get operation(): Operation | undefined {
-    return element.changeOperation();
+    return fields?.[5] === "0" ? undefined : (element.changeOperation() ?? undefined);
   }
 
   /** Which row of its table it is, written like a key, if its input has an `id`. A delete has it too. */
   get rowId(): Uint8Array | undefined {
-    return element.rowId();
+    return element.rowId() ?? undefined;
   }
 }
 
@@ -97,8 +116,11 @@ export class Match {
 
   /** In a window join, the start (inclusive) and the end (exclusive). */
   get window(): { start: bigint; end: bigint } | undefined {
+    if (fields) {
+      return fields[3] === "0" ? undefined : { start: BigInt(fields[4] as string), end: BigInt(fields[5] as string) };
+    }
     const bounds = join.windowBounds();
-    return bounds && { start: fromTimestamp(bounds[0]), end: fromTimestamp(bounds[1]) };
+    return bounds ? { start: fromTimestamp(bounds[0]), end: fromTimestamp(bounds[1]) } : undefined;
   }
 
   /** Whether a record within the allowed lateness made this match after its window fired. */
@@ -108,7 +130,7 @@ export class Match {
 
   /** In a `latest` join, a number that rises with every change under the current key. */
   get version(): bigint | undefined {
-    return join.rowVersion();
+    return join.rowVersion() ?? undefined;
   }
 }
 
@@ -121,7 +143,7 @@ export interface TimerOptions {
 /** The current key, both clocks, and the key's timers. */
 export class Context {
   get key(): string {
-    return TEXT.decode(context.key());
+    return fields ? (fields[2] as string) : TEXT.decode(context.key());
   }
 
   get keyBytes(): Uint8Array {
@@ -130,7 +152,7 @@ export class Context {
 
   /** A record at or below this time is late. */
   get watermark(): bigint {
-    return fromTimestamp(context.watermark());
+    return fields ? BigInt(fields[1] as string) : fromTimestamp(context.watermark());
   }
 
   get processingTime(): bigint {
@@ -138,19 +160,34 @@ export class Context {
   }
 
   /** Sets a timer. A key has one per name, which this moves, and one unnamed per time. */
-  setTimer(at: Integer, { clock, name }: TimerOptions = {}): void {
-    if (name === undefined) timers.setAt(toDomain(clock), toTimestamp(at));
-    else timers.setNamed(name, toDomain(clock), toTimestamp(at));
+  setTimer(at: Integer, options?: TimerOptions): void {
+    const name = options?.name;
+    const clock = options?.clock;
+    if (name === undefined) {
+      addEffect(`2\x1f${toDomainNumber(clock)}\x1f${toTimestamp(at)}\x1f`);
+    } else if (fitsEffect(name)) {
+      addEffect(`4\x1f${name}\x1f${toDomainNumber(clock)}\x1f${toTimestamp(at)}\x1f`);
+    } else {
+      applyEffects();
+      timers.setNamed(toHostString(name), toDomain(clock), toTimestamp(at));
+    }
   }
 
   /** Cancels the unnamed timer at this time, or the timer of this name, if it is set. */
-  cancelTimer(which: Integer | string, { clock }: Pick<TimerOptions, "clock"> = {}): void {
-    if (typeof which === "string") timers.cancelNamed(which);
-    else timers.cancelAt(toDomain(clock), toTimestamp(which));
+  cancelTimer(which: Integer | string, options?: Pick<TimerOptions, "clock">): void {
+    if (typeof which !== "string") {
+      addEffect(`3\x1f${toDomainNumber(options?.clock)}\x1f${toTimestamp(which)}\x1f`);
+    } else if (fitsEffect(which)) {
+      addEffect(`5\x1f${which}\x1f`);
+    } else {
+      applyEffects();
+      timers.cancelNamed(toHostString(which));
+    }
   }
 
   /** Sets the event time, which a later stage sees, of the rows that this call emits next. Not for `merge`. */
   setRowTime(at: Integer): void {
+    applyEffects();
     output.setRowTime(toTimestamp(at));
   }
 }

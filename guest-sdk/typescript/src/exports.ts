@@ -1,12 +1,14 @@
-// The component's exports, in the form that ComponentizeJS calls.
+// The component's exports, in the form that both engines' bindings call.
 
 import { declareRevisit } from "mortise:plugin/setup@1.1.0";
 import type { TimeDomain } from "mortise:plugin/types@1.1.0";
 
 import { Context, InputRecord, Match, Row } from "./calls.js";
-import { parseJson } from "./codec.js";
+import { applyEffects, startCollecting, stopCollecting } from "./effects.js";
 import { describe } from "./failure.js";
+import { parseJson } from "./json.js";
 import type { Handlers, Plugin } from "./plugin.js";
+import { ABSENT, beginRequest, endRequest } from "./request.js";
 import { Setup } from "./setup.js";
 import { fromTimestamp } from "./time.js";
 
@@ -14,20 +16,29 @@ const HANDLER_NAMES = ["processElement", "onTimer", "merge", "migrate"] as const
 
 /** The bindings return an exception's `payload` as the call's error, and trap on any other. */
 class CallFailure extends Error {
-  constructor(readonly payload: string) {
-    super(payload);
+  readonly payload: string;
+
+  constructor(cause: string) {
+    super(cause);
+    this.payload = cause.toWellFormed();
+  }
+}
+
+function toFailure(error: unknown): CallFailure {
+  return error instanceof CallFailure ? error : new CallFailure(describe(error));
+}
+
+function refusePromise(result: unknown): void {
+  if (result instanceof Promise) {
+    throw new CallFailure("a handler cannot return a promise: its work must end with the call");
   }
 }
 
 function guard(call: () => unknown): void {
-  let result;
   try {
-    result = call();
+    refusePromise(call());
   } catch (error) {
-    throw error instanceof CallFailure ? error : new CallFailure(describe(error));
-  }
-  if (result instanceof Promise) {
-    throw new CallFailure("a handler cannot return a promise: its work must end with the call");
+    throw toFailure(error);
   }
 }
 
@@ -52,14 +63,61 @@ function lacking(name: keyof Handlers): never {
   throw new CallFailure(`the host called ${name}, but the plugin has no such handler`);
 }
 
-export function componentExports(plugin: Partial<Plugin> | undefined): Record<string, object> {
+interface EngineTraits {
+  /** Whether what waits for a promise runs after a handler has returned, and so must find its effects applied. */
+  runsPromises: boolean;
+}
+
+export function componentExports(plugin: Partial<Plugin> | undefined, engine: EngineTraits): Record<string, object> {
   const open = plugin?.open;
   if (typeof open !== "function") throw new TypeError("the default export must be the result of definePlugin");
   const context = new Context();
   let inputs: string[] = [];
   let handlers: { [Name in keyof Handlers]?: (...given: Parameters<Required<Handlers>[Name]>) => unknown } = {};
 
+  /** The layout of `fields` is in the comment on `packed`, in the contract. */
+  function dispatch(fields: string[]): unknown {
+    const kind = fields[0];
+    if (kind === "0") {
+      beginRequest(fields, 7);
+      const input = inputs[+(fields[3] as string)] as string;
+      const record = new InputRecord(input, BigInt(fields[4] as string), fields[6] === ABSENT ? undefined : fields[6]);
+      return handlers.processElement ? handlers.processElement(record, context) : lacking("processElement");
+    }
+    if (kind === "3") {
+      beginRequest(fields);
+      const rows = inputs.map((input, index) => {
+        const value = fields[7 + 2 * index];
+        return value === ABSENT ? undefined : new Row(input, BigInt(fields[6 + 2 * index] as string), value);
+      });
+      return handlers.merge ? handlers.merge(new Match(inputs, rows), context) : lacking("merge");
+    }
+    beginRequest(fields, 5);
+    const timer = {
+      timestamp: BigInt(fields[3] as string),
+      clock: kind === "1" ? "event" : "processing",
+      name: fields[4] === ABSENT ? undefined : fields[4],
+    } as const;
+    return handlers.onTimer ? handlers.onTimer(timer, context) : lacking("onTimer");
+  }
+
   return {
+    packedText: {
+      handle(request: string): string {
+        startCollecting();
+        try {
+          const result = dispatch(request.split("\x1f"));
+          if (result !== undefined) refusePromise(result);
+          if (engine.runsPromises) applyEffects();
+          return stopCollecting();
+        } catch (error) {
+          stopCollecting();
+          throw toFailure(error);
+        } finally {
+          endRequest();
+        }
+      },
+    },
     lifecycle: {
       open(config: string, names: string[]) {
         guard(() => {
@@ -72,19 +130,19 @@ export function componentExports(plugin: Partial<Plugin> | undefined): Record<st
       },
     },
     processor: {
-      processElement(input: number, at: bigint, value: Uint8Array | undefined) {
-        const record = new InputRecord(inputs[input] ?? "", fromTimestamp(at), value);
+      processElement(input: number, at: bigint, value: Uint8Array | null | undefined) {
+        const record = new InputRecord(inputs[input] ?? "", fromTimestamp(at), value ?? undefined);
         guard(() => (handlers.processElement ? handlers.processElement(record, context) : lacking("processElement")));
       },
-      onTimer(domain: TimeDomain, at: bigint, name: string | undefined) {
+      onTimer(domain: TimeDomain, at: bigint, name: string | null | undefined) {
         const clock = domain === "event-time" ? "event" : "processing";
-        const timer = { timestamp: fromTimestamp(at), clock, name } as const;
+        const timer = { timestamp: fromTimestamp(at), clock, name: name ?? undefined } as const;
         guard(() => (handlers.onTimer ? handlers.onTimer(timer, context) : lacking("onTimer")));
       },
     },
     merger: {
-      merge(slots: ({ at: bigint; value: Uint8Array } | undefined)[]) {
-        const rows = slots.map((row, input) => row && new Row(inputs[input] ?? "", fromTimestamp(row.at), row.value));
+      merge(slots: ({ at: bigint; value: Uint8Array } | null | undefined)[]) {
+        const rows = slots.map((row, input) => row ? new Row(inputs[input] ?? "", fromTimestamp(row.at), row.value) : undefined);
         guard(() => (handlers.merge ? handlers.merge(new Match(inputs, rows), context) : lacking("merge")));
       },
     },

@@ -5,9 +5,11 @@
 
 // eslint-disable-next-line @typescript-eslint/triple-slash-reference -- ambient modules cannot be imported
 /// <reference path="./wit.d.ts" />
+/// <reference lib="es2024.string" />
 
 export type { Context, InputRecord, Match, Operation, Row, Timer, TimerOptions } from "./calls.js";
-export { BYTES, type Codec, parseJson, stringifyJson } from "./codec.js";
+export { BYTES, type Codec } from "./codec.js";
+export { parseJson, stringifyJson } from "./json.js";
 export { log } from "./log.js";
 export { type Lookup, LookupFailedError } from "./lookup.js";
 export type { Counter, Gauge, Histogram } from "./metrics.js";

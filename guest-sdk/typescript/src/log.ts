@@ -4,7 +4,7 @@ import * as host from "mortise:plugin/logging@1.1.0";
 
 function writer(level: host.Level): (message: string) => void {
   return (message: unknown) => {
-    host.log(level, String(message));
+    host.log(level, String(message).toWellFormed());
   };
 }
 

@@ -21,6 +21,6 @@ export class Lookup<T> {
     } catch (failure) {
       throw new LookupFailedError((failure as { payload: string }).payload);
     }
-    return found === undefined ? undefined : (JSON_CODEC.decode(found) as T);
+    return found ? (JSON_CODEC.decode(found) as T) : undefined;
   }
 }

@@ -1,6 +1,6 @@
 // The plugin's own metrics. A value counts once its call is committed.
 
-import { observe } from "mortise:plugin/metrics@1.1.0";
+import { addEffect } from "./effects.js";
 
 /** A sum over all keys. */
 export class Counter {
@@ -8,7 +8,7 @@ export class Counter {
 
   add(amount: number | bigint = 1): void {
     if (amount < 0) throw new RangeError(`a counter cannot go down, but was given ${String(amount)}`);
-    observe(this.handle, toFinite(amount));
+    observe(this.handle, amount);
   }
 }
 
@@ -17,7 +17,7 @@ export class Gauge {
   constructor(private readonly handle: number) {}
 
   set(value: number | bigint): void {
-    observe(this.handle, toFinite(value));
+    observe(this.handle, value);
   }
 }
 
@@ -26,8 +26,12 @@ export class Histogram {
   constructor(private readonly handle: number) {}
 
   observe(value: number | bigint): void {
-    observe(this.handle, toFinite(value));
+    observe(this.handle, value);
   }
+}
+
+function observe(handle: number, value: number | bigint): void {
+  addEffect(`7\x1f${handle}\x1f${toFinite(value)}\x1f`);
 }
 
 /** Throws where the host would trap without a line number, or the bindings would take `null` for 0. */

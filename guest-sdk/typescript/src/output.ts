@@ -2,7 +2,9 @@
 
 import * as host from "mortise:plugin/output@1.1.0";
 
-import { JSON_CODEC, toBytes } from "./codec.js";
+import { JSON_CODEC, toBytes, toHostString } from "./codec.js";
+import { addEffect, applyEffects } from "./effects.js";
+import { stringifyJson } from "./json.js";
 
 type Data = string | Uint8Array;
 
@@ -19,9 +21,14 @@ export class Output {
 
   /** Emits a value as JSON, or a `Uint8Array` as it is. */
   emit(value: unknown, options?: EmitOptions): void {
-    const bytes = value instanceof Uint8Array ? value : JSON_CODEC.encode(value);
-    if (options === undefined) host.emit(this.handle, bytes);
-    else this.send(bytes, options);
+    if (options !== undefined) {
+      this.send(value instanceof Uint8Array ? value : JSON_CODEC.encode(value), options);
+    } else if (value instanceof Uint8Array) {
+      applyEffects();
+      host.emit(this.handle, value);
+    } else {
+      addEffect(`6\x1f${this.handle}\x1f${stringifyJson(value)}\x1f`);
+    }
   }
 
   /** Emits a row with no value, which deletes its key from a compacted topic. */
@@ -31,16 +38,18 @@ export class Output {
 
   /** Emits the record being processed, unchanged. */
   forward(): void {
+    applyEffects();
     host.forward(this.handle);
   }
 
   private send(value: Uint8Array | undefined, { key, headers = [] }: EmitOptions): void {
     const pairs = Array.isArray(headers) ? headers : Object.entries(headers);
+    applyEffects();
     host.emitMessage(
       this.handle,
       optionalBytes(key),
       value,
-      pairs.map(([name, data]) => [name, optionalBytes(data)]),
+      pairs.map(([name, data]) => [toHostString(name), optionalBytes(data)]),
     );
   }
 }

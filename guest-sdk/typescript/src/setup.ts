@@ -3,7 +3,7 @@
 import * as metrics from "mortise:plugin/metrics@1.1.0";
 import * as host from "mortise:plugin/setup@1.1.0";
 
-import { type Codec, JSON_CODEC, KEY_CODECS, type MapKeys } from "./codec.js";
+import { type Codec, JSON_CODEC, KEY_CODECS, type MapKeys, toHostString } from "./codec.js";
 import { Lookup } from "./lookup.js";
 import { Counter, Gauge, Histogram, toFinite } from "./metrics.js";
 import { Output } from "./output.js";
@@ -22,7 +22,7 @@ export interface StateOptions<T> {
 /** Valid only while the plugin opens. Names are 1 to 64 ASCII letters, digits, `-` or `_`. */
 export class Setup {
   /** The job's `join.kind`, if it is a join. */
-  readonly joinKind: string | undefined = host.joinKind();
+  readonly joinKind: string | undefined = host.joinKind() ?? undefined;
 
   constructor(
     /** The job's `[plugin.config]` table. */
@@ -41,22 +41,22 @@ export class Setup {
   }
 
   output(name = "main"): Output {
-    return new Output(host.declareOutput(name));
+    return new Output(host.declareOutput(toHostString(name)));
   }
 
   /** The job's lookup of this name. Throws if it has none. */
   lookup<T = unknown>(name: string): Lookup<T> {
-    const handle = host.findLookup(name);
+    const handle = host.findLookup(toHostString(name)) ?? undefined;
     if (handle === undefined) throw new RangeError(`the job file declares no lookup named "${name}"`);
     return new Lookup(handle);
   }
 
   valueState<T = unknown>(name: string, options: StateOptions<T> = {}): ValueState<T> {
-    return new ValueState(expiring(host.declareValue(name), options), codecOf(options));
+    return new ValueState(expiring(host.declareValue(toHostString(name)), options), codecOf(options), options.ttl !== undefined);
   }
 
   listState<T = unknown>(name: string, options: StateOptions<T> = {}): ListState<T> {
-    return new ListState(expiring(host.declareMap(name), options), codecOf(options));
+    return new ListState(expiring(host.declareMap(toHostString(name)), options), codecOf(options));
   }
 
   /** A `"bigint"` key is signed and 64 bits wide. */
@@ -66,12 +66,12 @@ export class Setup {
     options: StateOptions<T> = {},
   ): MapState<MapKeys[Kind], T> {
     if (!Object.hasOwn(KEY_CODECS, key)) throw new TypeError(`a map's keys are "string", "bigint" or "bytes"`);
-    return new MapState(expiring(host.declareMap(name), options), KEY_CODECS[key], codecOf(options));
+    return new MapState(expiring(host.declareMap(toHostString(name)), options), KEY_CODECS[key], codecOf(options));
   }
 
   reducingState<T>(name: string, reduce: (before: T, value: T) => T, options: StateOptions<T> = {}): ReducingState<T> {
     const fold = (before: T | undefined, value: T): T => (before === undefined ? value : reduce(before, value));
-    return new AggregatingState(expiring(host.declareValue(name), options), codecOf(options), fold);
+    return new AggregatingState(expiring(host.declareValue(toHostString(name)), options), codecOf(options), options.ttl !== undefined, fold);
   }
 
   aggregatingState<T, Accumulator>(
@@ -81,20 +81,20 @@ export class Setup {
     options: StateOptions<Accumulator> = {},
   ): AggregatingState<T, Accumulator> {
     const fold = (before = initial(), value: T): Accumulator => add(before, value);
-    return new AggregatingState(expiring(host.declareValue(name), options), codecOf(options), fold);
+    return new AggregatingState(expiring(host.declareValue(toHostString(name)), options), codecOf(options), options.ttl !== undefined, fold);
   }
 
   counter(name: string): Counter {
-    return new Counter(metrics.declareCounter(name));
+    return new Counter(metrics.declareCounter(toHostString(name)));
   }
 
   gauge(name: string): Gauge {
-    return new Gauge(metrics.declareGauge(name));
+    return new Gauge(metrics.declareGauge(toHostString(name)));
   }
 
   /** `bounds` are 1 to 32 rising numbers. */
   histogram(name: string, bounds: readonly (number | bigint)[]): Histogram {
-    return new Histogram(metrics.declareHistogram(name, new Float64Array(bounds.map(toFinite))));
+    return new Histogram(metrics.declareHistogram(toHostString(name), new Float64Array(bounds.map(toFinite))));
   }
 
   /** The version of the state that this plugin writes, and the oldest that it can migrate. */

@@ -38,12 +38,17 @@ export function toDomain(clock: Clock = "event"): TimeDomain {
   return domain;
 }
 
-/** Saturates, where the bindings would wrap around. */
-export function toTimestamp(at: Integer): bigint {
-  return at > MAX_TIME ? MAX_TIME : at < MIN_TIME ? MIN_TIME : BigInt(at);
+/** A clock as effects write it. */
+export function toDomainNumber(clock: Clock | undefined): string {
+  return clock === undefined || toDomain(clock) === "event-time" ? "0" : "1";
 }
 
-/** The bindings hand over a signed 64-bit number as if it were unsigned. */
+/** Saturates, where the bindings would wrap around. */
+export function toTimestamp(at: Integer): bigint {
+  return at > MAX_TIME ? MAX_TIME : at < MIN_TIME ? MIN_TIME : typeof at === "bigint" ? at : BigInt(at);
+}
+
+/** StarlingMonkey's bindings hand over a signed 64-bit number as if it were unsigned. */
 export function fromTimestamp(at: bigint): bigint {
   return at > MAX_TIME ? BigInt.asIntN(64, at) : at;
 }

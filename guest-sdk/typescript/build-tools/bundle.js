@@ -1,0 +1,50 @@
+// Makes one module of many, and remembers where its lines came from.
+
+import { SourceMap } from "node:module";
+import { dirname, join, relative, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+
+import { build } from "esbuild";
+
+export const TOOLS = dirname(fileURLToPath(import.meta.url));
+
+/** The SDK looks for this name in stack traces. */
+export const BUNDLE_NAME = "mortise-bundle.js";
+
+/** `contents` is the main module, whose relative imports are the SDK's. `options` are esbuild's. */
+export async function bundle({ contents, sdk, out }, options) {
+  const { outputFiles, metafile } = await build({
+    stdin: { contents, resolveDir: join(sdk, "src"), sourcefile: "main.js" },
+    alias: { "mortise-sdk": join(sdk, "src/index.ts") },
+    external: ["mortise:plugin/*", "wasi:*"],
+    bundle: true,
+    format: "esm",
+    // Picks the builds of packages that do without Node's own modules.
+    platform: "browser",
+    target: "es2023",
+    outfile: join(out, BUNDLE_NAME),
+    sourcemap: "external",
+    sourcesContent: false,
+    metafile: true,
+    write: false,
+    logLevel: "warning",
+    ...options,
+  });
+  const [code, sourceMap] = [".js", ".map"].map((end) => outputFiles.find(({ path }) => path.endsWith(end)).text);
+  const filesRead = Object.keys(metafile.inputs).filter((file) => !resolve(file).startsWith(TOOLS));
+  return { code, places: sourceLines(code, sourceMap, sdk, out), filesRead };
+}
+
+/** For each line of the bundle that is the plugin's or a package's, the `file:line` that it came from. */
+function sourceLines(code, sourceMap, sdk, out) {
+  const map = new SourceMap(JSON.parse(sourceMap));
+  const places = {};
+  code.split("\n").forEach((text, line) => {
+    const found = map.findEntry(line, text.length);
+    if (found.generatedLine !== line || found.originalSource === undefined) return;
+    const file = resolve(out, decodeURIComponent(found.originalSource));
+    if (file.startsWith(sdk) || file.startsWith(TOOLS)) return;
+    places[line + 1] = `${relative(".", file)}:${found.originalLine + 1}`;
+  });
+  return places;
+}

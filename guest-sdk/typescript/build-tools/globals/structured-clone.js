@@ -1,0 +1,3 @@
+// `structuredClone` for QuickJS.
+
+import "core-js/modules/web.structured-clone.js";

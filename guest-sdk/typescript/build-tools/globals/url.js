@@ -1,0 +1,3 @@
+// `URL` and `URLSearchParams` for QuickJS.
+
+import "core-js/stable/url/index.js";
