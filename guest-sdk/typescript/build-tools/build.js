@@ -6,7 +6,7 @@ import { join, resolve } from "node:path";
 import process from "node:process";
 
 import { bundle, BUNDLE_NAME } from "./bundle.js";
-import { intlModules } from "./intl.js";
+import { chooseIntl } from "./intl.js";
 import { findNeeds } from "./needs.js";
 import * as quickjs from "./quickjs.js";
 import { readSettings } from "./settings.js";
@@ -35,8 +35,8 @@ async function main() {
   for (const warning of needs.warnings) say(`warning: ${warning}`);
   const engine = chooseEngine(settings, needs);
 
-  const globals = engine.globalModules(needs);
-  if (needs.intl || settings.locales) globals.push(...intlModules(needs.locales, settings.locales ?? []));
+  const intl = needs.intl || settings.locales ? chooseIntl(needs.locales, settings.locales ?? []) : undefined;
+  const globals = [...engine.globalModules(needs), ...(intl?.modules ?? [])];
   const contents = `
     ${globals.map((path) => `import ${JSON.stringify(path)};`).join("\n")}
     import plugin from ${JSON.stringify(entry)};
@@ -45,7 +45,10 @@ async function main() {
     export const { lifecycle, processor, merger, migrator, revisitor, packedText } =
       componentExports(plugin, ${JSON.stringify(engine.traits)});
     ${engine.epilogue}`;
-  const { code, places, filesRead } = await bundle({ contents, sdk, out }, engine.bundleOptions);
+  const { code, places, filesRead } = await bundle({ contents, sdk, out }, {
+    ...engine.bundleOptions,
+    define: { mortiseLocales: JSON.stringify(intl?.locales ?? []) },
+  });
 
   mkdirSync(out, { recursive: true });
   const bundlePath = join(out, BUNDLE_NAME);

@@ -12,8 +12,8 @@ const PINS = join(TOOLS, "intl");
 /** In the order in which they need each other. The last three have data for each locale. */
 const POLYFILLS = ["getcanonicallocales", "locale", "pluralrules", "numberformat", "datetimeformat"];
 
-/** The modules to import, in order. `guessed` may hold strings that are no locales; `listed` may not. */
-export function intlModules(guessed, listed) {
+/** The modules to import, in order, and the locales in them. `guessed` may hold strings that are no locales; `listed` may not. */
+export function chooseIntl(guessed, listed) {
   const installed = install();
   const file = (polyfill, path) => join(installed, "node_modules/@formatjs", `intl-${polyfill}`, path);
   const dataFile = (polyfill, locale) =>
@@ -24,14 +24,15 @@ export function intlModules(guessed, listed) {
   const unknown = listed.find((locale) => !dataFile("datetimeformat", locale));
   if (unknown !== undefined) throw new Error(`package.json: "mortise.locales" has the unknown locale "${unknown}"`);
   // The first is the default.
-  const locales = ["en-US", ...listed, ...guessed];
-  return [
+  const locales = ["en-US", ...listed, ...guessed].filter((locale) => dataFile("datetimeformat", locale));
+  const modules = [
     join(TOOLS, "globals/intl-namespace.js"),
     ...POLYFILLS.map((polyfill) => file(polyfill, "polyfill-force.js")),
     ...POLYFILLS.slice(2).flatMap((polyfill) => locales.flatMap((locale) => dataFile(polyfill, locale) ?? [])),
     file("datetimeformat", "add-all-tz.js"),
     join(TOOLS, "globals/intl.js"),
   ];
+  return { modules, locales };
 }
 
 /** The names under which a locale's data may be filed, from the most exact. */

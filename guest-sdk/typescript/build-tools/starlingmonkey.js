@@ -25,14 +25,35 @@ export function adapt(code) {
   });
 }
 
+/** The generated one first measures a string in a loop, which costs more than all the rest of a call. */
+const ENCODE_STRING = `function _utf8AllocateAndEncode(text, realloc, memory) {
+  if (typeof text !== "string") throw new TypeError("expected a string, not " + typeof text);
+  if (text === "") return { ptr: 1, len: 0 };
+  const bytes = TEXT_ENCODER_UTF8.encode(text);
+  const len = bytes.length;
+  const ptr = realloc(0, 0, 1, len);
+  new Uint8Array(memory.buffer, ptr, len).set(bytes);
+  return { ptr, len };
+}`;
+
+function mend(bindings) {
+  return (
+    bindings
+      // The engine traps on a negative argument, such as a timer before 1970, but takes the same bits unsigned.
+      .replace("BigInt.asIntN(64,", "BigInt.asUintN(64,")
+      .replace(/^function _utf8AllocateAndEncode\([^]*?^}/m, ENCODE_STRING)
+      .replaceAll(/^ *_debugLog\(' \[Instruction::.*'\);$/gm, "")
+      .replace("await packedText110Handle(", "packedText110Handle(")
+  );
+}
+
 export async function componentize(bundlePath, contract) {
   const engine = await import("@bytecodealliance/componentize-js");
   const { splicer } = await import("./node_modules/@bytecodealliance/componentize-js/lib/spidermonkey-embedding-splicer.js");
-  // The engine traps on a negative argument, such as a timer before 1970, but takes the same bits unsigned.
   const { spliceBindings } = splicer;
   splicer.spliceBindings = (...given) => {
     const spliced = spliceBindings(...given);
-    return { ...spliced, jsBindings: spliced.jsBindings.replace("BigInt.asIntN(64,", "BigInt.asUintN(64,") };
+    return { ...spliced, jsBindings: mend(spliced.jsBindings) };
   };
 
   const { component } = await engine.componentize({

@@ -32,11 +32,14 @@ function isExact(parent: object, depth: number): boolean {
   const members: unknown[] = isArray(parent) ? parent : values(parent);
   for (let index = members.length; index-- > 0;) {
     const member = members[index];
-    if (typeof member === "string") continue;
-    if (typeof member === "number") {
-      if (member > 9007199254740991 || member < -9007199254740991) return false;
-    } else if (typeof member === "object" && member !== null) {
-      if (depth === MAX_QUICK_DEPTH || !isExact(member, depth + 1)) return false;
+    switch (typeof member) {
+      case "string":
+        break;
+      case "number":
+        if (member > 9007199254740991 || member < -9007199254740991) return false;
+        break;
+      case "object":
+        if (member !== null && (depth === MAX_QUICK_DEPTH || !isExact(member, depth + 1))) return false;
     }
   }
   return true;
@@ -64,10 +67,20 @@ function keepExact(_key: string, value: unknown): unknown {
 
 /** Gives up on all but primitives, arrays and object literals. Spares the engine a callback for each member. */
 function stringifyPlain(value: unknown, depth: number): string | undefined {
-  if (typeof value === "string") return stringify(value);
-  if (typeof value === "number") return value - value === 0 ? `${value}` : undefined;
-  if (typeof value === "bigint") return BIGINT.toJSON === undefined ? `${value}` : undefined;
-  if (typeof value !== "object") return typeof value === "boolean" ? `${value}` : undefined;
+  switch (typeof value) {
+    case "object":
+      break;
+    case "string":
+      return stringify(value);
+    case "bigint":
+      return BIGINT.toJSON === undefined ? `${value}` : undefined;
+    case "number":
+      return value - value === 0 ? `${value}` : undefined;
+    case "boolean":
+      return `${value}`;
+    default:
+      return undefined;
+  }
   if (value === null) return "null";
   if (depth === MAX_QUICK_DEPTH || (value as { toJSON?: unknown }).toJSON !== undefined) return undefined;
 

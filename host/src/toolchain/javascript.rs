@@ -1,4 +1,4 @@
-//! TypeScript and JavaScript plugins: esbuild makes one file, which ComponentizeJS puts into an engine.
+//! TypeScript and JavaScript plugins: esbuild makes one file, which `build.js` puts into QuickJS or StarlingMonkey.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -49,7 +49,7 @@ impl Toolchain for JavaScript {
             embedded::extract(BUILD_TOOLS, folder)?;
             tool::run(npm("ci", folder).arg("--ignore-scripts")).map(drop)
         })?;
-        // The script can change while the pins stay.
+        // The scripts can change while the pins stay.
         embedded::extract(BUILD_TOOLS, &tools)?;
         install_packages(project.folder())?;
 

@@ -1,1 +1,3 @@
+// FormatJS's polyfills add themselves to this.
+
 globalThis.Intl ??= {};

@@ -1,6 +1,7 @@
 //! The SDKs, the toolchains and the shipped rules, in the real host.
 
 mod features;
+mod javascript;
 mod projects;
 mod rules;
 mod swap;
