@@ -45,10 +45,13 @@ async function main() {
     export const { lifecycle, processor, merger, migrator, revisitor, packedText } =
       componentExports(plugin, ${JSON.stringify(engine.traits)});
     ${engine.epilogue}`;
-  const { code, places, filesRead } = await bundle({ contents, sdk, out }, {
-    ...engine.bundleOptions,
-    define: { mortiseLocales: JSON.stringify(intl?.locales ?? []) },
-  });
+  const { code, places, filesRead } = await bundle(
+    { contents, sdk, out },
+    {
+      ...engine.bundleOptions,
+      define: { mortiseLocales: JSON.stringify(intl?.locales ?? []) },
+    },
+  );
 
   mkdirSync(out, { recursive: true });
   const bundlePath = join(out, BUNDLE_NAME);
@@ -57,7 +60,10 @@ async function main() {
   // The engine sees the current folder while it starts. It needs only the bundle.
   process.chdir(out);
   try {
-    writeFileSync("component.wasm", await engine.componentize(bundlePath, readFileSync(join(wit, "plugin.wit"), "utf8")));
+    writeFileSync(
+      "component.wasm",
+      await engine.componentize(bundlePath, readFileSync(join(wit, "plugin.wit"), "utf8")),
+    );
   } catch (error) {
     // The module's top level runs now, so this may be the plugin's own exception.
     const locate = (place, line) => places[line] ?? place;

@@ -49,7 +49,8 @@ function mend(bindings) {
 
 export async function componentize(bundlePath, contract) {
   const engine = await import("@bytecodealliance/componentize-js");
-  const { splicer } = await import("./node_modules/@bytecodealliance/componentize-js/lib/spidermonkey-embedding-splicer.js");
+  const { splicer } =
+    await import("./node_modules/@bytecodealliance/componentize-js/lib/spidermonkey-embedding-splicer.js");
   const { spliceBindings } = splicer;
   splicer.spliceBindings = (...given) => {
     const spliced = spliceBindings(...given);

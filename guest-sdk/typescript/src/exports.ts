@@ -142,7 +142,9 @@ export function componentExports(plugin: Partial<Plugin> | undefined, engine: En
     },
     merger: {
       merge(slots: ({ at: bigint; value: Uint8Array } | null | undefined)[]) {
-        const rows = slots.map((row, input) => row ? new Row(inputs[input] ?? "", fromTimestamp(row.at), row.value) : undefined);
+        const rows = slots.map((row, input) =>
+          row ? new Row(inputs[input] ?? "", fromTimestamp(row.at), row.value) : undefined,
+        );
         guard(() => (handlers.merge ? handlers.merge(new Match(inputs, rows), context) : lacking("merge")));
       },
     },

@@ -12,7 +12,8 @@ const MAX_QUICK_DEPTH = 32;
 const MAX_CACHED_NAMES = 1024;
 const MAX_CACHED_NAME_CHARS = 64;
 
-const { parse, stringify } = JSON;
+const { parse } = JSON;
+const stringify = JSON.stringify as (value: unknown, replace?: typeof keepExact) => string | undefined;
 const { getPrototypeOf, keys, values } = Object;
 const { isArray } = Array;
 const OBJECT = Object.prototype;
@@ -47,7 +48,7 @@ function isExact(parent: object, depth: number): boolean {
 
 /** Like `JSON.stringify`, but writes a `bigint` as a number with all its digits. */
 export function stringifyJson(value: unknown): string {
-  const text = stringifyPlain(value, 0) ?? (stringify(value, keepExact) as string | undefined);
+  const text = stringifyPlain(value, 0) ?? stringify(value, keepExact);
   if (text === undefined) throw new TypeError(`${typeof value} cannot be written as JSON`);
   // `JSON.rawJSON` can bring in a lone surrogate, which QuickJS cannot pass to the host.
   return text.toWellFormed();
@@ -112,7 +113,7 @@ const labels = Object.create(null) as Record<string, string | undefined>;
 let labelCount = 0;
 
 function labelOf(name: string): string {
-  const label = `${stringify(name)}:`;
+  const label = `${JSON.stringify(name)}:`;
   if (labelCount < MAX_CACHED_NAMES && name.length <= MAX_CACHED_NAME_CHARS) {
     labels[name] = label;
     labelCount++;

@@ -52,7 +52,11 @@ export class Setup {
   }
 
   valueState<T = unknown>(name: string, options: StateOptions<T> = {}): ValueState<T> {
-    return new ValueState(expiring(host.declareValue(toHostString(name)), options), codecOf(options), options.ttl !== undefined);
+    return new ValueState(
+      expiring(host.declareValue(toHostString(name)), options),
+      codecOf(options),
+      options.ttl !== undefined,
+    );
   }
 
   listState<T = unknown>(name: string, options: StateOptions<T> = {}): ListState<T> {
@@ -71,7 +75,12 @@ export class Setup {
 
   reducingState<T>(name: string, reduce: (before: T, value: T) => T, options: StateOptions<T> = {}): ReducingState<T> {
     const fold = (before: T | undefined, value: T): T => (before === undefined ? value : reduce(before, value));
-    return new AggregatingState(expiring(host.declareValue(toHostString(name)), options), codecOf(options), options.ttl !== undefined, fold);
+    return new AggregatingState(
+      expiring(host.declareValue(toHostString(name)), options),
+      codecOf(options),
+      options.ttl !== undefined,
+      fold,
+    );
   }
 
   aggregatingState<T, Accumulator>(
@@ -81,7 +90,12 @@ export class Setup {
     options: StateOptions<Accumulator> = {},
   ): AggregatingState<T, Accumulator> {
     const fold = (before = initial(), value: T): Accumulator => add(before, value);
-    return new AggregatingState(expiring(host.declareValue(toHostString(name)), options), codecOf(options), options.ttl !== undefined, fold);
+    return new AggregatingState(
+      expiring(host.declareValue(toHostString(name)), options),
+      codecOf(options),
+      options.ttl !== undefined,
+      fold,
+    );
   }
 
   counter(name: string): Counter {

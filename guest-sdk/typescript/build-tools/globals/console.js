@@ -33,7 +33,14 @@ function show(value, parents) {
 
 function writer(level) {
   return (...values) => {
-    if (isOpen) log(level, values.map((value) => show(value, [])).join(" ").toWellFormed());
+    if (isOpen)
+      log(
+        level,
+        values
+          .map((value) => show(value, []))
+          .join(" ")
+          .toWellFormed(),
+      );
   };
 }
 

@@ -15,7 +15,9 @@ function requireBundled(locales = DEFAULT_LOCALE) {
   if (accepted.has(locales)) return locales;
   const [locale = DEFAULT_LOCALE] = Intl.getCanonicalLocales(locales);
   if (!bundled.has(likelyName(locale))) {
-    throw new RangeError(`the locale ${locale} is not in this plugin: add it to "mortise": { "locales": [] } in package.json`);
+    throw new RangeError(
+      `the locale ${locale} is not in this plugin: add it to "mortise": { "locales": [] } in package.json`,
+    );
   }
   if (accepted.size < MAX_CACHED_FORMATS) accepted.add(locale);
   return locale;
@@ -39,7 +41,11 @@ function cached(make) {
 /** Whether JSON tells these options from all others. */
 function isPlain(options = {}) {
   const isPlainValue = (value) => ["string", "boolean", "undefined"].includes(typeof value) || Number.isFinite(value);
-  return options !== null && Object.getPrototypeOf(options) === Object.prototype && Object.values(options).every(isPlainValue);
+  return (
+    options !== null &&
+    Object.getPrototypeOf(options) === Object.prototype &&
+    Object.values(options).every(isPlainValue)
+  );
 }
 
 /** FormatJS would use the Gregorian calendar in place of any that it lacks. */
@@ -75,7 +81,9 @@ for (const [name, make] of Object.entries(formats)) {
   Intl[name] = new Proxy(Service, {
     apply: (_, __, [locales, options]) => make(locales, options),
     construct: (_, [locales, options], Kind) =>
-      Kind === Intl[name] ? make(locales, options) : Reflect.construct(Service, [requireBundled(locales), options], Kind),
+      Kind === Intl[name]
+        ? make(locales, options)
+        : Reflect.construct(Service, [requireBundled(locales), options], Kind),
   });
 }
 
@@ -93,7 +101,11 @@ const TIME = {
 };
 
 /** As ECMA-402 has it, a method shows its usual fields unless the options ask for one of its own kind. */
-for (const [name, kinds] of Object.entries({ toLocaleString: [DATE, TIME], toLocaleDateString: [DATE], toLocaleTimeString: [TIME] })) {
+for (const [name, kinds] of Object.entries({
+  toLocaleString: [DATE, TIME],
+  toLocaleDateString: [DATE],
+  toLocaleTimeString: [TIME],
+})) {
   const asks = kinds.flatMap((kind) => [...kind.asks, kind.style]);
   const usual = Object.fromEntries(kinds.flatMap(({ shows }) => shows.map((field) => [field, "numeric"])));
   const refused = [DATE, TIME].find((kind) => !kinds.includes(kind))?.style;
