@@ -45,7 +45,7 @@ async function main() {
     export const { lifecycle, processor, merger, migrator, revisitor, packedText } =
       componentExports(plugin, ${JSON.stringify(engine.traits)});
     ${engine.epilogue}`;
-  const { code, places, filesRead } = await bundle(
+  const { code, places, sdkLines, filesRead } = await bundle(
     { contents, sdk, out },
     {
       ...engine.bundleOptions,
@@ -55,7 +55,7 @@ async function main() {
 
   mkdirSync(out, { recursive: true });
   const bundlePath = join(out, BUNDLE_NAME);
-  const source = `${engine.adapt(spareRawBytes(code))}\nconst mortiseSourceLines = ${JSON.stringify(places)};\n`;
+  const source = `${engine.adapt(spareRawBytes(code), sdkLines)}\nconst mortiseSourceLines = ${JSON.stringify(places)};\n`;
   writeFileSync(bundlePath, source);
   // The engine sees the current folder while it starts. It needs only the bundle.
   process.chdir(out);

@@ -32,19 +32,20 @@ export async function bundle({ contents, sdk, out }, options) {
   });
   const [code, sourceMap] = [".js", ".map"].map((end) => outputFiles.find(({ path }) => path.endsWith(end)).text);
   const filesRead = Object.keys(metafile.inputs).filter((file) => !resolve(file).startsWith(TOOLS));
-  return { code, places: sourceLines(code, sourceMap, sdk, out), filesRead };
+  return { code, ...sourceLines(code, sourceMap, sdk, out), filesRead };
 }
 
-/** For each line of the bundle that is the plugin's or a package's, the `file:line` that it came from. */
+/** The lines of the bundle that are the SDK's, and for those of the plugin and its packages, their `file:line`. */
 function sourceLines(code, sourceMap, sdk, out) {
   const map = new SourceMap(JSON.parse(sourceMap));
   const places = {};
+  const sdkLines = new Set();
   code.split("\n").forEach((text, line) => {
     const found = map.findEntry(line, text.length);
     if (found.generatedLine !== line || found.originalSource === undefined) return;
     const file = resolve(out, decodeURIComponent(found.originalSource));
-    if (file.startsWith(sdk) || file.startsWith(TOOLS)) return;
-    places[line + 1] = `${relative(".", file)}:${found.originalLine + 1}`;
+    if (file.startsWith(sdk)) sdkLines.add(line + 1);
+    else if (!file.startsWith(TOOLS)) places[line + 1] = `${relative(".", file)}:${found.originalLine + 1}`;
   });
-  return places;
+  return { places, sdkLines };
 }

@@ -4,6 +4,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 
 import { TOOLS } from "./bundle.js";
+import { mendComparisons } from "./mend-comparisons.js";
 
 /** The snapshot would give every instance the same random numbers, so they come from the host. */
 const WORLD = `
@@ -36,9 +37,7 @@ export function globalModules({ names }) {
   return [...ALWAYS, ...named.map((name) => WHEN_NAMED[name])].map(globalModule);
 }
 
-export function adapt(code) {
-  return code;
-}
+export const adapt = mendComparisons;
 
 export async function componentize(bundlePath, contract) {
   const engine = await import("componentize-qjs");

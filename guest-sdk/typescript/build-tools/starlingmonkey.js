@@ -42,8 +42,6 @@ function mend(bindings) {
       // The engine traps on a negative argument, such as a timer before 1970, but takes the same bits unsigned.
       .replace("BigInt.asIntN(64,", "BigInt.asUintN(64,")
       .replace(/^function _utf8AllocateAndEncode\([^]*?^}/m, ENCODE_STRING)
-      .replaceAll(/^ *_debugLog\(' \[Instruction::.*'\);$/gm, "")
-      .replace("await packedText110Handle(", "packedText110Handle(")
   );
 }
 

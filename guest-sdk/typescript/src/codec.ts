@@ -38,11 +38,12 @@ const SIGN_BIT = 2n ** 63n;
 
 /** Signed and 64 bits wide, offset so that byte order is numeric order. */
 const INTEGER_KEY: Codec<bigint> = {
-  encode(value) {
+  encode(given) {
+    // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-conversion -- JavaScript may pass a number
+    const value = BigInt(given);
     if (value < -SIGN_BIT || value >= SIGN_BIT) throw new RangeError(`${String(value)} needs more than 64 bits`);
     const bytes = new Uint8Array(8);
-    // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-conversion -- JavaScript may pass a number
-    new DataView(bytes.buffer).setBigUint64(0, BigInt(value) + SIGN_BIT);
+    new DataView(bytes.buffer).setBigUint64(0, value + SIGN_BIT);
     return bytes;
   },
   decode: (bytes) => new DataView(bytes.buffer, bytes.byteOffset, bytes.length).getBigUint64(0) - SIGN_BIT,

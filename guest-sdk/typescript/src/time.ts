@@ -45,7 +45,9 @@ export function toDomainNumber(clock: Clock | undefined): string {
 
 /** Saturates, where the bindings would wrap around. */
 export function toTimestamp(at: Integer): bigint {
-  return at > MAX_TIME ? MAX_TIME : at < MIN_TIME ? MIN_TIME : typeof at === "bigint" ? at : BigInt(at);
+  if (typeof at === "bigint") return at > MAX_TIME ? MAX_TIME : at < MIN_TIME ? MIN_TIME : at;
+  // Not compared with a bigint, which QuickJS gets wrong when both are negative.
+  return at >= 2 ** 63 ? MAX_TIME : at < -(2 ** 63) ? MIN_TIME : BigInt(at);
 }
 
 /** StarlingMonkey's bindings hand over a signed 64-bit number as if it were unsigned. */

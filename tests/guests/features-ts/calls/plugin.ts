@@ -72,6 +72,14 @@ export default definePlugin((setup) => {
       main.emit(stringifyJson([undefined, new Date(0), { toJSON: () => 1n }]));
       main.emit([[new Map()], { a: NaN }, cycle, undefined].map(refusal));
     },
+    compare(_, context) {
+      const numbers = [-(2 ** 40), -1000, -5, -1, 0, 7];
+      const ordersAlike = (a: number, b: number): boolean =>
+        [BigInt(a) < b, a <= BigInt(b), BigInt(a) > b, a >= BigInt(b)].join() === [a < b, a <= b, a > b, a >= b].join();
+      main.emit(numbers.every((a) => numbers.every((b) => ordersAlike(a, b))));
+      context.setTimer(-5);
+      context.setTimer(-1e30, { name: "first" });
+    },
     globals() {
       const decoder = new TextDecoder();
       main.emit([
