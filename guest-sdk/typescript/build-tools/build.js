@@ -49,7 +49,7 @@ async function main() {
     { contents, sdk, out },
     {
       ...engine.bundleOptions,
-      define: { mortiseLocales: JSON.stringify(intl?.locales ?? []) },
+      define: { mortiseCalendars: JSON.stringify(intl?.calendars ?? {}) },
     },
   );
 

@@ -12,7 +12,10 @@ const PINS = join(TOOLS, "intl");
 /** In the order in which they need each other. The last three have data for each locale. */
 const POLYFILLS = ["getcanonicallocales", "locale", "pluralrules", "numberformat", "datetimeformat"];
 
-/** The modules to import, in order, and the locales in them. `guessed` may hold strings that are no locales; `listed` may not. */
+/**
+ * The modules to import, in order, and the usual calendar of each locale in them.
+ * `guessed` may hold strings that are no locales; `listed` may not.
+ */
 export function chooseIntl(guessed, listed) {
   const installed = install();
   const file = (polyfill, path) => join(installed, "node_modules/@formatjs", `intl-${polyfill}`, path);
@@ -32,7 +35,9 @@ export function chooseIntl(guessed, listed) {
     file("datetimeformat", "add-all-tz.js"),
     join(TOOLS, "globals/intl.js"),
   ];
-  return { modules, locales };
+  // FormatJS takes every locale for Gregorian, but th-TH, for one, counts other years.
+  const calendarOf = (locale) => new Intl.DateTimeFormat(locale.split("-u-")[0]).resolvedOptions().calendar;
+  return { modules, calendars: Object.fromEntries(locales.map((locale) => [locale, calendarOf(locale)])) };
 }
 
 /** The names under which a locale's data may be filed, from the most exact. */

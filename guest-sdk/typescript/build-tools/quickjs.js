@@ -42,12 +42,16 @@ export const adapt = mendComparisons;
 export async function componentize(bundlePath, contract) {
   const engine = await import("componentize-qjs");
   writeFileSync("world.wit", contract + WORLD);
-  const { component } = await engine.componentize({
-    witPath: resolve("world.wit"),
-    world: "quickjs-plugin",
-    jsSource: readFileSync(bundlePath, "utf8"),
-    jsPath: bundlePath,
-    sync: true,
-  });
+  const { component } = await engine
+    .componentize({
+      witPath: resolve("world.wit"),
+      world: "quickjs-plugin",
+      jsSource: readFileSync(bundlePath, "utf8"),
+      jsPath: bundlePath,
+      sync: true,
+    })
+    .catch((error) => {
+      throw new Error(error.message.replace(/^.*JavaScript module evaluation: /, ""), { cause: error });
+    });
   return component;
 }

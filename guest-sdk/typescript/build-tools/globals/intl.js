@@ -6,9 +6,9 @@ const DEFAULT_LOCALE = "en-US";
 /** The region decides as much as the language: en-GB writes a date in another order than en. */
 const likelyName = (locale) => new Intl.Locale(locale).maximize().baseName;
 
-/* global mortiseLocales -- the build defines it as the locales whose data is in the bundle */
-const bundled = new Set(mortiseLocales.map(likelyName));
-const accepted = new Set(mortiseLocales);
+/* global mortiseCalendars -- from each locale in the bundle to its usual calendar; the build defines it */
+const bundled = new Map(Object.entries(mortiseCalendars).map(([locale, calendar]) => [likelyName(locale), calendar]));
+const accepted = new Set(Object.keys(mortiseCalendars));
 
 /** Only the first choice counts, because an engine with every locale would use that. */
 function requireBundled(locales = DEFAULT_LOCALE) {
@@ -57,7 +57,7 @@ function makeDateTimeFormat(locale, options) {
     if (error.message !== "Invalid timeZoneName") throw error;
     throw new RangeError(`Invalid time zone specified: ${options.timeZone}`, { cause: error });
   }
-  const calendar = options?.calendar ?? new Intl.Locale(locale).getCalendars()[0];
+  const calendar = options?.calendar ?? new Intl.Locale(locale).calendar ?? bundled.get(likelyName(locale));
   if (format.resolvedOptions().calendar !== calendar) {
     throw new RangeError(`the ${calendar} calendar is not available: pass { calendar: "gregory" }`);
   }
