@@ -138,14 +138,14 @@ impl Pass<'_> {
 
     fn object(&mut self, at: usize, wanted: &[usize], depth: usize) -> Option<usize> {
         let depth = depth.checked_sub(1)?;
-        let mut next = self.token(at)?;
+        let (mut next, mut likeliest) = (self.token(at)?, 0);
         if next.0 == b'}' {
             return Some(next.1 + 1);
         }
         loop {
             let (b'"', quote) = next else { return None };
             let (end, escaped) = self.string(quote + 1)?;
-            let member = self.member(wanted, quote..end, escaped);
+            let member = self.member(wanted, &mut likeliest, quote..end, escaped);
             let (b':', colon) = self.token(end)? else { return None };
             let (first, start) = self.token(colon + 1)?;
             let end = self.value(first, start, member, depth)?;
@@ -160,9 +160,15 @@ impl Pass<'_> {
         }
     }
 
+    /// Members mostly come in the order in which they were asked for, so a search begins after the last find.
     #[inline(always)]
-    fn member(&self, wanted: &[usize], quoted: Range<usize>, escaped: bool) -> Option<usize> {
-        let find = |name: &[u8]| wanted.iter().copied().find(|index| self.members[*index].name.as_bytes() == name);
+    fn member(&self, wanted: &[usize], likeliest: &mut usize, quoted: Range<usize>, escaped: bool) -> Option<usize> {
+        let mut find = |name: &[u8]| {
+            let is_named = |place: &usize| self.members[wanted[*place]].name.as_bytes() == name;
+            let place = (*likeliest..wanted.len()).find(is_named).or_else(|| (0..*likeliest).find(is_named))?;
+            *likeliest = place + 1;
+            Some(wanted[place])
+        };
         if escaped && !wanted.is_empty() {
             return find(serde_json::from_slice::<String>(&self.json[quoted]).ok()?.as_bytes());
         }

@@ -6,7 +6,7 @@ use super::document::Section;
 use super::setting::Setting;
 use super::{Format, Input, Select};
 
-const MAX_MEMBERS: usize = 1024;
+const MAX_MEMBERS: usize = 10_000;
 
 pub(super) fn read(section: Section<'_>, input: &mut Input) -> Result<()> {
     let Some(setting) = section.get("keep") else { return Ok(()) };
@@ -18,11 +18,11 @@ pub(super) fn read(section: Section<'_>, input: &mut Input) -> Result<()> {
         return Err(setting.error(format!("must name 1 to {MAX_MEMBERS} fields")));
     }
     let mut members: Vec<String> = Vec::new();
-    for path in listed.into_iter().map(Setting::text) {
+    for path in listed.into_iter().map(Setting::field) {
         // A dotted path is within the member of its first part, or else the member of its whole name.
         let path = path?;
-        for member in path.split('.').take(1).chain([path]) {
-            members.extend(members.iter().all(|known| known != member).then(|| member.to_owned()));
+        for member in [path[0].clone(), path.join(".")] {
+            members.extend((!members.contains(&member)).then_some(member));
         }
     }
     input.keep = Some(members);

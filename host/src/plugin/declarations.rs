@@ -139,6 +139,11 @@ impl Handles {
     }
 
     #[inline]
+    pub fn has_state(&self, kind: Kind) -> bool {
+        self.states.iter().any(|state| state.kind == kind)
+    }
+
+    #[inline]
     pub fn state_named(&self, name: &[u8], kind: Kind) -> Option<u32> {
         self.states.iter().position(|state| state.kind == kind && state.name.as_bytes() == name).map(|id| id as u32)
     }

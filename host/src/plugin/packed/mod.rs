@@ -69,7 +69,7 @@ pub(super) fn write_request(
 
 #[inline]
 fn write_state<W: Writer>(out: &mut W, host: &Host, call: &Call<'_>, kind: Kind) -> Option<()> {
-    if kind == Kind::Map && !W::CARRIES_MAPS {
+    if kind == Kind::Map && !W::CARRIES_MAPS || !host.handles.has_state(kind) {
         return None;
     }
     let (entries, mut count) = (call.small_state(kind == Kind::Map)?, 0);

@@ -103,7 +103,8 @@ impl<'a> JobWriter<'a> {
             }
         }
         if let (Operator::Join(_), Some(scan)) = (&stage.operator, input.scan()) {
-            entry["keep"] = one_or_list(scan.table.columns.iter().map(|column| column.name.value.clone()).collect());
+            entry["keep"] =
+                fields(&Vec::from_iter(scan.table.columns.iter().map(|column| vec![column.name.value.clone()])));
             // In SQL a null key is no fault: it just matches nothing.
             entry["keep-keyless"] = value(true);
         }
