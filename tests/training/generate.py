@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-START = 1_800_000_000_000
+START = 1_700_000_000_000
 COUNT = 60_000
 
 Row = dict[str, object]

@@ -3,7 +3,7 @@
 const END: u8 = 0x1f;
 const ABSENT: u8 = 0x1e;
 
-pub(in crate::plugin) trait Writer {
+pub trait Writer {
     const CARRIES_MAPS: bool;
 
     fn bytes(&mut self) -> &mut Vec<u8>;
@@ -23,7 +23,7 @@ pub(in crate::plugin) trait Writer {
     fn set_count(&mut self, place: usize, count: u8);
 }
 
-pub(in crate::plugin) struct Binary<'a>(pub &'a mut Vec<u8>);
+pub struct Binary<'a>(pub &'a mut Vec<u8>);
 
 impl Writer for Binary<'_> {
     const CARRIES_MAPS: bool = true;
@@ -51,7 +51,7 @@ impl Writer for Binary<'_> {
     }
 }
 
-pub(in crate::plugin) struct Text<'a>(pub &'a mut Vec<u8>);
+pub struct Text<'a>(pub &'a mut Vec<u8>);
 
 impl Writer for Text<'_> {
     const CARRIES_MAPS: bool = false;
@@ -81,7 +81,7 @@ impl Writer for Text<'_> {
     }
 }
 
-pub(in crate::plugin) trait Reader<'a> {
+pub trait Reader<'a> {
     fn is_empty(&self) -> bool;
 
     fn number(&mut self) -> Option<i64>;
@@ -91,7 +91,7 @@ pub(in crate::plugin) trait Reader<'a> {
     fn string(&mut self) -> Option<&'a [u8]>;
 }
 
-pub(in crate::plugin) struct BinaryReader<'a>(pub &'a [u8]);
+pub struct BinaryReader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> for BinaryReader<'a> {
     #[inline]
@@ -118,7 +118,7 @@ impl<'a> Reader<'a> for BinaryReader<'a> {
     }
 }
 
-pub(in crate::plugin) struct TextReader<'a>(pub &'a str);
+pub struct TextReader<'a>(pub &'a str);
 
 impl<'a> TextReader<'a> {
     fn field(&mut self) -> Option<&'a str> {
