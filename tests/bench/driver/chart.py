@@ -16,13 +16,13 @@ GROUP_GAP = 12
 
 
 def chart(comparisons: Mapping[str, Mapping[str, Series]]) -> str:
-    fastest = max(1e6 / series.cpu_seconds_per_million for found in comparisons.values() for series in found.values())
+    fastest = max(series.events_per_cpu_second for found in comparisons.values() for series in found.values())
     shapes = [f'<text x="{MARGIN}" y="26" font-size="15" font-weight="bold">Events per CPU second</text>']
     top = 44
     for workload, found in comparisons.items():
         shapes.append(f'<text x="{MARGIN}" y="{top + 12}" font-weight="bold">{workload}</text>')
         for engine, series in found.items():
-            rate = 1e6 / series.cpu_seconds_per_million
+            rate = series.events_per_cpu_second
             length = round(LONGEST_BAR * rate / fastest)
             shapes += [
                 f'<rect x="{BARS_LEFT}" y="{top}" width="{length}" height="{ROW_HEIGHT - 2}"'

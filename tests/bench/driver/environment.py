@@ -54,6 +54,11 @@ def peak_memory_bytes(pid: int) -> int:
     return sum(map(int, re.findall(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text()))) * 1024
 
 
+def cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return int(probe.getsockname()[1])

@@ -1,9 +1,7 @@
 """What all experiments share: input, the broker, and running a task and checking its output."""
 
-import hashlib
 import itertools
-import json
-import shutil
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import asdict, dataclass
@@ -13,25 +11,16 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from .broker import start_broker
-from .environment import BENCH, CACHE, BenchError, progress
+from .environment import CACHE, BenchError, progress
 from .jobfile import input_names
 from .jvm import Jvm, start_jvm
 from .mortise import Mortise
+from .nexmark import NEXMARK_SHAPES, generate_nexmark
 from .peers import Peer, start_peer
 from .results import Results, Series
 from .workloads import OUTPUTS, Dataset, Digest, Engine, Task, Topics, Usage, Workload
 
 FEWEST_EVENTS = 1_000
-GENERATORS = ("ArrivalFile", "Digest", "NexmarkData", "ShopData")
-
-
-def data_folder() -> Path:
-    """Changes with the generators' sources, so that what they made earlier is not reused."""
-    sources = b"".join((BENCH / f"java/tools/{name}.java").read_bytes() for name in GENERATORS)
-    current = CACHE / "data" / hashlib.sha256(sources).hexdigest()[:12]
-    for outdated in set(current.parent.glob("*")) - {current}:
-        shutil.rmtree(outdated)
-    return current
 
 
 @dataclass(frozen=True)
@@ -41,21 +30,34 @@ class Settings:
     runs: int
     scale: float
     flink_options: Mapping[str, str]
+    release: Path | None
 
 
 class Lab:
-    """Starts the broker and the tools when they are first needed, and leaves stopping them to `cleanup`."""
+    """Starts the broker and the tools, and makes input when they are first needed. `cleanup` removes them all."""
 
     def __init__(self, settings: Settings, results: Results, cleanup: ExitStack) -> None:
         self.settings = settings
         self.results = results
+        self.outputs: dict[Dataset, Digest] = {}
+        """What the steps so far have agreed on."""
         self._cleanup = cleanup
         self._numbers = itertools.count()
-        self._loaded: dict[tuple[Dataset, str], Topics] = {}
+        self._datasets: dict[tuple[str, int], Dataset] = {}
+        self._loaded: dict[tuple[Dataset, str, int | None], Topics] = {}
+        self._tools: Jvm | None = None
 
-    @cached_property
-    def _tools(self) -> Jvm:
-        return self._cleanup.enter_context(start_jvm("tools", ["-Xmx2g"]))
+    def _ask_tools(self, **request: object) -> Any:
+        tools = self._tools or self._cleanup.enter_context(start_jvm("tools", ["-Xms1g", "-Xmx3g"]))
+        # After a request that failed or ran out of time, the next gets a new process.
+        self._tools = None
+        try:
+            answer = tools.ask(**request)
+        except BenchError:
+            tools.process.kill()
+            raise
+        self._tools = tools
+        return answer
 
     @cached_property
     def servers(self) -> str:
@@ -68,63 +70,85 @@ class Lab:
         with TemporaryDirectory(prefix="run-", dir=CACHE) as folder:
             yield Path(folder)
 
-    def peer(self, engine: str) -> AbstractContextManager[Peer]:
-        return start_peer(engine, self.settings.parallelism, self.settings.flink_options)
+    def peer(
+        self, engine: str, flink_options: Mapping[str, str] | None = None, heap: str | None = None
+    ) -> AbstractContextManager[Peer]:
+        options = {**(flink_options or {}), **self.settings.flink_options}
+        return start_peer(engine, self.settings.parallelism, options, heap)
 
     def scaled(self, events: int) -> int:
         return max(FEWEST_EVENTS, round(events * self.settings.scale))
 
     def dataset(self, workload: Workload) -> Dataset:
-        events = self.scaled(workload.events)
-        folder = data_folder() / f"{workload.shape}-{events}"
-        about = folder / "about.json"
-        if not about.exists():
-            progress(f"generating {folder.name}")
-            folder.mkdir(parents=True, exist_ok=True)
-            made = self._tools.ask(do="generate", shape=workload.shape, folder=folder, events=events)
-            about.write_text(json.dumps(made))
-        return Dataset(folder, **json.loads(about.read_text()))
+        wanted = workload.shape, self.scaled(workload.events)
+        if wanted not in self._datasets:
+            self._datasets[wanted] = self._generate(*wanted)
+        return self._datasets[wanted]
+
+    def _generate(self, shape: str, events: int) -> Dataset:
+        progress(f"  generating {events:,} events of {shape}")
+        folder = self._cleanup.enter_context(self.scratch())
+        if shape in NEXMARK_SHAPES:
+            return generate_nexmark(shape, folder, events)
+        return Dataset(folder, **self._ask_tools(do="generate", shape=shape, folder=folder, events=events))
+
+    def digest(self, folder: Path, upsert_key: str | None = None) -> Digest:
+        return dict(self._ask_tools(do="digest-folder", folder=folder, upsert_key=upsert_key))
 
     def on_topics(self, action: str, topics: Topics, **details: object) -> Any:
         """One of the requests in java/tools/Main.java."""
-        return self._tools.ask(do=action, **asdict(topics), **details)
+        return self._ask_tools(do=action, **asdict(topics), **details)
 
-    def new_topics(self, names: Sequence[str], stem: str = "") -> Topics:
-        topics = Topics(self.servers, f"{stem}bench{next(self._numbers):05}", self.settings.parallelism)
+    def new_topics(self, names: Sequence[str], stem: str = "", partitions: int | None = None) -> Topics:
+        topics = Topics(self.servers, f"{stem}bench{next(self._numbers):05}", partitions or self.settings.parallelism)
         self.on_topics("create", topics, names=names)
         return topics
 
     def load(self, workload: Workload, stem: str = "") -> Topics:
         """Topics that hold the workload's input."""
-        data = self.dataset(workload)
-        if (data, stem) not in self._loaded:
-            topics = self._loaded[data, stem] = self.new_topics([], stem)
-            self.on_topics("load", topics, folder=data.folder, names=input_names(workload.job))
-        return self._loaded[data, stem]
+        data, partitions = self.dataset(workload), workload.input_partitions
+        if (data, stem, partitions) not in self._loaded:
+            topics = self.new_topics([], stem, partitions)
+            self.on_topics(
+                "load", topics, folder=data.folder, names=input_names(workload.job), marks_end=not partitions
+            )
+            self._loaded[data, stem, partitions] = topics
+        return self._loaded[data, stem, partitions]
+
+    @contextmanager
+    def task(self, workload: Workload) -> Iterator[Task]:
+        """Its output is removed when the block ends."""
+        topics = (self.load(workload), self.new_topics(OUTPUTS)) if workload.on_kafka else None
+        with self.scratch() as folder:
+            yield Task(workload, self.dataset(workload), folder, topics)
+        if topics:
+            self.on_topics("delete", topics[1])
 
     def run(self, engine: Engine, workload: Workload) -> tuple[Usage, Digest]:
-        data = self.dataset(workload)
-        with self.scratch() as folder:
-            if not workload.on_kafka:
-                usage = engine(Task(workload, data, folder))
-                return usage, self._tools.ask(do="digest-folder", folder=folder / "out", upsert_key=workload.upsert_key)
-            inputs, outputs = self.load(workload), self.new_topics(OUTPUTS)
-            usage = engine(Task(workload, data, folder, (inputs, outputs)))
-            output = self.on_topics("digest-topics", outputs, names=OUTPUTS)
-            self.on_topics("delete", outputs)
-            return usage, output
+        with self.task(workload) as task:
+            # Otherwise the engine's own syncs would wait for the input's pages.
+            os.sync()
+            usage = engine(task)
+            if task.topics:
+                return usage, self.on_topics("digest-topics", task.topics[1], names=OUTPUTS)
+            return usage, self.digest(task.folder / "out", workload.upsert_key)
 
-    def measure(self, engine: Engine, workload: Workload, expected: Digest | None = None) -> dict[str, Any]:
-        """A `Series`. Each run must give the generator's rows, or else `expected`, or else the first's."""
-        data, runs = self.dataset(workload), []
-        expected = data.expected or expected
+    def measure(self, engine: Engine, workload: Workload) -> dict[str, Any]:
+        """A `Series`."""
+        return dict(self.measure_in_turns({workload.name: (engine, workload)})[workload.name])
+
+    def measure_in_turns(self, sides: Mapping[str, tuple[Engine, Workload]]) -> dict[str, Any]:
+        """A `Series` for each side. Every run must give the generator's rows, or else the first run's."""
+        runs: dict[str, list[Usage]] = {side: [] for side in sides}
+        expected: Digest = {}
         for number in range(1, self.settings.runs + 1):
-            progress(f"  run {number}")
-            usage, output = self.run(engine, workload)
-            expected = expected or output
-            check_output(output, expected)
-            runs.append(usage)
-        return asdict(Series(data.events, output, runs))
+            for side, (engine, workload) in sides.items():
+                progress(f"  run {number}, {side}")
+                usage, output = self.run(engine, workload)
+                expected = self.dataset(workload).expected or expected or output
+                check_output(output, expected)
+                runs[side].append(usage)
+        return {side: asdict(Series(self.dataset(it).events, expected, runs[side])) for side, (_, it) in sides.items()}
 
 
 def check_output(found: Digest, expected: Digest) -> None:

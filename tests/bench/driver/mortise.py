@@ -25,6 +25,12 @@ SAMPLE_SECONDS = 0.25
 
 
 @cache
+def fingerprint(binary: Path) -> str:
+    with binary.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()[:12]
+
+
+@cache
 def build_plugin(binary: Path, project: Path) -> Path:
     component = CACHE / "plugins" / f"{project.name}.wasm"
     component.parent.mkdir(exist_ok=True)

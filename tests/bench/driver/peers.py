@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,7 +13,6 @@ from .workloads import COMMIT_INTERVAL_MS, Task, Usage
 FLINK_ROCKSDB = "flink-rocksdb"
 FLINK_HEAP = "flink-heap"
 KAFKA_STREAMS = "kafka-streams"
-TIMER_STORE = "state.backend.rocksdb.timer-service.factory"
 
 # With state in RocksDB, a larger heap would only add to the memory that is reported.
 HEAPS = {FLINK_ROCKSDB: "1g", FLINK_HEAP: "3g", KAFKA_STREAMS: "1g"}
@@ -35,10 +34,20 @@ def flink_settings(engine: str, parallelism: int, folder: Path) -> dict[str, obj
         "taskmanager.memory.managed.size": "1g",
         "state.backend.type": "rocksdb" if on_rocksdb else "hashmap",
         "state.backend.rocksdb.use-bloom-filter": "true",
+        # Cheaper than timers in RocksDB, and those of every workload fit.
+        "state.backend.rocksdb.timer-service.factory": "HEAP",
         "execution.checkpointing.mode": "EXACTLY_ONCE",
         "execution.checkpointing.interval": f"{COMMIT_INTERVAL_MS}ms",
         "execution.checkpointing.incremental": str(on_rocksdb).lower(),
         "execution.checkpointing.dir": folder.as_uri(),
+    }
+
+
+def flink_memory(size_bytes: int) -> dict[str, str]:
+    return {
+        "taskmanager.memory.managed.size": f"{size_bytes}b",
+        # The default suits a large budget: one write buffer would be more than all of a small one.
+        "state.backend.rocksdb.writebuffer.size": f"{size_bytes // 8}b",
     }
 
 
@@ -62,8 +71,6 @@ def streams_settings(parallelism: int, folder: Path) -> dict[str, object]:
 @dataclass(frozen=True)
 class Peer:
     jvm: Jvm
-    options: Mapping[str, str] = field(default_factory=dict)
-    """Flink only: for each job, over the cluster's."""
 
     def __call__(self, task: Task) -> Usage:
         ends: dict[str, object] = {"data": task.data.folder, "out": task.folder / "out"}
@@ -71,9 +78,7 @@ class Peer:
             source, sink = task.topics
             ends = {"data": source.prefix, "out": sink.prefix}
             ends |= {"servers": source.servers, "partitions": source.partitions}
-        answer = self.jvm.ask(
-            job=task.workload.job, drift_seconds=task.workload.drift_seconds, options=self.options, **ends
-        )
+        answer = self.jvm.ask(job=task.workload.job, drift_seconds=task.workload.drift_seconds, **ends)
         return Usage(**answer, peak_memory_bytes=peak_memory_bytes(self.jvm.process.pid))
 
     def redeploy(self, keys: int, times: int, folder: Path) -> list[float]:
@@ -82,12 +87,12 @@ class Peer:
 
 
 @contextmanager
-def start_peer(engine: str, parallelism: int, flink_options: Mapping[str, str]) -> Iterator[Peer]:
+def start_peer(engine: str, parallelism: int, flink_options: Mapping[str, str], heap: str | None) -> Iterator[Peer]:
     with TemporaryDirectory(prefix="state-", dir=CACHE) as state:
         if engine == KAFKA_STREAMS:
             program, settings = "streams", streams_settings(parallelism, Path(state))
         else:
             program, settings = "flink", {**flink_settings(engine, parallelism, Path(state)), **flink_options}
-        heap = [f"-Xms{HEAPS[engine]}", f"-Xmx{HEAPS[engine]}"]
-        with start_jvm(program, heap, [f"{name}={value}" for name, value in settings.items()]) as jvm:
+        flags = [f"{flag}{heap or HEAPS[engine]}" for flag in ("-Xms", "-Xmx")]
+        with start_jvm(program, flags, [f"{name}={value}" for name, value in settings.items()]) as jvm:
             yield Peer(jvm)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .chart import chart
 from .results import NotMeasuredError, Results
-from .studies import STUDIES
+from .studies import EXPERIMENTS, STUDIES
 from .studies.comparison import checked_series
 from .study import Reading, Target
 
@@ -40,13 +40,21 @@ def cells(row: Callable[[Results], Sequence[str]], results: Results) -> Sequence
         return [NOT_MEASURED]
 
 
+def conditions_row(experiment: str, results: Results) -> list[str]:
+    """A cell has several values if the experiment's steps differ in it."""
+    steps = [
+        [it["date"], f"{it['scale']:g}", str(it["runs"]), str(it["parallelism"]), it["binary"]]
+        for it in results.conditions(experiment)
+    ]
+    options = {f"{n} = {v}" for it in results.conditions(experiment) for n, v in it["options"].items()}
+    values = [sorted(set(column)) for column in zip(*steps, strict=True)]
+    return [", ".join([experiment, *sorted(options)]), *map(", ".join, values)]
+
+
 def blocks(results: Results, has_chart: bool) -> Iterator[str]:
-    settings = {
-        f"Measured on {it['date']} on {it['machine']}, with --runs {it['runs']}, --scale {it['scale']:g}"
-        f" and --parallelism {it['parallelism']}{''.join(f', {n} = {v}' for n, v in it['options'].items())}.\n"
-        for it in results.conditions()
-    }
-    yield from sorted(settings)
+    machines = {it["machine"] for experiment in EXPERIMENTS for it in results.conditions(experiment)}
+    for machine in sorted(machines):
+        yield f"Measured on {machine}. [Conditions](#conditions) has each experiment's date, scale and runs.\n"
     if has_chart:
         yield "![Events per CPU second, by workload and engine](benchmarks.svg)\n"
     yield "## Targets\n"
@@ -55,6 +63,9 @@ def blocks(results: Results, has_chart: bool) -> Iterator[str]:
     for study in STUDIES:
         yield f"## {study.title}\n"
         yield markdown_table(study.header, ([name, *cells(row, results)] for name, row in study.rows.items()))
+    yield "## Conditions\n"
+    rows = (conditions_row(experiment, results) for experiment in EXPERIMENTS if results.of(experiment))
+    yield markdown_table(["experiment", "date", "scale", "runs", "parallelism", "binary"], rows)
 
 
 def write_report(results: Results) -> Path:

@@ -35,8 +35,8 @@ class Results:
     def of(self, experiment: str) -> dict[str, Any]:
         return {label: step["figures"] for label, step in self._steps.get(experiment, {}).items()}
 
-    def conditions(self) -> list[Mapping[str, Any]]:
-        return [step["conditions"] for steps in self._steps.values() for step in steps.values()]
+    def conditions(self, experiment: str) -> list[Mapping[str, Any]]:
+        return [step["conditions"] for step in self._steps.get(experiment, {}).values()]
 
     def put(self, experiment: str, label: str, figures: object, conditions: Mapping[str, object]) -> None:
         self._steps.setdefault(experiment, {})[label] = {"figures": figures, "conditions": conditions}
@@ -76,6 +76,15 @@ class Series:
     @property
     def cpu_seconds_per_million(self) -> float:
         return median(run.cpu_seconds for run in self.runs) * 1e6 / self.events
+
+    @property
+    def events_per_cpu_second(self) -> float:
+        return 1e6 / self.cpu_seconds_per_million
+
+    @property
+    def durations(self) -> str:
+        """Every run's seconds, so that a short one shows."""
+        return ", ".join(f"{run.seconds:.1f}" for run in self.runs)
 
     @property
     def peak_memory_mib(self) -> float:

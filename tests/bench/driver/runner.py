@@ -1,13 +1,12 @@
 """Runs steps so that one that fails or hangs costs no other its figures."""
 
-import hashlib
 import os
 import re
 import signal
 import time
 import traceback
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
@@ -17,9 +16,12 @@ from .environment import ROOT, BenchError, output_of, progress
 from .jobfile import project_of, read_job
 from .jvm import classpath
 from .lab import Lab, Settings
-from .mortise import build_plugin
+from .mortise import build_plugin, fingerprint
+from .nexmark import NEXMARK_SHAPES, nexmark_generator
 from .results import Results
-from .study import Experiment
+from .study import Experiment, Turns
+
+SPARE_MINUTES = 2
 
 
 def machine() -> str:
@@ -54,33 +56,70 @@ class Runner:
             classpath(program)
         output_of(ROOT / "scripts/kafka")
         for experiment in experiments:
-            with self._surviving(experiment.name), ExitStack() as cleanup:
-                lab = Lab(self.settings, self.results, cleanup)
-                for workload in experiment.inputs:
-                    lab.dataset(workload)
-                projects = [project_of(read_job(workload.job)) for workload in experiment.inputs]
-                for project in filter(None, [*projects, *experiment.plugins]):
-                    build_plugin(self.settings.mortise.binary, project)
+            with self._surviving(experiment.name):
+                self._build(experiment)
 
     def run(self, experiment: Experiment, labels: Collection[str], again: bool) -> None:
         chosen = [label for label in experiment.steps if label in labels]
-        for label in chosen if again else ():
-            self.results.forget(experiment.name, label)
-        left = [label for label in chosen if label not in self.results.of(experiment.name)]
+        left = [label for label in chosen if again or label not in self.results.of(experiment.name)]
+        if not left:
+            return
+        start = time.monotonic()
+        with self._surviving(experiment.name):
+            self._build(experiment)
+            for label in left:
+                self.results.forget(experiment.name, label)
+            if experiment.takes_turns:
+                self._run_in_turns(experiment, left)
+            else:
+                self._run_in_order(experiment, left)
+        progress(f"{experiment.name} took {(time.monotonic() - start) / 60:.1f} minutes")
+
+    def _build(self, experiment: Experiment) -> None:
+        projects = [project_of(read_job(workload.job)) for workload in experiment.inputs]
+        for project in filter(None, [*projects, *experiment.plugins]):
+            build_plugin(self.settings.mortise.binary, project)
+        if any(workload.shape in NEXMARK_SHAPES for workload in experiment.inputs):
+            nexmark_generator()
+        experiment.set_up(self.settings)
+
+    def _run_in_order(self, experiment: Experiment, left: list[str]) -> None:
         while left:
             # Steps share a lab, but not one in which a step has failed.
             with self._surviving(experiment.name), ExitStack() as cleanup:
                 lab = Lab(self.settings, self.results, cleanup)
                 while left:
-                    self._step(lab, experiment, left.pop(0))
+                    label = left.pop(0)
+                    progress(f"{experiment.name}: {label}")
+                    with self._time_limit(2 * experiment.estimate(self.settings.runs)):
+                        figures = experiment.steps[label](lab)
+                    self._save(experiment, label, figures)
 
-    def _step(self, lab: Lab, experiment: Experiment, label: str) -> None:
-        progress(f"{experiment.name}: {label}")
-        start = time.monotonic()
-        with time_limit(self.limit_minutes or 2 * experiment.minutes + 2):
-            figures = experiment.steps[label](lab)
+    def _run_in_turns(self, experiment: Experiment, labels: list[str]) -> None:
+        """A step that fails drops out, and the others go on."""
+        with ExitStack() as cleanup:
+            lab = Lab(self.settings, self.results, cleanup)
+            queue: list[tuple[str, Turns]] = [(label, experiment.steps[label](lab)) for label in labels]
+            with ExitStack() as steps:
+                for _, turns in queue:
+                    steps.enter_context(closing(turns))
+                while queue:
+                    label, turns = queue.pop(0)
+                    progress(f"{experiment.name}: {label}")
+                    with self._surviving(f"{experiment.name} ({label})"):
+                        try:
+                            with self._time_limit(experiment.minutes):
+                                next(turns)
+                            queue.append((label, turns))
+                        except StopIteration as end:
+                            self._save(experiment, label, end.value)
+
+    def _time_limit(self, minutes: float) -> AbstractContextManager[None]:
+        return time_limit(self.limit_minutes or minutes * max(1, self.settings.scale) + SPARE_MINUTES)
+
+    def _save(self, experiment: Experiment, label: str, figures: object) -> None:
         self.results.put(experiment.name, label, figures, self._conditions)
-        progress(f"  saved after {time.monotonic() - start:.0f} s")
+        progress("  saved")
 
     @contextmanager
     def _surviving(self, name: str) -> Iterator[None]:
@@ -96,7 +135,7 @@ class Runner:
         return {
             "machine": machine(),
             "date": date.today().isoformat(),
-            "binary": hashlib.sha256(settings.mortise.binary.read_bytes()).hexdigest()[:12],
+            "binary": fingerprint(settings.mortise.binary),
             "scale": settings.scale,
             "runs": settings.runs,
             "parallelism": settings.parallelism,

@@ -1,16 +1,18 @@
 """What a file in studies/ declares: its experiments, its targets and its table."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .lab import Lab
+from .lab import Lab, Settings
 from .results import Results
 from .workloads import Workload
 
 Step = Callable[[Lab], Any]
 """Measures, checks the output, and only then returns its figures, which must fit JSON."""
+Turns = Generator[None, None, Any]
+"""What a step gives instead if it takes turns with the others. It yields after each turn, and returns its figures."""
 
 
 @dataclass(frozen=True)
@@ -19,12 +21,21 @@ class Experiment:
     steps: Mapping[str, Step]
     """By label. Each is saved as it ends."""
     minutes: float
-    """An estimate, for two quiet cores."""
+    """An estimate for two quiet cores: of one run if there are `rerun_minutes`, and otherwise of three."""
     rank: int
     """Lower runs first: it tells more for its time."""
     inputs: Sequence[Workload] = ()
     plugins: Sequence[Path] = ()
-    """With `inputs`, what `--prepare` makes."""
+    """`--prepare` builds these, and the plugins of `inputs`."""
+    rerun_minutes: float = 0
+    """What each run after the first adds."""
+    takes_turns: bool = False
+    """Its steps give `Turns`, and run side by side."""
+    set_up: Callable[[Settings], object] = lambda _: None
+    """Builds what else the steps need. It has no time limit."""
+
+    def estimate(self, runs: int) -> float:
+        return self.minutes + (runs - 1) * self.rerun_minutes
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,8 @@ class Workload:
     upsert_key: str | None = None
     drift_seconds: int = 120
     """How far one of Flink's inputs may lead. Less throttles it, and more grows its state."""
+    input_partitions: int | None = None
+    """Of each input's topic, in place of `--parallelism`."""
 
     @property
     def name(self) -> str:

@@ -1,18 +1,16 @@
 """What the shuffle costs, and how long a node's shards stand still when it goes."""
 
-import os
 import signal
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from statistics import median
 from typing import Any
 
 from ..api import Api
-from ..environment import BenchError, failure
+from ..environment import BenchError, cpu_seconds, failure
 from ..jobfile import on_topics
 from ..lab import Lab, check_output
 from ..mortise import ORDER_RULE
@@ -50,11 +48,6 @@ def running(lab: Lab, nodes: int) -> Iterator[tuple[list[Api], str]]:
     lab.on_topics("delete", outputs)
 
 
-def cpu_seconds(node: Api) -> float:
-    user, system = Path(f"/proc/{node.process.pid}/stat").read_text().rsplit(")", 1)[1].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-
 def catch_up(lab: Lab, nodes: int) -> Figures:
     """Timed from when the status first shows the partitions. The CPU includes the start, and not the broker's."""
     events = lab.dataset(WORKLOAD).events
@@ -64,7 +57,7 @@ def catch_up(lab: Lab, nodes: int) -> Figures:
         status = processes[0].await_status(job, lambda status: status["records_in"] >= events)
         return {
             "events_per_second": events / max(status["last_commit_at"] / 1000 - start, 0.001),
-            "cpu_seconds_per_million": sum(map(cpu_seconds, processes)) * 1e6 / events,
+            "cpu_seconds_per_million": sum(cpu_seconds(it.process.pid) for it in processes) * 1e6 / events,
         }
 
 

@@ -1,7 +1,7 @@
 """What stages cost: CPU against a job for each stage, and latency against a job of one stage."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -9,11 +9,11 @@ from typing import Any
 
 from ..environment import ROOT, progress
 from ..jobfile import Job, job_for
-from ..lab import Lab, check_output
+from ..lab import Lab
 from ..mortise import ORDER_RULE, Mortise
 from ..results import Results
 from ..study import Experiment, Study, Target
-from ..workloads import SPARSE_ORDERS, Digest, Engine, Task, Usage
+from ..workloads import SPARSE_ORDERS, Engine, Task, Usage
 from .latency import BACKLOG, full_load, paced_run
 
 CHAIN = replace(SPARSE_ORDERS, job="stages", events=2_000_000)
@@ -60,16 +60,13 @@ def run_separately(mortise: Mortise, task: Task) -> Usage:
 def measure_cpu(lab: Lab) -> dict[str, Any]:
     mortise = lab.settings.mortise
     sides: dict[str, Engine] = {"staged": mortise, "baseline": partial(run_separately, mortise)}
-    runs: dict[str, list[Any]] = {side: [] for side in sides}
-    expected: Digest = {}
-    for number in range(1, lab.settings.runs + 1):
-        for side, engine in sides.items():
-            progress(f"  run {number}, {side}")
-            usage, output = lab.run(engine, CHAIN)
-            expected = expected or output
-            check_output(output, expected)
-            runs[side].append(asdict(usage))
-    return {"events": lab.dataset(CHAIN).events, "output": expected, **runs}
+    staged, baseline = lab.measure_in_turns({side: (engine, CHAIN) for side, engine in sides.items()}).values()
+    return {
+        "events": staged["events"],
+        "output": staged["output"],
+        "staged": staged["runs"],
+        "baseline": baseline["runs"],
+    }
 
 
 def measure_latency(load: float, lab: Lab) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 package flink;
 
 import java.time.Duration;
-import java.util.Map;
 import org.apache.flink.api.common.JobID;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.configuration.CoreOptions;
@@ -28,13 +27,11 @@ record Cluster(MiniCluster flink, Configuration config) {
         return new Cluster(flink, config);
     }
 
-    StreamExecutionEnvironment newJob(Map<String, String> options) {
-        var jobConfig = new Configuration(config);
-        options.forEach(jobConfig::setString);
-        return new StreamExecutionEnvironment(jobConfig);
+    StreamExecutionEnvironment newJob() {
+        return new StreamExecutionEnvironment(new Configuration(config));
     }
 
-    /** Returns once every task is running, with its state restored. */
+    /** Returns once every task is running, with its state restored, or has finished. */
     JobID launch(JobGraph graph) throws Exception {
         JobID job = flink.submitJob(graph).get().getJobID();
         while (!isRunning(flink.getArchivedExecutionGraph(job).get())) {
@@ -55,7 +52,8 @@ record Cluster(MiniCluster flink, Configuration config) {
     private static boolean isRunning(AccessExecutionGraph graph) {
         int tasks = 0;
         for (var task : graph.getAllExecutionVertices()) {
-            if (task.getExecutionState() != ExecutionState.RUNNING) {
+            ExecutionState state = task.getExecutionState();
+            if (state != ExecutionState.RUNNING && state != ExecutionState.FINISHED) {
                 return false;
             }
             tasks++;

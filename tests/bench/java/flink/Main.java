@@ -3,7 +3,6 @@ package flink;
 import com.fasterxml.jackson.databind.JsonNode;
 import common.Requests;
 import java.time.Duration;
-import java.util.HashMap;
 import org.apache.flink.api.common.JobID;
 import org.apache.flink.configuration.Configuration;
 
@@ -28,15 +27,23 @@ public final class Main {
                 request.hasNonNull("servers")
                         ? new KafkaConnectors(request.get("servers").asText(), data, out)
                         : new FileConnectors(data, out);
-        var options = new HashMap<String, String>();
-        request.get("options").properties().forEach(it -> options.put(it.getKey(), it.getValue().asText()));
-        var env = cluster.newJob(options);
+        var env = cluster.newJob();
         var drift = Duration.ofSeconds(request.get("drift_seconds").asLong());
-        new Jobs(env, connectors, drift).define(request.get("job").asText());
+        String name = request.get("job").asText();
+        boolean isSql = name.equals(WideTable.NAME);
+        if (isSql) {
+            WideTable.of(env, data).sinkTo(connectors.sink());
+        } else {
+            new Jobs(env, connectors, drift).define(name);
+        }
 
         var startLine = StartLine.next();
         JobID job = cluster.launch(env.getStreamGraph().getJobGraph());
         startLine.open();
+        if (isSql) {
+            // Flink's own sources do not wait at the line, so what they have read by now is free.
+            StartLine.cross();
+        }
         cluster.awaitEnd(job);
         return startLine.stopwatch.read();
     }

@@ -5,7 +5,6 @@ import common.OrderRule;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import org.apache.flink.api.common.JobID;
@@ -51,7 +50,7 @@ record Redeployment(Cluster cluster, long keys, String folder) {
     }
 
     private JobGraph graph() {
-        var env = cluster.newJob(Map.of());
+        var env = cluster.newJob();
         env.setBufferTimeout(PAYMENT_INTERVAL.toMillis());
         var source = new DataGeneratorSource<>(records(keys), Long.MAX_VALUE, OrderTimeout.RECORD);
         // Without watermarks no timer fires, so every key stays live.

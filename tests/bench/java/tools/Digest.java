@@ -1,11 +1,7 @@
 package tools;
 
-import com.fasterxml.jackson.core.JsonParser;
-import com.fasterxml.jackson.core.JsonToken;
-import common.Layout;
-import java.io.IOException;
-import java.nio.file.Files;
-import java.nio.file.Path;
+import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.TreeMap;
@@ -14,106 +10,80 @@ import java.util.TreeMap;
  * An output's row count and checksum. The order of rows, and of an object's members, does not matter.
  *
  * <p>The steps of an upsert stream depend on how its inputs interleave, so for one only the table
- * that it leaves counts: of each key's rows, the one whose `ts` fields are newest.
+ * that it leaves counts. A key's row is the one whose `ts` fields are newest, or if rows have none,
+ * the one written last, unless a retraction follows it.
  */
 final class Digest {
-    private record Version(long age, long hash) {}
+    private static final byte[] RETRACTION = "{\"mortise-retract\":{\"key\":\"".getBytes(StandardCharsets.UTF_8);
 
-    private final String upsertKey;
-    private final Map<String, Version> table = new HashMap<>();
+    private record Version(long order, long hash, boolean isRetraction) {
+        Version newer(Version other) {
+            return other.order >= order ? other : this;
+        }
+    }
+
+    private final boolean isTable;
+    private final RowHash hasher;
+    private final Map<Long, Version> table = new HashMap<>();
     private long rows;
     private long sum;
-    private String rowKey;
-    private long rowAge;
 
     /** {@code upsertKey} names the key's field, and is null for an output that only grows. */
     Digest(String upsertKey) {
-        this.upsertKey = upsertKey;
+        isTable = upsertKey != null;
+        hasher = new RowHash(upsertKey);
     }
 
-    /** Digests OUTPUT.jsonl and Flink's committed OUTPUT/part-* files. Empty outputs are left out. */
-    static Map<String, String> ofFolder(Path folder, String upsertKey) throws IOException {
-        var outputs = new TreeMap<String, Digest>();
-        try (var paths = Files.walk(folder)) {
-            for (Path file : paths.filter(Files::isRegularFile).toList()) {
-                String name = file.getFileName().toString();
-                if (name.endsWith(".jsonl") || name.startsWith("part-")) {
-                    String output = folder.relativize(file).getName(0).toString().replace(".jsonl", "");
-                    outputs.computeIfAbsent(output, absent -> new Digest(upsertKey))
-                            .addAll(Layout.JSON.createParser(file.toFile()));
-                }
-            }
-        }
-        return describe(outputs);
-    }
-
+    /** Empty outputs are left out. */
     static Map<String, String> describe(Map<String, Digest> outputs) {
         var described = new TreeMap<String, String>();
-        outputs.forEach(
-                (output, digest) -> {
-                    if (digest.rows > 0) {
-                        described.put(output, "%d rows, checksum %016x".formatted(digest.rows, digest.sum));
-                    }
-                });
+        outputs.forEach((output, digest) -> digest.describe(output, described));
         return described;
     }
 
-    void add(byte[] row) throws IOException {
-        addAll(Layout.JSON.createParser(row));
+    void add(byte[] row) {
+        add(row, 0, 0);
     }
 
-    private void addAll(JsonParser values) throws IOException {
-        try (values) {
-            while (values.nextToken() != null) {
-                rowAge = 0;
-                long hash = hash(values);
-                Version previous = upsertKey == null ? null : table.get(rowKey);
-                if (previous == null) {
-                    rows++;
-                } else if (rowAge <= previous.age) {
-                    sum -= previous.hash;
-                } else {
-                    continue;
-                }
-                sum += hash;
-                if (upsertKey != null) {
-                    table.put(rowKey, new Version(rowAge, hash));
-                }
+    /** Adds the row at {@code start} and returns its end. {@code place} is its order in the output. */
+    int add(byte[] lines, int start, long place) {
+        long hash = hasher.of(lines, start);
+        int end = hasher.end();
+        if (!isTable) {
+            rows++;
+            sum += hash;
+            return end;
+        }
+        int keyStart = Math.min(end, start + RETRACTION.length);
+        boolean isRetraction = Arrays.equals(lines, start, keyStart, RETRACTION, 0, RETRACTION.length);
+        if (isRetraction) {
+            // The key is a JSON object within a string.
+            String key = new String(lines, keyStart, end - keyStart, StandardCharsets.UTF_8);
+            hasher.of(key.replace("\\\"", "\"").getBytes(StandardCharsets.UTF_8), 0);
+        }
+        long order = hasher.times() > 0 ? hasher.times() : place;
+        table.merge(hasher.key(), new Version(order, hash, isRetraction), Version::newer);
+        return end;
+    }
+
+    Digest merge(Digest other) {
+        rows += other.rows;
+        sum += other.sum;
+        other.table.forEach((key, version) -> table.merge(key, version, Version::newer));
+        return this;
+    }
+
+    private void describe(String output, Map<String, String> described) {
+        long allRows = rows;
+        long checksum = sum;
+        for (Version version : table.values()) {
+            if (!version.isRetraction) {
+                allRows++;
+                checksum += version.hash;
             }
         }
-    }
-
-    private long hash(JsonParser value) throws IOException {
-        JsonToken token = value.currentToken();
-        long hash = token.id();
-        if (token == JsonToken.START_OBJECT) {
-            for (String field = value.nextFieldName(); field != null; field = value.nextFieldName()) {
-                value.nextToken();
-                if (field.equals(upsertKey)) {
-                    rowKey = value.getText();
-                } else if (field.equals("ts")) {
-                    rowAge -= value.getLongValue();
-                }
-                hash += mix(mix(field.hashCode()) ^ hash(value));
-            }
-        } else if (token == JsonToken.START_ARRAY) {
-            while (value.nextToken() != JsonToken.END_ARRAY) {
-                hash = mix(hash) ^ hash(value);
-            }
-        } else {
-            char[] text = value.getTextCharacters();
-            int end = value.getTextOffset() + value.getTextLength();
-            for (int i = value.getTextOffset(); i < end; i++) {
-                hash = (hash ^ text[i]) * 0x100000001b3L;
-            }
+        if (allRows > 0) {
+            described.put(output, "%d rows, checksum %016x".formatted(allRows, checksum));
         }
-        return mix(hash);
-    }
-
-    /** Spreads every bit over the word, so that changes to two rows do not cancel in a sum. */
-    private static long mix(long value) {
-        long mixed = (value ^ value >>> 32) * 0x9e3779b97f4a7c15L;
-        mixed = (mixed ^ mixed >>> 29) * 0x9e3779b97f4a7c15L;
-        return mixed ^ mixed >>> 32;
     }
 }

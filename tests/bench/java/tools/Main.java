@@ -8,7 +8,6 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Set;
 import java.util.SplittableRandom;
 
 /** The driver's work that touches every record: making input, moving it and checking output. */
@@ -26,7 +25,7 @@ public final class Main {
             case "generate":
                 return generate(request.get("shape").asText(), folder(request), request.get("events").asLong());
             case "digest-folder":
-                return Digest.ofFolder(folder(request), request.get("upsert_key").textValue());
+                return new OutputFolder(folder(request), request.get("upsert_key").textValue()).digest();
             case "digest-topics":
                 return topics(request).digest(names(request));
             case "latency":
@@ -49,7 +48,7 @@ public final class Main {
                 topics(request).create(names(request));
                 return null;
             case "load":
-                topics(request).load(folder(request), names(request));
+                topics(request).load(folder(request), names(request), request.get("marks_end").asBoolean());
                 return null;
             case "delete":
                 topics(request).delete();
@@ -61,17 +60,17 @@ public final class Main {
 
     private static Object generate(String shape, Path folder, long events) throws IOException {
         var shop = new ShopData(folder, events, new SplittableRandom(SEED));
-        var nexmark = new NexmarkData(folder, events, new SplittableRandom(SEED));
         var expected = new HashMap<String, Digest>();
         long written = switch (shape) {
             case "payments" -> shop.ordersAndPayments(2, expected);
             case "sparse-payments" -> shop.ordersAndPayments(20, expected);
+            case "order-events" -> shop.orderEvents(2, expected);
             case "shipments" -> shop.ordersAndShipments();
             case "clicks" -> shop.clicks();
             case "updates" -> shop.customerUpdates();
-            case "sellers" -> nexmark.write(Set.of("person", "auction"));
-            case "bids" -> nexmark.write(Set.of("bid"));
-            case "auction-bids" -> nexmark.write(Set.of("auction", "bid"));
+            case "bulky-updates" -> shop.bulkyUpdates();
+            case "changes" -> new ChangeData(folder, shop.random())
+                    .write(events, expected.computeIfAbsent("main", absent -> new Digest(null)));
             default -> throw new IllegalArgumentException("unknown shape " + shape);
         };
         return Map.of("events", written, "expected", Digest.describe(expected));

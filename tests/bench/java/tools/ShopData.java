@@ -4,6 +4,8 @@ import common.JsonObject;
 import common.OrderRule;
 import java.io.IOException;
 import java.nio.file.Path;
+import java.util.Base64;
+import java.util.List;
 import java.util.Map;
 import java.util.SplittableRandom;
 
@@ -16,27 +18,47 @@ record ShopData(Path folder, long events, SplittableRandom random) {
 
     private static final int MINUTE = 60_000;
     private static final int UPDATES_PER_KEY = 20;
+    private static final int BULKY_WRITES_PER_KEY = 4;
+    private static final int BULKY_NOTES_BYTES = 197;
+    private static final long STRIDE = Integer.MAX_VALUE;
     private static final String[] CITIES = {"Lagos", "Lima", "Lyon", "Osaka", "Perth", "Pune", "Quito", "Tartu"};
 
-    /** Nine orders in ten are paid, within 20 minutes. Adds each order's fate to {@code expected}. */
     long ordersAndPayments(int millisPerOrder, Map<String, Digest> expected) throws IOException {
-        var paid = expected.computeIfAbsent("main", absent -> new Digest(null));
-        var timedOut = expected.computeIfAbsent("timeout", absent -> new Digest(null));
         try (var orders = new ArrivalFile(folder, "orders");
                 var payments = new ArrivalFile(folder, "payments")) {
-            for (long now = START; orders.lines() + payments.lines() < events; now += millisPerOrder) {
-                String id = name("ORD-", orders.lines());
-                orders.add(now, arrival(now), order(id, now));
-                if (random.nextInt(10) > 0) {
-                    long at = now + random.nextInt(20 * MINUTE);
-                    payments.add(now, arrival(at), payment(id, at));
-                    paid.add(outcome(id, "PAID", now, at));
-                } else {
-                    timedOut.add(outcome(id, "TIMEOUT", now, now + OrderRule.TIMEOUT_MILLIS));
-                }
-            }
-            return orders.lines() + payments.lines();
+            return ordersAndPayments(millisPerOrder, orders, payments, expected);
         }
+    }
+
+    /** Orders and payments in one file. */
+    long orderEvents(int millisPerOrder, Map<String, Digest> expected) throws IOException {
+        try (var both = new ArrivalFile(folder, "events")) {
+            return ordersAndPayments(millisPerOrder, both, both, expected);
+        }
+    }
+
+    /** Nine orders in ten are paid, within 20 minutes. Adds each order's fate to {@code expected}. */
+    private long ordersAndPayments(
+            int millisPerOrder, ArrivalFile orders, ArrivalFile payments, Map<String, Digest> expected)
+            throws IOException {
+        var paid = expected.computeIfAbsent("main", absent -> new Digest(null));
+        var timedOut = expected.computeIfAbsent("timeout", absent -> new Digest(null));
+        long written = 0;
+        for (long number = 0; written < events; number++) {
+            long now = START + number * millisPerOrder;
+            String id = name("ORD-", number);
+            orders.add(now, arrival(now), order(id, now));
+            written++;
+            if (random.nextInt(10) > 0) {
+                long at = now + random.nextInt(20 * MINUTE);
+                payments.add(now, arrival(at), payment(id, at));
+                written++;
+                paid.add(outcome(id, "PAID", now, at));
+            } else {
+                timedOut.add(outcome(id, "TIMEOUT", now, now + OrderRule.TIMEOUT_MILLIS));
+            }
+        }
+        return written;
     }
 
     /** An order ships in up to two parcels, of which a fifth leave too late to match. */
@@ -89,6 +111,24 @@ record ShopData(Path folder, long events, SplittableRandom random) {
         }
     }
 
+    /** The same two tables with records of 256 bytes. Each row is written once, and then thrice on average. */
+    long bulkyUpdates() throws IOException {
+        long customers = events / 2 / BULKY_WRITES_PER_KEY;
+        try (var profiles = new ArrivalFile(folder, "profiles");
+                var balances = new ArrivalFile(folder, "balances")) {
+            for (long number = 0; number < events / 2; number++) {
+                long now = START + 2 * number;
+                for (var table : List.of(profiles, balances)) {
+                    // A prime stride visits every customer once, and not in the order of their keys.
+                    long customer = number < customers ? number * STRIDE % customers : random.nextLong(customers);
+                    var row = new JsonObject().put("customer", name("CUS-", customer)).put("ts", now);
+                    table.add(now, arrival(now), row.put("notes", noise(BULKY_NOTES_BYTES)));
+                }
+            }
+            return profiles.lines() + balances.lines();
+        }
+    }
+
     JsonObject order(String id, long at) {
         return about("CREATE", id, at)
                 .put("user_id", random.nextInt(10_000_000))
@@ -120,6 +160,13 @@ record ShopData(Path folder, long events, SplittableRandom random) {
 
     private String city() {
         return CITIES[random.nextInt(CITIES.length)];
+    }
+
+    /** Text that a store cannot compress much. */
+    private String noise(int length) {
+        byte[] bytes = new byte[length];
+        random.nextBytes(bytes);
+        return Base64.getUrlEncoder().encodeToString(bytes).substring(0, length);
     }
 
     private String token(String prefix) {

@@ -29,6 +29,9 @@ import org.apache.kafka.common.serialization.StringSerializer;
 record Topics(String servers, String prefix, int partitions) {
     private static final Duration POLL = Duration.ofMillis(100);
     private static final Duration PATIENCE = Duration.ofMinutes(10);
+    private static final int MAX_BATCH_BYTES = 256 << 10;
+    /** A quarter of the producer's buffer, which must hold a batch for each partition. */
+    private static final int OPEN_BATCHES_BYTES = 8 << 20;
 
     String topic(String name) {
         return prefix + "." + name;
@@ -49,10 +52,15 @@ record Topics(String servers, String prefix, int partitions) {
         }
     }
 
-    /** Copies each input's file to its topic, with the order's id and time as the record's own. */
-    void load(Path folder, List<String> inputs) throws Exception {
+    /**
+     * Copies each input's file to its topic, with the order's id and time as the record's own. With
+     * {@code marksEnd}, the topic `end` gets the records by which Kafka Streams knows that it is done.
+     */
+    void load(Path folder, List<String> inputs, boolean marksEnd) throws Exception {
         create(inputs);
-        create(List.of("end"));
+        if (marksEnd) {
+            create(List.of("end"));
+        }
         var failure = new AtomicReference<Exception>();
         long newest = 0;
         try (var producer = producer(Duration.ofMillis(50))) {
@@ -70,7 +78,7 @@ record Topics(String servers, String prefix, int partitions) {
                 }
             }
             long afterEveryTimer = newest + Duration.ofHours(1).toMillis();
-            for (int partition = 0; partition < partitions; partition++) {
+            for (int partition = 0; marksEnd && partition < partitions; partition++) {
                 producer.send(new ProducerRecord<>(topic("end"), partition, afterEveryTimer, "", new byte[0])).get();
             }
         }
@@ -90,7 +98,7 @@ record Topics(String servers, String prefix, int partitions) {
     }
 
     /** What a `read_committed` consumer gets from each output. */
-    Map<String, String> digest(List<String> outputs) throws IOException {
+    Map<String, String> digest(List<String> outputs) {
         var all = partitionsOf(outputs);
         Map<TopicPartition, Long> ends;
         // The committed end may still be behind a transaction whose marker is on its way.
@@ -130,7 +138,7 @@ record Topics(String servers, String prefix, int partitions) {
                 Map.of(
                         "bootstrap.servers", servers,
                         "linger.ms", linger.toMillis(),
-                        "batch.size", 256 * 1024,
+                        "batch.size", Math.min(MAX_BATCH_BYTES, OPEN_BATCHES_BYTES / partitions),
                         "max.in.flight.requests.per.connection", 1);
         return new KafkaProducer<>(config, new StringSerializer(), new ByteArraySerializer());
     }
