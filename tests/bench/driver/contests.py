@@ -45,35 +45,35 @@ SQL_OPTIONS = {
     "table.exec.sink.require-on-conflict": "false",
 }
 
-SMALL_MEMORY_BYTES = 64 * 2**20
+SMALL_MEMORY_BYTES = 48 * 2**20
 # As the generator makes them: a row is 256 bytes, and is written four times.
 BULKY_UPDATES = Workload("latest", "bulky-updates", 5 * SMALL_MEMORY_BYTES // 256 * 4, upsert_key="customer")
 SHIPMENTS = Workload("interval-join", "shipments", 18_000_000)
 
-ORDER_TIMEOUT = Contest(replace(ORDERS, events=16_000_000), 2.25, 10, {FLINK_ROCKSDB: 4_000_000})
+ORDER_TIMEOUT = Contest(replace(ORDERS, events=16_000_000), 2.75, 10, {FLINK_ROCKSDB: 4_000_000})
 CONTESTS = (
     ORDER_TIMEOUT,
-    Contest(Workload("sessionize", "clicks", 18_000_000), 2.25, 60, {FLINK_ROCKSDB: 3_000_000}),
-    Contest(SHIPMENTS, 2.75, 40, {FLINK_ROCKSDB: 1_000_000}),
-    Contest(Workload("latest", "updates", 22_000_000, upsert_key="customer"), 2.5, 41, {FLINK_ROCKSDB: 7_000_000}),
-    Contest(Workload("nexmark-q8", "sellers", 14_000_000), 2.25, 61),
-    Contest(Workload("nexmark-q11", "bids", 22_000_000), 2.25, 62, {FLINK_ROCKSDB: 5_000_000}),
-    Contest(Workload("nexmark-q20", "auction-bids", 14_000_000), 2.75, 63, heap="10g"),
+    Contest(Workload("sessionize", "clicks", 18_000_000), 2.75, 60, {FLINK_ROCKSDB: 3_000_000}),
+    Contest(SHIPMENTS, 3, 40, {FLINK_ROCKSDB: 1_000_000}),
+    Contest(Workload("latest", "updates", 22_000_000, upsert_key="customer"), 2.75, 41, {FLINK_ROCKSDB: 7_000_000}),
+    Contest(Workload("nexmark-q8", "sellers", 14_000_000), 2.75, 61),
+    Contest(Workload("nexmark-q11", "bids", 22_000_000), 2.5, 62, {FLINK_ROCKSDB: 5_000_000}),
+    Contest(Workload("nexmark-q20", "auction-bids", 14_000_000), 3.25, 63, heap="10g"),
     Contest(
-        Workload("wide-table", "changes", 4_000_000, upsert_key="line_id"),
-        3,
+        Workload("wide-table", "changes", 2_000_000, upsert_key="line_id"),
+        3.25,
         42,
-        {FLINK_ROCKSDB: 800_000},
+        {FLINK_ROCKSDB: 600_000},
         heap="8g",
         flink_options=SQL_OPTIONS,
     ),
-    Contest(BULKY_UPDATES, 2, 43, memory_bytes=SMALL_MEMORY_BYTES, title="large-state"),
+    Contest(BULKY_UPDATES, 2.5, 43, memory_bytes=SMALL_MEMORY_BYTES, title="large-state"),
     Contest(
-        replace(ORDERS, events=5_000_000, on_kafka=True), 4.5, 80, {FLINK_ROCKSDB: 2_000_000, KAFKA_STREAMS: 2_000_000}
+        replace(ORDERS, events=5_000_000, on_kafka=True), 5.5, 80, {FLINK_ROCKSDB: 2_000_000, KAFKA_STREAMS: 2_000_000}
     ),
     Contest(
         replace(SHIPMENTS, events=5_000_000, on_kafka=True),
-        3.75,
+        4.5,
         56,
         {FLINK_ROCKSDB: 750_000, KAFKA_STREAMS: 1_500_000},
     ),

@@ -103,7 +103,7 @@ def row(name: str, results: Results) -> list[str]:
 
 STUDY = Study(
     "One hot key",
-    [Experiment("hot-key", {name: partial(measure, it) for name, it in CASES.items()}, 0.75, 45, rerun_minutes=0.5)],
+    [Experiment("hot-key", {name: partial(measure, it) for name, it in CASES.items()}, 1, 45, rerun_minutes=0.75)],
     [
         Target(
             f"Events per CPU second with one hot key, against 1,000 keys: {it}", "{:.2f}×", partial(share, it), 1 / 3

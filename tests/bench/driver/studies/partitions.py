@@ -38,7 +38,7 @@ def row(side: str, results: Results) -> list[str]:
 
 STUDY = Study(
     "Many partitions",
-    [Experiment("partitions", {"both": measure}, 1.75, 51, [USUAL], rerun_minutes=0.75)],
+    [Experiment("partitions", {"both": measure}, 2, 51, [USUAL], rerun_minutes=0.75)],
     [Target("Events per CPU second with 1,000 Kafka partitions, of the usual", "{:.0%}", share, at_least=0.9)],
     ["input partitions", "events", "events/s", "events per CPU second", "peak MiB", "seconds"],
     {side: partial(row, side) for side in SIDES},

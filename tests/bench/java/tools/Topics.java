@@ -2,7 +2,6 @@ package tools;
 
 import common.Event;
 import common.Layout;
-import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
