@@ -137,15 +137,18 @@ class Lab:
         """A `Series`."""
         return dict(self.measure_in_turns({workload.name: (engine, workload)})[workload.name])
 
-    def measure_in_turns(self, sides: Mapping[str, tuple[Engine, Workload]]) -> dict[str, Any]:
-        """A `Series` for each side. Every run must give the generator's rows, or else the first run's."""
+    def measure_in_turns(self, sides: Mapping[str, tuple[Engine, Workload]], is_known: bool = True) -> dict[str, Any]:
+        """A `Series` for each side. Every run must give the generator's rows, or else the first run's.
+
+        `is_known` is false for a job other than the one whose rows the generator foresees.
+        """
         runs: dict[str, list[Usage]] = {side: [] for side in sides}
         expected: Digest = {}
         for number in range(1, self.settings.runs + 1):
             for side, (engine, workload) in sides.items():
                 progress(f"  run {number}, {side}")
                 usage, output = self.run(engine, workload)
-                expected = self.dataset(workload).expected or expected or output
+                expected = expected or (self.dataset(workload).expected if is_known else {}) or output
                 check_output(output, expected)
                 runs[side].append(usage)
         return {side: asdict(Series(self.dataset(it).events, expected, runs[side])) for side, (_, it) in sides.items()}

@@ -60,7 +60,8 @@ def run_separately(mortise: Mortise, task: Task) -> Usage:
 def measure_cpu(lab: Lab) -> dict[str, Any]:
     mortise = lab.settings.mortise
     sides: dict[str, Engine] = {"staged": mortise, "baseline": partial(run_separately, mortise)}
-    staged, baseline = lab.measure_in_turns({side: (engine, CHAIN) for side, engine in sides.items()}).values()
+    found = lab.measure_in_turns({side: (engine, CHAIN) for side, engine in sides.items()}, is_known=False)
+    staged, baseline = found.values()
     return {
         "events": staged["events"],
         "output": staged["output"],
