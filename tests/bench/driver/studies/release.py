@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from ..environment import CACHE, output_of
-from ..jobfile import job_for
 from ..lab import Lab, Settings
 from ..mortise import Mortise, build_plugin, fingerprint
 from ..release import RELEASE, release_binary
 from ..results import Results, Series
 from ..study import Experiment, Study, Target
-from ..workloads import SPARSE_ORDERS, Task, Usage
+from ..workloads import SPARSE_ORDERS
 
 # The events, which last the release 10 to 20 s, and the target.
 LANGUAGES = {"TypeScript": (200_000, 8), "Go": (500_000, 3), "Python": (400_000, 2)}
@@ -37,19 +36,11 @@ def build(settings: Settings) -> None:
             build_plugin(binary, template(binary, language))
 
 
-def run(mortise: Mortise, task: Task) -> Usage:
-    job = job_for(task)
-    for source in job["input"]:
-        # The release has no such option, and both rules must get the same records.
-        source.pop("keep", None)
-    return mortise.run(job, task.folder, task.data.events, "--out", "out")
-
-
 def measure(language: str, lab: Lab) -> dict[str, Any]:
     workload = replace(SPARSE_ORDERS, events=LANGUAGES[language][0])
     return lab.measure_in_turns(
         {
-            side: (partial(run, Mortise(binary, workers=1, project=template(binary, language))), workload)
+            side: (Mortise(binary, workers=1, project=template(binary, language)), workload)
             for side, binary in binaries(lab.settings).items()
         }
     )
