@@ -50,8 +50,12 @@ impl PartialEq for Definition {
 impl Definition {
     pub(super) fn of(root: Section<'_>) -> Result<Self> {
         let options = Node::of_section(root, true)?;
-        let digest = hex::encode(&Sha256::digest(options.shape().without_plugins().document())[..8]);
-        Ok(Self { options, context: root.document.context.clone(), digest })
+        Ok(Self { digest: options.digest(), options, context: root.document.context.clone() })
+    }
+
+    /// What [`Self::digest`] would be if no input had `keep`.
+    pub fn digest_without_keep(&self) -> String {
+        self.options.without_keep().digest()
     }
 
     /// The shape as TOML.
@@ -207,6 +211,18 @@ impl Node {
             _ => (name.clone(), node.clone()),
         };
         Self::Table(self.without(&["plugin"]).members().iter().map(member).collect())
+    }
+
+    fn without_keep(&self) -> Self {
+        let member = |(name, node): &(String, Self)| match name.as_str() {
+            "stage" | "input" => (name.clone(), Self::List(node.items().iter().map(Self::without_keep).collect())),
+            _ => (name.clone(), node.clone()),
+        };
+        Self::Table(self.without(&["keep"]).members().iter().map(member).collect())
+    }
+
+    fn digest(&self) -> String {
+        hex::encode(&Sha256::digest(self.shape().without_plugins().document())[..8])
     }
 
     fn shape(&self) -> Self {

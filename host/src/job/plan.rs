@@ -45,6 +45,8 @@ pub struct Plan {
     pub time_zone: TimeZone,
     /// Set if the job has its name by default, and so may share it by mistake.
     pub script: Option<ScriptIdentity>,
+    /// For a script, the digest of the shape that an earlier release made of it.
+    pub earlier_digest: Option<String>,
     pub lookups: Vec<Lookup>,
     /// Loaded before the job starts and then followed. A table's `key` is what its rows are found by.
     pub tables: Vec<Input>,

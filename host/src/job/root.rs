@@ -126,6 +126,7 @@ pub(super) fn read(root: Section<'_>) -> Result<Plan> {
         linked_outputs: Vec::new(),
         output_formats: Default::default(),
         warnings: Vec::new(),
+        earlier_digest: None,
         definition: Definition::of(root)?.into(),
         claim: Claim::default(),
         arrangement: Arrangement::default(),

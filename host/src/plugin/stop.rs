@@ -6,6 +6,8 @@ use crate::model::{Limits, Millis};
 use crate::shard::CallError;
 
 const SHOWN_FRAMES: usize = 4;
+const DEEPER: &str =
+    r#"recurse less deeply or, in JavaScript, put "mortise": { "engine": "starlingmonkey" } in package.json"#;
 
 /// Leaves an import, stopping the guest with a cause that is its own fault.
 macro_rules! refuse {
@@ -48,6 +50,9 @@ impl Stop {
             // This is how every language aborts, so the trap adds nothing to the message.
             Some(words) if trap == Some(Trap::UnreachableCodeReached) => format!("the plugin crashed: {words}"),
             Some(words) => format!("the plugin crashed ({kind}): {words}"),
+            None if trap == Some(Trap::StackOverflow) => {
+                format!("the plugin crashed ({kind}){}; {DEEPER}", place(&error))
+            }
             None => format!("the plugin crashed ({kind}){}", place(&error)),
         })
     }

@@ -31,7 +31,8 @@ impl Compiled {
     pub fn plan(&self) -> Result<Plan> {
         let plan = job::parse(&self.job_file, &self.context)?;
         let warnings = [&self.warnings[..], &plan.warnings].concat();
-        Ok(Plan { script: self.identity.clone().filter(|_| plan.kafka.is_some()), warnings, ..plan })
+        let earlier_digest = Some(plan.definition.digest_without_keep());
+        Ok(Plan { script: self.identity.clone().filter(|_| plan.kafka.is_some()), earlier_digest, warnings, ..plan })
     }
 }
 

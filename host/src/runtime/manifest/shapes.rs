@@ -83,8 +83,12 @@ impl StoredShape {
 
     /// Whether the job file's shape is nothing new. In a cluster, one node's file may be older than another's.
     pub fn has_seen(&self, file: &Plan) -> bool {
-        let digest = &file.definition.digest;
-        self.log.from_job_file.as_ref() == Some(digest) || file.cluster && self.log.digests.contains(digest)
+        let is_seen = |digest: &String| {
+            self.log.from_job_file.as_ref() == Some(digest) || file.cluster && self.log.digests.contains(digest)
+        };
+        // An upgrade is no edit, and must not undo what was deployed over the script.
+        is_seen(&file.definition.digest)
+            || file.earlier_digest.as_ref().is_some_and(|earlier| is_seen(earlier) && self.digest() != Some(earlier))
     }
 
     /// The plan, with the right to follow this shape.
@@ -152,5 +156,31 @@ impl ShapeLog {
 
     fn save(&self, changes: &mut Changes) {
         changes.put(&StoredShape::key(), &serde_json::to_vec(self).expect("plain data always serialises"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::{self, Context, Trust};
+
+    #[test]
+    fn a_script_that_only_an_upgrade_has_changed_leaves_a_deployed_shape_running() {
+        let plan = |options: &str| {
+            let text = format!("[[input]]\nname = 'a'\nfile = 'a.jsonl'\nkey = 'id'\ntimestamp = 'ts'\n{options}");
+            job::parse(&text, &Context { file: "job.toml".into(), trust: Trust::Operator }).unwrap()
+        };
+        let (earlier, edited) = (plan("").definition.digest.clone(), plan("keep = 'id'"));
+        let script = Plan { earlier_digest: Some(edited.definition.digest_without_keep()), ..edited.clone() };
+        let running = |digest: &str| StoredShape {
+            log: ShapeLog {
+                digests: vec![digest.to_owned()],
+                from_job_file: Some(earlier.clone()),
+                ..ShapeLog::default()
+            },
+            ..StoredShape::default()
+        };
+        assert!(running("deployed").has_seen(&script));
+        assert!(!running("deployed").has_seen(&edited) && !running(&earlier).has_seen(&script));
     }
 }

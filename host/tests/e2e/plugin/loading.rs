@@ -44,7 +44,7 @@ fn what_is_not_a_component_is_refused_with_the_fix() {
 fn only_the_contracts_major_version_and_known_imports_load() {
     check(&renamed("@1.1.0", "@1.7.0")).succeeds();
     check(&renamed("@1.1.0", "@2.0.0")).fails_with(&["mortise:plugin@2.0.0", "runs 1.x"]);
-    check(&renamed("plugin/timers", "plugin/alarms")).fails_with(&["mortise:plugin/alarms", "upgrade Mortise"]);
+    check(&renamed("plugin/effects", "plugin/alarums")).fails_with(&["mortise:plugin/alarums", "upgrade Mortise"]);
     check(&renamed("plugin/processor", "plugin/professor")).fails_with(&["no `process-element`", "`[join]`"]);
 }
 
