@@ -118,7 +118,7 @@ fn call(state: &mut KeyedState, map: &mut Map, spread: u8, random: &mut Rng) -> 
     state.begin();
     let entry = |random: &mut Rng| {
         let number = random.u8(..spread);
-        vec![number; if number % 5 == 0 { 40 } else { 1 }]
+        vec![number; if number.is_multiple_of(5) { 40 } else { 1 }]
     };
     for _ in 0..random.usize(..12) {
         let (key, other) = (entry(random), entry(random));
