@@ -1,9 +1,8 @@
 //! Reads one field of a JSON object, for rules whose config names it.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
-use serde::de::IgnoredAny;
+use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -51,7 +50,9 @@ impl<'a> Field<'a> {
             Ok(None) => Ok(None),
             Ok(Some(value)) => serde_json::from_slice(value),
             // serde says what is wrong, and where.
-            Err(Malformed) => serde_json::from_slice::<BTreeMap<String, IgnoredAny>>(json).map(|_| None),
+            Err(Malformed) => {
+                serde_json::from_slice::<IgnoredAny>(json).and(Err(Error::custom("expected a JSON object")))
+            }
         };
         match outcome {
             Ok(found) => Ok(found),

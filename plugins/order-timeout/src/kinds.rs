@@ -67,7 +67,7 @@ impl Kinds {
     }
 
     fn text_in(&self, row: &Json) -> Option<String> {
-        let value = row.get(&self.field).or_else(|| self.field.split('.').try_fold(row, Json::get))?;
+        let value = self.field.split('.').try_fold(row, Json::get).or_else(|| row.get(&self.field))?;
         Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned))
     }
 }
