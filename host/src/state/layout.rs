@@ -182,6 +182,15 @@ pub(super) fn put_map_prefix(out: &mut Vec<u8>, name: &str, generation: u64) {
     wire::put_number(out, generation);
 }
 
+/// The start of an entry's key that it shares with the rest of its map, or else with all entries of its tag.
+pub(super) fn collection(entry_key: &[u8]) -> &[u8] {
+    let mut rest = Cursor(entry_key);
+    if rest.byte() == Ok(entry::MAP) {
+        rest.bytes().ok();
+    }
+    &entry_key[..entry_key.len() - rest.0.len()]
+}
+
 /// The smallest key above every key that starts with `prefix`.
 pub(super) fn past_prefix(prefix: &[u8]) -> Vec<u8> {
     let kept = prefix.iter().rposition(|byte| *byte < 0xff).expect("a prefix starts with a tag");

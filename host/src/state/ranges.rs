@@ -30,6 +30,13 @@ impl Ranges {
         self.0.insert(start, end);
     }
 
+    pub fn remove(&mut self, start: &[u8], end: &[u8]) {
+        let (before, after) = (self.start_below(start).map(Vec::from), self.end_from(end).map(Vec::from));
+        self.0.extract_if(start.to_vec()..end.to_vec(), |_, _| true).for_each(drop);
+        self.0.extend(before.map(|before| (before, start.to_vec())));
+        self.0.extend(after.map(|after| (end.to_vec(), after)));
+    }
+
     pub fn len(&self) -> usize {
         self.0.len()
     }

@@ -7,7 +7,7 @@ use std::collections::btree_map::Entry::{Occupied, Vacant};
 use anyhow::Result;
 
 use super::entry_key::EntryKey;
-use super::layout::entry;
+use super::layout::{self, entry};
 use super::ranges::Ranges;
 use super::{Changes, Direction, Epoch, Store, Visit};
 
@@ -15,6 +15,7 @@ const PAGE_ENTRIES: usize = 64;
 const PAGE_BYTES: usize = 256 * 1024;
 /// Learning where the next entry is costs several look-ups, and spares a run of appends all of theirs.
 const MISSES_PER_PROBE: u32 = 8;
+const LARGE_KEY_ENTRIES: usize = if cfg!(test) { 50 } else { 1024 };
 
 pub(super) struct Spill {
     /// The start of the key of each of this key's rows.
@@ -28,6 +29,8 @@ pub(super) struct Spill {
     changed: Vec<EntryKey>,
     entry_bytes: usize,
     misses: u32,
+    /// `known` is worth keeping even without entries, until the next change or eviction.
+    knows_bounds: bool,
 }
 
 struct Entry {
@@ -48,7 +51,7 @@ impl Spill {
 
     pub fn new(prefix: Vec<u8>) -> Self {
         let (entries, known, deleted, changed) = Default::default();
-        Self { prefix, entries, known, deleted, changed, entry_bytes: 0, misses: 0 }
+        Self { prefix, entries, known, deleted, changed, entry_bytes: 0, misses: 0, knows_bounds: false }
     }
 
     /// Declares that the store has nothing that memory lacks.
@@ -81,6 +84,7 @@ impl Spill {
 
     /// Changes an entry whose present value [`Self::get`] has brought into memory.
     pub fn set(&mut self, key: &[u8], value: Option<&[u8]>, epoch: Epoch) {
+        self.knows_bounds = false;
         self.entry_bytes += value.map_or(0, |value| key.len() + value.len());
         match (self.entries.entry(EntryKey::new(key)), value) {
             (Vacant(_), None) => {}
@@ -213,15 +217,27 @@ impl Spill {
         self.deleted.retain(|_, epoch| *epoch > written);
     }
 
-    /// Forgets what the store can give back.
+    /// Forgets what the store can give back. A large key still knows where each of its maps and queues begins and ends,
+    /// since the store would find that only by skipping all that was deleted there.
     pub fn evict(&mut self, written: Epoch) {
-        self.entries.retain(|_, entry| entry.epoch > written);
-        self.entry_bytes = self.entries.iter().map(|(key, entry)| key.bytes().len() + entry.value.len()).sum();
-        self.known = Ranges::default();
+        let (mut spans, mut count) = (Vec::<[EntryKey; 2]>::new(), 0);
+        for (key, entry) in self.entries.extract_if(.., |_, entry| entry.epoch <= written) {
+            (self.entry_bytes, count) = (self.entry_bytes - key.bytes().len() - entry.value.len(), count + 1);
+            match spans.last_mut() {
+                Some([_, last]) if layout::collection(last.bytes()) == layout::collection(key.bytes()) => *last = key,
+                _ => spans.push([key.clone(), key]),
+            }
+        }
+        self.knows_bounds = self.entries.len() + count >= LARGE_KEY_ENTRIES;
+        if self.knows_bounds {
+            spans.iter().for_each(|[first, last]| self.known.remove(first.bytes(), &just_above(last.bytes())));
+        } else {
+            self.known = Ranges::default();
+        }
     }
 
     pub fn holds_nothing(&self) -> bool {
-        self.entries.is_empty() && self.deleted.is_empty()
+        self.entries.is_empty() && self.deleted.is_empty() && !self.knows_bounds
     }
 }
 

@@ -214,7 +214,7 @@ fn the_rows_of_due_timers_are_read_many_at_a_time() {
 }
 
 #[test]
-fn a_key_that_has_been_evicted_is_appended_to_and_scanned_without_a_request_for_each_row() {
+fn after_an_eviction_or_a_restart_a_large_key_is_appended_to_and_scanned_without_a_request_for_each_row() {
     let mut subject = Subject::new();
     let add = |subject: &mut Subject, row: u32| {
         subject.with_key(b"hot", |state| {
@@ -232,7 +232,11 @@ fn a_key_that_has_been_evicted_is_appended_to_and_scanned_without_a_request_for_
     };
     (0..1000).for_each(|row| add(&mut subject, row));
     subject.commit();
-    subject.state.shrink_to(0);
-    let requests = subject.requests(|subject| (1000..2000).for_each(|row| add(subject, row)));
+    subject.state.shrink_to(10_000);
+    assert!(subject.state.memory() < 10_000);
+    assert_eq!(subject.requests(|subject| (1000..2000).for_each(|row| add(subject, row))), 0);
+    subject.commit();
+    subject.restart(subject.state.totals().clone(), 0);
+    let requests = subject.requests(|subject| (2000..3000).for_each(|row| add(subject, row)));
     assert!(requests < 20, "{requests} requests");
 }

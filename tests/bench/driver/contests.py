@@ -67,7 +67,7 @@ CONTESTS = (
         heap="8g",
         flink_options=SQL_OPTIONS,
     ),
-    Contest(BULKY_UPDATES, 2.5, 43, memory_bytes=SMALL_MEMORY_BYTES, title="large-state"),
+    Contest(BULKY_UPDATES, 15, 43, memory_bytes=SMALL_MEMORY_BYTES, title="large-state"),
     Contest(
         replace(ORDERS, events=5_000_000, on_kafka=True), 5.5, 80, {FLINK_ROCKSDB: 2_000_000, KAFKA_STREAMS: 2_000_000}
     ),
