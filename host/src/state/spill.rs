@@ -75,7 +75,7 @@ impl Spill {
                 None if self.misses < MISSES_PER_PROBE => self.misses += 1,
                 None => {
                     self.misses = 0;
-                    self.load_upwards(store, key, key)?;
+                    self.load_upwards(store, key)?;
                 }
             }
         }
@@ -145,7 +145,7 @@ impl Spill {
             };
             let Some((start, end)) = part else {
                 match direction {
-                    Direction::Ascending => self.load_upwards(store, &lower, &upper)?,
+                    Direction::Ascending => self.load_upwards(store, &lower)?,
                     Direction::Descending => self.load_downwards(store, &lower, &upper)?,
                 }
                 continue;
@@ -163,17 +163,16 @@ impl Spill {
         Ok(())
     }
 
-    /// Makes a page of entries known from `lower` on. It reads on to the first at or past `upper`, as
-    /// a join's next scan reaches a little further than its last.
-    fn load_upwards(&mut self, store: &dyn Store, lower: &[u8], upper: &[u8]) -> Result<()> {
-        let last = self.load_page(store, (lower, entry::END), Direction::Ascending, |key| key >= upper)?;
+    /// Makes a whole page of entries known from `lower` on, since a join's next scan reaches a little further than its last.
+    fn load_upwards(&mut self, store: &dyn Store, lower: &[u8]) -> Result<()> {
+        let last = self.load_page(store, (lower, entry::END), Direction::Ascending, |_| false)?;
         self.known.insert(lower, &last.map_or(entry::END.to_vec(), |last| just_above(&last)));
         Ok(())
     }
 
     fn load_downwards(&mut self, store: &dyn Store, lower: &[u8], upper: &[u8]) -> Result<()> {
         if upper < entry::END && self.known.end_from(upper).is_none() {
-            self.load_upwards(store, upper, upper)?;
+            self.load_upwards(store, upper)?;
         }
         let last = self.load_page(store, (&[], upper), Direction::Descending, |key| key < lower)?;
         self.known.insert(&last.unwrap_or_default(), upper);

@@ -240,3 +240,20 @@ fn after_an_eviction_or_a_restart_a_large_key_is_appended_to_and_scanned_without
     let requests = subject.requests(|subject| (2000..3000).for_each(|row| add(subject, row)));
     assert!(requests < 20, "{requests} requests");
 }
+
+#[test]
+fn an_evicted_queue_is_read_back_a_page_at_a_time() {
+    let mut subject = Subject::new();
+    for at in (0..2000).map(Timestamp) {
+        subject.with_key(b"hot", |state| state.set_timer(TimeDomain::EventTime, at, false));
+    }
+    subject.commit();
+    subject.state.shrink_to(0);
+    let requests = subject.requests(|subject| {
+        for at in (0..2000).map(Timestamp) {
+            subject
+                .with_key(b"hot", |state| state.take_due(TimeDomain::EventTime, at).map(|due| assert!(due.is_some())));
+        }
+    });
+    assert!(requests < 50, "{requests} requests");
+}
