@@ -178,8 +178,10 @@ impl KeyedState {
                 open.inline = Inline { start: 0, buffer: std::mem::take(&mut open.spare) };
             }
         }
-        if open.header.spilled.is_some() {
-            self.open.spill = Some(self.take_spill());
+        if let Some(SpillHeader { entries, .. }) = open.header.spilled {
+            let mut spill = self.take_spill();
+            spill.note_size(entries);
+            self.open.spill = Some(spill);
         }
         Ok(())
     }

@@ -29,6 +29,7 @@ pub(super) struct Spill {
     changed: Vec<EntryKey>,
     entry_bytes: usize,
     misses: u32,
+    is_large: bool,
     /// `known` is worth keeping even without entries, until the next change or eviction.
     knows_bounds: bool,
 }
@@ -51,7 +52,22 @@ impl Spill {
 
     pub fn new(prefix: Vec<u8>) -> Self {
         let (entries, known, deleted, changed) = Default::default();
-        Self { prefix, entries, known, deleted, changed, entry_bytes: 0, misses: 0, knows_bounds: false }
+        Self {
+            prefix,
+            entries,
+            known,
+            deleted,
+            changed,
+            entry_bytes: 0,
+            misses: 0,
+            is_large: false,
+            knows_bounds: false,
+        }
+    }
+
+    /// Says how many entries the key has, in memory or not.
+    pub fn note_size(&mut self, entries: u64) {
+        self.is_large = entries >= LARGE_KEY_ENTRIES as u64;
     }
 
     /// Declares that the store has nothing that memory lacks.
@@ -72,10 +88,11 @@ impl Spill {
         {
             match store.get(&self.row_key(key))? {
                 Some(value) => self.hold_stored(key, &value),
+                None if !self.is_large => {}
                 None if self.misses < MISSES_PER_PROBE => self.misses += 1,
                 None => {
                     self.misses = 0;
-                    self.load_upwards(store, key)?;
+                    self.load_upwards(store, key, entry::END)?;
                 }
             }
         }
@@ -145,7 +162,7 @@ impl Spill {
             };
             let Some((start, end)) = part else {
                 match direction {
-                    Direction::Ascending => self.load_upwards(store, &lower)?,
+                    Direction::Ascending => self.load_upwards(store, &lower, &upper)?,
                     Direction::Descending => self.load_downwards(store, &lower, &upper)?,
                 }
                 continue;
@@ -163,19 +180,21 @@ impl Spill {
         Ok(())
     }
 
-    /// Makes a whole page of entries known from `lower` on, since a join's next scan reaches a little further than its last.
-    fn load_upwards(&mut self, store: &dyn Store, lower: &[u8]) -> Result<()> {
-        let last = self.load_page(store, (lower, entry::END), Direction::Ascending, |_| false)?;
-        self.known.insert(lower, &last.map_or(entry::END.to_vec(), |last| just_above(&last)));
+    /// Makes a page of entries known from `lower` on. A large key reads past `upper`, since a join's next scan reaches
+    /// a little further than its last. Small keys are too many to keep more than was asked for.
+    fn load_upwards(&mut self, store: &dyn Store, lower: &[u8], upper: &[u8]) -> Result<()> {
+        let upper = if self.is_large { entry::END } else { upper };
+        let last = self.load_page(store, (lower, upper), Direction::Ascending)?;
+        self.known.insert(lower, &last.map_or(upper.to_vec(), |last| just_above(&last)));
         Ok(())
     }
 
     fn load_downwards(&mut self, store: &dyn Store, lower: &[u8], upper: &[u8]) -> Result<()> {
-        if upper < entry::END && self.known.end_from(upper).is_none() {
-            self.load_upwards(store, upper)?;
+        if self.is_large && upper < entry::END && self.known.end_from(upper).is_none() {
+            self.load_upwards(store, upper, entry::END)?;
         }
-        let last = self.load_page(store, (&[], upper), Direction::Descending, |key| key < lower)?;
-        self.known.insert(&last.unwrap_or_default(), upper);
+        let last = self.load_page(store, (lower, upper), Direction::Descending)?;
+        self.known.insert(last.as_deref().unwrap_or(lower), upper);
         Ok(())
     }
 
@@ -185,14 +204,13 @@ impl Spill {
         store: &dyn Store,
         (lower, upper): (&[u8], &[u8]),
         direction: Direction,
-        is_last: impl Fn(&[u8]) -> bool,
     ) -> Result<Option<Vec<u8>>> {
         let (mut count, mut bytes, mut stopped_at) = (0, 0, None);
         store.scan(&self.row_key(lower), &self.row_key(upper), direction, &mut |row_key, value| {
             let key = &row_key[self.prefix.len()..];
             self.hold_stored(key, value);
             (count, bytes) = (count + 1, bytes + value.len());
-            stopped_at = (count >= PAGE_ENTRIES || bytes >= PAGE_BYTES || is_last(key)).then(|| key.to_vec());
+            stopped_at = (count >= PAGE_ENTRIES || bytes >= PAGE_BYTES).then(|| key.to_vec());
             stopped_at.is_none()
         })?;
         Ok(stopped_at)
