@@ -44,6 +44,11 @@ pub trait Committer: Send {
         Ok(())
     }
 
+    /// Whether the brokers have lately held this job's writes back under a quota.
+    fn is_throttled(&self) -> bool {
+        false
+    }
+
     /// Takes the job over, and makes these rows its whole state. They include no local rows, and
     /// count only once the last is written. [`Self::recover`] comes next.
     fn replace(&mut self, rows: &mut dyn Iterator<Item = Result<Changes>>) -> Result<()>;

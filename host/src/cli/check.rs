@@ -46,9 +46,6 @@ impl Check {
     fn run_here(self) -> Result<()> {
         let (plan, log) = (sql::load_job(&self.job)?, Terminal::new(true).log());
         plan.warnings.iter().for_each(|warning| log.warn(warning));
-        if plan.cluster {
-            crate::cluster::Node::check(&plan)?;
-        }
         for (id, input) in plan.inputs_by_id().chain((0..).map(InputId).zip(&plan.tables)) {
             Decoder::new(id, input, &plan.limits)?;
             // Opening a pipe would take records from it.

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::model::wire::{self, Cursor, Damaged};
-use crate::model::{DeadLetter, Timestamp};
+use crate::model::{DeadLetter, PartitionId, Position, Timestamp};
 use crate::runtime::PartitionProgress;
 
 const FORMAT: u8 = 1;
@@ -22,6 +22,17 @@ pub struct OffsetRange {
     pub to: PartitionProgress,
     /// The partition had nothing more, and had had nothing for its `idle-after`.
     pub idle: bool,
+}
+
+impl OffsetRange {
+    /// Says only that the partition exists.
+    pub fn announcing(id: PartitionId) -> Self {
+        Self {
+            from: 0,
+            to: PartitionProgress { id, position: Position::default(), largest: Timestamp::MIN },
+            idle: false,
+        }
+    }
 }
 
 /// The same for every shard.
@@ -135,7 +146,7 @@ impl Reassembler {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{InputId, PartitionId, Position};
+    use crate::model::InputId;
 
     fn records(term: u64, items: &[u8]) -> Vec<(Vec<u8>, Vec<u8>)> {
         let id = PartitionId { input: InputId(0), number: 0 };

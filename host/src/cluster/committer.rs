@@ -1,6 +1,6 @@
 //! Joins the cluster, and recovers and commits the shards that this node has.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::Duration;
 
@@ -27,23 +27,50 @@ pub(super) struct NodeCommitter {
     writer: Option<ShardWriter>,
     assignment: Assignment,
     membership: Option<Membership>,
+    has_ever_joined: bool,
 }
 
 impl NodeCommitter {
     pub fn new(node: Arc<Context>) -> Result<Self> {
         let joiner =
             ClusterJoiner::new(&node.plan, node.routes.clone(), node.spec().store.clone(), node.spec().log.clone())?;
-        Ok(Self { node, joiner, writer: None, assignment: Assignment::new(), membership: None })
+        Ok(Self { node, joiner, writer: None, assignment: Assignment::new(), membership: None, has_ever_joined: false })
     }
 
     fn join(&mut self) -> Result<Arc<Member>> {
         if self.membership.is_none() {
             let (control_log, shard_log) = self.joiner.join(&|| first_rows(&self.node)).inspect_err(yield_to_rivals)?;
             prepare_links(&self.node, true)?;
-            let membership = self.membership.insert(Membership::begin(self.node.clone(), control_log, shard_log)?);
+            let membership =
+                Membership::begin(self.node.clone(), control_log, shard_log).inspect_err(yield_to_rivals)?;
+            let membership = self.membership.insert(membership);
+            self.has_ever_joined = true;
             *self.node.member.lock() = Arc::downgrade(&membership.member);
         }
         self.member()
+    }
+
+    fn leave(&mut self) {
+        *self.node.member.lock() = Weak::new();
+        self.membership = None;
+    }
+
+    fn must_rejoin(&self) -> bool {
+        self.member().is_ok_and(|member| member.must_rejoin())
+    }
+
+    fn recover_shards(&mut self, restoring: Restoring<'_>) -> Result<()> {
+        let member = self.join()?;
+        member.owned_shards.lock().in_use.clear();
+        member.failure.lock().take();
+        self.assignment = await_shards(&member, restoring)?;
+        let shards = shards_in(&self.assignment);
+        self.writer = (!shards.is_empty()).then(|| member.shard_log.open(&shards, restoring)).transpose()?;
+        // After the writer, so that a process which claims the job later fences it; and after the
+        // restore, so that the version is no older than the state.
+        member.settle()?;
+        member.forget_other_bounds()?;
+        member.obey_pause()
     }
 
     fn member(&self) -> Result<Arc<Member>> {
@@ -97,15 +124,10 @@ impl Committer for NodeCommitter {
 
     fn recover(&mut self, restoring: Restoring<'_>) -> Result<()> {
         self.writer = None;
-        let member = self.join()?;
-        member.owned_shards.lock().in_use.clear();
-        member.failure.lock().take();
-        self.assignment = await_shards(&member, restoring)?;
-        let shards = shards_in(&self.assignment);
-        self.writer = (!shards.is_empty()).then(|| member.shard_log.open(&shards, restoring)).transpose()?;
-        // After the writer, so that a process which claims the job later fences it; and after the
-        // restore, so that the version is no older than the state.
-        member.settle().map(drop)
+        if self.must_rejoin() {
+            self.leave();
+        }
+        self.recover_shards(restoring).map_err(|error| if self.must_rejoin() { Reassigned.into() } else { error })
     }
 
     fn commit(&mut self, commit: Commit) -> Result<()> {
@@ -129,15 +151,22 @@ impl Committer for NodeCommitter {
     }
 
     fn idle(&mut self) -> Result<()> {
+        self.writer.iter().for_each(ShardWriter::maintain);
         self.member()?.check_holds(&self.assignment)
     }
 
-    /// Only for a first state, which another node may have loaded by now.
+    fn is_throttled(&self) -> bool {
+        self.writer.as_ref().is_some_and(ShardWriter::is_throttled)
+    }
+
+    /// This ends the term, so every other node joins again.
     fn replace(&mut self, rows: &mut dyn Iterator<Item = Result<Changes>>) -> Result<()> {
-        ensure!(self.membership.is_none(), "a cluster's state cannot be replaced while it runs");
-        match self.peek(&Manifest::key())? {
-            Some(_) => Ok(()),
-            None => self.joiner.whole().replace(rows).inspect_err(yield_to_rivals),
+        // Another node may have loaded the first state by now.
+        if !self.has_ever_joined && self.peek(&Manifest::key())?.is_some() {
+            return Ok(());
         }
+        self.writer = None;
+        self.leave();
+        self.joiner.whole().replace(rows).inspect_err(yield_to_rivals)
     }
 }

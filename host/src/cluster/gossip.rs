@@ -1,4 +1,4 @@
-//! What nodes tell each other. No result depends on it: it serves status, lookups, edits and alignment.
+//! What nodes tell each other. No result depends on it: it serves status, lookups, requests and alignment.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -8,8 +8,8 @@ use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::edits::EditRequest;
 use super::member::Member;
+use super::owner_requests::OwnerRequest;
 use super::report::{NodeReports, Report};
 use super::ticker::Ticker;
 use super::view::{Page, ScanRequest};
@@ -25,7 +25,7 @@ const MAX_UNSAID: usize = 256;
 /// The watermark of each partition that has unread records.
 type Watermarks = BTreeMap<PartitionId, Option<Timestamp>>;
 
-type EditOutcome = Result<(), String>;
+type WorkOutcome = Result<(), String>;
 
 #[derive(Serialize, Deserialize)]
 enum GossipMessage {
@@ -34,8 +34,8 @@ enum GossipMessage {
     Watermarks(Watermarks),
     ScanRequest(u64, ScanRequest),
     Answer(u64, Page),
-    EditRequest(u64, EditRequest),
-    Edited(u64, EditOutcome),
+    OwnerRequest(u64, OwnerRequest),
+    Worked(u64, WorkOutcome),
 }
 
 pub(super) struct Gossip {
@@ -44,16 +44,16 @@ pub(super) struct Gossip {
     watermarks: Mutex<Watermarks>,
     own_watermarks: Mutex<(Watermarks, Ticker)>,
     asked: Mutex<BTreeMap<u64, Sender<GossipMessage>>>,
-    /// The latest edits that this node has begun, with their outcomes. A request that is repeated is not carried out again.
-    edits: Mutex<VecDeque<(u64, Option<EditOutcome>)>>,
+    /// The latest requests that this node has begun, with their outcomes. One that is repeated is not carried out again.
+    begun: Mutex<VecDeque<(u64, Option<WorkOutcome>)>>,
     unsaid: (Sender<GossipMessage>, Receiver<GossipMessage>),
 }
 
 impl Default for Gossip {
     fn default() -> Self {
-        let (reports, watermarks, asked, edits) = Default::default();
+        let (reports, watermarks, asked, begun) = Default::default();
         let own_watermarks = Mutex::new((Watermarks::new(), Ticker::every(REPORT_EVERY)));
-        Self { reports, watermarks, own_watermarks, asked, edits, unsaid: crossbeam_channel::bounded(MAX_UNSAID) }
+        Self { reports, watermarks, own_watermarks, asked, begun, unsaid: crossbeam_channel::bounded(MAX_UNSAID) }
     }
 }
 
@@ -82,20 +82,20 @@ impl Gossip {
         }
     }
 
-    pub fn ask_to_edit(&self, request: EditRequest) -> Result<EditOutcome> {
-        match self.ask_owner(request.shard, |id| GossipMessage::EditRequest(id, request.clone()))? {
-            GossipMessage::Edited(_, outcome) => Ok(outcome),
+    pub fn ask_to_work(&self, request: OwnerRequest) -> Result<WorkOutcome> {
+        match self.ask_owner(request.shard, |id| GossipMessage::OwnerRequest(id, request.clone()))? {
+            GossipMessage::Worked(_, outcome) => Ok(outcome),
             _ => bail!("a node has answered another question, which is a fault in Mortise"),
         }
     }
 
-    /// With no outcome, the edit may be asked for again.
-    pub fn edited(&self, id: u64, outcome: Option<EditOutcome>) {
-        let mut edits = self.edits.lock();
-        edits.retain(|(known, _)| *known != id);
+    /// With no outcome, the work may be asked for again.
+    pub fn worked(&self, id: u64, outcome: Option<WorkOutcome>) {
+        let mut begun = self.begun.lock();
+        begun.retain(|(known, _)| *known != id);
         if let Some(outcome) = outcome {
-            edits.push_front((id, Some(outcome.clone())));
-            self.say(GossipMessage::Edited(id, outcome));
+            begun.push_front((id, Some(outcome.clone())));
+            self.say(GossipMessage::Worked(id, outcome));
         }
     }
 
@@ -119,18 +119,18 @@ impl Gossip {
             GossipMessage::ScanRequest(id, asked) => {
                 asked.answer(member)?.into_iter().for_each(|page| self.say(GossipMessage::Answer(id, page)))
             }
-            GossipMessage::EditRequest(id, asked) => {
-                let mut edits = self.edits.lock();
-                match edits.iter().find(|(known, _)| *known == id) {
+            GossipMessage::OwnerRequest(id, asked) => {
+                let mut begun = self.begun.lock();
+                match begun.iter().find(|(known, _)| *known == id) {
                     Some((_, outcome)) => {
-                        outcome.iter().for_each(|outcome| self.say(GossipMessage::Edited(id, outcome.clone())))
+                        outcome.iter().for_each(|outcome| self.say(GossipMessage::Worked(id, outcome.clone())))
                     }
-                    None if asked.begin(id, member)? => edits.push_front((id, None)),
+                    None if asked.begin(id, member)? => begun.push_front((id, None)),
                     None => {}
                 }
-                edits.truncate(MAX_UNSAID);
+                begun.truncate(MAX_UNSAID);
             }
-            answer @ (GossipMessage::Answer(id, _) | GossipMessage::Edited(id, _)) => {
+            answer @ (GossipMessage::Answer(id, _) | GossipMessage::Worked(id, _)) => {
                 self.asked.lock().remove(&id).map(|reply| reply.send(answer));
             }
         }
@@ -176,7 +176,7 @@ mod tests {
             }
             GossipMessage::ScanRequest(id, request) => format!("question {id} for shard {}", request.shard.0),
             GossipMessage::Answer(id, _) => format!("answer {id}"),
-            GossipMessage::EditRequest(..) | GossipMessage::Edited(..) => "of a later release".to_owned(),
+            GossipMessage::OwnerRequest(..) | GossipMessage::Worked(..) => "of a later release".to_owned(),
         };
         for (bytes, expected) in [
             ("00 027b7d", "report {}"),

@@ -1,7 +1,8 @@
 //! Feeds this node's shards from the shuffle, and from the links if the job has any.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
@@ -10,12 +11,13 @@ use super::links::Links;
 use super::member::Member;
 use super::owned_shards::shards_in;
 use super::receiver::{ShuffleReceiver, SideOutputs};
+use super::report::Drained;
 use super::ticker::Ticker;
 use crate::kafka::cluster::{Assignment, Inbound, Queue};
 use crate::model::{InputId, PartitionId, Position, ShardId, Timestamp};
 use crate::runtime::{
     Delivery, HotKey, InputSample, LinkRows, ReadStatus, ReaderCheckpoint, ShardInput, ShuffleProgress, SourceProgress,
-    StageAck, TimeStatus,
+    StageAck, TimeStatus, warn_if_ahead,
 };
 use crate::shard::ShardProgress;
 use crate::state::{Changes, Epoch, StageRows};
@@ -23,6 +25,8 @@ use crate::state::{Changes, Epoch, StageRows};
 const ROUND_BYTES: usize = 2 * 1024 * 1024;
 /// Batches that change nothing are worth a commit once there are this many, so that they can be deleted.
 const MAX_UNCOMMITTED: u64 = 256;
+/// Later stages learn the time only through commits. Once no record has come for so long, they learn it this often.
+const QUIET_PACE: Duration = Duration::from_secs(2);
 const MAINTAIN_EVERY: Duration = Duration::from_secs(1);
 const MENTION_GAPS_EVERY: Duration = Duration::from_secs(60);
 
@@ -38,6 +42,9 @@ pub(super) struct ShuffleInput {
     /// No round has been given yet, so no stage can say how far it has come.
     is_fresh: bool,
     rest: SideOutputs,
+    /// When a commit last held records.
+    busy_at: Instant,
+    tell_time: Ticker,
     maintain: Ticker,
     mention_gaps: Ticker,
 }
@@ -78,11 +85,14 @@ impl ShuffleInput {
                 .extend(start.partitions.iter().filter(|new| known.iter().all(|own| own.id.input != new.id.input)));
             let mut receiver = ShuffleReceiver::new(member.graph.clone(), &reading);
             partitions.iter().for_each(|id| _ = receiver.expect(*id));
+            member.bounds.iter().for_each(|bounds| receiver.end_at(bounds.ends.clone()));
             Ok(ShardChannel { shard, reassembler: Reassembler::default(), receiver, saved })
         };
         let links = member.graph.has_links().then(|| Links::open(&member, &shards)).transpose()?;
-        let channels = shards.into_iter().zip(progresses).enumerate().map(channel).collect::<Result<_>>()?;
-        let [maintain, mention_gaps] = [MAINTAIN_EVERY, MENTION_GAPS_EVERY].map(Ticker::every);
+        let channels: Vec<_> = shards.into_iter().zip(progresses).enumerate().map(channel).collect::<Result<_>>()?;
+        let furthest = channels.iter().map(|channel| channel.receiver.watermark()).max();
+        furthest.inspect(|watermark| warn_if_ahead(&node.plan, *watermark, &node.spec().log));
+        let [tell_time, maintain, mention_gaps] = [QUIET_PACE, MAINTAIN_EVERY, MENTION_GAPS_EVERY].map(Ticker::every);
         Ok(Self {
             member,
             assignment,
@@ -92,6 +102,8 @@ impl ShuffleInput {
             ready: Vec::new(),
             is_fresh: true,
             rest: SideOutputs::default(),
+            busy_at: Instant::now(),
+            tell_time,
             maintain,
             mention_gaps,
         })
@@ -135,7 +147,7 @@ impl ShuffleInput {
 }
 
 /// Time must wait also for a partition that was added while the cluster was down.
-fn all_partitions(member: &Member) -> Result<Vec<PartitionId>> {
+pub(super) fn all_partitions(member: &Member) -> Result<Vec<PartitionId>> {
     let mut all = Vec::new();
     for (first, topic) in member.node.plan.named_topics() {
         let (count, input) =
@@ -146,12 +158,21 @@ fn all_partitions(member: &Member) -> Result<Vec<PartitionId>> {
     Ok(all)
 }
 
+impl Drop for ShuffleInput {
+    fn drop(&mut self) {
+        self.member.drained.lock().take();
+    }
+}
+
 impl ShardInput for ShuffleInput {
     fn others_are_revisiting(&self) -> bool {
         self.member.gossip.reports.lock().any_is_revisiting()
     }
 
     fn read_round(&mut self, max: usize, _: Timestamp) -> Result<ReadStatus> {
+        if self.member.has_finished.load(Relaxed) {
+            return Ok(ReadStatus::EndOfInput);
+        }
         self.member.check_holds(&self.assignment)?;
         if self.maintain.is_due() {
             self.inbound.maintain();
@@ -189,12 +210,26 @@ impl ShardInput for ShuffleInput {
         self.rest.late.size() + self.rest.letter_bytes
     }
 
+    /// Asked only when no shard has anything to commit, so this is also where a node finds that it has drained.
     fn has_moved(&mut self) -> Result<bool> {
-        Ok(self.links.as_ref().is_some_and(Links::has_moved)
-            || (0..self.channels.len()).any(|index| {
-                let (progress, saved) = (self.progress(index), &self.channels[index].saved);
-                progress.reading != saved.reading || progress.offset >= saved.offset + MAX_UNCOMMITTED
-            }))
+        let (mut has_read, mut has_time_moved) = (false, self.links.as_ref().is_some_and(Links::has_moved));
+        for index in 0..self.channels.len() {
+            let (progress, saved) = (self.progress(index), &self.channels[index].saved);
+            has_read |= progress.reading.partitions != saved.reading.partitions;
+            has_read |= progress.offset >= saved.offset + MAX_UNCOMMITTED;
+            has_time_moved |= progress.reading.watermark != saved.reading.watermark;
+        }
+        let run = self.member.bounds.as_ref().map(|bounds| bounds.run);
+        let run = run.filter(|_| self.channels.iter().all(|channel| channel.receiver.has_ended()));
+        let position = |(index, channel): (usize, &ShardChannel)| {
+            (channel.shard.0, self.links.as_ref().map_or(0, |links| links.inbound.position(index)))
+        };
+        *self.member.drained.lock() = run
+            .filter(|_| !has_read && !has_time_moved)
+            .map(|run| Drained { run, positions: self.channels.iter().enumerate().map(position).collect() });
+        let Some(links) = &self.links else { return Ok(has_read || has_time_moved && run.is_some()) };
+        let is_urgent = run.is_some() || self.busy_at.elapsed() < QUIET_PACE;
+        Ok(has_read || links.sender.has_rows() || has_time_moved && (is_urgent || self.tell_time.is_due()))
     }
 
     /// Its positions are those of the shuffle, as the only input.
@@ -205,6 +240,9 @@ impl ShardInput for ShuffleInput {
             let partition = PartitionId { input: InputId(0), number: channel.shard.0.into() };
             positions.push((partition, Position { offset: progress.offset, ..Position::default() }));
             progress.save(channel.shard, &mut changes);
+            if progress.reading.partitions != channel.saved.reading.partitions {
+                self.busy_at = Instant::now();
+            }
             channel.saved = progress;
         }
         let SideOutputs { late, letters, messages, .. } = std::mem::take(&mut self.rest);
@@ -220,6 +258,7 @@ impl ShardInput for ShuffleInput {
     }
 
     fn seal(&mut self, checkpoint: &mut ReaderCheckpoint, stages: &[StageAck]) -> Result<()> {
+        self.member.drained.lock().take();
         self.links.as_mut().map_or(Ok(()), |links| links.seal(checkpoint, stages))
     }
 

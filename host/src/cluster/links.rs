@@ -58,16 +58,13 @@ impl Links {
         let (share, mut all, mut more) = (max_bytes / self.receivers.len().max(1), 0, false);
         for (index, (_, receiver, _)) in self.receivers.iter_mut().enumerate() {
             let mut bytes = 0;
-            let mut take = |_, _: &[u8], value: &[u8]| {
-                LinkMessage::decode(value, self.term)?
-                    .map(|message| receiver.take(message))
-                    .transpose()
-                    .map(|_| value.len())
-            };
             while bytes < share
-                && let Some(size) = self.inbound.take(index, &mut take)?
+                && let Some(messages) = self.inbound.take_messages(index)?
             {
-                bytes += size;
+                for message in messages {
+                    LinkMessage::decode(&message, self.term)?.map(|message| receiver.take(message)).transpose()?;
+                    bytes += message.len();
+                }
             }
             (all, more) = (all + bytes, more || bytes >= share);
         }

@@ -8,16 +8,18 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
 
+use super::bounds::Bounds;
 use super::gossip::{self, Gossip};
 use super::node::Context;
 use super::owned_shards::{self, OwnedShards};
-use super::report::Routing;
+use super::pausing::PauseOrder;
+use super::report::{Drained, Routing};
 use super::router;
 use super::ticker::Ticker;
 use super::versions::{self, StoredRow};
 use crate::graph::Graph;
-use crate::kafka::cluster::{Assignment, ControlLog, Group, ShardLog};
-use crate::model::{Fenced, Transient};
+use crate::kafka::cluster::{Assignment, ControlLog, Group, ShardLog, TermEnded};
+use crate::model::{Fenced, StoreDamaged, Transient};
 use crate::runtime::{Manifest, Reassigned, StoredShape, Superseded};
 
 const RETRY_AFTER: Duration = Duration::from_millis(250);
@@ -38,10 +40,18 @@ pub(super) struct Member {
     pub gossip: Gossip,
     /// The histories whose versions this node's shards were last told to run.
     pub adopted: Mutex<Vec<StoredRow>>,
+    pub obeyed: Mutex<Option<PauseOrder>>,
+    /// If any input stops.
+    pub bounds: Option<Bounds>,
+    pub drained: Mutex<Option<Drained>>,
+    pub has_finished: AtomicBool,
+    /// Held while dead letters are being retried here.
+    pub retrying: Mutex<()>,
     /// What has stopped one of the threads. It tries again when this is taken.
     pub failure: Mutex<Option<String>>,
     successor: OnceLock<String>,
     leaving: AtomicBool,
+    has_term_ended: AtomicBool,
 }
 
 /// The member's threads, which end when this is dropped.
@@ -53,25 +63,33 @@ pub(super) struct Membership {
 type BackgroundTask = fn(&Member) -> Result<()>;
 
 impl Membership {
-    pub fn begin(node: Arc<Context>, control_log: ControlLog, shard_log: ShardLog) -> Result<Self> {
+    pub fn begin(node: Arc<Context>, mut control_log: ControlLog, shard_log: ShardLog) -> Result<Self> {
         let stored = StoredShape::load(&*node.spec().store)?;
         let member = Arc::new(Member {
             shape_tag: if stored.began_as(&node.plan) { String::new() } else { node.plan.definition.digest.clone() },
             term: control_log.term,
+            bounds: Bounds::agree(&node, &mut control_log)?,
             graph: Arc::new(Manifest::graph(&node.plan, stored.manifest.as_ref())),
             control_log: Mutex::new(control_log),
             shard_log,
-            shards: node.brokers.join_shards()?,
-            routers: node.brokers.join_routers(node.topics.clone())?,
+            shards: node.brokers.shards_group()?,
+            routers: node.brokers.routers_group(node.topics.clone())?,
             owned_shards: Mutex::default(),
             routing: Mutex::default(),
             gossip: Gossip::default(),
             adopted: Mutex::default(),
+            obeyed: Mutex::default(),
+            drained: Mutex::default(),
+            has_finished: AtomicBool::new(false),
+            retrying: Mutex::default(),
             failure: Mutex::default(),
+            has_term_ended: AtomicBool::new(false),
             successor: OnceLock::new(),
             leaving: AtomicBool::new(false),
             node,
         });
+        member.obey_pause()?;
+        member.routers.enter();
         let tasks: [(&str, BackgroundTask); 5] = [
             ("router", router::route),
             ("restorer", owned_shards::restore),
@@ -97,7 +115,19 @@ impl Drop for Membership {
 
 impl Member {
     pub fn goes_on(&self) -> bool {
-        !self.leaving.load(Relaxed) && self.successor.get().is_none()
+        !self.leaving.load(Relaxed) && !self.has_term_ended.load(Relaxed) && self.successor.get().is_none()
+    }
+
+    /// Whether the node has to join anew: the job's state was replaced, or its own copy is damaged.
+    pub fn must_rejoin(&self) -> bool {
+        if self.control_log.lock().follow().is_err_and(|error| error.is::<TermEnded>()) {
+            self.has_term_ended.store(true, Relaxed);
+        }
+        self.has_term_ended.load(Relaxed) || self.is_damaged()
+    }
+
+    fn is_damaged(&self) -> bool {
+        self.node.spec().store.check().is_err_and(|error| StoreDamaged::explains(&error))
     }
 
     fn keep_at(&self, task: BackgroundTask) {
@@ -113,6 +143,8 @@ impl Member {
             };
             if let Some(Fenced { owner }) = error.downcast_ref() {
                 self.successor.get_or_init(|| owner.clone());
+            } else if self.must_rejoin() {
+                return;
             } else if !Transient::explains(&error) {
                 *self.failure.lock() = Some(format!("{error:#}"));
             } else if mention.is_due() && self.goes_on() {
@@ -130,6 +162,7 @@ impl Member {
         if let Some(owner) = self.successor.get() {
             bail!(Fenced { owner: owner.clone() });
         }
+        ensure!(!self.has_term_ended.load(Relaxed) && !self.is_damaged(), Reassigned);
         self.failure.lock().clone().map_or(Ok(()), |failure| bail!(failure))
     }
 

@@ -10,8 +10,8 @@
 
 mod alignment;
 mod batch;
+mod bounds;
 mod committer;
-mod edits;
 mod export;
 mod gossip;
 mod input;
@@ -21,9 +21,12 @@ mod links;
 mod member;
 mod node;
 mod owned_shards;
+mod owner_requests;
+mod pausing;
 mod receiver;
 mod report;
 mod router;
+mod standby;
 mod starts;
 mod ticker;
 mod versions;

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use parking_lot::Mutex;
 
 use super::committer::NodeCommitter;
@@ -15,11 +15,13 @@ use super::member::Member;
 use super::owned_shards::shards_in;
 use crate::commit::{Committer, Routes};
 use crate::graph::Graph;
-use crate::job::{Destination, Origin, Plan};
+use crate::job::{Destination, Plan};
 use crate::kafka::cluster::{Assignment, Brokers};
 use crate::model::PartitionId;
 use crate::runtime::{Command, Exchange, JobSpec, LocalJob, LocalShards, Phase, Snapshot, Status};
 use crate::state::{Changes, Store};
+
+const REJOINING_TAKES: Duration = Duration::from_secs(30);
 
 pub struct Node(pub(super) Arc<Context>);
 
@@ -36,21 +38,7 @@ pub(super) struct Context {
 }
 
 impl Node {
-    /// Refuses a job that a cluster would not run rightly.
-    pub fn check(plan: &Plan) -> Result<()> {
-        for input in &plan.inputs {
-            let name = &input.name;
-            if matches!(&input.origin, Origin::Topic(origin) if origin.stop_at_end) {
-                bail!(
-                    "`stop-at-end` of input `{name}` needs one process that knows every end; remove it, or `cluster`"
-                );
-            }
-        }
-        Ok(())
-    }
-
     pub fn new(plan: &Arc<Plan>, routes: &Routes) -> Result<Self> {
-        Self::check(plan)?;
         ensure!(
             matches!(routes.of(""), Destination::Topic(_)),
             "`--out` would leave a part of the outputs on each node; remove it, or `cluster`"
@@ -74,8 +62,12 @@ impl Node {
 
     /// Runs `change` once this node has joined. Before and after it, its shards switch to the current version.
     fn in_step<T>(&self, change: impl FnOnce(&Member) -> Result<T>) -> Result<T> {
-        while self.member().is_err() && self.0.local().status().phase == Phase::Starting && !self.0.local().has_ended()
-        {
+        let (local, began) = (self.0.local(), Instant::now());
+        let is_joining = || match local.status().phase {
+            Phase::Starting => true,
+            phase => phase != Phase::Failed && began.elapsed() < REJOINING_TAKES,
+        };
+        while self.member().map_or(true, |member| member.must_rejoin()) && is_joining() && !local.has_ended() {
             thread::sleep(Duration::from_millis(50));
         }
         let member = self.member()?;
@@ -122,8 +114,13 @@ impl Exchange for Node {
     fn open_input(&self, spec: &JobSpec, _: &Arc<Graph>) -> Result<LocalShards> {
         let member = self.member()?;
         let assignment = member.owned_shards.lock().in_use.clone();
-        let (ids, input) = (shards_in(&assignment), Box::new(ShuffleInput::open(member, assignment)?));
-        Ok(LocalShards { ids, input, dead_letter_stride: spec.plan.shards })
+        let (ids, tenures) = (shards_in(&assignment), assignment.values().copied().collect());
+        Ok(LocalShards {
+            ids,
+            tenures,
+            input: Box::new(ShuffleInput::open(member, assignment)?),
+            dead_letter_stride: spec.plan.shards,
+        })
     }
 
     fn execute(&self, job: &LocalJob, command: Command) {
@@ -134,30 +131,28 @@ impl Exchange for Node {
             }
             Command::Edit(edits, reply) => drop(reply.send(self.in_step(|member| member.edit_everywhere(edits)))),
             Command::Snapshot(reply) => drop(reply.send(Ok(None))),
-            Command::RetryDeadLetters(mut retry, reply) => {
-                let refuse_any = |_: &Member| {
-                    ensure!(
-                        retry.select(&job.spec.plan, &*job.spec.store)?.retries.is_empty(),
-                        "dead letters cannot be fed back with `cluster = true`; write their records to the input \
-                         again, or restart the job without `cluster`"
-                    );
-                    Ok(retry.counts())
-                };
-                reply.send(self.in_step(refuse_any)).ok();
+            Command::RetryDeadLetters(retry, reply) => {
+                drop(reply.send(self.in_step(|member| member.retry_everywhere(retry))))
             }
-            Command::ReplaceState(..) | Command::Pause(_) | Command::Resume(_) | Command::Stop => job.send(command),
+            Command::Pause(reply) => {
+                drop(reply.send(self.in_step(|member| member.set_paused(true)).and_then(|()| job.ask(Command::Pause))))
+            }
+            Command::Resume(reply) => {
+                // First here, since a node that has failed may not be in its cluster.
+                drop(
+                    reply.send(job.ask(Command::Resume).and_then(|()| self.in_step(|member| member.set_paused(false)))),
+                )
+            }
+            Command::SetWatermark(_, reply) => {
+                let fix = "each shard of a cluster has its own watermark; stop every node, and then pass --stopped";
+                reply.send(Err(anyhow!(fix))).ok();
+            }
+            Command::ReplaceState(..) | Command::Stop => job.send(command),
         }
     }
 
     fn export(&self, job: &LocalJob) -> Result<Snapshot> {
         export(&job.spec.plan)
-    }
-
-    fn check_replaceable(&self) -> Result<()> {
-        Err(anyhow!(
-            "`--with-state` is not possible with `cluster = true`, where a deploy takes no savepoint; use a plain \
-             rollback, or reset the job and start it from a savepoint"
-        ))
     }
 
     fn job_file_may_lag(&self) -> bool {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::member::Member;
+use super::standby::Standby;
 use super::ticker::Ticker;
 use crate::kafka::cluster::{Assignment, Queue};
 use crate::model::ShardId;
@@ -23,6 +24,10 @@ pub(super) struct OwnedShards {
     pub in_use: Assignment,
     /// How many records have been restored in the background, and of how many.
     pub progress: (u64, u64),
+    /// Other nodes' shards whose copy here has caught up.
+    pub warm: Vec<ShardId>,
+    /// The node has asked its group for shards.
+    has_entered: bool,
 }
 
 pub(super) fn shards_in(assignment: &Assignment) -> Vec<ShardId> {
@@ -36,17 +41,25 @@ impl OwnedShards {
     }
 }
 
-/// Restores each shard that comes, until the node stops.
+/// Restores each shard that comes and follows the others, until the node stops.
 pub(super) fn restore(member: &Member) -> Result<()> {
+    let (plan, mut standby) = (&member.node.plan, Standby::new(member));
     while member.goes_on() {
-        let owned_shards = member.owned_shards.lock();
-        let (_, mut new) = owned_shards.sort(member.shards.assignment()?.unwrap_or_default());
+        let (owned_shards, assignment) = (member.owned_shards.lock(), member.shards.assignment()?.unwrap_or_default());
+        let (own, in_use) = (shards_in(&assignment), shards_in(&owned_shards.in_use));
+        let (_, mut new) = owned_shards.sort(assignment);
         new.retain(|partition, _| !owned_shards.in_use.contains_key(partition));
         drop(owned_shards);
         if new.is_empty() {
-            thread::sleep(LOOK_EVERY);
+            let is_followed = |shard: &ShardId| plan.standby && !own.contains(shard) && !in_use.contains(shard);
+            let has_more = standby.follow(ShardId::all(plan.shards).filter(is_followed).collect())?;
+            if standby.is_fit_for_work() && !std::mem::replace(&mut member.owned_shards.lock().has_entered, true) {
+                member.shards.enter();
+            }
+            thread::sleep(if has_more { Duration::ZERO } else { LOOK_EVERY });
             continue;
         }
+        standby.stop()?;
         let (shards, wanted) = (shards_in(&new), || member.goes_on() && member.shards.proof_of(&new).is_some());
         let outcome = member.shard_log.take_on(&shards, &mut |done, total| {
             member.owned_shards.lock().progress = (done, total);
@@ -62,7 +75,7 @@ pub(super) fn restore(member: &Member) -> Result<()> {
             Err(_) => {}
         }
     }
-    Ok(())
+    standby.stop()
 }
 
 /// Deletes from the shuffle and the links what this node's shards have committed, until the node stops.

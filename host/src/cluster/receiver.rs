@@ -1,17 +1,21 @@
 //! Where the batches of all routers meet, for one shard. It takes each offset of each partition once
 //! and in order, and passes it through the shard's input gate. It does no IO.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
 use super::batch::{OffsetRange, ShuffleBatch};
+use super::bounds::is_bounded;
 use crate::graph::{Graph, Role};
-use crate::job::Input;
+use crate::job::{Input, OnEnd};
 use crate::join::DirectoryRule;
 use crate::model::wire::{Cursor, Damaged};
-use crate::model::{Batch, DeadLetter, Item, Millis, Outputs, PartitionId, Position, Subject, Timestamp, Transient};
-use crate::runtime::{InputGate, PartitionProgress, SourceProgress, is_backlog};
+use crate::model::{
+    Batch, DeadLetter, Item, Message, Millis, Outputs, PartitionId, Position, Record, Subject, Timestamp, Transient,
+};
+use crate::runtime::{Admission, InputGate, PartitionProgress, SourceProgress, is_backlog};
 use crate::shard::Settings;
 use crate::time::{Activity, PartitionClock, TimeRules, Valve};
 
@@ -26,6 +30,8 @@ pub struct ShuffleReceiver {
     valve: Valve,
     /// In the order of the valve's clocks.
     sources: Vec<Source>,
+    /// Of the inputs that stop. A partition that came later has none, and is not read.
+    ends: BTreeMap<PartitionId, u64>,
     latest_reading: Timestamp,
     /// By stage.
     items: Vec<Vec<u8>>,
@@ -52,12 +58,20 @@ pub struct SideOutputs {
     pub gaps: u64,
 }
 
+impl SideOutputs {
+    fn add_letter(&mut self, letter: DeadLetter) {
+        self.letter_bytes += letter.size();
+        self.letters.push(letter);
+    }
+}
+
 impl ShuffleReceiver {
     pub fn new(graph: Arc<Graph>, reading: &SourceProgress) -> Self {
         let mut receiver = Self {
             gate: InputGate::new(Settings::of(&graph.plan), reading.watermark),
             valve: Valve::new(graph.plan.advance_when_idle),
             sources: Vec::new(),
+            ends: BTreeMap::new(),
             latest_reading: Timestamp::MIN,
             items: vec![Vec::new(); graph.stages.len()],
             graph,
@@ -68,6 +82,29 @@ impl ShuffleReceiver {
             receiver.valve.update(index, |clock| clock.largest = partition.largest);
         }
         receiver
+    }
+
+    /// Once every partition is expected.
+    pub fn end_at(&mut self, ends: BTreeMap<PartitionId, u64>) {
+        self.ends = ends;
+        (0..self.sources.len()).for_each(|index| self.flush_if_ended(index));
+    }
+
+    fn is_at_end(&self, index: usize) -> bool {
+        let id = self.valve.clocks()[index].id;
+        is_bounded(&self.graph.plan, id.input)
+            && self.sources[index].position.offset >= self.ends.get(&id).copied().unwrap_or(0)
+    }
+
+    fn flush_if_ended(&mut self, index: usize) {
+        if self.graph.plan.on_end == OnEnd::Flush && self.is_at_end(index) {
+            self.valve.update(index, |clock| clock.activity = Activity::Flushed);
+        }
+    }
+
+    /// Whether every input stops, and the shard has had all of each.
+    pub fn has_ended(&self) -> bool {
+        (0..self.sources.len()).all(|index| self.is_at_end(index))
     }
 
     fn find(&self, id: PartitionId) -> Option<usize> {
@@ -98,7 +135,8 @@ impl ShuffleReceiver {
             ensure!(range.to.id.input.index() < self.graph.plan.inputs.len(), Transient(UNKNOWN_INPUT.into()));
             let index = self.expect(range.to.id);
             let (source, next) = (&mut self.sources[index], range.to.position.offset);
-            source.admitted = (range.from..=next).contains(&source.position.offset);
+            source.admitted =
+                (range.from..=next).contains(&source.position.offset) && *range != OffsetRange::announcing(range.to.id);
             rest.gaps += u64::from(range.from > source.position.offset);
             if source.admitted {
                 self.valve.update(index, |clock| clock.activity = Activity::Flowing);
@@ -112,8 +150,8 @@ impl ShuffleReceiver {
         for letter in letters {
             let Subject::Unreadable { input, partition, offset, .. } = letter.subject else { continue };
             if self.admitting(PartitionId { input, number: partition }, offset).is_some() {
-                (rest.letter_bytes, rest.messages) = (rest.letter_bytes + letter.size(), rest.messages + 1);
-                rest.letters.push(letter);
+                rest.messages += 1;
+                rest.add_letter(letter);
             }
         }
         self.close(&header.ranges, header.read_at);
@@ -142,6 +180,9 @@ impl ShuffleReceiver {
             };
             let id = PartitionId { input, number: record.partition };
             let Some(index) = self.admitting(id, record.offset) else { continue };
+            if self.watermark() == Timestamp::MAX {
+                return Err(InputGate::refusal_after_the_end(&graph.plan.inputs[input.index()].name));
+            }
             let clock = &self.valve.clocks()[index];
             if let Some(now) = now.filter(|_| own > clock.watermark()) {
                 let held_time = clock.watermark() <= self.gate.watermark();
@@ -153,10 +194,16 @@ impl ShuffleReceiver {
             rest.messages += u64::from(is_first_reader);
             record.snapshot |= is_backlog(graph.plan.inputs[input.index()].added_at, &record, own, self.watermark());
             let as_read = if stage.role == Role::Directory { DirectoryRule::unwrap(&record)?.0 } else { record };
-            if gate.admit(&as_read, own.max(self.watermark()), &mut rest.late)? {
-                // A stage that also has links learns the time after them.
-                let watermark = if stage.upstream.is_empty() { self.watermark() } else { Timestamp::MIN };
-                Item::Record(record).encode(watermark, &mut self.items[to]);
+            // A stage that also has links learns the time after them.
+            let watermark = if stage.upstream.is_empty() { self.watermark() } else { Timestamp::MIN };
+            match gate.admit(&as_read, own.max(self.watermark()), &mut rest.late)? {
+                Admission::InTime => Item::Record(record).encode(watermark, &mut self.items[to]),
+                Admission::Late => {}
+                Admission::Refused(cause) => {
+                    let Record { partition, offset, value: payload, .. } = as_read;
+                    let message = Message { partition, offset, payload, ..Message::default() };
+                    rest.add_letter(DeadLetter::new(&cause, Subject::unreadable(input, &message)));
+                }
             }
         }
         Ok(())
@@ -164,18 +211,20 @@ impl ShuffleReceiver {
 
     fn close(&mut self, ranges: &[OffsetRange], now: Timestamp) {
         self.latest_reading = self.latest_reading.max(now);
-        let mut idle = Vec::new();
+        // Time stays where it is once all has been read.
+        let (mut idle, may_idle) = (Vec::new(), !self.has_ended());
         for range in ranges {
             let index = self.expect(range.to.id);
             let source = &mut self.sources[index];
             if std::mem::take(&mut source.admitted) {
                 source.position = range.to.position;
                 self.valve.update(index, |clock| clock.largest = clock.largest.max(range.to.largest));
-                if range.idle && self.latest_reading.since(now) <= IDLENESS_LASTS {
+                if range.idle && may_idle && self.latest_reading.since(now) <= IDLENESS_LASTS {
                     self.valve.update(index, |clock| clock.activity = Activity::Idle);
                     idle.push(index);
                 }
             }
+            self.flush_if_ended(index);
         }
         let target = self.valve.target(now);
         idle.into_iter().for_each(|index| self.sources[index].passable_to = target);

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::member::Member;
 use super::owned_shards::shards_in;
+use super::pausing::PauseOrder;
 use crate::graph::Role;
 use crate::kafka::cluster::Assignment;
 use crate::runtime::{HotKey, InputStatus, NodeStatus, PartitionStatus, Phase, SourceReader, Status, TimeStatus};
@@ -35,6 +36,19 @@ pub(super) struct Report {
     /// By shard and then by stage, if there are several.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     stage_totals: BTreeMap<u16, Vec<Totals>>,
+    /// The id of the last pause or resume that it has heard of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    obeyed: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    drained: Option<Drained>,
+}
+
+/// Says that a node's shards have committed all that they were given, up to the ends of a run's inputs.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Drained {
+    pub run: u64,
+    /// How far each has read the links.
+    pub positions: BTreeMap<u16, u64>,
 }
 
 #[derive(Default)]
@@ -59,6 +73,7 @@ impl Routing {
 impl Report {
     pub fn of(member: &Member) -> Result<Self> {
         let (ready, coming) = member.owned_shards.lock().sort(member.shards.assignment()?.unwrap_or_default());
+        let (obeyed, drained) = (member.obeyed.lock().map(|order| order.id), member.drained.lock().clone());
         let (mut status, routing) = (member.node.local().status(), member.routing.lock().clone());
         (status.time.inputs, status.hot_keys) = Default::default();
         let numbers = |assignment: &Assignment| shards_in(assignment).iter().map(|shard| shard.0).collect();
@@ -69,6 +84,7 @@ impl Report {
             version: status.version.clone(),
             shards: numbers(&ready),
             restoring: numbers(&coming),
+            standby: member.owned_shards.lock().warm.iter().map(|shard| shard.0).collect(),
             partitions: routing.partitions().count(),
         };
         let (mut totals, mut stage_totals) = (BTreeMap::<_, Totals>::new(), BTreeMap::<_, Vec<_>>::new());
@@ -82,7 +98,7 @@ impl Report {
                 }
             }
         }
-        Ok(Self { node, status, routing, totals, stage_totals })
+        Ok(Self { node, status, routing, totals, stage_totals, obeyed, drained })
     }
 }
 
@@ -148,6 +164,21 @@ impl NodeReports {
         let owners = self.fresh().filter(|report| !report.node.shards.is_empty());
         let watermark = owners.map(|report| report.status.time.watermark).min().flatten();
         TimeStatus { watermark, held_because: lowest.and_then(|routing| routing.time.held_because.clone()), inputs }
+    }
+
+    pub fn any_runs_shards(&self) -> bool {
+        self.fresh().any(|report| !report.node.shards.is_empty())
+    }
+
+    pub fn all_have_obeyed(&self, order: &PauseOrder) -> bool {
+        let disobeys = if order.paused { Phase::Running } else { Phase::Paused };
+        self.fresh().all(|report| report.obeyed == Some(order.id) && report.node.phase != disobeys)
+    }
+
+    /// See [`Drained::positions`].
+    pub fn drained(&self, run: u64) -> BTreeMap<u16, u64> {
+        let of_run = self.fresh().filter_map(|report| report.drained.as_ref()).filter(|drained| drained.run == run);
+        of_run.flat_map(|drained| drained.positions.clone()).collect()
     }
 
     pub fn any_is_revisiting(&self) -> bool {

@@ -8,11 +8,12 @@ use anyhow::Result;
 
 use super::alignment::Alignment;
 use super::batch::{BatchHeader, OffsetRange, ShuffleBatch};
+use super::input::all_partitions;
 use super::member::Member;
 use super::report::Routing;
 use super::ticker::Ticker;
-use crate::kafka::SourceOptions;
 use crate::kafka::cluster::{Assignment, Outbound};
+use crate::kafka::{PartitionsAdded, SourceOptions};
 use crate::model::wire::Damaged;
 use crate::model::{PartitionId, ShardId, Timestamp};
 use crate::runtime::{CpuMeter, PartitionProgress, ReadStatus, Round, SourceProgress, SourceReader, StageItems, steps};
@@ -37,6 +38,8 @@ struct Router<'a> {
     /// Where each partition stood when this router was given it, and then when it last recorded that.
     recorded: BTreeMap<PartitionId, PartitionProgress>,
     sent: BTreeMap<PartitionId, OffsetRange>,
+    /// Other routers' partitions. One may be new, and time must wait for it before it moves with these records.
+    unannounced: Vec<PartitionId>,
     read_at: Timestamp,
     heartbeat: Ticker,
 }
@@ -48,10 +51,12 @@ pub(super) fn route(member: &Member) -> Result<()> {
         *member.routing.lock() = Routing::default();
         match member.routers.assignment()?.filter(|assignment| !assignment.is_empty()) {
             Some(assignment) => {
-                Router::open(member, &outbound, member.node.partitions_in(&assignment))?.run(&assignment)?
+                let outcome = Router::open(member, &outbound, member.node.partitions_in(&assignment))?.run(&assignment);
+                outcome.or_else(|error| error.downcast::<PartitionsAdded>().map(drop))?;
             }
             None => thread::sleep(SHARE_EVERY),
         }
+        outbound.maintain();
     }
     Ok(())
 }
@@ -85,7 +90,8 @@ fn load_progress(member: &Member) -> Result<SourceProgress> {
 impl<'a> Router<'a> {
     fn open(member: &'a Member, outbound: &'a Outbound, own: BTreeSet<PartitionId>) -> Result<Self> {
         let (node, reading) = (&member.node, load_progress(member)?);
-        let options = SourceOptions { commit_group_offsets: true, only: Some(own), ..SourceOptions::default() };
+        let (only, ends) = (Some(own.clone()), member.bounds.as_ref().map(|bounds| bounds.ends.clone()));
+        let options = SourceOptions { commit_group_offsets: true, only, ends, ..SourceOptions::default() };
         Ok(Self {
             member,
             outbound,
@@ -98,6 +104,7 @@ impl<'a> Router<'a> {
                 &node.spec().store,
                 &node.spec().log,
             )?,
+            unannounced: all_partitions(member)?.into_iter().filter(|id| !own.contains(id)).collect(),
             alignment: Alignment::new(node.plan.memory_bytes / 16),
             sent: BTreeMap::new(),
             read_at: Timestamp::MIN,
@@ -113,8 +120,11 @@ impl<'a> Router<'a> {
                 self.read_at = Timestamp::now();
             }
             self.reader.ceiling = self.alignment.ceiling(member.gossip.lowest_watermark_but(&own));
-            let (round, status) = self.reader.read_round(ROUND, self.read_at)?;
-            if !self.reader.holds_round() {
+            let (round, status) = match member.is_paused() {
+                true => self.reader.discover().map(|()| (None, ReadStatus::NothingAvailable))?,
+                false => self.reader.read_round(ROUND, self.read_at)?,
+            };
+            if !self.reader.holds_round() && (round.is_some() || !member.is_paused()) {
                 self.send(round.unwrap_or_default())?;
             }
             if share.is_due() {
@@ -154,6 +164,7 @@ impl<'a> Router<'a> {
             }
         }
         self.sent.extend(ranges.iter().map(|range| (range.to.id, *range)));
+        ranges.extend(self.unannounced.drain(..).map(OffsetRange::announcing));
         Ok(ranges)
     }
 

@@ -1,6 +1,7 @@
 //! Any node commits a change of version to the control topic, and every node then switches its shards.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
@@ -29,6 +30,8 @@ pub(super) fn give_way() {
 pub(super) fn follow(member: &Member) -> Result<()> {
     while member.goes_on() {
         member.control_log.lock().follow()?;
+        member.obey_pause()?;
+        member.has_finished.store(member.has_run_finished()?, Relaxed);
         member.adopt()?;
         thread::sleep(FOLLOW_EVERY);
     }
@@ -61,7 +64,7 @@ impl Member {
     }
 
     /// Commits the rows unless any of `base` has moved on. Read those to learn which it was.
-    fn commit_on(&self, base: &[StoredRow], changes: &Changes) -> Result<()> {
+    pub fn commit_on(&self, base: &[StoredRow], changes: &Changes) -> Result<()> {
         let mut tries = 1..TRIES;
         loop {
             let outcome = self.control_log.lock().commit_if(base, changes);

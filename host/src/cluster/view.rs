@@ -7,6 +7,7 @@ use super::member::Member;
 use super::node::Node;
 use super::owned_shards::shards_in;
 use crate::model::ShardId;
+use crate::state::layout::just_above;
 use crate::state::{Changes, Direction, Store, Visit};
 
 const PAGE_BYTES: usize = 256 * 1024;
@@ -57,10 +58,6 @@ impl ScanRequest {
             }
         }
     }
-}
-
-fn just_above(key: &[u8]) -> Vec<u8> {
-    [key, &[0]].concat()
 }
 
 /// Pages may be from different commits.

@@ -56,7 +56,6 @@ impl LiveStage<'_> {
     /// Also returns to the savepoint that the running version's deploy took. With `dry_run` it only
     /// says what that would do.
     fn roll_back_with_state(&self, by: &str, dry_run: bool) -> Result<Rewind> {
-        self.live.job.exchange.check_replaceable()?;
         let _turn = self.live.changing.lock();
         let (mut history, current) = self.settled_history()?;
         let note = format!("{}, with state", rolled_back_from(&current));

@@ -169,11 +169,9 @@ pub fn check_future(
     message: &Message<'_>,
     now: Timestamp,
 ) -> Result<(), String> {
-    let written = message.timestamp.unwrap_or(now);
-    match max_future.filter(|max_future| at.since(written) > *max_future) {
-        Some(max) => Err(format!(
-            "the timestamp, {at}, is more than `max-future` ({max}) ahead of the Kafka timestamp, {written}"
-        )),
-        None => Ok(()),
-    }
+    // The producer's clock gives the Kafka timestamp, and may be just as wrong.
+    let written = message.timestamp.filter(|written| *written <= now);
+    let Some(max) = max_future.filter(|max| at.since(written.unwrap_or(now)) > *max) else { return Ok(()) };
+    let clock = written.map_or(format!("this host's clock, {now}"), |at| format!("the Kafka timestamp, {at}"));
+    Err(format!("the timestamp, {at}, is more than `max-future` ({max}) ahead of {clock}"))
 }

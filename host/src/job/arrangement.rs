@@ -117,6 +117,7 @@ impl Plan {
         let fixed = [
             ("`name`", self.name != running.name),
             ("`cluster`", self.cluster != running.cluster),
+            ("`standby`", self.standby != running.standby),
             ("`memory`", self.memory_bytes != running.memory_bytes),
             ("[kafka]", self.kafka != running.kafka),
         ];

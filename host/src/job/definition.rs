@@ -14,7 +14,7 @@ use super::setting::Setting;
 use super::{Context, Plan, root};
 
 /// These belong to a process, and each start takes them from its own job file.
-const OF_THE_PROCESS: [&str; 5] = ["name", "shards", "cluster", "memory", "kafka"];
+const OF_THE_PROCESS: [&str; 6] = ["name", "shards", "cluster", "standby", "memory", "kafka"];
 /// These are read anew at each start or deploy, and have no bearing on any row.
 const OF_A_DEPLOY: [&str; 2] = ["probation", "savepoints"];
 /// The order of their options means nothing.

@@ -27,8 +27,12 @@ pub struct Plan {
     pub shards: u16,
     /// Several processes share the job. Every input and output is then a topic.
     pub cluster: bool,
+    /// A node of a cluster keeps a copy of the shards that it does not run.
+    pub standby: bool,
     pub commit_interval: Millis,
     pub memory_bytes: usize,
+    /// It shares a server, so it is stopped before its inputs take more than its `memory`.
+    pub is_tenants: bool,
     /// How long a newly deployed version is watched for failures that the old one does not have.
     pub probation: Millis,
     pub limits: Limits,

@@ -23,6 +23,7 @@ pub(super) const OPTIONS: &[&str] = &[
     "emit-from",
     "shards",
     "cluster",
+    "standby",
     "commit-interval",
     "memory",
     "probation",
@@ -100,6 +101,8 @@ pub(super) fn read(root: Section<'_>) -> Result<Plan> {
         emit_from: root.read("emit-from", Setting::time)?,
         shards: root.read("shards", |shards| shards.number(1..=max.shards))?.unwrap_or(max.shards.min(16)),
         cluster: root.flag("cluster")?,
+        standby: root.read("standby", Setting::flag)?.unwrap_or(true),
+        is_tenants: root.document.tenant().is_some(),
         commit_interval: root
             .read("commit-interval", |interval| interval.duration_up_to(Millis(600_000)))?
             .unwrap_or(Millis(if is_live { 100 } else { 1000 })),
@@ -211,6 +214,9 @@ fn check_stdin(plan: &Plan, input_sections: &[Section<'_>], table_sections: &[Se
 fn check_combinations(root: Section<'_>, plan: &Plan) -> Result<()> {
     let all_topics = plan.inputs.iter().chain(&plan.tables).all(|input| matches!(input.origin, Origin::Topic(_)))
         && plan.outputs.values().all(|to| matches!(to, Destination::Topic(_)));
+    if !plan.cluster {
+        root.refuse(&["standby"], "is for the nodes of a cluster; remove it, or set `cluster = true`")?;
+    }
     if plan.cluster && !all_topics {
         root.refuse(&["cluster"], "needs every input, table and output to be a topic; replace each `file`")?;
     }

@@ -16,6 +16,7 @@ use rdkafka::message::DeliveryResult;
 use rdkafka::producer::{BaseProducer, Producer as _, ProducerContext};
 use rdkafka::{ClientContext, Message as _};
 
+use super::statistics::Statistics;
 use crate::model::{Timestamp, Transient};
 
 /// How long the brokers may make no progress before that counts as an outage.
@@ -40,6 +41,7 @@ pub struct Context {
     pub undelivered: OnceLock<(Code, String)>,
     /// Just past the last record written with each delivery tag. Later tags are not tracked.
     pub written: OnceLock<Box<[AtomicI64]>>,
+    pub statistics: Statistics,
 }
 
 impl Context {
@@ -50,6 +52,7 @@ impl Context {
             refusal: OnceLock::new(),
             undelivered: OnceLock::new(),
             written: OnceLock::new(),
+            statistics: Statistics::default(),
         }
     }
 
@@ -69,6 +72,9 @@ impl Context {
         }
         let servers = &self.servers;
         Transient(match &*self.complaint.lock() {
+            _ if is_silence(code) && self.statistics.is_throttled() => {
+                format!("cannot {task} in time, since Kafka throttles this job's writes under a producer quota")
+            }
             Some(complaint) if is_silence(code) => format!(
                 "cannot reach Kafka at {servers} to {task}: {complaint}; check that it is up, and \
                  \"bootstrap.servers\" and \"security.protocol\" of [kafka]"
@@ -127,6 +133,10 @@ impl ClientContext for Context {
         if matches!(level, RDKafkaLogLevel::Debug) {
             eprintln!("{} librdkafka {facility}: {line}", Timestamp::now());
         }
+    }
+
+    fn stats_raw(&self, json: &[u8]) {
+        self.statistics.note(json);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {

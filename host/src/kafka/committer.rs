@@ -3,26 +3,26 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use rdkafka::consumer::ConsumerGroupMetadata;
 
 use super::client::Isolation;
 use super::cluster;
 use super::control::{self, Control, Generation};
-use super::generations::{self, Generations, row};
+use super::generations::{self, Generations};
 use super::group_offsets::GroupOffsets;
 use super::outputs::OutputTopics;
 use super::ownership::Ownership;
 use super::queries::{self, Bound};
 use super::replica::{self, Replica};
 use super::restore::Changelog;
+use super::rows::RowSender;
 use super::settings::Settings;
 use super::topics::Admin;
-use super::writer::{UNTRACKED, Writer};
+use super::writer::Writer;
 use crate::commit::{Commit, Committer, Restoring, Routes};
 use crate::job::{Guarantee, Plan};
 use crate::model::{Log, PartitionId, ShardId, Timestamp, Transient};
-use crate::state::layout::RowKey;
 use crate::state::{Changes, Store};
 
 pub struct TopicCommitter {
@@ -62,7 +62,7 @@ impl TopicCommitter {
             shards: plan.shards,
             guarantee: plan.guarantee,
             input_topics: input_topics.collect(),
-            outputs: OutputTopics::new(plan, settings.clone(), routes),
+            outputs: OutputTopics::new(plan, settings.clone(), routes, log.clone()),
             settings,
             store,
             log,
@@ -86,6 +86,14 @@ impl TopicCommitter {
 
     /// Refuses what cannot work, while a running process is still undisturbed.
     fn check_fit(&self, control: &Control) -> Result<()> {
+        match control.generation {
+            Some(generation) => self.changelog(generation).discard_damaged_store(control.connection())?,
+            // As plain text, so that nothing waits for a rebuild.
+            None => self
+                .store
+                .check()
+                .map_err(|error| if Transient::explains(&error) { error } else { anyhow!("{error}") })?,
+        }
         replica::check_replaceable(&*self.store, control.generation.as_ref(), &self.settings.job)?;
         let Some(generation) = control.generation else {
             return generations::check_none_orphaned(control.connection(), &self.settings);
@@ -143,7 +151,8 @@ impl TopicCommitter {
         Changelog { settings: &self.settings, generation, store: &*self.store, log: &self.log }
     }
 
-    fn transact(&mut self, session: &mut Session, commit: &Commit) -> Result<()> {
+    /// Gives the local rows that go with the commit.
+    fn transact(&mut self, session: &mut Session, commit: &Commit) -> Result<Changes> {
         if let Some(eager) = &session.eager {
             self.outputs.send(eager, &commit.outputs)?;
             eager.drain()?;
@@ -152,30 +161,24 @@ impl TopicCommitter {
         if session.eager.is_none() {
             self.outputs.send(&session.writer, &commit.outputs)?;
         }
-        let (changelog, control) = (self.changelog(session.generation).topic(), self.settings.control_topic());
-        let mut control_rows = 0;
-        for (key, value) in commit.changes.iter().flat_map(Changes::iter) {
-            match RowKey::parse(key)? {
-                local if local.is_local() => {}
-                RowKey { shard: ShardId::CONTROL, .. } => {
-                    control_rows += 1;
-                    session.writer.send(row(&control, 0, key, value, UNTRACKED))?;
-                }
-                RowKey { shard, .. } => session.writer.send(row(&changelog, shard.0, key, value, shard.index()))?,
-            }
-        }
+        let mut rows = RowSender::new(&self.settings, &session.generation, &session.writer, Some(&*self.store));
+        commit.changes.iter().try_for_each(|changes| rows.send(changes))?;
         let offsets = session.group_offsets.news(&self.input_topics, &commit.positions)?;
         if offsets.count() > 0 {
             session.writer.send_offsets(offsets, session.group.clone())?;
         }
         session.writer.commit()?;
         // The transaction's marker takes an offset too.
-        session.control_end += control_rows + control_rows.min(1);
-        Ok(())
+        session.control_end += rows.control_records + rows.control_records.min(1);
+        Ok(rows.marks)
     }
 }
 
 impl Session {
+    fn writers(&self) -> impl Iterator<Item = &Writer> {
+        [&self.writer].into_iter().chain(&self.eager)
+    }
+
     /// The rows that say how far the store will have followed once it has the last commit.
     fn replica_rows(&mut self) -> Changes {
         let (mut rows, now) = (Changes::default(), Timestamp::now());
@@ -201,7 +204,7 @@ impl Committer for TopicCommitter {
         self.session = None;
         let (control, admin, writer, generation) = self.seize()?;
         let eager = (self.guarantee == Guarantee::AtLeastOnce).then(|| Writer::plain(&self.settings)).transpose()?;
-        self.outputs.open(eager.as_ref().unwrap_or(&writer), &admin)?;
+        self.outputs.open(eager.as_ref().unwrap_or(&writer), &admin, control.has_committed())?;
 
         let changelog = self.changelog(generation);
         let tombstones_last = admin.check_compacted(writer.connection(), &changelog.topic())?;
@@ -229,15 +232,15 @@ impl Committer for TopicCommitter {
     fn commit(&mut self, commit: Commit) -> Result<()> {
         self.peeked = None;
         let mut session = self.session.take().ok_or_else(|| Transient("the last commit failed".into()))?;
-        if let Err(error) = self.transact(&mut session, &commit) {
+        let marks = self.transact(&mut session, &commit).or_else(|error| {
             if session.writer.is_shut_out() && Transient::explains(&error) {
                 self.ownership.check(&self.settings)?;
             }
-            return Err(error);
-        }
+            Err(self.outputs.blame(error, &session.writer))
+        })?;
         let replicas = session.replica_rows();
         // Unsynced, since a power cut costs only a tail that the changelog has.
-        self.store.write(&commit.changes.iter().chain([&replicas]).collect::<Vec<_>>(), false)?;
+        self.store.write(&commit.changes.iter().chain([&replicas, &marks]).collect::<Vec<_>>(), false)?;
         self.session = Some(session);
         Ok(())
     }
@@ -246,11 +249,19 @@ impl Committer for TopicCommitter {
         self.peeked = None;
         let Some(session) = &mut self.session else { return Ok(()) };
         let (connection, topic) = (session.writer.connection(), self.settings.control_topic());
-        connection.serve();
+        session.writers().for_each(|writer| writer.connection().serve());
+        // A question would wait for as long as the broker holds this client back.
+        if session.writer.is_throttled() {
+            return Ok(());
+        }
         if queries::offsets(connection, &[(&topic, 0)], Bound::End(Isolation::Uncommitted))?[0] > session.control_end {
             session.control_end = self.ownership.check(&self.settings)?;
         }
         Ok(())
+    }
+
+    fn is_throttled(&self) -> bool {
+        self.session.iter().flat_map(Session::writers).any(Writer::is_throttled)
     }
 
     fn replace(&mut self, rows: &mut dyn Iterator<Item = Result<Changes>>) -> Result<()> {

@@ -12,18 +12,20 @@ use super::client::{Consumer, Isolation};
 use super::partition_queue::PartitionQueue;
 use super::queries::{self, Bound};
 use super::restore::read_to;
+use super::rows::RowQueue;
 use super::settings::Settings;
 use super::topics::TopicSpec;
-use crate::model::Millis;
 use crate::model::wire::Damaged;
+use crate::model::{Millis, ShardId};
+use crate::state::layout::{self, Table};
 
 /// Holds text that names the process. It is written outside any transaction.
 pub const OWNER_KEY: &[u8] = b"owner";
 /// Holds a [`Generation`] as JSON.
 pub const GENERATION_KEY: &[u8] = b"generation";
 
-/// The version of the internal topics' layout.
-const FORMAT: u32 = 1;
+/// The version of the internal topics' layout. A changelog keeps the one that it began with.
+const FORMAT: u32 = 2;
 
 /// The topic gets a record with every commit, and each start reads all that is not yet compacted.
 const SEGMENT: Millis = Millis(600_000);
@@ -49,6 +51,11 @@ impl Generation {
         Self { format: FORMAT, number, shards, topic_id, id: fastrand::u64(..) }
     }
 
+    /// In format 1 each row is one record, and the topics take records of 16 MiB.
+    pub fn splits_rows(&self) -> bool {
+        self.format >= 2
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         serde_json::to_vec(self).expect("plain data always serialises")
     }
@@ -56,7 +63,10 @@ impl Generation {
     fn decode(bytes: &[u8]) -> Result<Self> {
         let value: serde_json::Value = serde_json::from_slice(bytes).map_err(|_| Damaged)?;
         let format = &value["format"];
-        ensure!(*format == FORMAT, "the job's topics have format {format}, not {FORMAT}; use a newer Mortise");
+        ensure!(
+            (1..=FORMAT).any(|known| *format == known),
+            "the job's topics have format {format}; use a newer Mortise"
+        );
         Ok(serde_json::from_value(value).map_err(|_| Damaged)?)
     }
 }
@@ -67,7 +77,7 @@ pub struct Control {
     pub generation: Option<Generation>,
     pub rows: BTreeMap<Vec<u8>, Vec<u8>>,
     topic: String,
-    queue: Option<PartitionQueue>,
+    queue: Option<RowQueue>,
     consumer: Consumer,
 }
 
@@ -103,14 +113,19 @@ impl Control {
     /// For a topic that is known to exist, though a broker may not have heard of it yet.
     pub fn open(&mut self) -> Result<()> {
         if self.queue.is_none() {
-            self.queue = PartitionQueue::start(&self.consumer, &self.topic, &[(0, 0)])?.pop();
+            self.queue = PartitionQueue::start(&self.consumer, &self.topic, &[(0, 0)])?.pop().map(RowQueue::from);
         }
         Ok(())
     }
 
+    /// Whether the job has run before, and so may have written rows.
+    pub fn has_committed(&self) -> bool {
+        self.rows.contains_key(&layout::table_prefix(ShardId::CONTROL, Table::Progress)[..])
+    }
+
     /// Just past what has been read.
     pub fn position(&self) -> u64 {
-        self.queue.as_ref().map_or(0, PartitionQueue::position)
+        self.queue.as_ref().map_or(0, RowQueue::position)
     }
 
     pub fn connection(&self) -> &Consumer {
@@ -130,7 +145,7 @@ mod tests {
     #[test]
     fn format_1_is_pinned() {
         let row = br#"{"format":1,"number":2,"shards":3,"topic_id":4,"id":5}"#;
-        let generation = Generation { id: 5, ..Generation::new(2, 3, 4) };
+        let generation = Generation { format: 1, id: 5, ..Generation::new(2, 3, 4) };
         assert_eq!((generation.encode(), Generation::decode(row).unwrap()), (row.to_vec(), generation));
     }
 }

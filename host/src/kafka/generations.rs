@@ -1,21 +1,23 @@
 //! Beginning a changelog. It counts only once the control topic names it.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Result, bail, ensure};
-use rdkafka::producer::BaseRecord;
 
 use super::client::{Connection, Isolation};
 use super::control::{Control, GENERATION_KEY, Generation};
 use super::queries::{self, Bound};
+use super::rows::{RowSender, record};
 use super::settings::Settings;
 use super::topics::{self, Admin, TopicSpec};
-use super::writer::{Outgoing, UNTRACKED, Writer};
+use super::writer::{UNTRACKED, Writer};
 use crate::model::{Millis, ShardId};
 use crate::state::Changes;
 use crate::state::layout::RowKey;
 
 const SEGMENT: Millis = Millis(3_600_000);
-/// Small enough to be written well within a transaction's timeout.
-const TRANSACTION_BYTES: usize = 16 << 20;
+/// Well within a transaction's timeout.
+const TRANSACTION_TIME: Duration = Duration::from_secs(3);
 
 pub struct Generations<'a> {
     pub settings: &'a Settings,
@@ -34,27 +36,28 @@ impl Generations<'_> {
         let generation = self.create(control.generation.map_or(1, |old| old.number + 1), shards)?;
         let (changelog, topic) = (self.settings.changelog_topic(generation.number), self.settings.control_topic());
         [&changelog, &topic].into_iter().for_each(|name| queries::locate(self.writer.connection(), name));
-        // The control topic is shared by all generations, so its rows change in the last transaction.
-        let mut last = Changes::default();
-        control.rows.keys().for_each(|key| last.delete(key));
-        let mut bytes = 0;
+        let (mut sender, mut control_rows) =
+            (RowSender::new(self.settings, &generation, self.writer, None), Changes::default());
+        let mut began = Instant::now();
         self.writer.begin()?;
         for changes in rows {
+            let mut keyed = Changes::default();
             for (key, value) in changes?.iter() {
-                match RowKey::parse(key)?.shard {
-                    ShardId::CONTROL => last.set(&[key], value),
-                    shard => self.writer.send(row(&changelog, shard.0, key, value, UNTRACKED))?,
-                }
-                bytes += key.len() + value.map_or(0, <[u8]>::len);
-                if bytes >= TRANSACTION_BYTES {
-                    self.writer.commit()?;
-                    self.writer.begin()?;
-                    bytes = 0;
-                }
+                if RowKey::parse(key)?.shard == ShardId::CONTROL { &mut control_rows } else { &mut keyed }
+                    .set(&[key], value);
+            }
+            sender.send(&keyed)?;
+            self.writer.drain()?;
+            if began.elapsed() > TRANSACTION_TIME {
+                self.writer.commit()?;
+                self.writer.begin()?;
+                began = Instant::now();
             }
         }
-        last.put(GENERATION_KEY, &generation.encode());
-        last.iter().try_for_each(|(key, value)| self.writer.send(row(&topic, 0, key, value, UNTRACKED)))?;
+        // The control topic is shared by all generations, so its rows change in the last transaction.
+        control.rows.keys().try_for_each(|key| self.writer.send(record(&topic, 0, key, None, UNTRACKED)))?;
+        sender.send(&control_rows)?;
+        self.writer.send(record(&topic, 0, GENERATION_KEY, Some(&generation.encode()), UNTRACKED))?;
         self.writer.commit()?;
         Ok(generation)
     }
@@ -112,9 +115,4 @@ fn is_used(connection: &dyn Connection, topic: &str) -> Result<bool> {
     let Some(found) = queries::describe(connection, topic)? else { return Ok(false) };
     let partitions: Vec<_> = (0..found.partitions).map(|number| (topic, number)).collect();
     Ok(queries::offsets(connection, &partitions, Bound::End(Isolation::Uncommitted))?.iter().any(|end| *end > 0))
-}
-
-/// A store's row as a record of an internal topic.
-pub fn row<'a>(topic: &'a str, partition: u16, key: &'a [u8], value: Option<&'a [u8]>, tag: usize) -> Outgoing<'a> {
-    BaseRecord { payload: value, ..BaseRecord::with_opaque_to(topic, tag).partition(partition.into()).key(key) }
 }

@@ -1,13 +1,14 @@
 //! Topics as inputs and outputs, and as the home of a job's state.
 //!
 //! From the bottom up: `settings`, `client`, `queries` and `partition_queue` wrap librdkafka. `topics` and
-//! `writer` administer and write. `control`, `replica` and `restore` define what the internal topics
+//! `writer` administer and write. `control`, `rows`, `replica` and `restore` define what the internal topics
 //! and the store hold. `source`, `committer`, `offline` and `tail` are what the rest of the host sees.
 
 mod client;
 pub mod cluster;
 mod committer;
 mod control;
+mod fragments;
 mod generations;
 mod group_offsets;
 mod offline;
@@ -18,8 +19,10 @@ mod queries;
 mod replica;
 mod restore;
 mod retention;
+mod rows;
 mod settings;
 mod source;
+mod statistics;
 mod tail;
 mod topics;
 mod writer;
@@ -27,5 +30,5 @@ mod writer;
 pub use committer::TopicCommitter;
 pub use offline::{follow, owned_by, peek, reset};
 pub use retention::retentions;
-pub use source::{SourceOptions, TopicSource};
+pub use source::{PartitionsAdded, SourceOptions, TopicSource};
 pub use tail::{KeyValue, tail};

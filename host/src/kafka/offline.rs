@@ -28,9 +28,11 @@ pub fn follow(plan: &Plan, store: &dyn Store, restoring: Restoring<'_>) -> Resul
     let mut control = Control::read(&settings, Isolation::Committed)?;
     let connection = control.connection().clone();
     for _ in 0..FOLLOW_ATTEMPTS {
+        let log = &Log::default();
+        let changelog = control.generation.map(|generation| Changelog { settings: &settings, generation, store, log });
+        changelog.iter().try_for_each(|changelog| changelog.discard_damaged_store(&connection))?;
         let replaceable = replica::is_replaceable(store, control.generation.as_ref())?;
-        let Some(generation) = control.generation.filter(|_| replaceable) else { return Ok(()) };
-        let changelog = Changelog { settings: &settings, generation, store, log: &Log::default() };
+        let Some(changelog) = changelog.filter(|_| replaceable) else { return Ok(()) };
         changelog.check_exists(&connection)?;
         let tombstones_last = Admin::connect(&settings)?.check_compacted(&connection, &changelog.topic())?;
         if control.term().is_some() {

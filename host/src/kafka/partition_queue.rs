@@ -2,6 +2,7 @@
 //! an allocation for each, so this calls librdkafka directly.
 
 use std::ffi::{CStr, CString, c_void};
+use std::sync::atomic::Ordering;
 use std::{ptr, slice};
 
 use anyhow::{Context as _, Error, Result, anyhow, bail};
@@ -12,6 +13,7 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use super::client::{Connection, Consumer};
 use super::queries::{self, Owned};
+use super::statistics::RECORD_OVERHEAD;
 use crate::model::{Header, Timestamp};
 
 const BATCH: usize = 256;
@@ -38,6 +40,7 @@ impl OutOfRange {
 pub struct PartitionQueue {
     /// Taken from the queue and not yet handed out, last first.
     batch: Vec<*mut native::rd_kafka_message_t>,
+    batch_bytes: usize,
     queue: Owned<native::rd_kafka_queue_t>,
     /// Names this partition to librdkafka.
     listed: TopicPartitionList,
@@ -84,6 +87,7 @@ impl PartitionQueue {
         listed.add_partition(topic, number as i32);
         Ok(Self {
             batch: Vec::new(),
+            batch_bytes: 0,
             queue,
             listed,
             topic: name,
@@ -111,11 +115,23 @@ impl PartitionQueue {
     /// The next record, if it has arrived. Never waits.
     #[inline]
     pub fn take(&mut self) -> Result<Option<Fetched<'_>>> {
+        self.take_before(u64::MAX)
+    }
+
+    /// Leaves a record at or past `end` where it is.
+    #[inline]
+    pub fn take_before(&mut self, end: u64) -> Result<Option<Fetched<'_>>> {
         while let Some(message) = self.batch.pop().or_else(|| self.refill()) {
-            let message = Owned(message, native::rd_kafka_message_destroy);
             // SAFETY: the message came from the queue, and has not been freed.
-            let (error, offset) = unsafe { ((*message.0).err, (*message.0).offset as u64) };
-            if error == native::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR {
+            let (error, offset) = unsafe { ((*message).err, (*message).offset as u64) };
+            let is_record = error == native::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR;
+            if is_record && offset >= end {
+                self.batch.push(message);
+                self.next = offset;
+                return Ok(None);
+            }
+            let message = Owned(message, native::rd_kafka_message_destroy);
+            if is_record {
                 self.next = offset + 1;
                 return Ok(Some(Fetched { message, _queue: self }));
             }
@@ -123,6 +139,11 @@ impl PartitionQueue {
         }
         self.pass_markers();
         Ok(None)
+    }
+
+    /// After [`Self::take_before`] has given nothing: whether it has left a record.
+    pub fn withholds_record(&self) -> bool {
+        !self.batch.is_empty()
     }
 
     /// Whether [`Self::take`] would find nothing, not even a marker. This is far cheaper to ask.
@@ -140,7 +161,15 @@ impl PartitionQueue {
             self.batch.set_len(count.max(0) as usize);
         }
         self.batch.reverse();
+        // SAFETY: each message came from the queue just now.
+        let bytes = self.batch.iter().map(|message| unsafe { (**message).key_len + (**message).len } + RECORD_OVERHEAD);
+        self.count_batch(bytes.sum());
         self.batch.pop()
+    }
+
+    fn count_batch(&mut self, bytes: usize) {
+        let change = bytes.wrapping_sub(std::mem::replace(&mut self.batch_bytes, bytes));
+        self.consumer.context().statistics.taken_bytes.fetch_add(change, Ordering::Relaxed);
     }
 
     #[cold]
@@ -170,24 +199,13 @@ impl PartitionQueue {
 
     /// The partition's end as of the last fetch, counting the records of open transactions.
     pub fn fetched_end(&self) -> u64 {
-        let (mut start, mut end) = (0, 0);
-        let client = Connection::client(&self.consumer).native_ptr();
-        // SAFETY: all pointers are valid for the call, which only reads what the client remembers.
-        unsafe {
-            native::rd_kafka_get_watermark_offsets(
-                client,
-                self.topic.as_ptr(),
-                self.number as i32,
-                &mut start,
-                &mut end,
-            )
-        };
-        end.max(0) as u64
+        queries::fetched_end(&self.consumer, &self.topic, self.number)
     }
 }
 
 impl Drop for PartitionQueue {
     fn drop(&mut self) {
+        self.count_batch(0);
         self.batch.drain(..).for_each(|message| drop(Owned(message, native::rd_kafka_message_destroy)));
     }
 }

@@ -26,6 +26,13 @@ pub struct Description {
     pub partitions: u32,
 }
 
+impl Description {
+    /// Whether this may be the topic that had this id. A broker that gives topics no ids says 0, until it is upgraded.
+    pub fn may_have_been(&self, id: u64) -> bool {
+        id == self.id || id == 0 || self.id == 0
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Bound {
     Earliest,
@@ -37,12 +44,18 @@ pub enum Bound {
 
 /// Gives nothing for a topic that does not exist.
 pub fn describe(connection: &dyn Connection, topic: &str) -> Result<Option<Description>> {
-    let name = CString::new(topic)?;
-    persist(connection, &format!("look up the topic {topic}"), &[topic], || {
-        // SAFETY: the collection copies the name, and the request copies the collection.
+    Ok(describe_all(connection, &[topic])?[0])
+}
+
+/// In one request. No topic may come twice.
+pub fn describe_all(connection: &dyn Connection, topics: &[&str]) -> Result<Vec<Option<Description>>> {
+    let names = topics.iter().map(|topic| CString::new(*topic)).collect::<Result<Vec<_>, _>>()?;
+    persist(connection, &format!("look up the topic {}", topics.join(", ")), topics, || {
+        let mut pointers = Vec::from_iter(names.iter().map(|name| name.as_ptr()));
+        // SAFETY: the collection copies the names, and the request copies the collection.
         let answer = ask(connection, |client, options, queue| unsafe {
             let names = Owned(
-                native::rd_kafka_TopicCollection_of_topic_names([name.as_ptr()].as_mut_ptr(), 1),
+                native::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len()),
                 native::rd_kafka_TopicCollection_destroy,
             );
             native::rd_kafka_DescribeTopics(client, names.0, options, queue);
@@ -50,18 +63,32 @@ pub fn describe(connection: &dyn Connection, topic: &str) -> Result<Option<Descr
         // SAFETY: the event answers DescribeTopics without an error, and owns all that is read here.
         unsafe {
             let result = native::rd_kafka_event_DescribeTopics_result(answer.0);
-            let found = elements(|count| native::rd_kafka_DescribeTopics_result_topics(result, count));
-            let found = *found.first().ok_or(Code::Partial)?;
-            match native::rd_kafka_error_code(native::rd_kafka_TopicDescription_error(found)).into() {
-                Code::NoError => {}
-                Code::UnknownTopicOrPartition => return Ok(None),
-                other => return Err(other),
-            }
-            let id = native::rd_kafka_Uuid_least_significant_bits(native::rd_kafka_TopicDescription_topic_id(found));
-            let partitions = elements(|count| native::rd_kafka_TopicDescription_partitions(found, count));
-            Ok(Some(Description { id: id as u64, partitions: partitions.len() as u32 }))
+            let all = elements(|count| native::rd_kafka_DescribeTopics_result_topics(result, count));
+            let description = |name: &CString| {
+                let found =
+                    all.iter().find(|own| CStr::from_ptr(native::rd_kafka_TopicDescription_name(**own)) == &**name);
+                let found = *found.ok_or(Code::Partial)?;
+                match native::rd_kafka_error_code(native::rd_kafka_TopicDescription_error(found)).into() {
+                    Code::NoError => {}
+                    Code::UnknownTopicOrPartition => return Ok(None),
+                    other => return Err(other),
+                }
+                let id =
+                    native::rd_kafka_Uuid_least_significant_bits(native::rd_kafka_TopicDescription_topic_id(found));
+                let partitions = elements(|count| native::rd_kafka_TopicDescription_partitions(found, count));
+                Ok(Some(Description { id: id as u64, partitions: partitions.len() as u32 }))
+            };
+            names.iter().map(description).collect()
         }
     })
+}
+
+/// A partition's end as of the consumer's last fetch, counting the records of open transactions. Asks no broker.
+pub fn fetched_end(consumer: &Consumer, topic: &CStr, number: u32) -> u64 {
+    let (client, mut start, mut end) = (Connection::client(consumer).native_ptr(), 0, 0);
+    // SAFETY: all pointers are valid for the call, which only reads what the client remembers.
+    unsafe { native::rd_kafka_get_watermark_offsets(client, topic.as_ptr(), number as i32, &mut start, &mut end) };
+    end.max(0) as u64
 }
 
 /// One offset for each of the partitions, in their order, from their leaders.

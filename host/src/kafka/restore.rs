@@ -1,31 +1,27 @@
-//! Bringing a store up to the changelog. A record there is a store's row: a whole value or a tombstone.
+//! Bringing a store up to the changelog.
 
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{slice, thread};
 
 use anyhow::{Result, bail, ensure};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::client::{Connection, Consumer, Isolation, PATIENCE};
 use super::control::{Control, Generation};
-use super::partition_queue::{OutOfRange, PartitionQueue};
+use super::partition_queue::PartitionQueue;
 use super::queries::{self, Bound};
 use super::replica::Replica;
+use super::rows::{Apply, RowQueue};
 use super::settings::Settings;
 use crate::commit::Restoring;
-use crate::model::wire::Damaged;
-use crate::model::{Log, Millis, ShardId, Timestamp, Transient};
+use crate::model::{Log, Millis, ShardId, StoreDamaged, Timestamp, Transient};
 use crate::state::layout::{self, Table};
 use crate::state::{self, Changes, Direction, Store};
 
 /// Rows are sorted and written in batches of about this size.
-const BATCH_BYTES: usize = 4 << 20;
-const ROWS_PER_TURN: usize = 16_384;
+pub const BATCH_BYTES: usize = 4 << 20;
 const MENTION_EVERY: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(1);
-const AFTER_LOSS: &str = "Start from a savepoint, or start afresh with `mortise reset`";
-
-pub type Apply<'a> = &'a mut dyn FnMut(&[u8], Option<&[u8]>) -> Result<()>;
 
 pub struct Changelog<'a> {
     pub settings: &'a Settings,
@@ -49,12 +45,21 @@ impl Changelog<'_> {
     pub fn check_exists(&self, connection: &dyn Connection) -> Result<()> {
         let found = queries::describe(connection, &self.topic())?;
         ensure!(
-            found.is_some_and(|found| found.id == self.generation.topic_id),
+            found.is_some_and(|found| found.may_have_been(self.generation.topic_id)),
             "the topic {}, which held the job's state, has been deleted; start from a savepoint, or start afresh \
              with `mortise reset`",
             self.topic()
         );
         Ok(())
+    }
+
+    /// Empties a damaged store, which a restore then fills again.
+    pub fn discard_damaged_store(&self, connection: &dyn Connection) -> Result<()> {
+        let Err(error) = self.store.check() else { return Ok(()) };
+        let StoreDamaged { folder, cause } = error.downcast()?;
+        self.check_exists(connection)?;
+        self.log.warn(format!("the state folder {folder} is damaged ({cause}), so it is rebuilt from the changelog"));
+        self.store.clear()
     }
 
     /// Where each shard's partition ends.
@@ -115,14 +120,16 @@ impl Changelog<'_> {
             (Changes::default(), control.rows.iter().collect::<hashbrown::HashMap<_, _>>());
         let [lower, upper] =
             [Table::Progress, Table::TimerIndex].map(|table| layout::table_prefix(ShardId::CONTROL, table));
-        self.store.scan(&lower, &upper, Direction::Ascending, &mut |key, stored| {
-            match control.rows.get_key_value(key) {
-                Some((key, wanted)) if wanted == stored => drop(missing.remove(key)),
-                Some(_) => {}
-                None => changes.delete(key),
-            }
-            true
-        })?;
+        for (lower, upper) in [(lower, upper), layout::table_range(ShardId::CONTROL, Table::Piece)] {
+            self.store.scan(&lower, &upper, Direction::Ascending, &mut |key, stored| {
+                match control.rows.get_key_value(key) {
+                    Some((key, wanted)) if wanted == stored => drop(missing.remove(key)),
+                    Some(_) => {}
+                    None => changes.delete(key),
+                }
+                true
+            })?;
+        }
         missing.into_iter().for_each(|(key, value)| changes.put(key, value));
         Ok(changes)
     }
@@ -152,19 +159,20 @@ impl Changelog<'_> {
         }
         let consumer = self.settings.consumer(behind.len(), Isolation::Committed)?;
         let starts: Vec<_> = behind.iter().map(|range| (range.shard.0.into(), range.replica.offset)).collect();
-        let mut queues = PartitionQueue::start(&consumer, &topic, &starts)?;
+        let mut queues =
+            Vec::from_iter(PartitionQueue::start(&consumer, &topic, &starts)?.into_iter().map(RowQueue::from));
         let total = behind.iter().map(|range| range.end - range.replica.offset).sum();
         let (mut rows, mut guard, mut left) = (Changes::default(), StallGuard::new(&consumer, &topic), total);
         let mut mentioned = Instant::now();
         while left > 0 {
             for (queue, range) in queues.iter_mut().zip(&mut behind) {
-                take_rows(queue, &mut |key, value| {
+                queue.take_some(&mut |key, value| {
                     rows.set(&[key], value);
                     Ok(())
                 })?;
-                range.replica.offset = queue.position();
+                range.replica.offset = queue.resume_offset();
             }
-            left = behind.iter().map(|range| range.end.saturating_sub(range.replica.offset)).sum();
+            left = behind.iter().zip(&queues).map(|(range, queue)| range.end.saturating_sub(queue.position())).sum();
             if left == 0 || rows.size() >= BATCH_BYTES {
                 self.write(std::mem::take(&mut rows), &behind)?;
             }
@@ -173,9 +181,9 @@ impl Changelog<'_> {
                 self.log.info(format!("restored {} of {total} changelog records", total - left));
                 mentioned = Instant::now();
             }
-            guard.reached(total - left, &queues)?;
+            guard.reached(total - left, queues.iter().map(|queue| &queue.records))?;
         }
-        Ok(())
+        queues.iter().try_for_each(RowQueue::check_whole)
     }
 
     pub fn write(&self, mut rows: Changes, ranges: &[&mut RestoreRange]) -> Result<()> {
@@ -187,21 +195,13 @@ impl Changelog<'_> {
 }
 
 /// Applies one partition's rows until `end` has been reached.
-pub fn read_to(consumer: &Consumer, topic: &str, queue: &mut PartitionQueue, end: u64, apply: Apply<'_>) -> Result<()> {
+pub fn read_to(consumer: &Consumer, topic: &str, queue: &mut RowQueue, end: u64, apply: Apply<'_>) -> Result<()> {
     let mut guard = StallGuard::new(consumer, topic);
     while queue.position() < end {
-        take_rows(queue, apply)?;
-        guard.reached(queue.position(), slice::from_ref(queue))?;
+        queue.take_some(apply)?;
+        guard.reached(queue.position(), [&queue.records])?;
     }
-    Ok(())
-}
-
-pub fn take_rows(queue: &mut PartitionQueue, apply: Apply<'_>) -> Result<()> {
-    for _ in 0..ROWS_PER_TURN {
-        let Some(record) = queue.take().map_err(|error| OutOfRange::explain(error, AFTER_LOSS))? else { break };
-        apply(record.key().ok_or(Damaged)?, record.value())?;
-    }
-    Ok(())
+    queue.check_whole()
 }
 
 /// Waits a moment when reading has got no further, and gives up when it has not for long.
@@ -217,11 +217,11 @@ impl<'a> StallGuard<'a> {
         Self { consumer, topic, furthest: 0, since: Instant::now() }
     }
 
-    pub fn reached(&mut self, progress: u64, queues: &[PartitionQueue]) -> Result<()> {
+    pub fn reached<'q>(&mut self, progress: u64, queues: impl IntoIterator<Item = &'q PartitionQueue>) -> Result<()> {
         if progress > self.furthest {
             (self.furthest, self.since) = (progress, Instant::now());
         } else if self.since.elapsed() > PATIENCE {
-            if let Some(queue) = queues.iter().find(|queue| queue.is_held_up()) {
+            if let Some(queue) = queues.into_iter().find(|queue| queue.is_held_up()) {
                 bail!(Transient(format!(
                     "a transaction is still open at offset {} in partition {} of the topic {}; if that outlasts \
                      \"transaction.timeout.ms\", see \"Hanging transactions\" in docs/guarantees.md",

@@ -2,6 +2,9 @@
 //! the guarantees rest on.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
 use rdkafka::ClientConfig;
@@ -14,8 +17,12 @@ use crate::job::Plan;
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 
-/// The largest record of an internal topic.
+/// The largest record that a client takes. An internal topic of format 1 may hold one of this size.
 pub const MAX_RECORD_BYTES: usize = 16 * MIB;
+/// The largest batch that is written to an internal topic otherwise. Kafka's default limit is just above it.
+pub const MAX_BATCH_BYTES: usize = 1_000_000;
+/// A tenant's fetches are small, since each is decompressed whole before it can be counted.
+const METERED_FETCH_BYTES: usize = 256 * KIB;
 
 /// What a small prefetched record costs, with librdkafka's bookkeeping.
 const QUEUED_RECORD_BYTES: usize = 512;
@@ -25,19 +32,32 @@ pub struct Settings {
     pub job: String,
     properties: BTreeMap<String, String>,
     prefetch_bytes: usize,
+    /// Lowered for all later writers when a topic turns out to take less.
+    pub batch_bytes: Arc<AtomicUsize>,
 }
 
 impl Settings {
     pub fn of(plan: &Plan) -> Result<Self> {
         let properties = plan.kafka.clone().context("this job has no [kafka] table")?;
         let prefetch_bytes = (plan.memory_bytes / 8).clamp(8 * MIB, 64 * MIB);
-        Ok(Self { job: plan.name.clone(), properties, prefetch_bytes })
+        let given = |name: &str| properties.get(name).and_then(|bytes| bytes.parse::<usize>().ok());
+        let batch_bytes = given("batch.size").unwrap_or(MAX_BATCH_BYTES);
+        let batch_bytes = Arc::new(given("message.max.bytes").map_or(batch_bytes, |max| max.min(batch_bytes)).into());
+        Ok(Self { job: plan.name.clone(), properties, prefetch_bytes, batch_bytes })
     }
 
     /// Sets a property unless the job file does.
     pub fn with_default(mut self, name: &str, value: &str) -> Self {
         self.properties.entry(name.to_owned()).or_insert_with(|| value.to_owned());
         self
+    }
+
+    /// For consumers whose fetched bytes are counted this often.
+    pub fn metered(mut self, every: Duration) -> Self {
+        self.properties.insert("statistics.interval.ms".into(), every.as_millis().to_string());
+        // librdkafka refuses a `fetch.max.bytes` below this, which only limits a consumer's requests.
+        self.properties.insert("message.max.bytes".into(), METERED_FETCH_BYTES.to_string());
+        self.with_default("fetch.max.bytes", &METERED_FETCH_BYTES.to_string())
     }
 
     fn config(&self, defaults: &[(&str, &str)]) -> ClientConfig {
@@ -92,6 +112,8 @@ impl Settings {
         };
         config
             .set("group.id", &self.job)
+            // A cluster's proofs of membership rest on this protocol's generations.
+            .set("group.protocol", "classic")
             .set("isolation.level", isolation)
             .set("enable.auto.commit", "false")
             .set("enable.auto.offset.store", "false")
@@ -104,9 +126,11 @@ impl Settings {
         let mut config = self.config(&[
             ("partitioner", "murmur2_random"),
             ("transaction.timeout.ms", "30000"),
+            ("statistics.interval.ms", "1000"),
             ("queue.buffering.max.kbytes", &(2 * MAX_RECORD_BYTES / KIB).to_string()),
         ]);
         config.set("message.max.bytes", MAX_RECORD_BYTES.to_string()).set("enable.idempotence", "true");
+        config.set("batch.size", self.batch_bytes.load(Relaxed).to_string());
         if let Some(id) = transactional_id {
             // Going back to the bootstrap servers drops requests unanswered. A writer that fails is replaced anyway.
             config.set("transactional.id", id).set("metadata.recovery.strategy", "none");

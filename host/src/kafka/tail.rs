@@ -49,7 +49,7 @@ pub fn tail(
             let Some((offset, at, record)) = queue.take()?.map(|record| {
                 (record.offset(), record.timestamp(), (record.key().map(Vec::from), record.value().map(Vec::from)))
             }) else {
-                guard.reached(queue.position(), std::slice::from_ref(&queue))?;
+                guard.reached(queue.position(), [&queue])?;
                 continue;
             };
             bytes += size(&record);

@@ -8,8 +8,12 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::client::{Closing, Connection, Context, PATIENCE, code_of, fix_for};
 use super::queries::{self, Description};
-use super::settings::{MAX_RECORD_BYTES, Settings};
+use super::settings::{MAX_BATCH_BYTES, Settings};
 use crate::model::Millis;
+
+/// Kafka's default for `max.message.bytes`, which a broker's own settings may have lowered.
+pub const RECORD_LIMIT: (&str, &str) = ("max.message.bytes", "1048588");
+pub const SEGMENT_LIMIT: (&str, &str) = ("segment.bytes", "67108864");
 
 /// Kafka's default for `delete.retention.ms`.
 const TOMBSTONES_LAST: Millis = Millis(86_400_000);
@@ -46,8 +50,8 @@ impl TopicSpec {
     pub fn compacted(name: String, partitions: u32, segment: Millis) -> Self {
         let settings = vec![
             ("cleanup.policy", "compact".into()),
-            ("max.message.bytes", MAX_RECORD_BYTES.to_string()),
-            ("segment.bytes", (4 * MAX_RECORD_BYTES).to_string()),
+            (RECORD_LIMIT.0, RECORD_LIMIT.1.into()),
+            (SEGMENT_LIMIT.0, SEGMENT_LIMIT.1.into()),
             ("segment.ms", segment.0.to_string()),
         ];
         Self { name, partitions: Some(partitions), settings }
@@ -97,10 +101,15 @@ impl Admin {
             bail!("the topic {name} would lose state with cleanup.policy={policy}; {}", fix("cleanup.policy=compact"));
         }
         if let Some(bytes) = setting("max.message.bytes").and_then(|bytes| bytes.parse::<usize>().ok()) {
-            let fix = fix(&format!("max.message.bytes={MAX_RECORD_BYTES}"));
-            ensure!(bytes >= MAX_RECORD_BYTES, "the topic {name} takes records of only {bytes} bytes; {fix}");
+            let fix = fix(&format!("max.message.bytes={}", RECORD_LIMIT.1));
+            ensure!(bytes >= MAX_BATCH_BYTES, "the topic {name} takes records of only {bytes} bytes; {fix}");
         }
         Ok(setting("delete.retention.ms").and_then(|time| time.parse().ok()).map_or(TOMBSTONES_LAST, Millis))
+    }
+
+    /// The topic's `max.message.bytes`, if this user may read it.
+    pub fn record_limit(&self, connection: &dyn Connection, name: &str) -> Option<usize> {
+        self.settings_of(connection, name).ok()?.get(RECORD_LIMIT.0)?.value.as_ref()?.parse().ok()
     }
 
     pub fn settings_of(&self, connection: &dyn Connection, name: &str) -> Result<ConfigResource> {

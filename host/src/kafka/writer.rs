@@ -6,19 +6,22 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result};
-use rdkafka::TopicPartitionList;
 use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, PurgeConfig};
+use rdkafka::{ClientConfig, TopicPartitionList};
 
 use super::client::{Closing, Connection, Context, PATIENCE, Producer, code_of, fix_for};
 use super::queries;
 use super::settings::Settings;
+use super::topics::Admin;
+use crate::model::Transient;
 
 /// The delivery tag of a record whose offset is of no interest.
 pub const UNTRACKED: usize = usize::MAX;
 
 const STEP: Duration = Duration::from_micros(500);
+const MIN_BATCH_BYTES: usize = 100;
 const ABORT_TIME: Duration = Duration::from_millis(500);
 
 pub type Outgoing<'a> = BaseRecord<'a, [u8], [u8], usize>;
@@ -27,22 +30,29 @@ pub type Outgoing<'a> = BaseRecord<'a, [u8], [u8], usize>;
 /// changelog can tell.
 pub struct Writer {
     producer: Arc<Producer>,
+    settings: Settings,
+    batch_bytes: usize,
 }
 
 impl Writer {
+    fn new(settings: &Settings, config: &ClientConfig, close: fn(BaseProducer<Context>)) -> Result<Self> {
+        let producer = Arc::new(Closing::new(settings.create(config)?, close));
+        Ok(Self { producer, settings: settings.clone(), batch_bytes: settings.batch_bytes.load(Ordering::Relaxed) })
+    }
+
     /// Writes outside any transaction, so its records are visible at once.
     pub fn plain(settings: &Settings) -> Result<Self> {
-        Ok(Self { producer: Arc::new(Closing::new(settings.create(&settings.producer(None))?, drop)) })
+        Self::new(settings, &settings.producer(None), drop)
     }
 
     /// For a single record that may repeat. An idempotent producer takes half a second to start.
     pub fn brief(settings: &Settings) -> Result<Self> {
-        Ok(Self { producer: Arc::new(Closing::new(settings.create(&settings.plain())?, drop)) })
+        Self::new(settings, &settings.plain(), drop)
     }
 
     /// Fences every earlier writer of this id, and ends the transaction that it left open.
     pub fn transactional(settings: &Settings, id: &str) -> Result<Self> {
-        let writer = Self { producer: Arc::new(Closing::new(settings.create(&settings.producer(Some(id)))?, abort)) };
+        let writer = Self::new(settings, &settings.producer(Some(id)), abort)?;
         // Without a connection the client would look for its coordinator only half a second later.
         queries::describe(writer.connection(), &settings.control_topic())?;
         writer.call(&format!("start transactions as {id}"), |producer| producer.init_transactions(PATIENCE))?;
@@ -114,6 +124,10 @@ impl Writer {
         self.producer.client().fatal_error().is_some()
     }
 
+    pub fn is_throttled(&self) -> bool {
+        self.producer.context().statistics.is_throttled()
+    }
+
     fn drain_to(&self, limit: i32) -> Result<()> {
         let (mut fewest, mut since) = (i32::MAX, Instant::now());
         loop {
@@ -125,7 +139,7 @@ impl Writer {
                 return Ok(());
             } else if waiting < fewest {
                 (fewest, since) = (waiting, Instant::now());
-            } else if since.elapsed() > PATIENCE {
+            } else if since.elapsed() > PATIENCE && !self.is_throttled() {
                 return Err(self.failure("write records", Code::OperationTimedOut));
             } else {
                 thread::sleep(STEP);
@@ -143,11 +157,22 @@ impl Writer {
         let context = self.producer.context();
         let fatal = self.producer.client().fatal_error().map(|(code, _)| code);
         match context.undelivered.get() {
+            Some((Code::MessageSizeTooLarge | Code::MessageBatchTooLarge, topic)) if self.shrink_batches(topic) => {
+                Transient(format!("the topic {topic} takes only small batches, so later ones will be smaller")).into()
+            }
             Some((code, topic)) if fix_for(*code).is_some() => {
                 context.explain(&format!("write to the topic {topic}"), *code)
             }
             _ => context.explain(task, fatal.unwrap_or(code)),
         }
+    }
+
+    /// Says whether smaller batches may help. If not, a single record is too large.
+    fn shrink_batches(&self, topic: &str) -> bool {
+        let limit = Admin::connect(&self.settings).ok().and_then(|admin| admin.record_limit(self.connection(), topic));
+        let fitting = limit.map_or(self.batch_bytes / 8, |limit| limit - limit / 16).max(MIN_BATCH_BYTES);
+        self.settings.batch_bytes.fetch_min(fitting, Ordering::Relaxed);
+        fitting < self.batch_bytes
     }
 }
 

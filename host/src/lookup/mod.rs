@@ -17,12 +17,12 @@ use anyhow::{Context, Result};
 use foldhash::HashMap;
 
 use self::remote::{Fetch, Remote};
-use self::table::Tables;
+pub use self::table::Tables;
 use crate::expression::Part;
 use crate::format::KeyReader;
 use crate::format::typed::RowEvaluator;
 use crate::job::{Lookup, LookupKey, LookupSource, OnFailure, Plan};
-use crate::model::{DeadLetter, Extras, Log, LookupResult, Record, Source, Subject, Timestamp};
+use crate::model::{DeadLetter, Extras, Log, LookupResult, Record, Subject, Timestamp};
 
 /// A result is copied into every record that asks for it, and stays with it in a join's state.
 const ANSWER_BYTES: usize = 64 * 1024;
@@ -82,8 +82,7 @@ pub struct Lookups {
 }
 
 impl Lookups {
-    /// `tables` reads [`Plan::tables`] from their start, each under its index as the input id.
-    pub fn new(plan: &Plan, wave: &[u16], tables: Box<dyn Source>, log: &Log) -> Result<Self> {
+    pub fn new(plan: &Plan, wave: &[u16], tables: Tables, log: &Log) -> Result<Self> {
         let dimension = |&position: &u16| {
             let lookup = &plan.lookups[usize::from(position)];
             let backend = match lookup.source {
@@ -104,7 +103,7 @@ impl Lookups {
             })
         };
         let dimensions = wave.iter().map(dimension).collect::<Result<_>>()?;
-        Ok(Self { dimensions, tables: Tables::new(plan, tables, log.clone()), fetching: false })
+        Ok(Self { dimensions, tables, fetching: false })
     }
 
     /// The most records that a round should have.

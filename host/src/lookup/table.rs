@@ -9,7 +9,10 @@ use super::{ANSWER_BYTES, too_large};
 use crate::format::typed::RowEvaluator;
 use crate::format::{DecodeError, Decoded, Decoder, large_columns};
 use crate::job::{Input, LookupSource, Plan};
-use crate::model::{Extras, Limits, Log, LookupResult, Message, Partition, Poll, Record, Source, Timestamp};
+use crate::model::{
+    Charge, Extras, Limits, Log, LookupResult, MemoryAccount, MemoryUse, Message, Partition, Poll, Record, Source,
+    Timestamp,
+};
 
 /// How much of one partition is read between two rounds.
 const MESSAGES_AT_A_TIME: usize = 16 * 1024;
@@ -135,13 +138,16 @@ pub struct Tables {
     tables: Vec<LookupTable>,
     limits: Limits,
     max_bytes: usize,
+    /// Each stage that looks rows up holds the tables, and all of those copies count.
+    charge: Charge,
     log: Log,
     /// Until all are loaded: when to say next that they are not.
     next_notice: Option<Instant>,
 }
 
 impl Tables {
-    pub fn new(plan: &Plan, source: Box<dyn Source>, log: Log) -> Self {
+    /// `source` reads [`Plan::tables`] from their start, each under its index as the input id.
+    pub fn new(plan: &Plan, source: Box<dyn Source>, memory: &MemoryAccount, log: Log) -> Self {
         let table = |(index, input): (usize, &Input)| LookupTable {
             keeps_all_rows: plan
                 .lookups
@@ -157,6 +163,7 @@ impl Tables {
             tables: plan.tables.iter().enumerate().map(table).collect(),
             limits: plan.limits,
             max_bytes: plan.memory_bytes / 2,
+            charge: memory.charge(MemoryUse::Tables),
             log,
             next_notice: Some(Instant::now() + NOTICE_INTERVAL),
         }
@@ -197,8 +204,8 @@ impl Tables {
     fn read(&mut self, split: usize, now: Timestamp) -> Result<()> {
         let TableSplit { partition, decoder, end, loaded } = &mut self.splits[split];
         let index = partition.id().input.index();
-        let room =
-            self.max_bytes + self.tables[index].bytes - self.tables.iter().map(|table| table.bytes).sum::<usize>();
+        let all = self.charge.set(self.tables.iter().map(|table| table.bytes).sum());
+        let room = (self.max_bytes + self.tables[index].bytes).saturating_sub(all);
         let (Input { name, format, .. }, table) = (&self.inputs[index], &mut self.tables[index]);
         for _ in 0..MESSAGES_AT_A_TIME {
             let mut outcome = (0, Ok(()));

@@ -18,3 +18,20 @@ impl Transient {
 pub struct Fenced {
     pub owner: String,
 }
+
+/// The store has lost or garbled rows. Nothing more is read from it until it has been cleared.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(
+    "the state folder {folder} is damaged ({cause}), and no changelog can rebuild it here; put back a copy of the \
+     folder, or run `mortise reset` and then start afresh or with --from-savepoint"
+)]
+pub struct StoreDamaged {
+    pub folder: String,
+    pub cause: String,
+}
+
+impl StoreDamaged {
+    pub fn explains(error: &anyhow::Error) -> bool {
+        error.chain().any(|cause| cause.is::<Self>())
+    }
+}

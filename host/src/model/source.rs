@@ -59,6 +59,9 @@ pub enum Poll {
     Delivered,
     /// Unread messages are on their way. The reader waits for them, to keep inputs in step.
     Behind,
+    /// Messages have come, and wait a moment for word that no partition has been added before them.
+    /// The partition holds the watermark, but the others are read meanwhile.
+    Unconfirmed,
     /// Messages may exist but cannot be had now: a transaction is open, or the broker is away.
     /// The partition holds the watermark and is not idle, but the others are read meanwhile.
     Blocked,

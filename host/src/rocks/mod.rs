@@ -1,24 +1,24 @@
 //! The store on disk: one RocksDB database per job, all under one memory budget.
 
-use std::fs::{self, File, TryLockError};
+mod chain;
+mod store;
+#[cfg(test)]
+mod tests;
+
+use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use rocksdb::{
-    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, DEFAULT_COLUMN_FAMILY_NAME,
-    IngestExternalFileOptions, LogLevel, Options, ReadOptions, SstFileWriter, WriteBatch, WriteBufferManager,
-    WriteOptions,
+    BlockBasedIndexType, BlockBasedOptions, Cache, DBCompressionType, LogLevel, Options, WriteBufferManager,
 };
 
-use crate::model::Transient;
-use crate::state::layout::STORE_END;
-use crate::state::{Changes, Direction, Store, Visit};
+pub use self::store::RocksStore;
+use crate::model::{StoreDamaged, Transient};
+use crate::state::Store;
 
 const DATABASE_FOLDER: &str = "rocksdb";
 const MIB: usize = 1024 * 1024;
-/// A write this large becomes a table file at once, and skips the log, the memtable and its flush.
-const DIRECT_BYTES: usize = 4 * MIB;
-const INCOMING_FILE: &str = "incoming";
 
 /// The block cache and write buffers that every database of the process shares.
 #[derive(Clone)]
@@ -44,19 +44,14 @@ impl Rocks {
         Self { write_buffer_bytes: rocks.write_buffer_bytes.min(32 * MIB), ..rocks }
     }
 
-    /// Opens or creates the store within a job's state folder.
+    /// Opens or creates the store within a job's state folder. If it is damaged, or its disk is full, then its first
+    /// use says so, since only the job can rebuild it or wait.
     pub fn open(&self, state_folder: &Path) -> Result<RocksStore> {
-        let folder = database_folder(state_folder);
-        fs::create_dir_all(&folder)
-            .with_context(|| format!("cannot create the state folder {}", state_folder.display()))?;
-        let _lock = Self::lock(state_folder)?;
-        let (options, mut settling) = (self.options(), self.options());
-        // Young rows are soon rewritten, so only those that settle are worth compressing.
-        settling.set_bottommost_compression_type(DBCompressionType::Lz4);
-        let database = DB::open_cf_with_opts(&settling, &folder, [(DEFAULT_COLUMN_FAMILY_NAME, settling.clone())])
-            .map_err(explain);
-        let database = database.with_context(|| format!("cannot open the state folder {}", state_folder.display()))?;
-        Ok(RocksStore { database, options, _lock })
+        let store = RocksStore::closed(state_folder, self.options());
+        match store.check() {
+            Err(error) if !Transient::explains(&error) && !StoreDamaged::explains(&error) => Err(error),
+            _ => Ok(store),
+        }
     }
 
     /// Keeps other processes out of an existing store. RocksDB's own lock comes too late: by then
@@ -106,126 +101,4 @@ impl Rocks {
 /// The part of a state folder that is the store.
 pub fn database_folder(state_folder: &Path) -> PathBuf {
     state_folder.join(DATABASE_FOLDER)
-}
-
-pub struct RocksStore {
-    database: DB,
-    options: Options,
-    _lock: File,
-}
-
-/// RocksDB takes writes again by itself once there is room.
-fn explain(error: rocksdb::Error) -> anyhow::Error {
-    if ["No space left", "quota exceeded"].iter().any(|sign| error.as_ref().contains(sign)) {
-        return Transient(format!("the disk of the state folder is full ({error})")).into();
-    }
-    error.into()
-}
-
-impl RocksStore {
-    fn apply(&self, batch: WriteBatch, sync: bool) -> Result<()> {
-        let mut options = WriteOptions::default();
-        options.set_sync(sync);
-        self.database.write_opt(batch, &options).map_err(explain)
-    }
-
-    /// Adding one file is atomic, and always synced.
-    fn ingest(&self, changes: &[&Changes], path: &Path) -> Result<(), rocksdb::Error> {
-        let mut file = SstFileWriter::create(&self.options);
-        file.open(path)?;
-        Changes::merge(changes, |key, value| match value {
-            Some(value) => file.put(key, value),
-            None => file.delete(key),
-        })?;
-        file.finish()?;
-        // A power cut must not keep this write and lose an earlier one.
-        self.database.flush_wal(true)?;
-        let mut options = IngestExternalFileOptions::default();
-        options.set_move_files(true);
-        self.database.ingest_external_file_opts(&options, vec![path])
-    }
-}
-
-impl Store for RocksStore {
-    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        self.database.get(key).map_err(explain)
-    }
-
-    fn get_sorted(&self, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
-        let family = self.database.cf_handle(DEFAULT_COLUMN_FAMILY_NAME).expect("it was opened with the database");
-        let rows = self.database.batched_multi_get_cf(family, keys, true).into_iter();
-        rows.map(|row| Ok(row.map_err(explain)?.map(|row| row.to_vec()))).collect()
-    }
-
-    fn scan(&self, lower: &[u8], upper: &[u8], direction: Direction, visit: Visit<'_>) -> Result<()> {
-        if lower >= upper {
-            return Ok(());
-        }
-        let mut options = ReadOptions::default();
-        options.set_iterate_lower_bound(lower);
-        options.set_iterate_upper_bound(upper);
-        let mut rows = self.database.raw_iterator_opt(options);
-        match direction {
-            Direction::Ascending => rows.seek_to_first(),
-            Direction::Descending => rows.seek_to_last(),
-        }
-        while rows.item().is_some_and(|(key, value)| visit(key, value)) {
-            match direction {
-                Direction::Ascending => rows.next(),
-                Direction::Descending => rows.prev(),
-            }
-        }
-        rows.status().map_err(explain)
-    }
-
-    fn write(&self, changes: &[&Changes], sync: bool) -> Result<()> {
-        let size: usize = changes.iter().map(|changes| changes.size()).sum();
-        if size >= DIRECT_BYTES {
-            // After a crash this name may still be a link to a live table, which must not be written through.
-            let path = self.database.path().join(INCOMING_FILE);
-            fs::remove_file(&path).or_else(|error| if path.exists() { Err(error) } else { Ok(()) })?;
-            return self.ingest(changes, &path).map_err(explain).inspect_err(|_| drop(fs::remove_file(&path)));
-        }
-        let mut batch = WriteBatch::with_capacity_bytes(size + size / 4);
-        for (key, value) in changes.iter().flat_map(|changes| changes.iter()) {
-            match value {
-                Some(value) => batch.put(key, value),
-                None => batch.delete(key),
-            }
-        }
-        self.apply(batch, sync)
-    }
-
-    fn clear(&self) -> Result<()> {
-        let mut batch = WriteBatch::default();
-        batch.delete_range(&[][..], STORE_END);
-        self.apply(batch, true)?;
-        self.database.compact_range(None::<&[u8]>, None::<&[u8]>);
-        Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn large_and_small_writes_keep_their_order_across_a_restart() {
-        let (folder, rocks) = (tempfile::tempdir().unwrap(), Rocks::new(0));
-        let [mut before, mut large, mut after] = [(); 3].map(|()| Changes::default());
-        [b"a", b"b", b"c"].iter().for_each(|key| before.put(*key, b"old"));
-        large.put(b"d", &vec![0; DIRECT_BYTES]);
-        large.put(b"b", b"first");
-        large.delete(b"a");
-        large.put(b"b", b"last");
-        after.put(b"d", b"small");
-        let store = rocks.open(folder.path()).unwrap();
-        [before, large, after].iter().for_each(|changes| store.write(&[changes], false).unwrap());
-        drop(store);
-
-        let store = rocks.open(folder.path()).unwrap();
-        let found =
-            [b"a", b"b", b"c", b"d"].map(|key| store.get(key).unwrap().map(|value| String::from_utf8(value).unwrap()));
-        assert_eq!(found.each_ref().map(Option::as_deref), [None, Some("last"), Some("old"), Some("small")]);
-    }
 }

@@ -27,6 +27,8 @@ pub struct Checkpoint {
     pub control: Changes,
     /// Of each stage of the job file.
     pub versions: Vec<String>,
+    /// The most that the reader or any one shard had pending.
+    pub largest_part: usize,
 }
 
 /// What a commit held.
@@ -41,6 +43,7 @@ pub struct CommitResult {
     pub output_bytes: usize,
     pub first_failure: Option<String>,
     pub took: Duration,
+    pub is_throttled: bool,
 }
 
 #[derive(Default)]
@@ -87,7 +90,7 @@ impl CommitAssembler {
     }
 
     pub fn assemble(&mut self, checkpoint: Checkpoint, now: Timestamp) -> Result<(Commit, CommitResult)> {
-        let (Checkpoint { mut reader, shards, mut control, versions }, graph) = (checkpoint, self.graph.clone());
+        let (Checkpoint { mut reader, shards, mut control, versions, .. }, graph) = (checkpoint, self.graph.clone());
         let mut result = CommitResult {
             reader_epoch: reader.epoch,
             messages: reader.messages,

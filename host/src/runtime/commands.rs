@@ -13,6 +13,7 @@ use super::rules::{Committed, RuleFactory, Switch, SwitchOutcome};
 use super::snapshot::Snapshot;
 use super::status::PAUSED_BY_REQUEST;
 use crate::job::Plan;
+use crate::model::Timestamp;
 use crate::shard::{Edit, KeyEdit};
 use crate::state::{Changes, Direction, Store};
 
@@ -33,6 +34,8 @@ pub enum Command {
     Edit(Edits, Reply),
     /// Drops the job's state for another, and goes on from there.
     ReplaceState(Replacement, Reply),
+    /// Commits, and goes on with a watermark no later than this. Answers with how far time had come.
+    SetWatermark(Timestamp, Reply<Timestamp>),
     /// Commits, then waits for [`Self::Resume`].
     Pause(Reply),
     Resume(Reply),
@@ -76,6 +79,8 @@ pub struct Retry {
     stage: Option<String>,
     /// The newest letter at the first try, and what that try found. Later letters may be these very ones, failed anew.
     first_try: Option<(u64, RetryCounts)>,
+    /// Asked just before the commit. The letters stay if it says no.
+    is_due: Box<dyn Fn() -> bool + Send>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -97,7 +102,11 @@ pub struct ControlChange {
 
 impl Retry {
     pub fn new(numbers: Option<Vec<u64>>, stage: Option<String>) -> Self {
-        Self { numbers, stage, first_try: None }
+        Self { numbers, stage, first_try: None, is_due: Box::new(|| true) }
+    }
+
+    pub fn only_if(self, is_due: impl Fn() -> bool + Send + 'static) -> Self {
+        Self { is_due: Box::new(is_due), ..self }
     }
 
     /// The chosen letters that are still stored, oldest first.
@@ -116,6 +125,9 @@ impl Retry {
             }
             true
         })?;
+        if !(self.is_due)() {
+            change = ControlChange::default();
+        }
         self.first_try.get_or_insert((newest, RetryCounts { retried: change.retries.len() as u64, not_retriable }));
         Ok(change)
     }
@@ -133,6 +145,7 @@ impl Command {
             | Self::ReplaceState(_, reply)
             | Self::Pause(reply)
             | Self::Resume(reply) => drop(reply.send(Err(error))),
+            Self::SetWatermark(_, reply) => drop(reply.send(Err(error))),
             Self::Snapshot(reply) => drop(reply.send(Err(error))),
             Self::Switch(_, reply) => drop(reply.send(Err(error))),
             Self::RetryDeadLetters(_, reply) => drop(reply.send(Err(error))),
@@ -158,6 +171,7 @@ pub struct CommandQueue {
     /// The first of them has been put into a commit.
     submitted: bool,
     pub replacements: VecDeque<(Replacement, Reply)>,
+    pub watermarks: VecDeque<(Timestamp, Reply<Timestamp>)>,
     pub halt: Option<Halt>,
     /// Those who wait to hear that the job has paused.
     awaiting_pause: Vec<Reply>,
@@ -166,9 +180,9 @@ pub struct CommandQueue {
 
 impl CommandQueue {
     pub fn new(incoming: Receiver<Command>, paused: bool) -> Self {
-        let (waiting, replacements, awaiting_pause) = Default::default();
+        let (waiting, replacements, watermarks, awaiting_pause) = Default::default();
         let halt = paused.then(|| Halt::Asked(PAUSED_BY_REQUEST.to_owned()));
-        Self { incoming, waiting, submitted: false, replacements, halt, awaiting_pause, stop: false }
+        Self { incoming, waiting, submitted: false, replacements, watermarks, halt, awaiting_pause, stop: false }
     }
 
     pub fn collect(&mut self) {
@@ -201,6 +215,7 @@ impl CommandQueue {
             | Command::RetryDeadLetters(..)
             | Command::Edit(..) => self.waiting.push_back(command),
             Command::ReplaceState(replacement, reply) => self.replacements.push_back((replacement, reply)),
+            Command::SetWatermark(at, reply) => self.watermarks.push_back((at, reply)),
             Command::Pause(reply) => {
                 self.halt = Some(Halt::Asked(PAUSED_BY_REQUEST.to_owned()));
                 self.awaiting_pause.push(reply);
@@ -284,7 +299,12 @@ impl CommandQueue {
     /// Refuses every command that needs the job's state.
     pub fn refuse_all(&mut self, error: &anyhow::Error) {
         let replacements = self.replacements.drain(..).map(|(state, reply)| Command::ReplaceState(state, reply));
-        self.waiting.drain(..).chain(replacements).for_each(|command| command.refuse(anyhow!("{error:#}")));
+        let watermarks = self.watermarks.drain(..).map(|(at, reply)| Command::SetWatermark(at, reply));
+        self.waiting
+            .drain(..)
+            .chain(replacements)
+            .chain(watermarks)
+            .for_each(|command| command.refuse(anyhow!("{error:#}")));
         self.submitted = false;
     }
 
@@ -293,20 +313,25 @@ impl CommandQueue {
         self.halt.take_if(|halt| !matches!(halt, Halt::Asked(_)));
     }
 
+    /// Whether a command waits that only a recovery carries out.
+    fn needs_recovery(&self) -> bool {
+        !self.replacements.is_empty() || !self.watermarks.is_empty()
+    }
+
     /// Whether the shards are to make one more commit and then stand still.
     pub fn winding_down(&self) -> bool {
-        self.stop || self.halt.is_some() || !self.replacements.is_empty()
+        self.stop || self.halt.is_some() || self.needs_recovery()
     }
 
     /// Whether the job stands still, and its shards are needed for an edit. They then do nothing else.
     pub fn only_edits(&self) -> bool {
         self.halt.is_some()
             && !self.stop
-            && self.replacements.is_empty()
+            && !self.needs_recovery()
             && matches!(self.waiting.front(), Some(Command::Edit(..)))
     }
 
     pub fn has_work(&self) -> bool {
-        self.halt.is_none() || self.has_waiting() || !self.replacements.is_empty()
+        self.halt.is_none() || self.has_waiting() || self.needs_recovery()
     }
 }

@@ -24,12 +24,13 @@ use super::rules::{Committed, RuleFactory};
 use super::shard_tasks::{BarrierAck, ShardTasks, TaskEvent, TaskSummary};
 use super::status::Phase;
 use crate::graph::{Graph, Role};
-use crate::model::{Batch, Timestamp, Transient};
+use crate::model::{Batch, ShardId, Timestamp, Transient};
 use crate::shard::Shard;
-use crate::state::{StageRows, Totals};
+use crate::state::{CleanCache, StageRows, Totals};
 
 /// How long a barrier waits for a shard to finish its batches, at most.
 const MAX_BARRIER_WAIT: Duration = Duration::from_millis(500);
+const THROTTLING_SHOWN: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
@@ -51,7 +52,11 @@ pub struct Restored {
     /// Of each stage of the job file, as are the totals.
     pub rules: Vec<Arc<RuleFactory>>,
     pub totals: Vec<Totals>,
+    pub caches: KeptCaches,
 }
+
+/// What shards had cached when others moved between nodes: by stage, shard and [`LocalShards::tenures`].
+pub type KeptCaches = BTreeMap<(usize, ShardId, u64), CleanCache>;
 
 /// The checkpoint on its way. There is never more than one.
 ///
@@ -81,8 +86,8 @@ pub struct Coordinator<'a> {
     graph: Arc<Graph>,
     /// By stage.
     tasks: Vec<ShardTasks>,
-    /// This process's.
-    shards: usize,
+    /// This process's, with their tenures.
+    shards: BTreeMap<ShardId, u64>,
     input: Box<dyn ShardInput>,
     environment: Environment,
     outage: Option<String>,
@@ -97,6 +102,8 @@ pub struct Coordinator<'a> {
     pending: Option<PendingCheckpoint>,
     next_commit: Instant,
     throttled_until: Option<Instant>,
+    /// Until then the status says that Kafka throttles the job.
+    slowed_until: Option<Instant>,
     /// The last commit holds a backlog, which another must clear.
     backlog: bool,
     input_ended: bool,
@@ -109,8 +116,8 @@ pub struct Coordinator<'a> {
 impl<'a> Coordinator<'a> {
     pub fn new(
         (spec, shared, commands): (&'a JobSpec, &'a JobStatus, &'a mut CommandQueue),
-        LocalShards { ids, input, .. }: LocalShards,
-        Restored { graph, rules, totals }: Restored,
+        LocalShards { ids, tenures, input, .. }: LocalShards,
+        Restored { graph, rules, totals, mut caches }: Restored,
         environment: Environment,
     ) -> Result<Self> {
         let JobSpec { plan, store, observers, .. } = spec;
@@ -118,15 +125,17 @@ impl<'a> Coordinator<'a> {
         let frozen = commands.only_edits();
         for (index, stage) in graph.stages.iter().enumerate() {
             let store = StageRows(&stage.name).within(store, plan.shards);
-            let recover = |id: &_| {
+            let recover = |(id, tenure): (&ShardId, &u64)| {
                 let links = (!graph.publishes_directly(index)).then(|| LinkWriter::new(&graph, index)).transpose()?;
-                Ok((*id, Shard::recover(*id, store.clone(), graph.settings(index))?, links))
+                let mut shard = Shard::recover(*id, store.clone(), graph.settings(index))?;
+                caches.remove(&(index, *id, *tenure)).into_iter().for_each(|cache| shard.state().start_with(cache));
+                Ok((*id, shard, links))
             };
             let (rule, observers) = match stage.role {
                 Role::Rule => (rules[stage.owner].clone(), observers[stage.owner].clone()),
                 _ => (RuleFactory::implied(&graph, index).into(), Observers::default()),
             };
-            let shards = ids.iter().map(recover).collect::<Result<_>>()?;
+            let shards = ids.iter().zip(&tenures).map(recover).collect::<Result<_>>()?;
             tasks.push(ShardTasks::new(index, shards, &rule, (&environment, frozen), observers, event.clone()));
             job_totals.add_stage(&stage_totals(&*store, ids.iter().copied())?, stage.role == Role::Rule);
         }
@@ -134,8 +143,9 @@ impl<'a> Coordinator<'a> {
             spec,
             shared,
             commands,
+            pacing: Pacing::new(environment.commit_size.shard_bytes() * ids.len()),
             tasks,
-            shards: ids.len(),
+            shards: ids.into_iter().zip(tenures).collect(),
             input,
             outage: None,
             reporter: Reporter::new(spec, shared, &graph, environment.clock.now()),
@@ -145,11 +155,11 @@ impl<'a> Coordinator<'a> {
             totals,
             sweeps: Sweeps::new(&graph, &rules),
             graph,
-            pacing: Pacing::default(),
             pending: None,
             next_commit: environment.clock.instant() + plan.commit_interval.to_duration(),
             environment,
             throttled_until: None,
+            slowed_until: None,
             backlog: true,
             input_ended: false,
             hurried: plan.reads_topics(),
@@ -174,6 +184,9 @@ impl<'a> Coordinator<'a> {
         let summary = self.summarize(now);
         if self.throttled_until.is_some_and(|until| until <= self.instant()) {
             self.consult_quota(0);
+        }
+        if self.slowed_until.take_if(|until| *until <= self.environment.clock.instant()).is_some() {
+            self.shared.enter(Phase::Running, None);
         }
         let fetching = self.input.holds_round();
         if self.pending.is_none() && !fetching {
@@ -203,6 +216,18 @@ impl<'a> Coordinator<'a> {
         any.ready_timeout(timeout).ok();
     }
 
+    pub fn into_caches(self) -> KeptCaches {
+        let of_stage =
+            |(stage, tasks): (usize, ShardTasks)| tasks.into_caches().into_iter().map(move |own| (stage, own));
+        let all = self.tasks.into_iter().enumerate().flat_map(of_stage);
+        all.map(|(stage, (shard, cache))| ((stage, shard, self.shards[&shard]), cache)).collect()
+    }
+
+    /// What the reader may hold for the next commit.
+    fn max_pending_bytes(&self) -> usize {
+        self.environment.budget.pending_bytes.min(self.environment.commit_size.shard_bytes())
+    }
+
     fn instant(&self) -> Instant {
         self.environment.clock.instant()
     }
@@ -216,14 +241,14 @@ impl<'a> Coordinator<'a> {
         all.into_iter().reduce(TaskSummary::and).expect("a job has a stage")
     }
 
-    /// Says whether any shard got a record.
-    fn deliver(&mut self, flushed: Option<usize>) -> Result<bool> {
-        let mut any = false;
+    /// Gives the size of the records that shards got.
+    fn deliver(&mut self, flushed: Option<usize>) -> Result<usize> {
+        let mut bytes = 0;
         for Delivery { stage, batches, ends_round } in self.input.deliveries(flushed)? {
-            any |= batches.iter().any(|batch| !batch.items.is_empty());
+            bytes += batches.iter().map(|batch| batch.items.len()).sum::<usize>();
             self.tasks[stage].deliver(batches, ends_round);
         }
-        Ok(any)
+        Ok(bytes)
     }
 
     /// A record read now could reach a later stage ahead of the barrier.
@@ -235,14 +260,15 @@ impl<'a> Coordinator<'a> {
         summary.has_room()
             && !self.barrier_is_between_stages()
             && !(self.input_ended || self.frozen || self.commands.winding_down() || self.throttled_until.is_some())
-            && self.input.pending_bytes() < self.environment.budget.pending_bytes
+            && self.input.pending_bytes() < self.max_pending_bytes()
     }
 
     fn read(&mut self, now: Timestamp) -> Result<Duration> {
-        let status = self.input.read_round(self.pacing.round, now)?;
+        let status = self.input.read_round(self.pacing.round(), now)?;
         self.report_outage()?;
-        let delivered_any = self.deliver(None)?;
-        let wait = self.pacing.wait_after(status, delivered_any);
+        let bytes = self.deliver(None)?;
+        self.pacing.round_read(status, bytes, self.environment.commit_size.shard_bytes() * self.shards.len());
+        let wait = self.pacing.wait_after(status, bytes > 0);
         self.input_ended = status == ReadStatus::EndOfInput;
         Ok(wait.min(MAX_WAIT))
     }
@@ -266,7 +292,7 @@ impl<'a> Coordinator<'a> {
         if self.throttled_until.is_some() {
             return Ok(false);
         }
-        let input_is_filling = self.input.pending_bytes() > self.environment.budget.pending_bytes / 2;
+        let input_is_filling = self.input.pending_bytes() > self.max_pending_bytes() / 2;
         if summary.wants_commit
             || input_is_filling
             || summary.resting && (self.input_ended || self.hurried && summary.has_pending)
@@ -283,6 +309,7 @@ impl<'a> Coordinator<'a> {
     fn trigger_checkpoint(&mut self, ControlChange { changes, rules, retries, edits }: ControlChange) -> Result<()> {
         self.hurried = false;
         self.retry(&retries)?;
+        let largest_part = self.input.pending_bytes();
         let (reader, versions) = (self.input.checkpoint()?, self.versions.clone());
         self.next_commit = self.instant() + self.spec.plan.commit_interval.to_duration();
         let replaced = rules.keys().copied().filter(|stage| rules[stage].version != versions[*stage]).collect();
@@ -292,7 +319,7 @@ impl<'a> Coordinator<'a> {
         }
         let ending = (self.frozen || self.commands.winding_down()).then_some(Ending::WoundDown);
         self.pending = Some(PendingCheckpoint {
-            checkpoint: Some(Checkpoint { reader, shards: Vec::new(), control: changes, versions }),
+            checkpoint: Some(Checkpoint { reader, shards: Vec::new(), control: changes, versions, largest_part }),
             acks: Vec::new(),
             later_rows: Vec::new(),
             new_rules: rules,
@@ -312,7 +339,8 @@ impl<'a> Coordinator<'a> {
                 stored.letter.retry()?.inspect(|item| partitioner.push(item, Timestamp::MIN));
             }
             if partitioner.bytes() > 0 {
-                let batches = partitioner.take().into_iter().map(|items| Batch { items, steps: Arc::default() });
+                let own = (0..).zip(partitioner.take()).filter(|(id, _)| self.shards.contains_key(&ShardId(*id)));
+                let batches = own.map(|(_, items)| Batch { items, steps: Arc::default() });
                 self.tasks[index].deliver(batches.collect(), false);
             }
         }
@@ -323,7 +351,7 @@ impl<'a> Coordinator<'a> {
     fn advance_barrier(&mut self) -> Result<()> {
         while let Some(Checkpoint { shards, .. }) =
             self.pending.as_ref().and_then(|pending| pending.checkpoint.as_ref())
-            && shards.last().is_none_or(|passed| passed.len() == self.shards)
+            && shards.last().is_none_or(|passed| passed.len() == self.shards.len())
         {
             let next = shards.len();
             if next == self.tasks.len() {
@@ -380,14 +408,16 @@ impl<'a> Coordinator<'a> {
     }
 
     fn acknowledge(&mut self, ack: BarrierAck) -> Result<()> {
-        let BarrierAck { stage, settled, checkpoint, drained, overdue, busy, pause } = ack;
+        let BarrierAck { stage, settled, checkpoint, drained, overdue, pending_bytes, busy, pause } = ack;
         self.reporter.worked(stage, checkpoint.shard, busy);
         let pending = self.pending.as_mut().expect("a barrier is sent only with a pending checkpoint");
         let all = &mut pending.acks[stage];
         *all = StageAck { drained: all.drained && drained, settled: all.settled.min(settled) };
         pending.overdue |= overdue;
         pending.pause = pending.pause.max(pause);
-        pending.checkpoint.as_mut().expect("a shard passes each barrier once").shards[stage].push(checkpoint);
+        let whole = pending.checkpoint.as_mut().expect("a shard passes each barrier once");
+        whole.largest_part = whole.largest_part.max(pending_bytes);
+        whole.shards[stage].push(checkpoint);
         self.advance_barrier()
     }
 
@@ -428,6 +458,9 @@ impl<'a> Coordinator<'a> {
             self.shared.show_versions(&self.graph, &self.versions);
             self.shared.status.lock().switch_pause_seconds = Some(pending.pause.as_secs_f64());
         }
+        if result.is_throttled {
+            self.report_throttling();
+        }
         self.commands.confirm();
         let ending = pending.ending.filter(|ending| *ending == Ending::WoundDown || !self.backlog);
         match ending {
@@ -436,6 +469,15 @@ impl<'a> Coordinator<'a> {
             None => self.consult_quota(result.output_bytes),
         }
         Ok(ending)
+    }
+
+    fn report_throttling(&mut self) {
+        const CAUSE: &str = "Kafka throttles this job's writes under a producer quota, so it reads only as fast as that \
+                             allows; raise the quota's producer_byte_rate to go faster";
+        if self.slowed_until.replace(self.instant() + THROTTLING_SHOWN).is_none() {
+            self.spec.log.warn(CAUSE);
+        }
+        self.shared.enter(Phase::Running, Some(CAUSE.into()));
     }
 
     fn consult_quota(&mut self, output_bytes: usize) {

@@ -114,6 +114,10 @@ impl Committer for TopicsAndFiles {
         self.topics.idle()
     }
 
+    fn is_throttled(&self) -> bool {
+        self.topics.is_throttled()
+    }
+
     fn replace(&mut self, rows: &mut dyn Iterator<Item = Result<Changes>>) -> Result<()> {
         self.topics.replace(rows)
     }

@@ -8,6 +8,7 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::budget::Budget;
 use super::checkpoint::{Checkpoint, CommitResult};
+use super::commit_size::CommitSize;
 use super::pool::Scheduler;
 use crate::model::Timestamp;
 
@@ -15,6 +16,7 @@ pub struct Environment {
     pub clock: Arc<dyn Clock>,
     pub scheduler: Arc<dyn Scheduler>,
     pub budget: Budget,
+    pub commit_size: Arc<CommitSize>,
     /// To whatever commits, and back.
     pub checkpoints: Sender<Checkpoint>,
     pub results: Receiver<Result<CommitResult>>,

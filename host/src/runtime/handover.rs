@@ -117,6 +117,11 @@ impl Handover {
         (reading, handover)
     }
 
+    pub(super) fn no_later_than(mut self, at: Timestamp) -> Self {
+        self.0.iter_mut().flatten().for_each(|lead| lead.watermark = lead.watermark.min(at));
+        self
+    }
+
     /// Forgets the leads that `reading` has caught up with.
     pub(super) fn ahead_of(mut self, reading: &SourceProgress) -> Self {
         if self.0.is_empty() {

@@ -18,6 +18,7 @@ use super::reader::SourceReader;
 use super::snapshot::Snapshot;
 use super::status::{HotKey, Status, TimeStatus};
 use super::steps;
+use super::watermark::warn_if_ahead;
 use crate::commit::Committer;
 use crate::graph::Graph;
 use crate::kafka::SourceOptions;
@@ -33,7 +34,8 @@ impl InProcess {
     pub fn input(reader: SourceReader, graph: &Arc<Graph>, store: &Arc<dyn Store>) -> Result<LocalShards> {
         let input =
             Box::new(LocalInput { reader, merger: RoundMerger::new(graph, store)?, has_links: graph.has_links() });
-        Ok(LocalShards { ids: ShardId::all(graph.plan.shards).collect(), input, dead_letter_stride: 1 })
+        let ids = Vec::from_iter(ShardId::all(graph.plan.shards));
+        Ok(LocalShards { tenures: vec![0; ids.len()], ids, input, dead_letter_stride: 1 })
     }
 }
 
@@ -63,6 +65,7 @@ impl Exchange for InProcess {
         let options = SourceOptions { commit_group_offsets, ..SourceOptions::default() };
         let reader =
             SourceReader::open(graph, SourceProgress::load(&**store)?, options, steps::in_process, store, log)?;
+        warn_if_ahead(&graph.plan, reader.watermark(), log);
         Self::input(reader, graph, store)
     }
 
@@ -77,10 +80,6 @@ impl Exchange for InProcess {
         }
         job.ask(Command::Flush)?;
         job.ask(Command::Snapshot)?.context(NO_STATE)
-    }
-
-    fn check_replaceable(&self) -> Result<()> {
-        Ok(())
     }
 
     fn job_file_may_lag(&self) -> bool {

@@ -5,6 +5,7 @@ mod advice;
 mod budget;
 mod checkpoint;
 mod commands;
+mod commit_size;
 mod coordinator;
 mod dead_letters;
 mod edges;
@@ -28,6 +29,7 @@ mod snapshot;
 mod status;
 pub mod steps;
 mod supervisor;
+mod watermark;
 mod writer;
 
 pub use budget::Budget;
@@ -35,9 +37,9 @@ pub use commands::{Command, Edits, Replacement, Retry, RetryCounts, Rows};
 pub use dead_letters::StoredDeadLetter;
 pub use edges::open_source;
 pub use exchange::{
-    Delivery, Exchange, Frontier, InputGate, InputSample, LinkMessage, LinkProgress, LinkRows, LinkSection, LinkWriter,
-    LocalShards, ReadStatus, ReaderCheckpoint, Reassigned, Round, RoundMerger, ShardInput, StageAck, StageItems,
-    StageProgress, fold_links, is_backlog, last_generation,
+    Admission, Delivery, Exchange, Frontier, InputGate, InputSample, LinkMessage, LinkProgress, LinkRows, LinkSection,
+    LinkWriter, LocalShards, ReadStatus, ReaderCheckpoint, Reassigned, Round, RoundMerger, ShardInput, StageAck,
+    StageItems, StageProgress, fold_links, is_backlog, last_generation,
 };
 pub use handle::{Job, JobSpec, LocalJob, Quota, Usage, Verdict};
 pub use handover::{Handover, ShuffleProgress};
@@ -52,10 +54,12 @@ pub use snapshot::Snapshot;
 pub use status::{
     HotKey, InputStatus, NodeStatus, PartitionStatus, Phase, RevisitStatus, ShardLoad, StageStatus, Status, TimeStatus,
 };
+pub use watermark::warn_if_ahead;
 #[cfg(test)]
 pub use {
     checkpoint::{Checkpoint, CommitAssembler, CommitResult},
     commands::CommandQueue,
+    commit_size::CommitSize,
     coordinator::{Coordinator, Restored, Turn},
     environment::{Clock, Environment},
     handle::JobStatus,

@@ -7,21 +7,37 @@ use super::exchange::ReadStatus;
 const MIN_ROUND: usize = 32;
 const FIRST_ROUND: usize = 1024;
 const MAX_ROUND: usize = 16 * 1024;
+const ROUNDS_PER_COMMIT: usize = 8;
+const LARGE_RECORD_BYTES: usize = 16 * 1024;
 const MIN_WAIT: Duration = Duration::from_millis(2);
 pub const MAX_WAIT: Duration = Duration::from_millis(25);
 
 pub(super) struct Pacing {
-    pub round: usize,
+    round: usize,
+    /// As many records as a commit has room for, by the size of those so far.
+    fitting: usize,
     wait: Duration,
 }
 
-impl Default for Pacing {
-    fn default() -> Self {
-        Self { round: FIRST_ROUND, wait: MIN_WAIT }
-    }
-}
-
 impl Pacing {
+    pub fn new(commit_bytes: usize) -> Self {
+        Self { round: FIRST_ROUND, fitting: (commit_bytes / LARGE_RECORD_BYTES).clamp(1, MAX_ROUND), wait: MIN_WAIT }
+    }
+
+    pub fn round(&self) -> usize {
+        self.round.min(self.fitting)
+    }
+
+    /// The rounds that are queued at a barrier go into its commit, so each may only be a small part of one.
+    pub fn round_read(&mut self, status: ReadStatus, bytes: usize, commit_bytes: usize) {
+        let room = commit_bytes / ROUNDS_PER_COMMIT;
+        if bytes > room {
+            self.fitting = (self.round() * room / bytes).max(1);
+        } else if status == ReadStatus::MoreAvailable && bytes < room / 2 {
+            self.fitting = (2 * self.fitting).min(MAX_ROUND);
+        }
+    }
+
     /// Large rounds are cheaper, but what a slow rule leaves queued at a barrier has to be stored.
     pub fn barrier_passed(&mut self, overdue: bool) {
         self.round = (if overdue { self.round / 2 } else { self.round * 2 }).clamp(MIN_ROUND, MAX_ROUND);

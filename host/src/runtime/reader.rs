@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
-use super::exchange::{InputSample, ReadStatus, ReaderCheckpoint, Round};
+use super::exchange::{InputGate, InputSample, ReadStatus, ReaderCheckpoint, Round};
 use super::handover::Handover;
 use super::progress::{PartitionProgress, ProgressWriter, SourceProgress};
 use super::status::{HotKey, InputStatus, PartitionStatus, TimeStatus};
@@ -15,7 +15,8 @@ use crate::graph::Graph;
 use crate::job::{OnEnd, Plan, TimeSource};
 use crate::kafka::SourceOptions;
 use crate::model::{
-    DeadLetter, InputId, Log, Message, Partition, PartitionId, Poll, Record, ShardId, Source, Subject, Timestamp,
+    DeadLetter, InputId, Log, MemoryAccount, Message, Partition, PartitionId, Poll, Record, ShardId, Source, Subject,
+    Timestamp,
 };
 use crate::state::{Epoch, Store};
 use crate::time::{Activity, Disorder, PartitionClock, TimeRules, Tournament, Valve};
@@ -64,8 +65,9 @@ impl SourceReader {
         store: &Arc<dyn Store>,
         log: &Log,
     ) -> Result<Self> {
+        let (memory, options) = (options.memory.clone(), SourceOptions { keeps_time: true, ..options });
         let source = edges::open_source(&graph.plan, &saved.positions().collect(), options, log)?;
-        Self::new(graph, saved, source, steps, store, log)
+        Self::new(graph, saved, source, steps, store, (log, &memory))
     }
 
     /// `source` must stand at the positions of `saved`.
@@ -75,12 +77,13 @@ impl SourceReader {
         source: Box<dyn Source>,
         steps: OpenSteps,
         store: &Arc<dyn Store>,
-        log: &Log,
+        (log, memory): (&Log, &MemoryAccount),
     ) -> Result<Self> {
         let handover = Handover::load(&**store)?.ahead_of(&saved);
         let (plan, reading) = (&graph.plan, graph.rules().filter(|(_, stage)| stage.sources().next().is_some()));
-        let pipeline =
-            |(index, _)| Pipeline::new(Target { graph, index, handover: &handover, log }, steps, &saved, store.clone());
+        let pipeline = |(index, _)| {
+            Pipeline::new(Target { graph, index, handover: &handover, log, memory }, steps, &saved, store.clone())
+        };
         Ok(Self {
             plan: plan.clone(),
             log: log.clone(),
@@ -135,7 +138,8 @@ impl SourceReader {
         Ok(consumers)
     }
 
-    fn discover(&mut self) -> Result<()> {
+    /// Takes on the partitions that have appeared.
+    pub fn discover(&mut self) -> Result<()> {
         for partition in self.source.discover()? {
             let id = partition.id();
             let input = &self.plan.inputs[id.input.index()];
@@ -157,18 +161,19 @@ impl SourceReader {
             }
         }
         // A split that has nothing takes a turn too, and must not use up the round.
-        let mut delivered = 0;
+        let (mut delivered, mut run_dry) = (0, ReadStatus::NothingAvailable);
         while delivered < max {
             let Some(lowest) = self.awake.lowest() else {
                 self.advance(now);
                 let ended = self.splits.iter().all(|split| split.ended);
-                return Ok(if ended { ReadStatus::EndOfInput } else { ReadStatus::NothingAvailable });
+                return Ok(if ended { ReadStatus::EndOfInput } else { run_dry });
             };
             if self.valve.clocks()[lowest].watermark() > self.ceiling {
                 return Ok(ReadStatus::Awaited);
             }
             match self.poll(lowest, now)? {
                 Poll::Behind => return Ok(ReadStatus::Awaited),
+                Poll::Unconfirmed => run_dry = ReadStatus::Awaited,
                 poll => delivered += usize::from(poll == Poll::Delivered),
             }
             if self.advance(now) > ROUND_BYTES {
@@ -221,14 +226,10 @@ impl SourceReader {
         let poll = if *ended { Poll::Ended } else { partition.poll(&mut deliver)? };
         outcome?;
         if self.saved.watermark == Timestamp::MAX && self.messages > 0 {
-            bail!(
-                "input `{}` has new records, but this job has finished and fired all its timers. Start afresh with \
-                 `mortise reset`, and set `on-end = \"suspend\"` for a job that is to go on with more input",
-                self.plan.inputs[input.index()].name
-            );
+            return Err(InputGate::refusal_after_the_end(&self.plan.inputs[input.index()].name));
         }
         match poll {
-            Poll::Delivered | Poll::Behind => clock.activity = Activity::Flowing,
+            Poll::Delivered | Poll::Behind | Poll::Unconfirmed => clock.activity = Activity::Flowing,
             Poll::Blocked => clock.activity = Activity::Blocked,
             Poll::Ended if self.plan.on_end == OnEnd::Flush => clock.activity = Activity::Flushed,
             Poll::CaughtUp | Poll::Ended => clock.caught_up(now),
@@ -290,8 +291,9 @@ impl SourceReader {
         self.pipelines.iter().map(|pipeline| pipeline.context.pending_bytes()).sum()
     }
 
+    /// Time alone does not count: whatever it makes due brings a commit about.
     pub fn has_moved(&mut self) -> Result<bool> {
-        Ok(self.progress()? != self.saved)
+        Ok(SourceProgress { watermark: self.saved.watermark, ..self.progress()? } != self.saved)
     }
 
     pub fn checkpoint(&mut self) -> Result<ReaderCheckpoint> {

@@ -11,6 +11,7 @@ use crossbeam_channel::Sender;
 use parking_lot::Mutex;
 
 use super::budget::Budget;
+use super::commit_size::CommitSize;
 use super::environment::{Clock, Environment};
 use super::exchange::{LinkRows, LinkWriter};
 use super::observers::Observers;
@@ -18,7 +19,7 @@ use super::pool::{Scheduler, Task};
 use super::rules::RuleFactory;
 use crate::model::{Batch, ShardId, Timestamp};
 use crate::shard::{KeyEdit, MakeObserver, Shard, ShardCheckpoint, Slice, TimedRows};
-use crate::state::Epoch;
+use crate::state::{CleanCache, Epoch};
 
 /// The reader waits while any shard has this many batches to finish.
 const MAX_BATCHES: usize = 4;
@@ -41,6 +42,7 @@ pub struct BarrierAck {
     pub drained: bool,
     /// It was still working when the barrier's timeout ran out.
     pub overdue: bool,
+    pub pending_bytes: usize,
     pub busy: Duration,
     /// From its last call before the barrier until it was ready for the first one after.
     pub pause: Duration,
@@ -58,11 +60,19 @@ struct Shared {
     backpressure: AtomicU8,
     clock: Arc<dyn Clock>,
     budget: Budget,
+    commit_size: Arc<CommitSize>,
     observers: Observers,
     events: Sender<TaskEvent>,
     dismissed: AtomicBool,
     /// The shards pass barriers, and make no call of their own accord.
     frozen: bool,
+}
+
+impl Shared {
+    /// What a shard may hold for the next commit.
+    fn max_pending_bytes(&self) -> usize {
+        self.budget.pending_bytes.min(self.commit_size.shard_bytes())
+    }
 }
 
 struct ShardTask {
@@ -128,7 +138,7 @@ impl ShardTasks {
         stage: usize,
         shards: Vec<(ShardId, Shard, Option<LinkWriter>)>,
         rule: &Arc<RuleFactory>,
-        (Environment { clock, scheduler, budget, .. }, frozen): (&Environment, bool),
+        (Environment { clock, scheduler, budget, commit_size, .. }, frozen): (&Environment, bool),
         observers: Observers,
         events: Sender<TaskEvent>,
     ) -> Self {
@@ -137,6 +147,7 @@ impl ShardTasks {
             backpressure: AtomicU8::new(0),
             clock: clock.clone(),
             budget: *budget,
+            commit_size: commit_size.clone(),
             observers,
             events,
             dismissed: AtomicBool::new(false),
@@ -206,6 +217,17 @@ impl ShardTasks {
         self.post(task, |mailbox| mailbox.written = Some(epoch));
     }
 
+    /// Ends the shards, and gives what they have cached of the last commit.
+    pub fn into_caches(self) -> Vec<(ShardId, CleanCache)> {
+        let clean_cache = |task: &Arc<ShardTask>| {
+            let mut work = task.work.lock().take()?;
+            task.mailbox.lock().written.inspect(|epoch| work.shard.state().written(*epoch));
+            Some((task.id, work.shard.state().take_clean_cache()))
+        };
+        self.shared.dismissed.store(true, Relaxed);
+        self.tasks.iter().filter_map(clean_cache).collect()
+    }
+
     /// Wakes the shards for which the clock has work, and looks at all of them.
     pub fn summary(&self, now: Timestamp) -> TaskSummary {
         let mut summary = TaskSummary { batches: 0, resting: true, has_pending: false, wants_commit: false };
@@ -215,7 +237,7 @@ impl ShardTasks {
             summary.batches = summary.batches.max(mailbox.batches.len() + mailbox.load.batches);
             summary.resting &= !mailbox.scheduled && !due;
             summary.has_pending |= mailbox.load.pending_bytes > 0;
-            summary.wants_commit |= mailbox.load.pending_bytes > self.shared.budget.pending_bytes / 2;
+            summary.wants_commit |= mailbox.load.pending_bytes > self.shared.max_pending_bytes() / 2;
             drop(mailbox);
             if due {
                 self.post(task, |_| {});
@@ -275,18 +297,18 @@ impl Task for ShardTask {
 impl ShardTask {
     fn advance(&self, work: &mut ShardRunner, preempted: &mut dyn FnMut() -> bool) -> Result<bool> {
         let Shared { clock, budget, .. } = &*self.shared;
-        let (started, now) = (clock.instant(), clock.now());
+        let (started, now, max_bytes) = (clock.instant(), clock.now(), self.shared.max_pending_bytes());
         let barrier = self.collect_mail(work);
         self.shared.observers.equip(self.id, &mut work.shard, &mut work.observer_origins);
 
         let sent = work.links.as_ref().map_or(0, |links| links.bytes);
-        let is_full = |pending_bytes: usize| pending_bytes.saturating_add(sent) > budget.pending_bytes;
+        let is_full = |pending_bytes: usize| pending_bytes.saturating_add(sent) > max_bytes;
         let is_held_back = self.shared.frozen || self.shared.backpressure.load(Relaxed) > u8::from(barrier.is_some());
         let mut slice = SliceOutcome::Unfinished;
         if !is_held_back && !is_full(work.shard.pending_bytes()) {
             slice = work.run(now, budget, &mut |pending_bytes| is_full(pending_bytes) || preempted())?;
         }
-        let (stopped, full) = (clock.instant(), is_held_back || work.pending_bytes() > budget.pending_bytes);
+        let (stopped, full) = (clock.instant(), is_held_back || work.pending_bytes() > max_bytes);
         work.busy += stopped - started;
 
         let drained = slice != SliceOutcome::Unfinished;
@@ -297,6 +319,7 @@ impl ShardTask {
         self.send_rows(work)?;
         let mut more = slice != SliceOutcome::Done && !full;
         let ack = passed.map(|barrier| {
+            let pending_bytes = work.pending_bytes();
             let (mut checkpoint, stage, settled) = (work.shard.checkpoint(), self.shared.stage, work.shard.settled());
             if let Some(links) = &mut work.links {
                 (checkpoint.outputs, links.bytes) = (std::mem::take(&mut links.published), 0);
@@ -315,6 +338,7 @@ impl ShardTask {
                 checkpoint,
                 drained,
                 overdue: !drained && !full,
+                pending_bytes,
                 busy,
                 pause: clock.instant() - stopped,
             }

@@ -128,6 +128,9 @@ pub struct NodeStatus {
     pub shards: Vec<u16>,
     /// Shards that it has been given, and is restoring.
     pub restoring: Vec<u16>,
+    /// Other nodes' shards of which it has a copy that has caught up.
+    #[serde(default)]
+    pub standby: Vec<u16>,
     /// How many partitions of the inputs it reads.
     pub partitions: usize,
 }

@@ -11,7 +11,8 @@ use crossbeam_channel::unbounded;
 use super::budget::Budget;
 use super::checkpoint::CommitAssembler;
 use super::commands::{CommandQueue, ControlChange, Halt, Replacement};
-use super::coordinator::{Coordinator, Ending, Restored, Turn};
+use super::commit_size::CommitSize;
+use super::coordinator::{Coordinator, Ending, KeptCaches, Restored, Turn};
 use super::environment::{Environment, SystemClock};
 use super::exchange::{Exchange, Reassigned};
 use super::handle::{JobSpec, JobStatus};
@@ -19,10 +20,10 @@ use super::manifest::{Manifest, StoredShape, Superseded, stage_totals};
 use super::pool::CpuMeter;
 use super::rules::{Committed, Recovered, RuleFactory};
 use super::status::Phase;
-use super::{inheritance, leftovers, writer};
+use super::{inheritance, leftovers, watermark, writer};
 use crate::commit::{Commit, Committer};
 use crate::graph::Stage;
-use crate::model::{Fenced, ShardId, Transient};
+use crate::model::{Fenced, ShardId, StoreDamaged, Transient};
 use crate::shard::Paused;
 use crate::state::{Changes, StageRows};
 
@@ -40,6 +41,8 @@ struct Supervisor<'a> {
     /// Made once the start has been vetted, and then kept, since it knows who owns the job.
     committer: Option<Box<dyn Committer>>,
     outage: Option<Outage>,
+    commit_size: Arc<CommitSize>,
+    caches: KeptCaches,
 }
 
 struct Outage {
@@ -55,7 +58,13 @@ pub(super) fn supervise(
     commands: CommandQueue,
     first_state: Option<Replacement>,
 ) {
-    let mut supervisor = Supervisor { spec, exchange, shared, commands, first_state, committer: None, outage: None };
+    let commit_size = Arc::new(match spec.routes.reach_a_topic() {
+        true => CommitSize::adaptive(usize::from(spec.plan.shards) * spec.plan.stage_names().len()),
+        false => CommitSize::unlimited(),
+    });
+    let (committer, outage, caches) = Default::default();
+    let mut supervisor =
+        Supervisor { spec, exchange, shared, commands, first_state, committer, outage, commit_size, caches };
     let ending = catch_unwind(AssertUnwindSafe(|| supervisor.run()));
     drop(supervisor);
     match ending.unwrap_or_else(|_| Err(anyhow!("the job panicked, which is a fault in Mortise"))) {
@@ -77,16 +86,33 @@ impl Supervisor<'_> {
                 }
                 Err(error) if error.is::<Reassigned>() || self.spec.rules.mends(&error) => {}
                 Err(error) if Transient::explains(&error) => self.wait_out(&error),
+                Err(error) if self.is_mended_by_changelog(&error) => self.commands.sleep(FIRST_RETRY),
                 Err(error) if self.commands.stop => return Err(error),
                 Err(error) if error.is::<Paused>() => self.commands.halt = Some(Halt::Paused(format!("{error:#}"))),
                 Err(error) => self.commands.halt = Some(Halt::Failed(format!("{error:#}"))),
             }
-            while !self.commands.stop && !self.commands.has_work() {
-                self.announce_halt();
-                self.commands.wait(REMINDER);
-            }
+            self.stand_still()?;
         }
         Ok(Phase::Stopped)
+    }
+
+    fn is_mended_by_changelog(&self, error: &anyhow::Error) -> bool {
+        StoreDamaged::explains(error) && self.spec.routes.reach_a_topic()
+    }
+
+    /// Returns once there is work. A job that is halted still learns that it was fenced, or that its shards have moved.
+    fn stand_still(&mut self) -> Result<()> {
+        while !self.commands.stop && !self.commands.has_work() {
+            self.announce_halt();
+            self.commands.wait(writer::IDLE_CHECK);
+            let is_idle = !self.commands.stop && !self.commands.has_work();
+            match self.committer.as_mut().filter(|_| is_idle).map(|committer| committer.idle()) {
+                Some(Err(error)) if error.is::<Fenced>() => return Err(error),
+                Some(Err(error)) if error.is::<Reassigned>() => break,
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     fn announce_halt(&mut self) {
@@ -126,13 +152,13 @@ impl Supervisor<'_> {
 
     /// Commands that need the state would otherwise be tried for ever.
     fn refuse_commands(&mut self, error: &anyhow::Error) {
-        if !Transient::explains(error) && !error.is::<Reassigned>() {
+        if !Transient::explains(error) && !error.is::<Reassigned>() && !self.is_mended_by_changelog(error) {
             self.commands.refuse_all(error);
         }
     }
 
     fn run_shards(&mut self, restored: Restored) -> Result<Ending> {
-        let Self { spec, exchange, shared, commands, committer, .. } = self;
+        let Self { spec, exchange, shared, commands, committer, commit_size, caches, .. } = self;
         let committer = committer.as_mut().expect("the recovery has made it");
         let shards = exchange.open_input(spec, &restored.graph)?;
         inheritance::hand_over(&restored.graph, &shards.ids, &spec.store, &mut **committer)?;
@@ -143,19 +169,27 @@ impl Supervisor<'_> {
         let ((checkpoints, to_write), (written, results)) = (unbounded(), unbounded());
         thread::scope(|scope| {
             let group = &spec.group;
-            let write = move || writer::write(&mut **committer, assembler, group, &to_write, &written);
+            let size = &**commit_size;
+            let write = move || writer::write(&mut **committer, assembler, (group, size), &to_write, &written);
             thread::Builder::new().name("committer".to_owned()).spawn_scoped(scope, write)?;
             let (clock, scheduler) = (Arc::new(SystemClock), Arc::new(group.clone()));
             let budget = Budget::among(&spec.plan, restored.graph.stages.len());
-            let environment = Environment { clock, scheduler, budget, checkpoints, results };
+            let environment =
+                Environment { clock, scheduler, budget, commit_size: commit_size.clone(), checkpoints, results };
             let mut coordinator = Coordinator::new((spec, shared, commands), shards, restored, environment)?;
             let mut meter = CpuMeter::start();
             loop {
-                match coordinator.take_turn().inspect_err(|_| coordinator.await_last_commit())? {
-                    Turn::Ended(ending) => return Ok(ending),
-                    Turn::Wait(timeout) => {
+                match coordinator.take_turn().inspect_err(|_| coordinator.await_last_commit()) {
+                    Ok(Turn::Ended(ending)) => return Ok(ending),
+                    Ok(Turn::Wait(timeout)) => {
                         meter.charge(group);
                         coordinator.wait(timeout);
+                    }
+                    Err(error) => {
+                        if error.is::<Reassigned>() {
+                            *caches = coordinator.into_caches();
+                        }
+                        return Err(error);
                     }
                 }
             }
@@ -204,6 +238,12 @@ impl Supervisor<'_> {
         manifest.iter().for_each(|(key, value)| changes.set(&[key], value));
         commit_alone(&mut **committer, self.exchange.take_over(spec)?)?;
         commit_alone(&mut **committer, changes)?;
+        while let Some((at, reply)) = commands.watermarks.front() {
+            let (changes, furthest) = watermark::set_back(&graph, &spec.store, *at)?;
+            commit_alone(&mut **committer, changes)?;
+            reply.send(Ok(furthest)).ok();
+            commands.watermarks.pop_front();
+        }
 
         let versions = |rules: &[Arc<RuleFactory>]| Vec::from_iter(rules.iter().map(|rule| rule.version.clone()));
         shared.recovered(&graph, &all_totals, &versions(&rules));
@@ -221,7 +261,7 @@ impl Supervisor<'_> {
             shared.show_versions(&graph, &versions(&rules));
             commands.confirm();
         }
-        Ok(Restored { graph, rules, totals })
+        Ok(Restored { graph, rules, totals, caches: std::mem::take(&mut self.caches) })
     }
 
     /// Makes every check that can be made without disturbing a process that runs the same job.

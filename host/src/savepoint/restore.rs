@@ -105,7 +105,10 @@ impl Resharding {
             if key.shard == ShardId::CONTROL {
                 if key.is_in(Table::Handover) {
                     self.handover = Handover::decode(row)?;
-                } else if ![Table::Manifest, Table::Progress, Table::Term].into_iter().any(|table| key.is_in(table)) {
+                } else if ![Table::Manifest, Table::Progress, Table::Term, Table::ClusterOrder]
+                    .into_iter()
+                    .any(|table| key.is_in(table))
+                {
                     moved.put(stored_key, row);
                 }
             } else if key.is_in(Table::ShuffleProgress) {

@@ -48,8 +48,13 @@ impl Harness {
         };
         let store: Arc<dyn Store> = Arc::new(MemoryStore::default());
         let settings = Settings { on_error: OnError::DeadLetter, ..Settings::of(plan) };
-        let target =
-            Target { graph: &Graph::alone(plan), index: 0, handover: &Handover::default(), log: &Log::default() };
+        let target = Target {
+            graph: &Graph::alone(plan),
+            index: 0,
+            handover: &Handover::default(),
+            log: &Log::default(),
+            memory: &Default::default(),
+        };
         Ok(Self {
             decoders: plan.inputs_by_id().map(decoder).collect::<Result<_>>()?,
             pipeline: Pipeline::new(target, steps::without_lookups, &SourceProgress::default(), store.clone())?,

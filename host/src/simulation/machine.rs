@@ -149,7 +149,14 @@ impl World<'_> {
         let progress = SourceProgress::load(&*self.store)?;
         let source = Box::new(FakeSource::new(self.workload, &progress, &mut self.random));
         let graph = Arc::new(self.graph());
-        let reader = SourceReader::new(&graph, progress, source, steps::in_process, &spec.store, &spec.log)?;
+        let reader = SourceReader::new(
+            &graph,
+            progress,
+            source,
+            steps::in_process,
+            &spec.store,
+            (&spec.log, &Default::default()),
+        )?;
         let shards = InProcess::input(reader, &graph, &spec.store)?;
         let assembler = CommitAssembler::new(&graph, &*self.store, &shards)?;
 
@@ -161,14 +168,19 @@ impl World<'_> {
             clock: self.clock.clone(),
             scheduler: scheduler.clone(),
             budget: Budget { cache_bytes, pending_bytes, store_bytes: 0, revisited_keys: 64 },
+            commit_size: crate::runtime::CommitSize::unlimited().into(),
             checkpoints: to_write,
             results: written,
         };
         let (status, mut queue) = (JobStatus::new(&self.plan), CommandQueue::new(received, false));
         let rules = graph.rules().map(|(_, stage)| self.rule(stage.owner)).collect();
         let totals = graph.rules().map(|(_, stage)| self.totals(stage)).collect::<Result<_>>()?;
-        let coordinator =
-            Coordinator::new((&spec, &status, &mut queue), shards, Restored { graph, rules, totals }, environment)?;
+        let coordinator = Coordinator::new(
+            (&spec, &status, &mut queue),
+            shards,
+            Restored { graph, rules, totals, caches: Default::default() },
+            environment,
+        )?;
         let (unreported, doom, finished) = (None, self.draw_crash(), false);
         self.run(Process {
             coordinator,

@@ -65,7 +65,24 @@ pub(super) struct Cache {
     deletions: VecDeque<(Epoch, Vec<SlotId>)>,
 }
 
+/// Rows that equal the store's, for whoever runs the shard next from that same store.
+pub struct CleanCache(pub(super) Cache);
+
 impl Cache {
+    /// Drops what has changed since `written`, and counts epochs from 0 again.
+    pub fn into_clean(mut self, written: Epoch) -> CleanCache {
+        for id in (0..self.slots.len() as u32).map(SlotId) {
+            let slot = &mut self.slots[id.0 as usize];
+            let is_dropped = slot.is_used && (slot.epoch > written || slot.row().is_empty());
+            (slot.epoch, slot.is_listed) = (Epoch::default(), false);
+            if is_dropped {
+                self.empty(id);
+                self.release(id);
+            }
+        }
+        CleanCache(Self { changed: Vec::new(), changed_bytes: 0, deletions: VecDeque::new(), ..self })
+    }
+
     #[inline]
     pub fn hash(&self, key: &[u8]) -> KeyHash {
         KeyHash(self.hasher.hash_one(key) as u32)

@@ -48,6 +48,8 @@ pub enum Table {
     Shape = 13,
     /// One row: how far a shard has come in a revisit.
     RevisitProgress = 14,
+    /// Control shard only. A byte for the kind of order, which holds for every node during one term.
+    ClusterOrder = 15,
     /// A time domain, a block's first timestamp, a hash of the block. Derived from head rows.
     TimerIndex = 0x80,
     /// How far this store has followed the changelog.
@@ -58,6 +60,9 @@ pub enum Table {
     Replacing = 0x83,
     /// As [`Self::Stage`], for a stage's local rows.
     LocalStage = 0x84,
+    /// A number of two bytes, then another row's key from its table's tag on. A topic holds that piece of a large row
+    /// under this key, and the store an empty row to remember it by.
+    Piece = 0x85,
 }
 
 /// Above every key of the store.
@@ -189,6 +194,11 @@ pub(super) fn collection(entry_key: &[u8]) -> &[u8] {
         rest.bytes().ok();
     }
     &entry_key[..entry_key.len() - rest.0.len()]
+}
+
+/// The smallest key above this one.
+pub fn just_above(key: &[u8]) -> Vec<u8> {
+    [key, &[0]].concat()
 }
 
 /// The smallest key above every key that starts with `prefix`.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::layout::{self, Header, Table};
-use super::{Direction, KeyedState, inline};
+use super::{CleanCache, Direction, KeyedState, inline};
 use crate::model::wire::Damaged;
 
 /// Each read of the store brings this many more keys along, so that a start waits for none of them.
@@ -32,6 +32,16 @@ impl KeyedState {
     /// Lets keys be loaded before they are needed, if all of them fit in this much memory.
     pub fn preload_within(&mut self, room: usize) {
         (self.loader.room, self.loader.next) = (room, Some(Vec::new()));
+    }
+
+    /// Leaves the cache empty, so nothing more may be done with this state.
+    pub fn take_clean_cache(&mut self) -> CleanCache {
+        std::mem::take(&mut self.cache).into_clean(self.written)
+    }
+
+    /// Before any key is opened. Nobody else may have changed the shard's rows since the cache was taken.
+    pub fn start_with(&mut self, CleanCache(cache): CleanCache) {
+        self.cache = cache;
     }
 
     /// How many keys had to be asked of the store since this was last called.

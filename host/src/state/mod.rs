@@ -15,6 +15,7 @@ mod memory;
 mod ranges;
 mod spill;
 mod stage;
+pub mod standby;
 #[cfg(test)]
 mod tests;
 mod timer_index;
@@ -23,6 +24,7 @@ mod whole_key;
 
 use anyhow::Result;
 
+pub use cache::CleanCache;
 pub use changes::Changes;
 pub use key_timers::Due;
 pub use keyed::{Epoch, KeyExport, KeyedState, Totals};
@@ -42,6 +44,11 @@ pub enum Direction {
 
 /// Ordered rows that only ever hold whole commits.
 pub trait Store: Send + Sync {
+    /// Fails if it cannot be opened, or has been found damaged.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
 
     /// The rows of ascending keys.

@@ -7,7 +7,7 @@ use std::collections::btree_map::Entry::{Occupied, Vacant};
 use anyhow::Result;
 
 use super::entry_key::EntryKey;
-use super::layout::{self, entry};
+use super::layout::{self, entry, just_above};
 use super::ranges::Ranges;
 use super::{Changes, Direction, Epoch, Store, Visit};
 
@@ -40,10 +40,6 @@ struct Entry {
     epoch: Epoch,
     /// Whether the epochs before that leave a row in the store.
     was_stored: bool,
-}
-
-fn just_above(key: &[u8]) -> Vec<u8> {
-    [key, &[0]].concat()
 }
 
 impl Spill {

@@ -111,12 +111,8 @@ impl TimerIndex {
     fn open_first(&mut self) -> Result<(), Damaged> {
         let Some((id, (block, _))) = self.blocks.pop_first() else { return Ok(()) };
         self.block_bytes -= block.len() + BLOCK_OVERHEAD;
-        let (mut from, mut at) = (Cursor(&block), id.0);
-        while !from.is_empty() {
-            at = at + Millis(from.small()?);
-            self.ready.push(IndexEntry(at, SmallKey::new(from.bytes()?)));
-        }
-        self.opened.push((id, at));
+        let last = read_block(id, &block, |at, key| self.ready.push(IndexEntry(at, SmallKey::new(key))))?;
+        self.opened.push((id, last));
         Ok(())
     }
 
@@ -178,7 +174,7 @@ impl TimerIndex {
     }
 }
 
-fn block_prefix(shard: ShardId, domain: TimeDomain) -> [u8; 4] {
+pub(super) fn block_prefix(shard: ShardId, domain: TimeDomain) -> [u8; 4] {
     let [high, low, table] = layout::table_prefix(shard, Table::TimerIndex);
     [high, low, table, domain as u8]
 }
@@ -187,7 +183,22 @@ fn block_key(prefix: [u8; 4], (first, number): BlockId) -> Vec<u8> {
     [&prefix[..], &wire::time_bytes(first), &number.to_be_bytes()].concat()
 }
 
-fn parse_block_id(bytes: &[u8]) -> Result<BlockId, Damaged> {
+/// Visits a block's wake-ups, and gives the time of the last.
+#[inline]
+pub(super) fn read_block<'a>(
+    (mut at, _): BlockId,
+    block: &'a [u8],
+    mut visit: impl FnMut(Timestamp, &'a [u8]),
+) -> Result<Timestamp, Damaged> {
+    let mut from = Cursor(block);
+    while !from.is_empty() {
+        at = at + Millis(from.small()?);
+        visit(at, from.bytes()?);
+    }
+    Ok(at)
+}
+
+pub(super) fn parse_block_id(bytes: &[u8]) -> Result<BlockId, Damaged> {
     let mut from = Cursor(bytes);
     Ok((from.time()?, u64::from_be_bytes(from.array()?)))
 }

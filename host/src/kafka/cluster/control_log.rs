@@ -5,22 +5,22 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, bail, ensure};
 
-use super::{Brokers, OWNER, ShardLog, prepare_topics};
+use super::{Brokers, OWNER, ShardLog, fence, prepare_topics};
 use crate::commit::{Committer, Routes};
 use crate::job::Plan;
 use crate::kafka::TopicCommitter;
 use crate::kafka::client::{Connection, Consumer, Isolation};
-use crate::kafka::control::{Control, GENERATION_KEY, OWNER_KEY};
-use crate::kafka::generations::row;
+use crate::kafka::control::{Control, GENERATION_KEY, Generation, OWNER_KEY};
 use crate::kafka::outputs::OutputTopics;
 use crate::kafka::partition_queue::PartitionQueue;
 use crate::kafka::queries::{self, Bound};
 use crate::kafka::replica::Replica;
-use crate::kafka::restore::{Apply, Changelog, read_to, take_rows};
+use crate::kafka::restore::{Changelog, read_to};
+use crate::kafka::rows::{Apply, RowQueue, RowSender};
 use crate::kafka::settings::Settings;
-use crate::kafka::writer::{UNTRACKED, Writer};
+use crate::kafka::writer::Writer;
 use crate::model::wire::Cursor;
 use crate::model::{Fenced, Log, ShardId};
 use crate::state::layout::{self, Table};
@@ -42,11 +42,18 @@ pub struct ControlLog {
     store: Arc<dyn Store>,
     /// Read, and not yet in the store.
     unwritten: Changes,
-    /// Who has ended the term.
+    generation: Generation,
+    /// The process that has taken the job from the cluster.
     successor: Option<String>,
-    queue: PartitionQueue,
+    has_term_ended: bool,
+    queue: RowQueue,
     consumer: Consumer,
 }
+
+/// The job is still a cluster's, but its state has been replaced. The node must join again.
+#[derive(Debug, thiserror::Error)]
+#[error("the job's state has been replaced meanwhile; try again")]
+pub struct TermEnded;
 
 fn term_key() -> [u8; 3] {
     layout::table_prefix(ShardId::CONTROL, Table::Term)
@@ -63,7 +70,13 @@ impl ClusterJoiner {
     pub fn new(plan: &Plan, routes: Routes, store: Arc<dyn Store>, log: Log) -> Result<Self> {
         let committer = TopicCommitter::new(plan, routes.clone(), store.clone(), log.clone())?.owned_as(OWNER);
         let Brokers(settings) = Brokers::of(plan)?;
-        Ok(Self { committer, outputs: OutputTopics::new(plan, settings.clone(), routes), settings, store, log })
+        Ok(Self {
+            committer,
+            outputs: OutputTopics::new(plan, settings.clone(), routes, log.clone()),
+            settings,
+            store,
+            log,
+        })
     }
 
     /// For what concerns the whole job before it has a term.
@@ -86,17 +99,22 @@ impl ClusterJoiner {
         }
         store.write(&[&changelog.control_changes(&control)?], false)?;
 
-        let is_new = control.term().is_none();
+        let (is_new, has_run) = (control.term().is_none(), control.has_committed());
         prepare_topics(settings, control.connection(), generation.shards, is_new.then_some(&admin))?;
         if is_new {
             let mut rows = first_rows()?;
             rows.put(&term_key(), &fastrand::u64(..).to_be_bytes());
-            commit(settings, &writer, &rows)?;
+            if generation.number > 1 {
+                // Nodes may still be committing to the state that this one has replaced.
+                fence(settings, &Vec::from_iter(ShardId::all(generation.shards)))?;
+            }
+            commit((settings, &generation), &writer, store, &rows)?;
             control.catch_up(Isolation::Uncommitted)?;
             store.write(&[&changelog.control_changes(&control)?], false)?;
         }
         let owner = control.owner.clone().unwrap_or_default();
         let term = control.term().filter(|_| owner == OWNER).context(Fenced { owner })?;
+        self.outputs.open(&writer, &admin, has_run)?;
         let tombstones_last = admin.check_compacted(control.connection(), &changelog.topic())?;
 
         let consumer = Consumer::new(settings.create(&settings.reading(1, Isolation::Committed))?);
@@ -105,8 +123,12 @@ impl ClusterJoiner {
             settings: settings.clone(),
             store: self.store.clone(),
             unwritten: Changes::default(),
+            generation,
             successor: None,
-            queue: PartitionQueue::start(&consumer, &settings.control_topic(), &[(0, control.position())])?.remove(0),
+            has_term_ended: false,
+            queue: PartitionQueue::start(&consumer, &settings.control_topic(), &[(0, control.position())])?
+                .remove(0)
+                .into(),
             consumer,
         };
         let (settings, outputs, store, log) =
@@ -119,7 +141,7 @@ impl ControlLog {
     /// Writes what has arrived to the store. Fails once the term has ended.
     pub fn follow(&mut self) -> Result<()> {
         self.consumer.serve();
-        self.read(|_, queue, apply| take_rows(queue, apply))
+        self.read(|_, queue, apply| queue.take_some(apply))
     }
 
     /// Follows the topic to its present end, which includes waiting for open transactions.
@@ -131,17 +153,14 @@ impl ControlLog {
         })
     }
 
-    fn read(&mut self, read: impl FnOnce(&Consumer, &mut PartitionQueue, Apply<'_>) -> Result<()>) -> Result<()> {
+    fn read(&mut self, read: impl FnOnce(&Consumer, &mut RowQueue, Apply<'_>) -> Result<()>) -> Result<()> {
         let outcome = read(&self.consumer, &mut self.queue, &mut |key, value| {
             match (key, value.unwrap_or_default()) {
                 (OWNER_KEY, owner) if owner == OWNER.as_bytes() => {}
                 (OWNER_KEY, owner) => drop(self.successor.get_or_insert_with(|| String::from_utf8_lossy(owner).into())),
-                (GENERATION_KEY, _) => drop(self.successor.get_or_insert_with(|| "a start from a savepoint".into())),
-                // Compaction may have removed the claim that came between two terms.
-                (_, term) if key == term_key() && term != self.term.to_be_bytes() => {
-                    self.successor.get_or_insert_with(|| "a later start".into());
-                }
-                _ if self.successor.is_none() => self.unwritten.set(&[key], value),
+                (GENERATION_KEY, _) => self.has_term_ended = true,
+                (_, term) if key == term_key() && term != self.term.to_be_bytes() => self.has_term_ended = true,
+                _ if self.successor.is_none() && !self.has_term_ended => self.unwritten.set(&[key], value),
                 _ => {}
             }
             Ok(())
@@ -149,6 +168,7 @@ impl ControlLog {
         if let Some(owner) = self.successor.clone() {
             bail!(Fenced { owner });
         }
+        ensure!(!self.has_term_ended, TermEnded);
         if !self.unwritten.is_empty() {
             self.store.write(&[&self.unwritten], false)?;
             self.unwritten = Changes::default();
@@ -161,6 +181,20 @@ impl ControlLog {
         Ok(queries::describe(&self.consumer, topic)?.map(|found| found.partitions))
     }
 
+    /// Where each partition of a topic ends, counting the records of open transactions.
+    pub fn ends_of(&self, topic: &str) -> Result<Vec<u64>> {
+        let partitions = Vec::from_iter((0..self.partitions_of(topic)?.unwrap_or(0)).map(|number| (topic, number)));
+        if partitions.is_empty() {
+            return Ok(Vec::new());
+        }
+        queries::offsets(&self.consumer, &partitions, Bound::End(Isolation::Uncommitted))
+    }
+
+    /// By shard.
+    pub fn ends_of_links(&self) -> Result<Vec<u64>> {
+        self.ends_of(&self.settings.links_topic())
+    }
+
     /// Commits the rows, unless the row of some key no longer holds what is `expected`.
     pub fn commit_if(&mut self, expected: &[(Vec<u8>, Option<Vec<u8>>)], rows: &Changes) -> Result<()> {
         // Checked first too, so that a process which has taken the job over is not disturbed.
@@ -169,15 +203,19 @@ impl ControlLog {
         self.catch_up()?;
         let stored = expected.iter().map(|(key, _)| self.store.get(key)).collect::<Result<Vec<_>>>()?;
         if stored.iter().eq(expected.iter().map(|(_, row)| row)) {
-            commit(&self.settings, &writer, rows)?;
+            commit((&self.settings, &self.generation), &writer, &*self.store, rows)?;
         }
         self.catch_up()
     }
 }
 
-fn commit(settings: &Settings, writer: &Writer, rows: &Changes) -> Result<()> {
-    let topic = settings.control_topic();
+fn commit(
+    (settings, generation): (&Settings, &Generation),
+    writer: &Writer,
+    store: &dyn Store,
+    rows: &Changes,
+) -> Result<()> {
     writer.begin()?;
-    rows.iter().try_for_each(|(key, value)| writer.send(row(&topic, 0, key, value, UNTRACKED)))?;
+    RowSender::new(settings, generation, writer, Some(store)).send(rows)?;
     writer.commit()
 }

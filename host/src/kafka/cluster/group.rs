@@ -31,6 +31,7 @@ struct GroupState {
     proof: Option<Arc<ConsumerGroupMetadata>>,
     rebalances: u64,
     refusal: Option<String>,
+    is_entering: bool,
 }
 
 pub struct Group {
@@ -47,18 +48,18 @@ struct RebalanceListener {
 
 impl Brokers {
     /// Shares out the shards, as partitions of the shuffle.
-    pub fn join_shards(&self) -> Result<Group> {
-        Group::join(self, "shards", vec![self.0.shuffle_topic()])
+    pub fn shards_group(&self) -> Result<Group> {
+        Group::new(self, "shards", vec![self.0.shuffle_topic()])
     }
 
     /// Shares out the partitions of these topics.
-    pub fn join_routers(&self, topics: Vec<String>) -> Result<Group> {
-        Group::join(self, "routers", topics)
+    pub fn routers_group(&self, topics: Vec<String>) -> Result<Group> {
+        Group::new(self, "routers", topics)
     }
 }
 
 impl Group {
-    fn join(Brokers(settings): &Brokers, role: &str, topics: Vec<String>) -> Result<Self> {
+    fn new(Brokers(settings): &Brokers, role: &str, topics: Vec<String>) -> Result<Self> {
         let name = format!("{}{role}", settings.prefix());
         let settings = settings
             .clone()
@@ -67,15 +68,21 @@ impl Group {
             .with_default("topic.metadata.refresh.interval.ms", "2000");
         let mut config = settings.reading(1, Isolation::Uncommitted);
         config.set("group.id", &name).set("partition.assignment.strategy", "cooperative-sticky");
-        let state = Arc::<Mutex<GroupState>>::default();
+        // Epochs start at random, so that those of two memberships differ too.
+        let state = Arc::new(Mutex::new(GroupState { rebalances: fastrand::u64(..) / 2, ..GroupState::default() }));
         let listener = RebalanceListener { topics: topics.clone(), state: state.clone() };
         let consumer: BaseConsumer<_> =
             config.create_with_context(listener).with_context(|| format!("cannot join the group {name}"))?;
-        consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
 
         let ((staying, stays), (leaving, left)) = (crossbeam_channel::bounded(0), crossbeam_channel::bounded(0));
         thread::Builder::new().name("kafka-group".into()).spawn(move || {
             while stays.try_recv() == Err(TryRecvError::Empty) {
+                let is_entering = std::mem::take(&mut consumer.context().state.lock().is_entering);
+                if is_entering
+                    && let Err(error) = consumer.subscribe(&Vec::from_iter(topics.iter().map(String::as_str)))
+                {
+                    consumer.context().state.lock().refusal = Some(format!("cannot join {name}: {error}"));
+                }
                 if let Some(Err(error)) = consumer.poll(POLL)
                     && let Some(fix) = fix_for(code_of(&error))
                 {
@@ -86,6 +93,11 @@ impl Group {
             drop(leaving);
         })?;
         Ok(Self { state, staying: Some(staying), left })
+    }
+
+    /// Asks for a share of the partitions. Call it once.
+    pub fn enter(&self) {
+        self.state.lock().is_entering = true;
     }
 
     /// Nothing until the group has first answered.

@@ -1,25 +1,28 @@
 //! What the nodes of a cluster use Kafka for: `group` shares work out, `control_log` follows and changes
-//! the control topic, `shards` restores and commits state, and `shuffle`, which also has the links, and `status_topic` carry messages.
+//! the control topic, `shards` restores and commits state, `standby` follows that of other nodes, and `shuffle`, which
+//! also has the links, and `status_topic` carry messages.
 
 mod control_log;
 mod group;
 mod shards;
 mod shuffle;
 mod snapshot;
+mod standby;
 mod status_topic;
 
 use anyhow::{Context as _, Result, bail, ensure};
 
-pub use self::control_log::{ClusterJoiner, ControlLog};
+pub use self::control_log::{ClusterJoiner, ControlLog, TermEnded};
 pub use self::group::{Assignment, Group};
 pub(super) use self::shards::fence;
 pub use self::shards::{ShardLog, ShardWriter};
 pub use self::shuffle::{Inbound, Outbound, Queue};
 pub(super) use self::snapshot::follow;
+pub use self::standby::Follower;
 use super::client::{Connection, Isolation};
 use super::queries;
-use super::settings::{MAX_RECORD_BYTES, Settings};
-use super::topics::{Admin, TopicSpec};
+use super::settings::Settings;
+use super::topics::{Admin, RECORD_LIMIT, SEGMENT_LIMIT, TopicSpec};
 use crate::job::Plan;
 use crate::model::ShardId;
 
@@ -61,8 +64,8 @@ fn queue_topic(name: String, partitions: u32, retention: &str) -> TopicSpec {
         ("cleanup.policy", "delete".into()),
         ("retention.ms", retention.into()),
         ("retention.bytes", "-1".into()),
-        ("max.message.bytes", MAX_RECORD_BYTES.to_string()),
-        ("segment.bytes", (4 * MAX_RECORD_BYTES).to_string()),
+        (RECORD_LIMIT.0, RECORD_LIMIT.1.into()),
+        (SEGMENT_LIMIT.0, SEGMENT_LIMIT.1.into()),
         ("segment.ms", "600000".into()),
     ];
     TopicSpec { name, partitions: Some(partitions), settings }

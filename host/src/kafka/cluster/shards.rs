@@ -16,16 +16,17 @@ use rdkafka::{Offset, TopicPartitionList};
 use crate::commit::{Commit, Restoring};
 use crate::kafka::client::{Connection, Isolation, PATIENCE};
 use crate::kafka::control::Generation;
-use crate::kafka::generations::row;
+use crate::kafka::fragments;
 use crate::kafka::outputs::OutputTopics;
 use crate::kafka::queries::{self, Bound};
 use crate::kafka::replica::Replica;
 use crate::kafka::restore::{Changelog, RestoreRange};
+use crate::kafka::rows::RowSender;
 use crate::kafka::settings::Settings;
 use crate::kafka::topics::Admin;
-use crate::kafka::writer::{UNTRACKED, Writer};
+use crate::kafka::writer::Writer;
 use crate::model::{Log, Millis, ShardId, Timestamp, Transient};
-use crate::state::layout::{self, RowKey, Table};
+use crate::state::layout::{self, Table};
 use crate::state::{Changes, Direction, Store};
 
 const FENCED_AT_ONCE: usize = 16;
@@ -49,6 +50,17 @@ pub struct ShardWriter {
     replicas: BTreeMap<ShardId, Replica>,
 }
 
+impl ShardWriter {
+    /// Must be called now and then.
+    pub fn maintain(&self) {
+        self.writer.connection().serve();
+    }
+
+    pub fn is_throttled(&self) -> bool {
+        self.writer.is_throttled()
+    }
+}
+
 /// Shuts out the nodes whose first shard is among these, and ends their open transactions.
 pub fn fence(settings: &Settings, shards: &[ShardId]) -> Result<()> {
     let fence = |shard| Writer::transactional(settings, &settings.shard_transactional_id(shard)).map(drop);
@@ -61,11 +73,16 @@ pub fn fence(settings: &Settings, shards: &[ShardId]) -> Result<()> {
 }
 
 impl ShardLog {
-    fn changelog(&self) -> Changelog<'_> {
+    pub(super) fn changelog(&self) -> Changelog<'_> {
         Changelog { settings: &self.settings, generation: self.generation, store: &*self.store, log: &self.log }
     }
 
-    fn ends(&self, connection: &dyn Connection, shards: &[ShardId], isolation: Isolation) -> Result<Vec<u64>> {
+    pub(super) fn ends(
+        &self,
+        connection: &dyn Connection,
+        shards: &[ShardId],
+        isolation: Isolation,
+    ) -> Result<Vec<u64>> {
         let topic = self.changelog().topic();
         let partitions: Vec<_> = shards.iter().map(|shard| (topic.as_str(), shard.0.into())).collect();
         queries::offsets(connection, &partitions, Bound::End(isolation))
@@ -105,20 +122,26 @@ impl ShardLog {
         shards: &[ShardId],
         restoring: Restoring<'_>,
     ) -> Result<BTreeMap<ShardId, Replica>> {
-        let (changelog, began, mut ranges) = (self.changelog(), Timestamp::now(), Vec::new());
+        let (changelog, began) = (self.changelog(), Timestamp::now());
         // A node may have stood still through a reset, after which the topic has the same name.
         changelog.check_exists(connection)?;
-        for (&shard, end) in shards.iter().zip(self.settled_ends(connection, shards)?) {
-            let is_valid = |replica: &Replica| !(replica.is_behind(end) && replica.is_stale(self.tombstones_last));
-            let replica = changelog.own_replica(shard)?.filter(is_valid).map_or_else(|| self.wipe(shard), Ok)?;
-            ranges.push(RestoreRange { shard, replica, end });
-        }
+        let mut ranges = self.ranges(shards, self.settled_ends(connection, shards)?)?;
         changelog.restore(&mut ranges, restoring)?;
         let followed = |range: RestoreRange| (range.shard, Replica { followed_at: began, ..range.replica });
         let (replicas, mut rows) = (ranges.into_iter().map(followed).collect::<BTreeMap<_, _>>(), Changes::default());
         replicas.iter().for_each(|(shard, replica)| replica.save(*shard, &mut rows));
         self.store.write(&[&rows], false)?;
         Ok(replicas)
+    }
+
+    /// Wipes each shard that cannot get to its end from where it stands.
+    pub(super) fn ranges(&self, shards: &[ShardId], ends: Vec<u64>) -> Result<Vec<RestoreRange>> {
+        let range = |(&shard, end): (&ShardId, u64)| {
+            let is_valid = |replica: &Replica| !(replica.is_behind(end) && replica.is_stale(self.tombstones_last));
+            let replica = self.changelog().own_replica(shard)?.filter(is_valid).map_or_else(|| self.wipe(shard), Ok)?;
+            Ok(RestoreRange { shard, replica, end })
+        };
+        shards.iter().zip(ends).map(range).collect()
     }
 
     /// The shard's mark goes first, so that a wipe which is cut short is begun again.
@@ -142,7 +165,10 @@ impl ShardLog {
     pub fn open(&self, shards: &[ShardId], restoring: Restoring<'_>) -> Result<ShardWriter> {
         let writer = Writer::transactional(&self.settings, &self.settings.shard_transactional_id(shards[0]))?;
         let mut outputs = self.outputs.clone();
-        outputs.open(&writer, &Admin::connect(&self.settings)?)?;
+        let admin = Admin::connect(&self.settings)?;
+        outputs.open(&writer, &admin, true)?;
+        // Closing it takes 100 ms.
+        thread::spawn(move || drop(admin));
         queries::locate(writer.connection(), &self.changelog().topic());
         writer.track(self.generation.shards.into());
         Ok(ShardWriter { replicas: self.restore(writer.connection(), shards, restoring)?, writer, outputs })
@@ -157,21 +183,15 @@ impl ShardLog {
         offsets: &[(ShardId, u64)],
         proof: impl FnOnce() -> Result<Arc<ConsumerGroupMetadata>>,
     ) -> Result<()> {
-        let (changelog, control) = (self.changelog().topic(), self.settings.control_topic());
         writer.begin()?;
         outputs.send(writer, &commit.outputs)?;
         let links = self.settings.links_topic();
         for (shard, message) in &commit.links {
-            writer.send(row(&links, shard.0, LINK_KEY, Some(message), UNTRACKED))?;
+            fragments::send(writer, (&links, shard.0), LINK_KEY, message)?;
         }
-        for (key, value) in commit.changes.iter().flat_map(Changes::iter) {
-            match RowKey::parse(key)? {
-                local if local.is_local() => {}
-                RowKey { shard: ShardId::CONTROL, .. } => writer.send(row(&control, 0, key, value, UNTRACKED))?,
-                RowKey { shard, .. } => writer.send(row(&changelog, shard.0, key, value, shard.index()))?,
-            }
-        }
-        writer.drain()?;
+        let mut rows = RowSender::new(&self.settings, &self.generation, writer, Some(&*self.store));
+        commit.changes.iter().try_for_each(|changes| rows.send(changes))?;
+        writer.drain().map_err(|error| outputs.blame(error, writer))?;
         let (mut list, shuffle) = (TopicPartitionList::new(), self.settings.shuffle_topic());
         for (shard, offset) in offsets {
             list.add_partition(&shuffle, shard.0.into()).set_offset(Offset::Offset(*offset as i64))?;
@@ -179,7 +199,7 @@ impl ShardLog {
         writer.send_offsets(list, proof()?)?;
         writer.commit()?;
 
-        let (mut marks, now) = (Changes::default(), Timestamp::now());
+        let (mut marks, now) = (rows.marks, Timestamp::now());
         for (shard, replica) in replicas.iter_mut().filter(|(shard, old)| writer.end_of(shard.index()) > old.offset) {
             (replica.offset, replica.followed_at) = (writer.end_of(shard.index()), now);
             replica.save(*shard, &mut marks);

@@ -5,10 +5,11 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use super::Brokers;
 use crate::kafka::client::{Connection, Consumer, Isolation};
-use crate::kafka::generations::row;
+use crate::kafka::fragments::Fragments;
 use crate::kafka::partition_queue::{OutOfRange, PartitionQueue};
 use crate::kafka::queries::{self, Bound};
 use crate::kafka::restore::read_to;
+use crate::kafka::rows::record;
 use crate::kafka::topics::Admin;
 use crate::kafka::writer::{UNTRACKED, Writer};
 use crate::model::{ShardId, Transient};
@@ -33,7 +34,17 @@ pub struct Inbound {
     /// What to do if records are gone.
     fix: &'static str,
     queues: Vec<PartitionQueue>,
+    /// For each queue.
+    held: Vec<HeldMessages>,
     consumer: Consumer,
+}
+
+/// What has come since a message's first fragment. Reading can only go on from a place with no message half read.
+#[derive(Default)]
+struct HeldMessages {
+    first_offset: Option<u64>,
+    fragments: Fragments,
+    whole: Vec<Vec<u8>>,
 }
 
 impl Brokers {
@@ -60,7 +71,7 @@ impl Brokers {
         let consumer = Consumer::new(settings.create(&settings.reading(starts.len(), isolation))?);
         let partitions: Vec<_> = starts.iter().map(|(shard, _)| (topic.as_str(), shard.0.into())).collect();
         if partitions.is_empty() {
-            return Ok(Inbound { fix, queues: Vec::new(), consumer });
+            return Ok(Inbound { fix, queues: Vec::new(), held: Vec::new(), consumer });
         }
         queries::locate(&consumer, &topic);
         let firsts = queries::offsets(&consumer, &partitions, Bound::Earliest)?;
@@ -68,7 +79,7 @@ impl Brokers {
             |((shard, offset), first): (&(ShardId, Option<u64>), u64)| (shard.0.into(), offset.unwrap_or(first));
         let queues =
             PartitionQueue::start(&consumer, &topic, &starts.iter().zip(firsts).map(start).collect::<Vec<_>>())?;
-        Ok(Inbound { fix, queues, consumer })
+        Ok(Inbound { fix, held: queues.iter().map(|_| HeldMessages::default()).collect(), queues, consumer })
     }
 
     /// Visits all that has been committed to the links from these offsets on.
@@ -77,11 +88,14 @@ impl Brokers {
         starts: &[(ShardId, Option<u64>)],
         visit: &mut dyn FnMut(ShardId, &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let (topic, mut inbound) = (self.0.links_topic(), self.inbound(Queue::Links, starts)?);
+        let (topic, inbound) = (self.0.links_topic(), self.inbound(Queue::Links, starts)?);
         let partitions: Vec<_> = starts.iter().map(|(shard, _)| (topic.as_str(), shard.0.into())).collect();
         let ends = queries::offsets(&inbound.consumer, &partitions, Bound::End(Isolation::Uncommitted))?;
-        inbound.queues.iter_mut().zip(starts).zip(ends).try_for_each(|((queue, (shard, _)), end)| {
-            read_to(&inbound.consumer, &topic, queue, end, &mut |_, value| visit(*shard, value.unwrap_or_default()))
+        inbound.queues.into_iter().zip(starts).zip(ends).try_for_each(|((queue, (shard, _)), end)| {
+            let mut fragments = Fragments::default();
+            read_to(&inbound.consumer, &topic, &mut queue.into(), end, &mut |key, value| {
+                fragments.add(key, value.unwrap_or_default())?.map_or(Ok(()), |(_, message)| visit(*shard, &message))
+            })
         })
     }
 
@@ -97,14 +111,19 @@ impl Brokers {
 
 impl Outbound {
     pub fn send(&self, shard: ShardId, key: &[u8], value: &[u8]) -> Result<()> {
-        self.writer.connection().serve();
-        self.writer.send(row(&self.shuffle, shard.0, key, Some(value), UNTRACKED))
+        self.maintain();
+        self.writer.send(record(&self.shuffle, shard.0, key, Some(value), UNTRACKED))
     }
 
     /// Writes rows of the control shard, once all that was sent before them is durable.
     pub fn record(&self, rows: &Changes) -> Result<()> {
         self.writer.drain()?;
-        rows.iter().try_for_each(|(key, value)| self.writer.send(row(&self.control, 0, key, value, UNTRACKED)))
+        rows.iter().try_for_each(|(key, value)| self.writer.send(record(&self.control, 0, key, value, UNTRACKED)))
+    }
+
+    /// Must be called now and then.
+    pub fn maintain(&self) {
+        self.writer.connection().serve();
     }
 
     pub fn drain(&self) -> Result<()> {
@@ -124,8 +143,20 @@ impl Inbound {
         read(record.offset(), record.key().unwrap_or_default(), record.value().unwrap_or_default()).map(Some)
     }
 
+    /// As [`Self::take`], for messages that may come in fragments. Gives any number of whole ones.
+    pub fn take_messages(&mut self, index: usize) -> Result<Option<Vec<Vec<u8>>>> {
+        let mut held = std::mem::take(&mut self.held[index]);
+        let messages = self.take(index, |offset, key, value| {
+            held.whole.extend(held.fragments.add(key, value)?.map(|(_, message)| message));
+            held.first_offset = held.first_offset.or(Some(offset)).filter(|_| held.fragments.open() > 0);
+            Ok(if held.first_offset.is_none() { std::mem::take(&mut held.whole) } else { Vec::new() })
+        });
+        self.held[index] = held;
+        messages
+    }
+
     pub fn position(&self, index: usize) -> u64 {
-        self.queues[index].position()
+        self.held[index].first_offset.unwrap_or(self.queues[index].position())
     }
 
     /// Must be called now and then.

@@ -13,7 +13,7 @@ use crate::kafka::control::Control;
 use crate::kafka::partition_queue::PartitionQueue;
 use crate::kafka::replica::Replica;
 use crate::kafka::restore::{Changelog, RestoreRange};
-use crate::model::wire::Damaged;
+use crate::kafka::rows::RowQueue;
 use crate::model::{Millis, ShardId};
 use crate::state::Changes;
 use crate::state::layout::{self, Table};
@@ -33,11 +33,12 @@ pub fn follow(changelog: &Changelog<'_>, control: &mut Control, lasts: Millis, r
     let ends = changelog.ends(&connection, Isolation::Uncommitted)?;
     let consumer = changelog.settings.consumer(replicas.len(), Isolation::Committed)?;
     let starts: Vec<_> = (0..).zip(&replicas).map(|(number, replica)| (number, replica.offset)).collect();
-    for ((mut queue, replica), end) in
+    for ((queue, replica), end) in
         PartitionQueue::start(&consumer, &changelog.topic(), &starts)?.into_iter().zip(replicas).zip(ends)
     {
-        let (shard, rows) = (ShardId(queue.number() as u16), rest_of_commit(&mut queue, end)?);
-        let replica = Replica { offset: queue.position(), ..replica };
+        let (shard, mut queue) = (ShardId(queue.number() as u16), RowQueue::from(queue));
+        let rows = rest_of_commit(shard, &mut queue, end)?;
+        let replica = Replica { offset: queue.resume_offset(), ..replica };
         changelog.write(rows, &[&mut RestoreRange { shard, replica, end }])?;
     }
     // Last, so that the version is no older than the state.
@@ -47,20 +48,19 @@ pub fn follow(changelog: &Changelog<'_>, control: &mut Control, lasts: Millis, r
 }
 
 /// Each commit's last row for a shard is its place.
-fn rest_of_commit(queue: &mut PartitionQueue, end: u64) -> Result<Changes> {
-    let place = layout::table_prefix(ShardId(queue.number() as u16), Table::ShuffleProgress);
-    let (began, mut rows) = (Instant::now(), Changes::default());
-    while !rows.is_empty() || queue.position() < end {
-        let Some(record) = queue.take()? else {
+fn rest_of_commit(shard: ShardId, queue: &mut RowQueue, end: u64) -> Result<Changes> {
+    let place = layout::table_prefix(shard, Table::ShuffleProgress);
+    let (began, mut rows, mut is_whole) = (Instant::now(), Changes::default(), false);
+    while !is_whole && (!rows.is_empty() || queue.position() < end) {
+        let has_come = queue.take(&mut |key, value| {
+            rows.set(&[key], value);
+            is_whole = key == place;
+            Ok(())
+        })?;
+        if !has_come {
             ensure!(began.elapsed() < PATIENCE, "a transaction stays open on the job's changelog; try again");
             thread::sleep(PAUSE);
-            continue;
-        };
-        let key = record.key().ok_or(Damaged)?;
-        rows.set(&[key], record.value());
-        if key == place {
-            break;
         }
     }
-    Ok(rows)
+    queue.check_whole().map(|()| rows)
 }

@@ -4,15 +4,19 @@ use anyhow::Result;
 
 use super::Brokers;
 use crate::kafka::client::{Connection, Consumer, Isolation};
-use crate::kafka::generations::row;
+use crate::kafka::fragments::{self, Fragments};
 use crate::kafka::partition_queue::PartitionQueue;
 use crate::kafka::queries::{self, Bound};
-use crate::kafka::writer::{UNTRACKED, Writer};
+use crate::kafka::writer::Writer;
+
+/// A node that dies in the middle of a message never ends it.
+const MAX_UNFINISHED: usize = 8;
 
 pub struct StatusTopic {
     topic: String,
     writer: Writer,
     queue: PartitionQueue,
+    fragments: Fragments,
     consumer: Consumer,
 }
 
@@ -27,6 +31,7 @@ impl Brokers {
         let ends = queries::offsets(&consumer, &[(&topic, 0)], Bound::End(Isolation::Uncommitted))?;
         Ok(StatusTopic {
             queue: PartitionQueue::start(&consumer, &topic, &[(0, ends[0])])?.remove(0),
+            fragments: Fragments::default(),
             topic,
             writer,
             consumer,
@@ -36,14 +41,18 @@ impl Brokers {
 
 impl StatusTopic {
     pub fn say(&self, channel: &[u8], message: &[u8]) -> Result<()> {
-        self.writer.send(row(&self.topic, 0, channel, Some(message), UNTRACKED))
+        fragments::send(&self.writer, (&self.topic, 0), channel, message)
     }
 
     /// The messages that have come on this channel.
     pub fn hear(&mut self, channel: &[u8]) -> Result<Vec<Vec<u8>>> {
         let mut heard = Vec::new();
         while let Some(record) = self.queue.take()? {
-            heard.extend(record.value().filter(|_| record.key() == Some(channel)).map(<[u8]>::to_vec));
+            let whole = self.fragments.add(record.key().unwrap_or_default(), record.value().unwrap_or_default())?;
+            heard.extend(whole.filter(|(key, _)| key == channel).map(|(_, message)| message));
+        }
+        if self.fragments.open() > MAX_UNFINISHED {
+            self.fragments = Fragments::default();
         }
         Ok(heard)
     }

@@ -1,24 +1,26 @@
 //! Topics as a job's input. Partitions are assigned by hand, and each has its own queue, so the
 //! reader keeps them in step just by choosing which to poll.
 
+mod meter;
 mod partition;
 mod start;
+mod watched;
 mod watcher;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use crossbeam_channel::{Receiver, Sender};
 use rdkafka::producer::BaseProducer;
 
+use self::meter::Meter;
 use self::start::InputTopic;
 use self::watcher::Watcher;
 use super::client::{Closing, Connection, Consumer, Isolation, Producer};
 use super::settings::Settings;
 use crate::job::{Input, Origin, Plan, Topics};
-use crate::model::{InputId, Log, Partition, PartitionId, Position, Source, Timestamp};
+use crate::model::{InputId, Log, MemoryAccount, Partition, PartitionId, Position, Source, Timestamp};
 
 /// How long a closing source waits for its last group offsets to be committed.
 const CLOSING_TIME: Duration = Duration::from_secs(2);
@@ -31,14 +33,25 @@ pub struct SourceOptions {
     pub only: Option<BTreeSet<PartitionId>>,
     /// An input that stops does so at each partition's first record of this time or later.
     pub stop_at: Option<Timestamp>,
+    /// Where an input that stops does so, if several processes must agree on that.
+    pub ends: Option<BTreeMap<PartitionId, u64>>,
+    /// Its records move a watermark, which must not pass the first records of a new partition.
+    pub keeps_time: bool,
+    /// Shared by all of a job's sources.
+    pub memory: MemoryAccount,
 }
+
+/// Ends a source that reads [`SourceOptions::only`] some partitions, since others must hear of the new ones first.
+#[derive(Debug, thiserror::Error)]
+#[error("an input has new partitions")]
+pub struct PartitionsAdded;
 
 /// A partition that is ready to be read, or why the job must stop.
 type WatcherEvent = Result<Box<dyn Partition>>;
 
 pub struct TopicSource {
     news: Receiver<WatcherEvent>,
-    /// The watchers stop when this is dropped.
+    /// The watcher stops when this is dropped.
     running: Option<Sender<()>>,
 }
 
@@ -53,37 +66,36 @@ impl TopicSource {
         log: Log,
     ) -> Result<Self> {
         let settings = Settings::of(plan)?;
-        let topics = look_up(&settings, inputs)?;
+        // A consumer's questions would wait behind its fetches, and its queue sizes depend on the first answer.
+        let scout: Producer = Closing::new(settings.create::<BaseProducer<_>>(&settings.plain())?, drop);
+        let topics = look_up(&scout, inputs)?;
         let partitions = topics.iter().map(|topic| topic.description.partitions as usize).sum();
         let partitions = options.only.as_ref().map_or(partitions, BTreeSet::len);
-        let (report, news) = crossbeam_channel::unbounded();
-        let (running, stopped) = crossbeam_channel::bounded(0);
-        let known: Arc<BTreeSet<_>> =
-            Arc::new(topics.iter().map(|topic| (topic.id, topic.name().to_owned())).collect());
-        for topics in without_repeats(topics) {
-            let consumer = Consumer::new(settings.create(&settings.reading(partitions, Isolation::Committed))?);
-            Watcher::open(consumer, topics, positions, options.clone(), report.clone(), log.clone())?
-                .spawn(known.clone(), stopped.clone())?;
-        }
+        let meter = plan.is_tenants.then(|| Meter::new(plan, &options.memory, partitions)).transpose()?;
+        let settings = meter.as_ref().map_or(settings.clone(), |meter| settings.metered(meter.interval));
+        let consumer = || Ok(Consumer::new(settings.create(&settings.reading(partitions, Isolation::Committed))?));
+        let topics = with_consumers(topics, consumer)?;
+        let ((report, news), (running, stopped)) = (crossbeam_channel::unbounded(), crossbeam_channel::bounded(0));
+        let mut watcher = Watcher::new(plan, scout, meter, (options, log), report);
+        watcher.open(topics, positions)?;
+        watcher.spawn(stopped)?;
         Ok(Self { news, running: Some(running) })
     }
 }
 
-/// Uses a client of its own, since a consumer's queue sizes depend on the answer.
-fn look_up(settings: &Settings, inputs: &[(InputId, &Input)]) -> Result<Vec<InputTopic>> {
-    let scout: Producer = Closing::new(settings.create::<BaseProducer<_>>(&settings.plain())?, drop);
+fn look_up(scout: &Producer, inputs: &[(InputId, &Input)]) -> Result<Vec<InputTopic>> {
     let mut found: Vec<InputTopic> = Vec::new();
     for (id, input) in inputs {
         let Origin::Topic(origin) = &input.origin else { continue };
         let names =
-            if origin.topics.is_pattern() { matching(&scout, &origin.topics)? } else { origin.topics.named().to_vec() };
+            if origin.topics.is_pattern() { matching(scout, &origin.topics)? } else { origin.topics.named().to_vec() };
         ensure!(
             !names.is_empty(),
             "no topic matches the `topic-pattern` of the input `{}`; create one, or correct it",
             input.name
         );
         for name in names {
-            let topic = InputTopic::look_up(&scout, *id, &input.name, origin, &name)?;
+            let topic = InputTopic::look_up(scout, *id, &input.name, origin, &name)?;
             if let Some(twin) = found.iter().find(|other| other.partition(0) == topic.partition(0)) {
                 bail!(
                     "the names {name} and {} have one hash, so one input cannot read both; give one an input of its own",
@@ -101,15 +113,14 @@ fn matching(connection: &dyn Connection, topics: &Topics) -> Result<Vec<String>>
 }
 
 /// A consumer can read a partition only once, so a topic's second input needs a second one.
-fn without_repeats(topics: Vec<InputTopic>) -> Vec<Vec<InputTopic>> {
-    let mut groups: Vec<Vec<InputTopic>> = Vec::new();
+fn with_consumers(topics: Vec<InputTopic>, make: impl Fn() -> Result<Consumer>) -> Result<Vec<(InputTopic, Consumer)>> {
+    let (mut consumers, mut paired) = (Vec::new(), Vec::<(InputTopic, Consumer)>::new());
     for topic in topics {
-        match groups.iter_mut().find(|group| group.iter().all(|other| other.name() != topic.name())) {
-            Some(group) => group.push(topic),
-            None => groups.push(vec![topic]),
-        }
+        let repeats = paired.iter().filter(|(other, _)| other.name() == topic.name()).count();
+        consumers.extend((repeats == consumers.len()).then(&make).transpose()?);
+        paired.push((topic, consumers[repeats].clone()));
     }
-    groups
+    Ok(paired)
 }
 
 impl Source for TopicSource {
@@ -121,7 +132,7 @@ impl Source for TopicSource {
 impl Drop for TopicSource {
     fn drop(&mut self) {
         self.running = None;
-        // The channel closes when the last watcher has ended.
+        // The channel closes when the watcher has ended.
         while self.news.recv_timeout(CLOSING_TIME).is_ok() {}
     }
 }

@@ -1,9 +1,11 @@
 //! One partition of an input topic, and what its silence means.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use crossbeam_channel::Sender;
 use parking_lot::Mutex;
 
 use super::start::AFTER_LOSS;
@@ -26,9 +28,13 @@ pub struct KnownEnd {
 }
 
 impl KnownEnd {
+    fn is_recent(&self, now: Instant) -> bool {
+        now.duration_since(self.asked_at) <= EVIDENCE_LASTS
+    }
+
     /// Why a reader at `position` has nothing to read.
     fn verdict(&self, position: u64, now: Instant) -> Poll {
-        if now.duration_since(self.asked_at) > EVIDENCE_LASTS {
+        if !self.is_recent(now) {
             Poll::Blocked
         } else if position < self.stable_end {
             Poll::Behind
@@ -45,6 +51,11 @@ pub struct Shared {
     pub known_end: Mutex<KnownEnd>,
     /// An offset that the consumer group has yet to be given.
     pub committed: Mutex<Option<u64>>,
+    /// The records before this offset were written when the job had no partition that it does not know of.
+    /// A later one could move time past the first records of a new partition.
+    pub confirmed_end: AtomicU64,
+    /// Asks the watcher to confirm more.
+    pub nudge: Sender<()>,
 }
 
 pub struct TopicPartition {
@@ -105,7 +116,8 @@ impl Partition for TopicPartition {
         }
         self.caught_up_at = None;
         let explain = |error| OutOfRange::explain(error, AFTER_LOSS);
-        if let Some(record) = self.queue.take().map_err(explain)?.filter(|record| record.offset() < self.stop) {
+        let end = self.shared.confirmed_end.load(Ordering::Acquire).min(self.stop);
+        if let Some(record) = self.queue.take_before(end).map_err(explain)? {
             deliver(Message {
                 topic: self.topic_name.as_deref(),
                 partition: self.id.number,
@@ -119,7 +131,11 @@ impl Partition for TopicPartition {
             return Ok(Poll::Delivered);
         }
         let (position, now) = (self.queue.position(), Instant::now());
-        let poll = if position >= self.stop { Poll::Ended } else { self.known_end().verdict(position, now) };
+        let mut poll = if position >= self.stop { Poll::Ended } else { self.known_end().verdict(position, now) };
+        if poll != Poll::Ended && self.queue.withholds_record() {
+            self.shared.nudge.try_send(()).ok();
+            poll = if poll != Poll::Behind && self.known_end().is_recent(now) { Poll::Unconfirmed } else { poll };
+        }
         self.caught_up_at = (poll == Poll::CaughtUp).then_some(now);
         Ok(poll)
     }

@@ -51,7 +51,7 @@ impl InputTopic {
     /// Refuses a topic that only shares its name with the one that was being read.
     pub fn check_same(&self, id: u64) -> Result<()> {
         ensure!(
-            id == self.description.id,
+            self.description.may_have_been(id),
             "the topic {} of the input `{}` is not the one that the job has been reading: it was deleted and \
              created again, or is on another cluster; start afresh with `mortise reset`",
             self.name(),
@@ -61,16 +61,21 @@ impl InputTopic {
     }
 
     /// The first offset to read of each partition.
-    pub fn starts(&self, consumer: &Consumer, positions: &BTreeMap<PartitionId, Position>) -> Result<Vec<u64>> {
+    pub fn starts(
+        &self,
+        scout: &dyn Connection,
+        consumer: &Consumer,
+        positions: &BTreeMap<PartitionId, Position>,
+    ) -> Result<Vec<u64>> {
         let stored = |number| positions.get(&self.partition(number));
         let stored: Vec<_> = (0..self.description.partitions).map(stored).collect();
         stored.iter().flatten().try_for_each(|position| self.check_same(position.fingerprint))?;
-        let earliest = self.offsets(consumer, Bound::Earliest)?;
+        let earliest = self.offsets(scout, Bound::Earliest)?;
         let wanted = match positions.keys().any(|known| known.input == self.id) {
             true => stored.iter().map(|position| position.map(|position| position.offset)).collect(),
             false => self.first_offsets(consumer)?,
         };
-        let ends = self.offsets(consumer, Bound::End(Isolation::Uncommitted))?;
+        let ends = self.offsets(scout, Bound::End(Isolation::Uncommitted))?;
         let start = |number: usize| {
             let (first, end) = (earliest[number], ends[number]);
             let offset = wanted[number].unwrap_or(first);

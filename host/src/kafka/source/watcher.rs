@@ -1,200 +1,222 @@
-//! Everything about a consumer that waits for a broker, on a thread beside the reader's: asking where
+//! Everything about a source that waits for a broker, on a thread beside the reader's: asking where
 //! partitions end, finding new ones and committing the group's offsets.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
-use parking_lot::Mutex;
-use rdkafka::consumer::{CommitMode, Consumer as _};
-use rdkafka::{Offset, TopicPartitionList};
+use anyhow::{Result, bail, ensure};
+use crossbeam_channel::{Receiver, Sender, TryRecvError};
+use rdkafka::consumer::Consumer as _;
 
-use super::partition::{KnownEnd, Shared, TopicPartition};
+use super::meter::Meter;
+use super::partition::KnownEnd;
 use super::start::InputTopic;
-use super::{SourceOptions, WatcherEvent};
-use crate::kafka::client::{Connection, Consumer, Isolation};
-use crate::kafka::partition_queue::PartitionQueue;
+use super::watched::{Extent, WatchedTopic};
+use super::{PartitionsAdded, SourceOptions, WatcherEvent};
+use crate::job::Plan;
+use crate::kafka::client::{Connection, Consumer, Isolation, Producer};
 use crate::kafka::queries::{self, Bound};
-use crate::model::{InputId, Log, PartitionId, Position, Transient};
+use crate::model::{Log, PartitionId, Position, Transient};
 
 const ROUND: Duration = Duration::from_millis(400);
-const DESCRIBE_EVERY: Duration = Duration::from_secs(2);
-
-struct WatchedTopic {
-    topic: InputTopic,
-    /// The offset of [`SourceOptions::stop_at`] in each partition.
-    cuts: Option<Vec<u64>>,
-    partitions: Vec<Arc<Shared>>,
-    /// One broker may be slow to learn of a topic, so only a second miss counts.
-    missed: bool,
-}
+const MIN_CENSUS_SPACING: Duration = Duration::from_millis(10);
+const MAX_CENSUS_SPACING: Duration = Duration::from_secs(2);
 
 pub struct Watcher {
-    consumer: Consumer,
+    scout: Producer,
     topics: Vec<WatchedTopic>,
+    meter: Option<Meter>,
+    /// The least time between two counts of the partitions. Records wait for a count, and their rows for a commit.
+    spacing: Duration,
+    next_census: Instant,
+    nudges: (Sender<()>, Receiver<()>),
     options: SourceOptions,
     log: Log,
-    /// Last, so that it closes only after the consumer has been let go.
+    /// Last, so that it closes only after the consumers have been let go.
     report: Sender<WatcherEvent>,
 }
 
 impl Watcher {
-    /// Starts to fetch every partition of the topics, and reports each.
-    pub fn open(
-        consumer: Consumer,
-        topics: Vec<InputTopic>,
-        positions: &BTreeMap<PartitionId, Position>,
-        options: SourceOptions,
+    pub fn new(
+        plan: &Plan,
+        scout: Producer,
+        meter: Option<Meter>,
+        (options, log): (SourceOptions, Log),
         report: Sender<WatcherEvent>,
-        log: Log,
-    ) -> Result<Self> {
-        // All questions come before any fetch, whose waiting would delay their answers.
-        let ask = |topic: &InputTopic| {
-            let cuts = options.stop_at.map(|time| topic.offsets(&consumer, Bound::At(time.0))).transpose()?;
-            Ok((topic.starts(&consumer, positions)?, known_end(&consumer, topic)?, cuts))
-        };
-        let answers = topics.iter().map(ask).collect::<Result<Vec<_>>>()?;
-        let mut watcher = Self { consumer, topics: Vec::new(), options, log, report };
-        for (topic, (starts, known_end, cuts)) in topics.into_iter().zip(answers) {
-            watcher.topics.push(WatchedTopic { topic, cuts, partitions: Vec::new(), missed: false });
-            watcher.start_new_partitions(watcher.topics.len() - 1, &starts, &known_end)?;
-        }
-        Ok(watcher)
+    ) -> Self {
+        let spacing = (plan.commit_interval.to_duration() / 5).clamp(MIN_CENSUS_SPACING, ROUND);
+        let (nudges, next_census) = (crossbeam_channel::bounded(1), Instant::now());
+        Self { scout, topics: Vec::new(), meter, spacing, next_census, nudges, options, log, report }
     }
 
-    /// `known` are the topics that each input reads, through any watcher.
-    pub fn spawn(mut self, known: Arc<BTreeSet<(InputId, String)>>, stopped: Receiver<()>) -> Result<()> {
+    /// Starts to fetch every partition of the topics, and reports each.
+    pub fn open(
+        &mut self,
+        topics: Vec<(InputTopic, Consumer)>,
+        positions: &BTreeMap<PartitionId, Position>,
+    ) -> Result<()> {
+        self.topics.extend(topics.into_iter().map(|(topic, consumer)| WatchedTopic::new(topic, consumer)));
+        // Nothing is fetched until all is asked, since nothing would count the bytes meanwhile.
+        let ask = |own: &WatchedTopic| {
+            own.extent(&self.scout, own.topic.starts(&self.scout, &own.consumer, positions)?, &self.options)
+        };
+        let extents = self.topics.iter().map(ask).collect::<Result<Vec<_>>>()?;
+        extents.into_iter().enumerate().try_for_each(|(index, extent)| {
+            self.start(index, extent)?;
+            self.serve()
+        })
+    }
+
+    /// Whether records must wait for a count of the partitions that comes after them.
+    fn withholds_records(&self) -> bool {
+        self.options.keeps_time && self.topics.iter().any(|own| !own.topic.origin.stop_at_end)
+    }
+
+    fn start(&mut self, index: usize, extent: Extent) -> Result<()> {
+        let confirmed_end = if self.withholds_records() { 0 } else { u64::MAX };
+        for partition in self.topics[index].start(extent, &self.options, (confirmed_end, &self.nudges.0))? {
+            self.report.send(Ok(Box::new(partition))).ok();
+        }
+        Ok(())
+    }
+
+    pub fn spawn(mut self, stopped: Receiver<()>) -> Result<()> {
         thread::Builder::new().name("kafka-watcher".into()).spawn(move || {
-            if let Err(error) = self.watch(&known, &stopped) {
+            let outcome = self.watch(&stopped);
+            self.commit_group_offsets();
+            if let Err(error) = outcome {
+                // The reader may be slow to hear of it, and nothing more must be fetched meanwhile.
+                self.topics.iter().for_each(|own| drop(own.consumer.unassign()));
                 self.report.send(Err(error)).ok();
             }
-            self.commit_group_offsets();
         })?;
         Ok(())
     }
 
-    fn watch(&mut self, known: &BTreeSet<(InputId, String)>, stopped: &Receiver<()>) -> Result<()> {
-        let (mut described_at, mut away) = (Instant::now(), false);
-        while stopped.recv_timeout(ROUND) == Err(RecvTimeoutError::Timeout) {
-            self.consumer.serve();
-            self.commit_group_offsets();
-            let mut outcome = Ok(());
-            if away || described_at.elapsed() >= DESCRIBE_EVERY {
-                described_at = Instant::now();
-                outcome = (0..self.topics.len()).try_for_each(|index| self.look_again(index));
-                // The job recovers, and then reads the new topic from its start.
-                if let Ok(Some(new)) = self.new_match(known) {
-                    bail!(Transient(new));
-                }
+    fn watch(&mut self, stopped: &Receiver<()>) -> Result<()> {
+        let (mut next_round, mut is_asked, mut away) = (Instant::now() + ROUND, false, false);
+        loop {
+            let next_count = self.meter.as_ref().map(|meter| Instant::now() + meter.interval);
+            let due = next_count.into_iter().chain(is_asked.then_some(self.next_census)).fold(next_round, Instant::min);
+            let mut wakers = crossbeam_channel::Select::new();
+            [stopped, &self.nudges.1]
+                .into_iter()
+                .take(if is_asked { 1 } else { 2 })
+                .for_each(|own| _ = wakers.recv(own));
+            wakers.ready_deadline(due).ok();
+            if stopped.try_recv() == Err(TryRecvError::Disconnected) {
+                return Ok(());
             }
-            match outcome.and_then(|()| self.renew_evidence()) {
-                Ok(()) if std::mem::take(&mut away) => self.log.info("Kafka answers again"),
+            self.serve()?;
+            let (now, mut outcome) = (Instant::now(), Ok(()));
+            let is_round = now >= next_round;
+            is_asked |= self.nudges.1.try_recv().is_ok();
+            if (is_asked || is_round) && now >= self.next_census || is_round && away {
+                (outcome, is_asked) = (self.take_census(), false);
+            }
+            if is_round {
+                self.commit_group_offsets();
+                outcome = outcome.and_then(|()| self.renew_evidence());
+                next_round = Instant::now() + ROUND;
+            }
+            match outcome {
+                Ok(()) if is_round && std::mem::take(&mut away) => self.log.info("Kafka answers again"),
                 Ok(()) => {}
-                Err(error) if !Transient::explains(&error) => return Err(error),
+                Err(error) if !Transient::explains(&error) || error.is::<NewTopic>() => return Err(error),
                 Err(_) if std::mem::replace(&mut away, true) => {}
                 Err(error) => self.log.warn(format!("{error:#}; meanwhile no input counts as idle")),
             }
         }
+    }
+
+    fn serve(&mut self) -> Result<()> {
+        self.scout.serve();
+        self.topics.iter().for_each(|own| own.consumer.serve());
+        // Topics may share a consumer.
+        let contexts = self.topics.iter().map(|own| own.consumer.context());
+        let distinct = BTreeMap::from_iter(contexts.map(|context| (std::ptr::from_ref(context), context)));
+        let bytes = distinct.values().map(|context| context.statistics.fetched_bytes()).sum();
+        self.meter.iter_mut().try_for_each(|meter| meter.count_fetched(bytes))
+    }
+
+    /// Looks for new partitions and topics. If the reader knows them all, it may have all that was seen before this.
+    fn take_census(&mut self) -> Result<()> {
+        let (began, seen) =
+            (Instant::now(), self.topics.iter().map(WatchedTopic::seen_ends).collect::<Result<Vec<_>>>()?);
+        let names = Vec::from_iter(BTreeSet::from_iter(self.topics.iter().map(|own| own.topic.name())));
+        let found = queries::describe_all(&self.scout, &names)?;
+        let found =
+            Vec::from_iter(self.topics.iter().map(|own| found[names.partition_point(|name| *name < own.topic.name())]));
+        for (index, found) in found.into_iter().enumerate() {
+            if self.topics[index].has_grown(found)? {
+                self.start_new_partitions(index)?;
+            }
+        }
+        self.refuse_new_topics()?;
+        // A slow count, as of a cluster's every topic, is made less often.
+        let spacing = if self.withholds_records() { self.spacing.max(3 * began.elapsed()) } else { MAX_CENSUS_SPACING };
+        self.next_census = began + spacing.min(MAX_CENSUS_SPACING);
+        if self.report.is_empty() && !self.topics.iter().any(WatchedTopic::is_missing) {
+            for (shared, end) in self.topics.iter().zip(seen).flat_map(|(own, seen)| own.partitions.iter().zip(seen)) {
+                shared.confirmed_end.fetch_max(end, Ordering::Release);
+            }
+        }
         Ok(())
     }
 
-    fn new_match(&self, known: &BTreeSet<(InputId, String)>) -> Result<Option<String>> {
-        let patterns = self
-            .topics
-            .iter()
-            .map(|watched| &watched.topic)
-            .filter(|topic| topic.origin.topics.is_pattern() && !topic.origin.stop_at_end);
+    fn start_new_partitions(&mut self, index: usize) -> Result<()> {
+        ensure!(self.options.only.is_none(), PartitionsAdded);
+        let all = self.topics.iter().map(|own| own.topic.description.partitions as usize).sum();
+        self.meter.iter_mut().try_for_each(|meter| meter.count_partitions(all))?;
+        let own @ WatchedTopic { topic, .. } = &self.topics[index];
+        queries::locate(&self.scout, topic.name());
+        let extent = own.extent(&self.scout, topic.offsets(&self.scout, Bound::Earliest)?, &self.options)?;
+        self.log.info(format!("the topic {} now has {} partitions", topic.name(), topic.description.partitions));
+        self.start(index, extent)
+    }
+
+    /// The job recovers, and then reads the new topic from its start.
+    fn refuse_new_topics(&self) -> Result<()> {
+        let known = || self.topics.iter().map(|own| &own.topic);
+        let patterns = known().filter(|topic| topic.origin.topics.is_pattern() && !topic.origin.stop_at_end);
         for topic in BTreeMap::from_iter(patterns.map(|topic| (topic.id, topic))).into_values() {
-            let mut names = super::matching(&self.consumer, &topic.origin.topics)?.into_iter();
-            if let Some(name) = names.find(|name| !known.contains(&(topic.id, name.clone()))) {
-                return Ok(Some(format!("the input `{}` has a new topic, {name}", topic.input)));
+            let mut names = super::matching(&self.scout, &topic.origin.topics)?.into_iter();
+            if let Some(name) = names.find(|name| known().all(|own| (own.id, own.name()) != (topic.id, name))) {
+                bail!(NewTopic(Transient(format!("the input `{}` has a new topic, {name}", topic.input))));
             }
         }
-        Ok(None)
+        Ok(())
     }
 
     fn renew_evidence(&self) -> Result<()> {
-        let (mut names, mut partitions) = (Vec::new(), Vec::new());
-        for watched in self.topics.iter().filter(|watched| !watched.missed) {
-            names.extend((0..watched.partitions.len() as u32).map(|number| (watched.topic.name(), number)));
-            partitions.extend(&watched.partitions);
-        }
-        let asked_at = Instant::now();
-        let ends = queries::offsets(&self.consumer, &names, Bound::End(Isolation::Uncommitted))?;
-        let mut stable_ends: Vec<_> = partitions.iter().map(|shared| shared.known_end.lock().stable_end).collect();
-        if stable_ends != ends {
-            stable_ends = queries::offsets(&self.consumer, &names, Bound::End(Isolation::Committed))?;
-        }
-        for ((shared, end), stable_end) in partitions.iter().zip(ends).zip(stable_ends) {
-            *shared.known_end.lock() = KnownEnd { asked_at, stable_end, end };
-        }
-        Ok(())
-    }
-
-    fn look_again(&mut self, index: usize) -> Result<()> {
-        let WatchedTopic { topic, partitions, missed, .. } = &mut self.topics[index];
-        let found = queries::describe(&self.consumer, topic.name())?;
-        if std::mem::replace(missed, found.is_none()) && found.is_none() {
-            bail!("the topic {} of the input `{}` has been deleted", topic.name(), topic.input);
-        }
-        let Some(found) = found else { return Ok(()) };
-        topic.check_same(found.id)?;
-        if found.partitions as usize <= partitions.len() || topic.origin.stop_at_end {
-            return Ok(());
-        }
-        topic.description = found;
-        queries::locate(&self.consumer, topic.name());
-        let (starts, known_end) = (topic.offsets(&self.consumer, Bound::Earliest)?, known_end(&self.consumer, topic)?);
-        self.log.info(format!("the topic {} now has {} partitions", topic.name(), found.partitions));
-        self.start_new_partitions(index, &starts, &known_end)
-    }
-
-    /// Both slices cover all of the topic's partitions.
-    fn start_new_partitions(&mut self, index: usize, starts: &[u64], known_end: &[KnownEnd]) -> Result<()> {
-        let WatchedTopic { topic, cuts, partitions, .. } = &mut self.topics[index];
-        let mut starts: Vec<_> = (0..).zip(starts.iter().copied()).skip(partitions.len()).collect();
-        let share = |known_end: &KnownEnd| Shared { known_end: Mutex::new(*known_end), committed: Mutex::default() };
-        partitions.extend(known_end.iter().skip(partitions.len()).map(share).map(Arc::new));
-        let id = |number| topic.partition(number);
-        starts.retain(|(number, _)| self.options.only.as_ref().is_none_or(|only| only.contains(&id(*number))));
-        for queue in PartitionQueue::start(&self.consumer, topic.name(), &starts)? {
-            let (id, index) = (id(queue.number()), queue.number() as usize);
-            let (known_end, shared) = (known_end[index], partitions[index].clone());
-            let cut = cuts.as_ref().and_then(|cuts| cuts.get(index));
-            let stop = topic.origin.stop_at_end.then(|| cut.map_or(known_end.end, |cut| known_end.end.min(*cut)));
-            let name = (id.number != queue.number()).then(|| topic.name().to_owned());
-            self.report
-                .send(Ok(Box::new(TopicPartition::new(id, (topic.description.id, name), queue, stop, shared))))
-                .ok();
-        }
-        Ok(())
-    }
-
-    /// The job never reads these back, so a commit that fails costs only a stale figure of lag.
-    fn commit_group_offsets(&self) {
-        let mut offsets = TopicPartitionList::new();
-        // A transaction commits them only for the topics that the job names.
-        let is_left =
-            |watched: &&WatchedTopic| self.options.commit_group_offsets || watched.topic.origin.topics.is_pattern();
-        for watched in self.topics.iter().filter(is_left) {
+        let mut readers = BTreeMap::<_, Vec<_>>::new();
+        for watched in self.topics.iter().filter(|watched| !watched.is_missing()) {
             for (number, shared) in (0..).zip(&watched.partitions) {
-                if let Some(offset) = shared.committed.lock().take() {
-                    offsets.add_partition(watched.topic.name(), number).set_offset(Offset::Offset(offset as i64)).ok();
-                }
+                readers.entry((watched.topic.name(), number)).or_default().push(shared);
             }
         }
-        if offsets.count() > 0 {
-            self.consumer.commit(&offsets, CommitMode::Async).ok();
+        let (names, asked_at) = (Vec::from_iter(readers.keys().copied()), Instant::now());
+        let ends = queries::offsets(&self.scout, &names, Bound::End(Isolation::Uncommitted))?;
+        let mut stable_ends = Vec::from_iter(readers.values().map(|shared| shared[0].known_end.lock().stable_end));
+        if stable_ends != ends {
+            stable_ends = queries::offsets(&self.scout, &names, Bound::End(Isolation::Committed))?;
         }
+        for ((readers, end), stable_end) in readers.values().zip(ends).zip(stable_ends) {
+            readers.iter().for_each(|shared| *shared.known_end.lock() = KnownEnd { asked_at, stable_end, end });
+        }
+        Ok(())
+    }
+
+    fn commit_group_offsets(&self) {
+        // A transaction commits them only for the topics that the job names.
+        let is_left = |own: &&WatchedTopic| self.options.commit_group_offsets || own.topic.origin.topics.is_pattern();
+        self.topics.iter().filter(is_left).for_each(WatchedTopic::commit_group_offsets);
     }
 }
 
-fn known_end(consumer: &Consumer, topic: &InputTopic) -> Result<Vec<KnownEnd>> {
-    let asked_at = Instant::now();
-    let ends = topic.offsets(consumer, Bound::End(Isolation::Uncommitted))?;
-    let stable_ends = topic.offsets(consumer, Bound::End(Isolation::Committed))?;
-    Ok(ends.into_iter().zip(stable_ends).map(|(end, stable_end)| KnownEnd { asked_at, stable_end, end }).collect())
-}
+/// An outage to the job, which the watcher does not wait out.
+#[derive(Debug, thiserror::Error)]
+#[error("the inputs are opened again")]
+struct NewTopic(#[source] Transient);

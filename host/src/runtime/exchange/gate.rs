@@ -18,6 +18,14 @@ pub fn is_backlog(added_at: Option<Timestamp>, record: &Record<'_>, own: Timesta
     added_at.is_some_and(|added_at| own < watermark && record.at <= watermark.min(added_at + NEWS_TRAVELS))
 }
 
+#[derive(Debug, PartialEq, Eq)]
+pub enum Admission {
+    InTime,
+    Late,
+    /// The cause for a dead letter.
+    Refused(String),
+}
+
 pub struct InputGate {
     settings: Settings,
     watermark: Timestamp,
@@ -42,16 +50,32 @@ impl InputGate {
         }
     }
 
-    /// Says whether the record goes on to its shard, and otherwise adds it to `late`. `passed` is the
-    /// watermark of the record's own partition, which makes lateness independent of the other partitions' pace.
+    /// Adds the record to `late` unless it goes on to its shard. `passed` is the watermark of the record's own
+    /// partition, which makes lateness independent of the other partitions' pace.
     #[inline]
-    pub fn admit(&self, record: &Record<'_>, passed: Timestamp, late: &mut Outputs) -> Result<bool, Damaged> {
+    pub fn admit(&self, record: &Record<'_>, passed: Timestamp, late: &mut Outputs) -> Result<Admission, Damaged> {
         let passed = passed.max(self.watermark);
         let is_late = self.settings.delivery == Delivery::EventTime && record.at <= passed && !record.snapshot;
         if is_late && self.settings.emits_at(passed) {
-            late.push(unchanged(LATE, record, &Extras::decode(record.extras)?));
+            let (extras, limit) = (Extras::decode(record.extras)?, self.settings.row_bytes);
+            let row = unchanged(LATE, record, &extras);
+            if row.size() > limit {
+                return Ok(Admission::Refused(format!(
+                    "the record is late, and its {} bytes are over the limit of {limit} for a row of `{LATE}` \
+                     (`limits.row-size`)",
+                    row.size()
+                )));
+            }
+            late.push(row);
         }
-        Ok(!is_late)
+        Ok(if is_late { Admission::Late } else { Admission::InTime })
+    }
+
+    pub fn refusal_after_the_end(input: &str) -> anyhow::Error {
+        anyhow::anyhow!(
+            "input `{input}` has new records, but this job has finished and fired all its timers. Start afresh with \
+             `mortise reset`, and set `on-end = \"suspend\"` for a job that is to go on with more input"
+        )
     }
 
     /// Every value that the watermark has taken since the last call.
@@ -91,7 +115,7 @@ mod tests {
         let is_late = |delivery, at, own, snapshot| {
             let record = Record { snapshot, ..Record::new(InputId(0), Timestamp(at), b"k", Some(b"{}")) };
             let mut late = Outputs::default();
-            let admitted = gate(delivery).admit(&record, Timestamp(own), &mut late).unwrap();
+            let admitted = gate(delivery).admit(&record, Timestamp(own), &mut late).unwrap() == Admission::InTime;
             assert_eq!(late.len(), usize::from(!admitted));
             !admitted
         };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::publisher::{Publisher, dead_letter, value_of, with_event_time};
-use super::{InputGate, Partitioner, StageItems};
+use super::{Admission, InputGate, Partitioner, StageItems};
 use crate::format::{ColumnKey, DecodeError, Decoded, Decoder};
 use crate::graph::{Graph, Link, LinkKind, held_back};
 use crate::job::{Format, Input, Origin};
@@ -224,15 +224,17 @@ impl InputEncoder {
                 to,
             );
         }
-        let (via_directory, mut outcome) = (self.via_directory, Ok(()));
+        let (via_directory, mut outcome) = (self.via_directory, Ok(None));
         let cause = self.read(&row, time, &mut |Decoded { record, keyed, .. }, gate| match gate
             .admit(&record, watermark, late)
         {
-            Ok(true) if via_directory => to.push_to_directory(&record, keyed, watermark),
-            Ok(true) if keyed => to.push(&Item::Record(record), watermark),
-            admitted => outcome = admitted.map(drop),
+            Ok(Admission::InTime) if via_directory => to.push_to_directory(&record, keyed, watermark),
+            Ok(Admission::InTime) if keyed => to.push(&Item::Record(record), watermark),
+            Ok(Admission::InTime | Admission::Late) => {}
+            Ok(Admission::Refused(cause)) => outcome = Ok(Some(cause)),
+            Err(damaged) => outcome = Err(damaged),
         })?;
-        Ok(outcome.map(|()| cause)?)
+        Ok(outcome?.or(cause))
     }
 
     /// A row that keeps its key is one update. One that moves is a delete there, and an insert here.

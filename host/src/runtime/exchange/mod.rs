@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use gate::{InputGate, is_backlog};
+pub use gate::{Admission, InputGate, is_backlog};
 pub use link_format::{Frontier, LinkMessage, LinkProgress, LinkSection, StageProgress, fold_links};
 pub use link_writer::LinkWriter;
 pub use partitioner::Partitioner;
@@ -53,9 +53,6 @@ pub trait Exchange: Send + Sync {
     /// All that the job has committed so far, however long that takes to collect.
     fn export(&self, job: &LocalJob) -> Result<Snapshot>;
 
-    /// Refuses if the state of the running job cannot be replaced.
-    fn check_replaceable(&self) -> Result<()>;
-
     /// Whether another process may have run a newer job file than this one has.
     fn job_file_may_lag(&self) -> bool;
 
@@ -69,6 +66,8 @@ pub trait Exchange: Send + Sync {
 pub struct LocalShards {
     /// In ascending order.
     pub ids: Vec<ShardId>,
+    /// For each shard, a number that stays the same for as long as no other process has had it.
+    pub tenures: Vec<u64>,
     pub input: Box<dyn ShardInput>,
     /// This process numbers dead letters in steps of this size, so that no other uses the same number.
     pub dead_letter_stride: u16,

@@ -5,9 +5,9 @@ use anyhow::Result;
 use super::{Element, Next, Refusal, RoundEnd, Step, Steps};
 use crate::job::{LookupSource, Plan};
 use crate::kafka::SourceOptions;
-use crate::lookup::{self, Lookups};
+use crate::lookup::{self, Lookups, Tables};
 use crate::model::wire::{self, Cursor};
-use crate::model::{Log, Record, Timestamp};
+use crate::model::{Log, MemoryAccount, Record, Timestamp};
 use crate::runtime::edges;
 
 pub struct Enrich {
@@ -18,13 +18,15 @@ pub struct Enrich {
 
 impl Enrich {
     /// A step for each wave of lookups.
-    pub fn open(plan: &Plan, log: &Log) -> Result<Steps> {
+    pub fn open(plan: &Plan, log: &Log, memory: &MemoryAccount) -> Result<Steps> {
         let step = |wave: &Vec<u16>| {
             let reads_tables =
                 wave.iter().any(|at| matches!(plan.lookups[usize::from(*at)].source, LookupSource::Table(_)));
             let of_tables =
                 Plan { inputs: if reads_tables { plan.tables.clone() } else { Vec::new() }, ..plan.clone() };
-            let tables = edges::open_source(&of_tables, &Default::default(), SourceOptions::default(), log)?;
+            let options = SourceOptions { memory: memory.clone(), ..SourceOptions::default() };
+            let source = edges::open_source(&of_tables, &Default::default(), options, log)?;
+            let tables = Tables::new(plan, source, memory, log.clone());
             Ok(Box::new(Self { lookups: Lookups::new(plan, wave, tables, log)?, held: Vec::new() }) as _)
         };
         lookup::waves(plan).iter().map(step).collect()

@@ -18,7 +18,7 @@ use crate::format::Decoded;
 use crate::graph::Graph;
 use crate::job::Plan;
 use crate::join::DirectoryRule;
-use crate::model::{DeadLetter, InputId, Item, Log, Outputs, Record, ShardId, Subject, Timestamp};
+use crate::model::{DeadLetter, InputId, Item, Log, MemoryAccount, Outputs, Record, ShardId, Subject, Timestamp};
 use crate::shard::{Counters, Settings};
 use crate::state::{KeyedState, Store};
 use lookup::Enrich;
@@ -33,6 +33,7 @@ pub struct Target<'a> {
     pub index: usize,
     pub handover: &'a Handover,
     pub log: &'a Log,
+    pub memory: &'a MemoryAccount,
 }
 
 impl Target<'_> {
@@ -47,7 +48,7 @@ pub type OpenSteps = fn(Target<'_>) -> Result<Steps>;
 /// The gate comes early, so that a late record neither moves a row nor costs a lookup.
 pub fn in_process(target: Target<'_>) -> Result<Steps> {
     let mut steps = without_lookups(target)?;
-    steps.extend(Enrich::open(target.plan(), target.log)?);
+    steps.extend(Enrich::open(target.plan(), target.log, target.memory)?);
     Ok(steps)
 }
 
@@ -60,7 +61,7 @@ pub fn without_lookups(target: Target<'_>) -> Result<Steps> {
 /// Each record keeps its own partition's watermark, and the gate is on the far side of the shuffle.
 pub fn before_shuffle(target: Target<'_>) -> Result<Steps> {
     let steps = [Admit::of(target), SkipHandedOver::of(target.handover)];
-    Ok(steps.into_iter().flatten().chain(Enrich::open(target.plan(), target.log)?).collect())
+    Ok(steps.into_iter().flatten().chain(Enrich::open(target.plan(), target.log, target.memory)?).collect())
 }
 
 /// A record on its way through the steps.

@@ -7,7 +7,7 @@ use crate::format::Decoded;
 use crate::job::Plan;
 use crate::join::RowDirectory;
 use crate::model::{Marks, PartitionId, Record, Timestamp};
-use crate::runtime::exchange::is_backlog;
+use crate::runtime::exchange::{Admission, is_backlog};
 use crate::runtime::handover::Handover;
 use crate::select::Keying;
 
@@ -111,10 +111,11 @@ impl Step for DropLate {
         let (gate, mut record) = (&next.context.gate, element.record);
         record.snapshot |=
             is_backlog(self.added_at[record.input.index()], &record, element.watermark, gate.watermark());
-        if !gate.admit(&record, element.passed, &mut next.context.late)? {
-            return Ok(());
+        match gate.admit(&record, element.passed, &mut next.context.late)? {
+            Admission::InTime => next.send(&Element { record, watermark: next.context.gate.watermark(), ..*element }),
+            Admission::Late => Ok(()),
+            Admission::Refused(cause) => Err(Refusal::Unreadable(cause)),
         }
-        next.send(&Element { record, watermark: next.context.gate.watermark(), ..*element })
     }
 }
 
