@@ -2,6 +2,43 @@
 groups:
   - name: mortise
     rules:
+      - alert: MortiseDown
+        # `mortise` is the `job_name` of your scrape configuration.
+        expr: up{job="mortise"} == 0 or absent(up{job="mortise"})
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "Mortise cannot be scraped"
+          description: "The process is down or hung, or the token is no longer valid. No other alert can fire meanwhile."
+
+      - alert: MortiseDeadLetters
+        expr: increase(mortise_dead_letters_total[15m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Job {{ $labels.job_name }} has new dead letters"
+          description: "`mortise dead-letters` gives the causes."
+
+      - alert: MortiseDiscardingRecords
+        expr: >-
+          (rate(mortise_dead_letters_total[5m]) + rate(mortise_late_records_total[5m]))
+          / (rate(mortise_records_in_total[5m]) > 0) > 0.5
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Most records of job {{ $labels.job_name }} fail or are late"
+          description: "Its output lacks them. See `mortise dead-letters`, and the disorder in `mortise status`."
+
+      - alert: MortiseLagGrowing
+        # The lowest lag in five minutes, so that a burst which is worked off does not count.
+        expr: >-
+          sum without (input, partition, topic) (min_over_time(mortise_partition_lag[5m]))
+          > sum without (input, partition, topic) (min_over_time(mortise_partition_lag[5m] offset 5m)) > 1000
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Job {{ $labels.job_name }} falls further behind its inputs"
+          description: "It is paused or too slow. `mortise status` gives the cause, the hot keys and the bottleneck."
+
       - alert: MortiseCommitsFailing
         expr: >-
           increase(mortise_commit_failures_total[10m]) >= 3

@@ -7,11 +7,11 @@ import { NONE, timeOfDay } from "./format.js";
 /** @typedef {{ label: string, read: (sample: Sample) => number | null }} Line */
 
 const [WIDTH, HEIGHT] = [360, 132];
-const PLOT = { left: 46, right: WIDTH - 2, top: 8, bottom: HEIGHT - 22 };
+const PLOT = { left: 68, right: WIDTH - 2, top: 8, bottom: HEIGHT - 22 };
 
-/** The least round number that is not below the value, and whose half is whole. @param {number} value */
+/** The least round number that is not below the value. @param {number} value */
 function ceiling(value) {
-  const power = 10 ** Math.floor(Math.log10(Math.max(value, 2)));
+  const power = value > 0 ? 10 ** Math.floor(Math.log10(value)) : 1;
   return power * ([2, 4, 6, 8].find((step) => step * power >= value) ?? 10);
 }
 
@@ -19,12 +19,15 @@ function ceiling(value) {
 export function chart(title, samples, lines, show) {
   const [first, last] = [samples.at(0), samples.at(-1)];
   if (!first || !last || first.at >= last.at) return card(title, empty("The first samples take 15 seconds."));
-  const most = ceiling(Math.max(...lines.flatMap(({ read }) => samples.map((sample) => read(sample) ?? 0))));
+  const values = lines.flatMap(({ read }) => samples.map((sample) => read(sample) ?? 0));
+  const [highest, lowest] = [Math.max(...values), Math.min(...values)];
+  const [most, least] = [ceiling(highest), lowest < 0 ? -ceiling(-lowest) : 0];
   const x = (/** @type {number} */ at) =>
     PLOT.left + ((at - first.at) / (last.at - first.at)) * (PLOT.right - PLOT.left);
-  const y = (/** @type {number} */ value) => PLOT.bottom - (value / most) * (PLOT.bottom - PLOT.top);
+  const y = (/** @type {number} */ value) =>
+    PLOT.bottom - ((value - least) / (most - least)) * (PLOT.bottom - PLOT.top);
 
-  const axes = [0, most / 2, most].flatMap((value) => [
+  const axes = [least, (least + most) / 2, most].flatMap((value) => [
     svg("line", { x1: PLOT.left, x2: PLOT.right, y1: y(value), y2: y(value) }),
     svg("text", { x: PLOT.left - 7, y: y(value) + 4, "text-anchor": "end" }, show(value)),
   ]);

@@ -1,6 +1,8 @@
 // The page's building blocks. A string always becomes a text node, never markup.
 
 /** @import { OfStage } from "./types.js" */
+import { abridged, time } from "./format.js";
+
 /** @typedef {Node | string | null | false} Child */
 /** @typedef {Record<string, string | number>} Attributes */
 
@@ -21,6 +23,16 @@ export const svg = (tag, attributes, ...children) =>
 /** @param {string} text */
 export const code = (text) => html("code", {}, text);
 
+/** In UTC, and on one line. @param {number | null} at */
+export const moment = (at) => html("time", {}, time(at));
+
+/** A message of the host's, whose backticks mark code and whose dates must not break. @param {string} text */
+export const prose = (text) =>
+  text.split(/(`[^`\n]+`|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{3})?Z?)/).map((part, index) => {
+    if (index % 2 === 0) return part;
+    return part.startsWith("`") ? code(part.slice(1, -1)) : html("time", {}, part);
+  });
+
 /** @param {Child[]} children */
 export const hint = (...children) => html("p", { class: "hint" }, ...children);
 
@@ -35,18 +47,29 @@ export const notice = (tone, ...children) =>
   html("p", { class: "notice", "data-tone": tone, role: tone === "error" ? "alert" : "status" }, ...children);
 
 /** @param {unknown} error */
-export const failure = (error) => notice("error", error instanceof Error ? error.message : String(error));
+export const failure = (error) => notice("error", ...prose(error instanceof Error ? error.message : String(error)));
 
 /** @param {string} title @param {Child[]} children */
 export const card = (title, ...children) =>
   html("section", { class: "card", "aria-label": title }, html("h2", {}, title), ...children);
 
 /** @param {string} label @param {() => unknown} act */
-export function button(label, act, kind = "") {
-  return Object.assign(html("button", { type: "button", class: kind }, label), { onclick: act });
+export function button(label, act, kind = "", key = label) {
+  return Object.assign(html("button", { type: "button", class: kind, "data-key": key }, label), { onclick: act });
 }
 
-/** @param {{ job: string } & Partial<Record<"view" | "key" | "stage", string | null | undefined>>} place */
+/** A row of buttons, unless none is offered. @param {Child[]} buttons */
+export const actions = (...buttons) => buttons.some(Boolean) && html("div", { class: "actions" }, ...buttons);
+
+/** @param {Record<string, Child>} named */
+export function figures(named, kind = "") {
+  const tiles = Object.entries(named).map(([name, value]) =>
+    html("div", {}, html("dt", {}, name), html("dd", {}, value)),
+  );
+  return html("dl", { class: kind }, ...tiles);
+}
+
+/** @param {Partial<Record<"job" | "view" | "key" | "stage" | "output" | "trace", string | null | undefined>>} place */
 export function address(place) {
   const given = Object.entries(place).flatMap(([name, value]) => (typeof value === "string" ? [[name, value]] : []));
   return `#${String(new URLSearchParams(given))}`;
@@ -54,17 +77,21 @@ export function address(place) {
 
 /** @param {string} job @param {string} key @param {OfStage} of */
 export const keyLink = (job, key, of = {}) =>
-  html("a", { href: address({ job, view: "keys", key, ...of }) }, code(key || '""'));
+  html("a", { href: address({ job, view: "keys", key, ...of }) }, code(abridged(key) || '""'));
 
 /**
- * A heading that starts with `#` is that of a column of numbers.
+ * A heading that starts with `#` is that of a column of numbers. In a narrow window each cell shows its heading.
  * @param {string[]} headings @param {Child[][]} rows @param {Child} otherwise shown if there is no row
  */
 export function table(headings, rows, otherwise = null) {
   if (rows.length === 0) return otherwise;
   const style = (/** @type {number} */ column) => ({ class: headings[column]?.startsWith("#") ? "number" : "" });
   const head = headings.map((text, column) => html("th", { scope: "col", ...style(column) }, text.replace(/^#/, "")));
-  const body = rows.map((row) => html("tr", {}, ...row.map((cell, column) => html("td", style(column), cell))));
+  const body = rows.map((row) => {
+    const cells = row.map((cell, at) => html("td", { ...style(at), "data-label": head[at]?.textContent ?? "" }, cell));
+    // A row keeps its nodes when others come before it.
+    return html("tr", { "data-key": cells[0]?.querySelector("a")?.hash ?? cells[0]?.textContent ?? "" }, ...cells);
+  });
   const grid = html("table", {}, html("thead", {}, html("tr", {}, ...head)), html("tbody", {}, ...body));
   return html("div", { class: "scroll" }, grid);
 }
@@ -83,13 +110,23 @@ export function question(label, attributes, verb, submit) {
   return form;
 }
 
-/** @param {string} title @param {string} consequence @param {string} verb @returns {Promise<boolean>} */
-export function confirmed(title, consequence, verb) {
-  const choices = [html("button", {}, "Cancel"), html("button", { class: "primary", value: "yes" }, verb)];
+/** @param {string} title @param {Child[]} consequences @param {string} verb @returns {Promise<boolean>} */
+export function confirmed(title, consequences, verb) {
+  const choices = [
+    html("button", { autofocus: "" }, "Cancel"),
+    html("button", { class: "primary", value: "yes" }, verb),
+  ];
   const form = html("form", { method: "dialog", class: "actions" }, ...choices);
-  const dialog = html("dialog", { "aria-label": title }, html("h2", {}, title), html("p", {}, consequence), form);
+  const dialog = html(
+    "dialog",
+    { "aria-label": title },
+    html("h2", {}, title),
+    html("div", { class: "stack" }, ...consequences),
+    form,
+  );
   document.body.append(dialog);
   dialog.showModal();
+  dialog.scrollTop = 0;
   return new Promise((resolve) => {
     dialog.onclose = () => {
       dialog.remove();

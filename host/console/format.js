@@ -11,12 +11,24 @@ export const count = (whole) => (whole === null ? NONE : BigInt(String(whole)).t
 /** @param {number} amount */
 export const rounded = (amount) => COMPACT.format(amount);
 
-/** @param {number} size */
+/** As the commands show it. @param {number} size */
 export function bytes(size) {
-  const units = ["B", "kB", "MB", "GB", "TB"];
-  const power = Math.min(Math.floor(Math.log10(Math.max(size, 1)) / 3), units.length - 1);
-  return `${String(Number((size / 1000 ** power).toPrecision(3)))} ${units[power] ?? ""}`;
+  const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
+  const power = Math.min(Math.floor(Math.log2(Math.max(size, 1)) / 10), units.length - 1);
+  return `${(size / 1024 ** power).toFixed(power === 0 ? 0 : 2)}\u00a0${units[power] ?? ""}`;
 }
+
+/** @param {number} seconds */
+export function duration(seconds) {
+  const [scale, unit] = seconds < 1e-3 ? [1e6, "µs"] : seconds < 1 ? [1e3, "ms"] : [1, "s"];
+  return `${rounded(seconds * scale)}\u00a0${unit}`;
+}
+
+/** @param {string} text */
+export const abridged = (text, max = 160) => (text.length > max ? `${text.slice(0, max)}…` : text);
+
+/** @param {number} amount @param {string} noun */
+export const counted = (amount, noun) => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 
 /** In UTC, or as the bare number if it is no date. @param {number | null} at */
 export function time(at) {
@@ -30,10 +42,10 @@ export function time(at) {
 /** @param {number} at */
 export const timeOfDay = (at) => new Date(at).toISOString().slice(11, 19);
 
-/** How far a watermark is behind this computer's clock. @param {number | null} watermark */
-export function delay(watermark) {
-  if (watermark === null || Number.isNaN(new Date(watermark).getTime())) return NONE;
-  const seconds = (Date.now() - watermark) / 1000;
+/** How far a watermark is behind the clock. @param {Status} status @param {number | null} watermark @param {number} now */
+export function delay(status, watermark, now) {
+  if (status.ignores_event_time || watermark === null || Number.isNaN(new Date(watermark).getTime())) return NONE;
+  const seconds = (now - watermark) / 1000;
   /** @type {[string, number][]} */
   const units = [
     ["d", 86_400],
@@ -50,8 +62,11 @@ export const json = (value) => JSON.stringify(value);
 /** Ends a sentence about one stage of several. @param {OfStage} of */
 export const inStage = ({ stage }) => (stage ? ` in stage ${stage}` : "");
 
-/** @param {Status} status */
-export function totalLag(status) {
-  const lags = status.time.inputs.flatMap((input) => input.partitions.flatMap((partition) => partition.lag ?? []));
+/** @param {Status["time"]["inputs"]} inputs */
+export function totalLag(inputs) {
+  const lags = inputs.flatMap((input) => input.partitions.flatMap((partition) => partition.lag ?? []));
   return lags.length === 0 ? null : lags.reduce((sum, lag) => sum + lag);
 }
+
+/** A stage with no plugin has no version. @param {string} version */
+export const named = (version) => (version === "" ? "the version with no plugin" : `version ${version}`);

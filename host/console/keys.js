@@ -1,13 +1,15 @@
-// One key's committed state and timers.
+// One key's committed state and timers, and the calls that are made for it.
 
-/** @import { KeyState } from "./types.js" */
+/** @import { Child } from "./dom.js" */
+/** @import { KeyState, OfStage, TraceEntry, TraceStep } from "./types.js" */
 import { ask, ifMissing } from "./api.js";
-import { address, card, code, empty, hint, html, notice, question, table } from "./dom.js";
-import { NONE, inStage, json, time } from "./format.js";
+import { address, badge, card, code, empty, hint, html, moment, notice, prose, question, table } from "./dom.js";
+import { feed } from "./feed.js";
+import { NONE, abridged, inStage, json } from "./format.js";
 import { live } from "./live.js";
-import { chosenStage } from "./stages.js";
+import { choices, chooseStage } from "./stages.js";
 
-const MOST_ENTRIES = "200";
+const MAX_ENTRIES = "200";
 
 /** @param {string} job @param {URLSearchParams} place */
 export function keys(job, place) {
@@ -20,33 +22,77 @@ export function keys(job, place) {
     "div",
     { class: "stack" },
     html("div", { class: "card" }, form, help),
+    key !== null && place.has("trace") && trace(job, key, place),
     key !== null && lookUp(job, key, place),
   );
+}
+
+/** The stage that the address names, or else each. @param {string} job @param {URLSearchParams} place */
+async function stagesOf(job, place) {
+  const { status } = await ask(job, "");
+  const chosen = chooseStage(status, place);
+  const all = choices(status).map(({ name }) => /** @type {OfStage} */ ({ stage: name }));
+  return chosen.stage || all.length === 0 ? [chosen] : all;
 }
 
 /** @param {string} job @param {string} key @param {URLSearchParams} place */
 function lookUp(job, key, place) {
   return live(async () => {
-    const of = await chosenStage(job, place);
-    const state = await ask("GET", job, "state/key", { key, limit: MOST_ENTRIES, ...of }).catch(ifMissing);
-    return state ? describe(state) : [empty("The key ", code(key), ` has no state and no timers${inStage(of)}.`)];
+    /** @type {Child[]} */
+    const parts = [];
+    for (const of of await stagesOf(job, place)) {
+      const state = await ask(job, "state/key", { key, limit: MAX_ENTRIES, ...of }).catch(ifMissing);
+      const traced = html("a", { href: address({ job, view: "keys", key, trace: "on", ...of }) }, "Trace its calls");
+      const subject = ["The key ", code(abridged(key)), state ? "" : " has no state and no timers", `${inStage(of)}. `];
+      parts.push(html("p", {}, ...subject, !place.has("trace") && traced), ...(state ? describe(state, of) : []));
+    }
+    return parts;
   });
 }
 
-/** @param {KeyState} state */
-function describe({ values, maps, timers, held, truncated }) {
+/** @param {KeyState} state @param {OfStage} of */
+function describe({ values, maps, timers, held, truncated }, of) {
   const stored = [
-    ...Object.entries(values).map(([name, one]) => [name, NONE, code(json(one.value)), time(one.expires ?? null)]),
+    ...Object.entries(values).map(([name, one]) => [name, NONE, code(json(one.value)), moment(one.expires ?? null)]),
     ...Object.entries(maps).flatMap(([name, entries]) =>
-      entries.map((one) => [name, code(json(one.key)), code(json(one.value)), time(one.expires ?? null)]),
+      entries.map((one) => [name, code(json(one.key)), code(json(one.value)), moment(one.expires ?? null)]),
     ),
   ];
-  const due = timers.map(({ name, domain, at }) => [name ?? NONE, domain, time(at)]);
-  const waiting = held.map(({ at, value }) => [time(at), code(json(value))]);
+  const due = timers.map(({ name, domain, at }) => [name ?? NONE, domain, moment(at)]);
+  const waiting = held.map(({ at, value }) => [moment(at), code(json(value))]);
+  const more = `Up to ${MAX_ENTRIES} of each kind are shown, and the key has more. \`mortise state --limit\` shows them.`;
   return [
-    card("State", table(["Name", "Entry", "Value", "Expires (UTC)"], stored, empty("Nothing is stored."))),
-    card("Timers", table(["Name", "Clock", "Due (UTC)"], due, empty("No timer is set."))),
-    held.length > 0 && card("Records that wait for the watermark", table(["Timestamp (UTC)", "Record"], waiting)),
-    truncated && notice("info", "The key has more entries. See them with ", code("mortise state"), "."),
+    truncated && notice("info", ...prose(more)),
+    card(
+      `State${inStage(of)}`,
+      table(["Name", "Entry", "Value", "Expires (UTC)"], stored, empty("Nothing is stored.")),
+    ),
+    card(`Timers${inStage(of)}`, table(["Name", "Clock", "Due (UTC)"], due, empty("No timer is set."))),
+    held.length > 0 &&
+      card(`Records that wait for the watermark${inStage(of)}`, table(["Timestamp (UTC)", "Record"], waiting)),
   ];
+}
+
+/** @param {TraceStep} step */
+const describeStep = ({ action, target, at, value }) =>
+  html("p", {}, badge(action), ` ${target} `, at !== null && moment(at), " ", value !== null && code(value));
+
+/** @param {TraceEntry} call */
+const describeCall = ({ now, watermark, cause, steps, truncated, failure }) => [
+  hint(moment(now), " UTC, with the watermark at ", moment(watermark)),
+  ...[cause, ...steps].map(describeStep),
+  truncated && hint("It did more than is listed."),
+  failure !== null && html("p", { class: "cause" }, ...prose(`It failed, and was undone: ${failure}`)),
+];
+
+/** @param {string} job @param {string} key @param {URLSearchParams} place */
+function trace(job, key, place) {
+  let cursor = {};
+  async function more() {
+    const [of] = await stagesOf(job, place);
+    const { calls, next } = await ask(job, "trace", { key, ...of, ...cursor });
+    cursor = { from: String(next) };
+    return calls;
+  }
+  return feed(more, describeCall, "Tracing. Each call for the key appears here from now on.");
 }

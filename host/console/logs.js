@@ -1,26 +1,28 @@
 // What a job and its plugin have logged lately.
 
+/** @import { LogLine } from "./types.js" */
 import { ask } from "./api.js";
-import { badge, code, empty, hint, html, keyLink, table } from "./dom.js";
-import { time } from "./format.js";
-import { live } from "./live.js";
-
-const MOST_LINES = "300";
+import { badge, code, hint, html, keyLink, moment, prose } from "./dom.js";
+import { feed } from "./feed.js";
 
 /** @param {string} job */
 export function logs(job) {
-  return live(async () => {
-    const { lines } = await ask("GET", job, "logs", { limit: MOST_LINES });
-    const rows = lines
-      .toReversed()
-      .map(({ at, level, version, key, message }) => [
-        html("time", {}, time(at)),
-        badge(level),
-        code(version ?? "host"),
-        key !== null && keyLink(job, key),
-        code(message),
-      ]);
-    const list = table(["Time (UTC)", "Level", "From", "Key", "Message"], rows, empty("Nothing has been logged."));
-    return [hint(`Newest first, up to ${MOST_LINES} lines.`), html("div", { class: "card" }, list)];
-  });
+  /** @type {Record<string, string>} */
+  let cursor = { limit: "300" };
+  async function more() {
+    const { lines, next } = await ask(job, "logs", cursor);
+    cursor = { from: String(next), limit: "65535" };
+    return lines;
+  }
+  return feed(more, (line) => describe(job, line), "Nothing has been logged.");
+}
+
+/** @param {string} job @param {LogLine} line */
+function describe(job, { at, level, version, key, message }) {
+  const origin = version === null ? " host" : ` plugin ${version}`;
+  return [
+    hint(moment(at), " ", badge(level), origin, key !== null && ", key ", key !== null && keyLink(job, key)),
+    // A plugin's line is the user's own text, so its backticks stay.
+    html("p", { class: "message" }, ...(version === null ? prose(message) : [code(message)])),
+  ];
 }

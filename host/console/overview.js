@@ -1,94 +1,177 @@
-// How a job is doing: its counts, its last hour, its stages, its time and its busiest keys.
+// How a job is doing: its counts, its graph, its last hour, its time and its busiest keys.
 
-/** @import { Sample, Status } from "./types.js" */
-import { ask } from "./api.js";
+/** @import { Histogram, Sample, Status } from "./types.js" */
+import { Refusal, ask } from "./api.js";
 import { chart } from "./chart.js";
-import { badge, card, code, empty, hint, html, keyLink, notice, table } from "./dom.js";
-import { NONE, bytes, count, delay, rounded, time } from "./format.js";
+import {
+  address,
+  badge,
+  card,
+  code,
+  empty,
+  figures,
+  hint,
+  html,
+  keyLink,
+  moment,
+  notice,
+  prose,
+  table,
+} from "./dom.js";
+import { NONE, bytes, count, delay, duration, inStage, rounded } from "./format.js";
+import { drawArrows, graph } from "./graph.js";
 import { live } from "./live.js";
+import { now } from "./session.js";
+import { revisitProgress } from "./versions.js";
+
+const MAX_SAMPLES = 720;
+
+/** A job that could not start lists no outputs, and its heading says why. @param {unknown} error */
+function noOutputs(error) {
+  if (error instanceof Refusal) return [];
+  throw error;
+}
 
 /** @param {string} job */
 export function overview(job) {
-  return live(async () => {
-    const [{ status }, samples] = await Promise.all([ask("GET", job, ""), ask("GET", job, "timeline")]);
-    const split = html("div", { class: "split" }, watermarks(status), hotKeys(job, status));
-    return [counts(status), charts(samples), stageTable(status), split];
-  });
+  /** @type {Sample[]} */
+  let samples = [];
+  const region = live(async () => {
+    const [{ status }, outputs, latest] = await Promise.all([
+      ask(job, ""),
+      ask(job, "outputs").catch(noOutputs),
+      ask(job, "timeline", { after: String(samples.at(-1)?.at ?? 0) }),
+    ]);
+    samples = [...samples, ...latest].filter(({ at }) => at >= (status.counting_since ?? 0)).slice(-MAX_SAMPLES);
+    const revisits = revisitProgress(status);
+    return [
+      counts(job, status),
+      graph(job, status, outputs, samples.at(-1)),
+      revisits.length > 0 && card("Revisit", ...revisits),
+      html("div", { class: "charts" }, ...charts(samples), ...ruleCharts(status, samples)),
+      html(
+        "div",
+        { class: "split" },
+        watermarks(status),
+        html("div", { class: "stack" }, timings(status), hotKeys(job, status)),
+      ),
+      nodes(status),
+    ];
+  }, drawArrows);
+  new ResizeObserver(() => {
+    drawArrows(region);
+  }).observe(region);
+  return region;
 }
 
-/** @param {Status} status */
-function counts(status) {
-  const figures = Object.entries({
-    "Records in": status.records_in,
-    "Rows out": status.rows_out,
-    Late: status.late,
-    "Dead letters": status.dead_lettered,
-    Keys: status.keys,
-    Timers: status.timers,
-  });
-  const tiles = figures.map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, count(value))));
-  return html("dl", { class: "card counts" }, ...tiles);
+/** @param {string} job @param {Status} status */
+function counts(job, status) {
+  const counted = {
+    "Records in": count(status.records_in),
+    "Rows out": count(status.rows_out),
+    Late: count(status.late),
+    Failed: count(status.dead_lettered),
+  };
+  const held = {
+    Keys: count(status.keys),
+    Timers: count(status.timers),
+    "Dead letters": html("a", { href: address({ job, view: "dead-letters" }) }, count(status.dead_letters_waiting)),
+  };
+  return html(
+    "div",
+    { class: "counts" },
+    html("div", { class: "card" }, figures(counted), hint("Counted since ", moment(status.counting_since), " UTC")),
+    html("div", { class: "card" }, figures(held), hint("Held now")),
+  );
 }
 
 /** @param {Sample[]} samples */
 function charts(samples) {
-  return html(
-    "div",
-    { class: "charts" },
+  return [
     chart(
       "Throughput",
       samples,
       [
-        { label: "records in/s", read: (sample) => sample.records_in_per_second },
-        { label: "rows out/s", read: (sample) => sample.rows_out_per_second },
+        { label: "in/s", read: (sample) => sample.records_in_per_second },
+        { label: "out/s", read: (sample) => sample.rows_out_per_second },
+        { label: "failed/s", read: (sample) => sample.dead_letters_per_second },
       ],
       rounded,
     ),
     chart("Lag", samples, [{ label: "unread", read: (sample) => sample.lag }], rounded),
     chart("State", samples, [{ label: "stored", read: (sample) => sample.state_bytes }], bytes),
-  );
+  ];
+}
+
+/** @param {Status} status @param {Sample[]} samples */
+function ruleCharts({ rule_metrics = [] }, samples) {
+  return rule_metrics.map(({ stage, name, kind, value, count: observed }) => {
+    const label = {
+      counter: `a second, and ${rounded(value)} in all`,
+      gauge: "at present",
+      histogram: `on average, and ${rounded(value / observed)} over all`,
+    }[kind];
+    const read = (/** @type {Sample} */ sample) => sample.rule_metrics[`${stage}/${name}`] ?? null;
+    return chart(`Metric ${name}${inStage({ stage })}`, samples, [{ label, read }], rounded);
+  });
+}
+
+/** @param {Histogram} histogram */
+function meanAndTail({ counts, seconds }) {
+  const total = counts.reduce((sum, one) => sum + one, 0);
+  if (total === 0) return [NONE, NONE];
+  let below = 0;
+  const bucket = counts.findIndex((one) => (below += one) >= 0.99 * total);
+  const bound = ([1, 2.5, 5][bucket % 3] ?? 1) * 10 ** (Math.floor(bucket / 3) - 6);
+  return [duration(seconds / total), bucket === counts.length - 1 ? "over 100 s" : duration(bound)];
 }
 
 /** @param {Status} status */
-function stageTable({ stages = [] }) {
-  const rows = stages.map((stage) => [
-    html(
-      "span",
-      {},
-      `${stage.name} `,
-      stage.holds_time && badge("holds time back", "holding"),
-      " ",
-      stage.bottleneck && badge("bottleneck", "warn"),
-    ),
-    code(stage.version || NONE),
-    html("time", {}, time(stage.watermark)),
-    ...[stage.calls, stage.keys, stage.timers].map(count),
-    bytes(stage.state_bytes),
-  ]);
-  const headings = ["Stage", "Version", "Watermark (UTC)", "#Calls", "#Keys", "#Timers", "#State"];
-  return rows.length > 0 && card("Stages", table(headings, rows));
+function timings(status) {
+  const spans = {
+    Call: status.call_times,
+    Commit: status.commit_times,
+    "Input to commit": status.input_to_commit_times,
+  };
+  const rows = Object.entries(spans).map(([name, histogram]) => [name, ...meanAndTail(histogram)]);
+  return card("Timings", table(["Span", "#Mean", "#99% within"], rows));
 }
 
 /** @param {Status} status */
-function watermarks({ time: { watermark, held_because, inputs } }) {
+function watermarks(status) {
+  const { watermark, held_because, inputs } = status.time;
   const rows = inputs.flatMap(({ name, partitions }) =>
     partitions.map((partition) => [
-      name,
+      partition.topic ? `${name}: ${partition.topic}` : name,
       String(partition.number),
       html("span", {}, `${partition.activity} `, partition.holds_watermark && badge("holds time back", "holding")),
-      html("time", {}, time(partition.watermark)),
-      delay(partition.watermark),
+      moment(partition.watermark),
+      delay(status, partition.watermark, now()),
       count(partition.lag),
     ]),
   );
-  const isHeld = inputs.some(({ partitions }) => partitions.some((partition) => partition.holds_watermark));
-  const reason = held_because ?? (isHeld && "The marked partition has the lowest watermark, and is being read.");
   const headings = ["Input", "#Partition", "Activity", "Watermark (UTC)", "#Delay", "#Lag"];
   return card(
     "Event time",
-    hint(watermark === null ? "The job has no watermark yet." : `The job's watermark is ${time(watermark)}.`),
-    reason && notice("info", ...reason.split("`").map((part, index) => (index % 2 ? code(part) : part))),
+    watermark === null
+      ? hint("The job has no watermark yet.")
+      : hint("The job's watermark is ", moment(watermark), "."),
+    status.ignores_event_time && hint("Nothing in this job waits for it."),
+    held_because !== null && notice("info", ...prose(held_because)),
     table(headings, rows, empty("No partition is being read.")),
+  );
+}
+
+/** @param {Status} status */
+function nodes({ nodes = [] }) {
+  const rows = nodes.map((node) => [
+    node.name,
+    html("div", {}, badge(node.phase), node.cause !== null && hint(...prose(node.cause))),
+    code(node.version || NONE),
+    ...[node.shards.length, node.restoring.length, node.partitions].map(count),
+  ]);
+  return (
+    rows.length > 0 && card("Nodes", table(["Node", "Phase", "Version", "#Shards", "#Restoring", "#Partitions"], rows))
   );
 }
 
@@ -99,5 +182,5 @@ function hotKeys(job, status) {
     keyLink(job, key),
     html("span", {}, `${(share * 100).toFixed(1)}% `, html("meter", { value: share, max, "aria-hidden": "true" })),
   ]);
-  return card("Hot keys", table(["Key", "#Share of records"], rows, empty("No key stands out among recent records.")));
+  return card("Hot keys", table(["Key", "#Share"], rows, empty("No key stands out among recent records.")));
 }

@@ -13,6 +13,9 @@ use crate::model::{Level, Log, LogLine};
 const FIRST_PROGRESS_LINE: Duration = Duration::from_secs(2);
 const RAREST_PROGRESS_LINE: Duration = Duration::from_secs(300);
 
+/// `mortise logs --json` has the whole key.
+const MAX_KEY_IN_LINE: usize = 1000;
+
 pub struct Terminal {
     bar: ProgressBar,
     redraws: bool,
@@ -28,6 +31,12 @@ pub fn printable(text: &str) -> String {
         _ => character.to_string(),
     };
     text.trim_end().chars().map(encode).collect()
+}
+
+/// The text, or its first `max` bytes and a mark that says so.
+pub fn abridged(text: &str, max: usize) -> String {
+    let kept = &text[..text.floor_char_boundary(max)];
+    if kept.len() < text.len() { format!("{kept}… (the rest with --json)") } else { kept.to_owned() }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -68,7 +77,7 @@ pub fn render(line: &LogLine) -> String {
         Level::Error => "error",
     };
     let origin = match (&line.version, &line.key) {
-        (Some(version), Some(key)) => format!(" [plugin {version}, key {key:?}]"),
+        (Some(version), Some(key)) => format!(" [plugin {version}, key {:?}]", abridged(key, MAX_KEY_IN_LINE)),
         (Some(version), None) => format!(" [plugin {version}]"),
         (None, _) => String::new(),
     };

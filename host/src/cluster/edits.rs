@@ -17,12 +17,15 @@ pub(super) struct EditRequest {
 }
 
 impl Member {
-    pub fn edit_everywhere(&self, Edits { stages, keys }: Edits) -> Result<()> {
+    pub fn edit_everywhere(&self, Edits { stages, keys, dead_letters }: Edits) -> Result<()> {
+        if !dead_letters.is_empty() {
+            self.node.local().ask(|reply| Command::Edit(Edits { dead_letters, ..Edits::default() }, reply))?;
+        }
         let mut by_shard = BTreeMap::<_, Vec<_>>::new();
         keys.into_iter()
             .for_each(|edit| by_shard.entry(ShardId::of(&edit.key, self.node.plan.shards)).or_default().push(edit));
         by_shard.into_iter().try_for_each(|(shard, keys)| {
-            let request = EditRequest { shard, edits: Edits { stages: stages.clone(), keys } };
+            let request = EditRequest { shard, edits: Edits { stages: stages.clone(), keys, ..Edits::default() } };
             self.gossip.ask_to_edit(request)?.map_err(|cause| anyhow!(cause))
         })
     }

@@ -53,7 +53,7 @@ impl LiveJob {
             true
         })?;
         let edits = spelt.iter().map(|key| KeyEdit { key: key.clone(), edit: Edit::Erase }).collect();
-        self.edit(Edits { stages, keys: edits })?;
+        self.edit(Edits { stages, keys: edits, ..Edits::default() })?;
         self.job.spec.log.warn(format!("{by} has erased {} keys and {} dead letters", done.keys, done.dead_letters));
 
         let unknown =

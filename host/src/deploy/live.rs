@@ -10,9 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use super::provider::JobVersions;
 use super::shadowing::Shadowing;
+use super::survey::LetterCount;
+use super::unread::Unread;
 use super::versions::{Given, News};
 use super::{
-    Candidate, Compile, ConfigChange, Deployment, DeploymentView, Findings, ShapePlan, Version, in_stage, revisit,
+    Candidate, Compile, ConfigChange, Deployment, DeploymentView, Expected, Findings, ShapePlan, Version, in_stage,
+    revisit,
 };
 use crate::cluster::Node;
 use crate::commit::Routes;
@@ -85,12 +88,20 @@ pub struct Terms<'a> {
     pub force: bool,
     /// The keys that wait are revisited under the new version.
     pub revisit: bool,
+    pub expected: Expected<'a>,
 }
 
 impl<'a> Terms<'a> {
     /// With no probation, and nothing else asked for.
     pub fn by(by: &'a str) -> Self {
-        Self { by, probation: Millis::ZERO, from_job_file: false, force: false, revisit: false }
+        Self {
+            by,
+            probation: Millis::ZERO,
+            from_job_file: false,
+            force: false,
+            revisit: false,
+            expected: Expected::default(),
+        }
     }
 }
 
@@ -104,6 +115,8 @@ pub struct LiveJob {
     /// By their stages' positions.
     pub(super) shadowing: Mutex<BTreeMap<usize, Shadowing>>,
     pub(super) savepoints: Mutex<Vec<PendingSavepoint>>,
+    pub(super) unread: Unread,
+    pub(super) letter_count: Mutex<Option<LetterCount>>,
 }
 
 /// A job with no `[[output]]` would otherwise seem to write nothing.
@@ -128,8 +141,11 @@ impl LiveJob {
         let spec = JobSpec { plan, routes, store, durable, group, rules, observers, quota, log, superseded };
         announce_outputs(&spec);
         let job = Job::start(spec, exchange, first_state, paused);
-        let (changing, shadowing, savepoints) = Default::default();
-        Ok((Self { job, savepoint_store, versions, workers, changing, shadowing, savepoints }, told))
+        let (changing, shadowing, savepoints, unread, letter_count) = Default::default();
+        Ok((
+            Self { job, savepoint_store, versions, workers, changing, shadowing, savepoints, unread, letter_count },
+            told,
+        ))
     }
 
     pub fn plan(&self) -> &Arc<Plan> {
@@ -173,6 +189,7 @@ impl LiveJob {
                 stage.prepare(version, candidate, terms, revisited.contains(&position)),
             )?);
         }
+        self.check_expected(terms.expected)?;
         if changes.is_empty() {
             return Ok(Deployed { changed: false, ..Deployed::new(vec![(String::new(), first.current()?)], findings) });
         }

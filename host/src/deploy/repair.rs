@@ -196,7 +196,7 @@ impl LiveJob {
             keys.push(KeyEdit { key: found.clone().or(spellings(&name).pop()).unwrap_or_default(), edit });
             done.unknown.extend(found.is_none().then_some(name));
         }
-        self.edit(Edits { stages: vec![stage.position()], keys })?;
+        self.edit(Edits { stages: vec![stage.position()], keys, ..Edits::default() })?;
         done.rows_stand = done.deleted > 0 && stage.plan().leaves_deleted_rows();
         stage.versions.log.warn(format!("{by} has set the state of {} keys, and deleted {}", done.set, done.deleted));
         Ok(done)

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::versions::{Given, News, Order};
 use super::{
-    Candidate, Deployed, Deployment, Findings, History, LastingJob, LiveJob, ShapePlan, Terms, Version, components,
-    in_stage, revisit,
+    Candidate, Deployed, Deployment, Expected, Findings, History, LastingJob, LiveJob, ShapePlan, Terms, Version,
+    components, in_stage, revisit,
 };
 use crate::encode;
 use crate::job::{Origin, Plan};
@@ -124,6 +124,7 @@ impl LastingJob {
     /// Returns once the change is committed.
     pub fn deploy(&self, proposal: Proposal, terms: Terms<'_>) -> Result<Deployed> {
         let (_turn, live) = (self.turn.lock(), self.current());
+        live.check_expected(terms.expected)?;
         let Some(plan) = self.other_shape(&live, &proposal)? else { return live.deploy(proposal.candidates, terms) };
         let reshape = self.check_shape(&live, &plan, &proposal, (terms.revisit, terms.from_job_file))?;
         let savepoint = live.save_for_deploy((reshape.findings.migrates || reshape.discards_state) && !terms.force)?;
@@ -137,6 +138,7 @@ impl LastingJob {
             }
             next
         };
+        live.check_expected(terms.expected)?;
         self.file.lock().secrets.extend(plan.definition.secrets());
         let _switching = self.switching.write();
         let done =
@@ -276,9 +278,12 @@ impl LastingJob {
     }
 
     /// Switches back to the version, or the shape, before. State stays as it is.
-    pub fn roll_back(&self, stage: Option<&str>, by: &str) -> Result<Deployment> {
-        let (_turn, live) = (self.turn.lock(), self.current());
-        let Some(digest) = self.earlier_shape(&live, stage)? else { return live.plugin_stage(stage)?.roll_back(by) };
+    pub fn roll_back(&self, expected: Expected<'_>, by: &str) -> Result<Deployment> {
+        let (_turn, live, stage) = (self.turn.lock(), self.current(), expected.stage);
+        let Some(digest) = self.earlier_shape(&live, stage)? else {
+            return live.plugin_stage(stage)?.roll_back(expected, by);
+        };
+        live.check_expected(expected)?;
         let _switching = self.switching.write();
         let mut done = self.return_to(&live, &digest, by, "rolled back to the shape before")?;
         Ok(done.swap_remove(done.iter().position(|(name, _)| Some(name.as_str()) == stage).unwrap_or(0)).1)

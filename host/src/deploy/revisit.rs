@@ -4,7 +4,7 @@
 use anyhow::{Result, ensure};
 
 use super::switch::Prepared;
-use super::{Deployment, LiveStage, Version, in_stage};
+use super::{Deployment, Expected, LiveStage, Version, in_stage};
 use crate::job::Plan;
 
 /// Which of a deploy's stages it revisits, if it is asked to: those that can be, of which there must be one.
@@ -27,7 +27,7 @@ pub(super) fn choose<'a>(
 
 impl LiveStage<'_> {
     /// Walks the keys that start with `prefix` in the background.
-    pub fn start_revisit(&self, prefix: &str, by: &str) -> Result<Deployment> {
+    pub fn start_revisit(&self, prefix: &str, expected: Expected<'_>, by: &str) -> Result<Deployment> {
         let _turn = self.live.changing.lock();
         let (current, max) = (self.settled_history()?.1, self.plan().limits.key_bytes);
         ensure!(prefix.len() <= max, "the prefix is longer than any key may be (`limits.key-size`)");
@@ -36,7 +36,9 @@ impl LiveStage<'_> {
             !self.is_revisiting(&current),
             "a revisit is under way; wait for it, or end it with `mortise revisit --cancel`"
         );
-        Ok(self.live.switch(vec![self.prepare_revisit(Some(prefix), by)?], false)?.remove(0))
+        let prepared = self.prepare_revisit(Some(prefix), by)?;
+        self.live.check_expected(expected)?;
+        Ok(self.live.switch(vec![prepared], false)?.remove(0))
     }
 
     /// The keys that it has reached stay as it left them.

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::switch::Prepared;
-use super::{Deployment, History, LastingJob, LiveStage};
+use super::{Deployment, Expected, History, LastingJob, LiveStage};
 use crate::model::Timestamp;
 use crate::runtime::{Command, Manifest, SourceProgress, StoredShape};
 use crate::savepoint::{Savepoint, SavepointInfo};
@@ -17,6 +17,9 @@ pub struct Rewind {
     pub savepoint: SavepointInfo,
     /// Says which records are read again, and so which outputs repeat.
     pub repeats: Vec<String>,
+    /// The number of the deployment that it undoes, to pass as `expect` after a dry run.
+    #[serde(default)]
+    pub undoes: Option<u32>,
 }
 
 fn previous(history: &History) -> Result<&Deployment> {
@@ -29,20 +32,22 @@ fn rolled_back_from(current: &Deployment) -> String {
 
 impl LastingJob {
     /// Returns to the version or the shape before, and to the state from before it was replaced.
-    pub fn roll_back_with_state(&self, stage: Option<&str>, by: &str, dry_run: bool) -> Result<Rewind> {
-        let live = self.current();
+    pub fn roll_back_with_state(&self, expected: Expected<'_>, by: &str, dry_run: bool) -> Result<Rewind> {
+        let (live, stage) = (self.current(), expected.stage);
         // Every stage that was kept has the change in its history.
         let is_kept = |at: &usize| live.stage(*at).history().is_ok_and(|history| history.previous_shape().is_some());
         let kept = self.earlier_shape(&live, stage)?.and_then(|_| (0..live.plan().stage_names().len()).find(is_kept));
-        kept.map_or_else(|| live.plugin_stage(stage), |at| Ok(live.stage(at)))?.roll_back_with_state(by, dry_run)
+        kept.map_or_else(|| live.plugin_stage(stage), |at| Ok(live.stage(at)))?
+            .roll_back_with_state(expected, by, dry_run)
     }
 }
 
 impl LiveStage<'_> {
     /// Switches back to the version that the running one replaced. State stays as it is.
-    pub(super) fn roll_back(&self, by: &str) -> Result<Deployment> {
+    pub(super) fn roll_back(&self, expected: Expected<'_>, by: &str) -> Result<Deployment> {
         let _turn = self.live.changing.lock();
         let (history, current) = self.settled_history()?;
+        self.live.check_expected(expected)?;
         let deployment = previous(&history)?.repeated(by, rolled_back_from(&current));
         // The refusal of the switch would recommend a savepoint, so that must exist. A cluster's is on one node.
         if deployment.state_version < current.state_version && !self.live.plan().cluster {
@@ -55,16 +60,19 @@ impl LiveStage<'_> {
 
     /// Also returns to the savepoint that the running version's deploy took. With `dry_run` it only
     /// says what that would do.
-    fn roll_back_with_state(&self, by: &str, dry_run: bool) -> Result<Rewind> {
+    fn roll_back_with_state(&self, expected: Expected<'_>, by: &str, dry_run: bool) -> Result<Rewind> {
         self.live.job.exchange.check_replaceable()?;
         let _turn = self.live.changing.lock();
         let (mut history, current) = self.settled_history()?;
+        let stage = Some(self.name()).filter(|name| !name.is_empty());
+        self.live.check_expected(Expected { stage, ..expected })?;
         let note = format!("{}, with state", rolled_back_from(&current));
         let deployment = previous(&history)?.repeated(by, note);
         let listed = self.savepoint_before(&current)?;
         let savepoint = Savepoint::open(&listed.location)?;
         let repeats = self.repeats(&savepoint.reading, listed.taken_at)?;
-        let rewind = Rewind { version: deployment.version.clone(), savepoint: listed, repeats };
+        let rewind =
+            Rewind { version: deployment.version.clone(), savepoint: listed, repeats, undoes: Some(current.number) };
         if !dry_run {
             let (mut own, shards, shape) =
                 (Changes::default(), self.plan().shards, StoredShape::load(self.live.store())?);

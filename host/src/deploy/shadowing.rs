@@ -1,9 +1,12 @@
 //! Trying a version, or a stage in another shape, on a live job before it is deployed.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::compare::{Shadow, Shadowed};
-use super::{Comparison, Findings, LastingJob, LiveStage, Proposal, Version, components};
+use super::{
+    Comparison, ConfigChange, Conflict, Findings, LastingJob, LiveStage, Proposal, ShapePlan, Version, components,
+};
 use crate::model::Log;
 use crate::runtime::Command;
 
@@ -14,6 +17,48 @@ pub(super) struct Shadowing {
     shadow: Shadow,
     /// What a promotion deploys.
     proposal: Proposal,
+    findings: Findings,
+    id: String,
+}
+
+/// A shadow's report, and what promoting it would do.
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+pub struct ShadowView {
+    #[serde(flatten)]
+    pub report: Comparison,
+    /// Tells it from any other shadow, also one of the same version in another shape.
+    #[serde(default)]
+    pub id: String,
+    #[serde(default)]
+    pub warnings: Vec<String>,
+    #[serde(default)]
+    pub config_changes: Vec<ConfigChange>,
+    /// It raises a state version, so a plain rollback will be refused.
+    #[serde(default)]
+    pub migrates: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shape: Option<ShapePlan>,
+}
+
+impl Shadowing {
+    fn view(&self) -> ShadowView {
+        let Findings { warnings, config_changes, migrates, shape } = self.findings.clone();
+        ShadowView { report: self.shadow.report(), id: self.id.clone(), warnings, config_changes, migrates, shape }
+    }
+}
+
+/// `expected` is a shadow's version or id.
+fn choose<'a>(found: Option<&'a Shadowing>, expected: Option<&str>) -> Result<&'a Shadowing> {
+    let Some(expected) = expected else { return found.context(NO_SHADOW) };
+    let conflict =
+        |what: String| Conflict(format!("{what}, so nothing was changed; look at the job, and decide again"));
+    let found = found.ok_or_else(|| conflict(format!("the shadow {expected:?} has ended")))?;
+    let version = found.shadow.report().new.version;
+    ensure!(
+        expected == version || expected == found.id,
+        conflict(format!("the shadow is now another, of version {version:?}, and the change expected {expected:?}"))
+    );
+    Ok(found)
 }
 
 impl LastingJob {
@@ -50,7 +95,8 @@ impl LastingJob {
         let (store, group, log) = (stage.versions.store(&spec.store), spec.group.clone(), stage.versions.log.clone());
         let shadow =
             Shadow::start(Shadowed { plans: [stage.plan().clone(), plan], store, observers, group, log }, &old, &new)?;
-        live.shadowing.lock().insert(stage.position(), Shadowing { shadow, proposal });
+        let id = format!("{:016x}", fastrand::u64(..));
+        live.shadowing.lock().insert(stage.position(), Shadowing { shadow, proposal, findings: findings.clone(), id });
         // A shard takes its tap when it next runs, which in a quiet job could be never.
         live.job.ask(Command::Flush)?;
         stage.versions.log.info(match old.label.is_empty() {
@@ -64,23 +110,28 @@ impl LastingJob {
 impl LiveStage<'_> {
     /// What the shadow has found so far. A shadow ends when the job leaves the version that it was
     /// compared with.
-    pub fn shadow_report(&self) -> Result<Option<Comparison>> {
+    pub fn shadow_report(&self) -> Result<Option<ShadowView>> {
         let (mut all, history) = (self.live.shadowing.lock(), self.history()?);
-        let report = all.get(&self.position()).map(|shadowing| shadowing.shadow.report());
+        let report = all.get(&self.position()).map(Shadowing::view);
         let outdated =
-            report.as_ref().zip(history.current()).is_some_and(|(report, live)| report.old.version != live.version);
+            report.as_ref().zip(history.current()).is_some_and(|(view, live)| view.report.old.version != live.version);
         all.retain(|stage, _| !(outdated && *stage == self.position()));
         Ok(report.filter(|_| !outdated))
     }
 
-    /// What promoting the shadow deploys. A deploy of its stage ends it, and one that is refused does not.
-    pub fn shadow_proposal(&self) -> Result<Proposal> {
-        self.shadow_report()?.context(NO_SHADOW)?;
-        Ok(self.live.shadowing.lock().get(&self.position()).context(NO_SHADOW)?.proposal.clone())
+    /// What promoting the shadow deploys, and the number of the deployment that it has been compared with. A deploy
+    /// of its stage ends it, and one that is refused does not.
+    pub fn shadow_proposal(&self, expected: Option<&str>) -> Result<(Proposal, u32)> {
+        let live = self.current()?.number;
+        self.shadow_report()?;
+        Ok((choose(self.live.shadowing.lock().get(&self.position()), expected)?.proposal.clone(), live))
     }
 
     /// Stops the shadow, and gives its last report.
-    pub fn discard_shadow(&self) -> Result<Comparison> {
-        Ok(self.live.shadowing.lock().remove(&self.position()).context(NO_SHADOW)?.shadow.report())
+    pub fn discard_shadow(&self, expected: Option<&str>) -> Result<Comparison> {
+        let mut all = self.live.shadowing.lock();
+        let report = choose(all.get(&self.position()), expected)?.shadow.report();
+        all.remove(&self.position());
+        Ok(report)
     }
 }

@@ -13,7 +13,7 @@ use crate::runtime::{Command, Observers};
 use crate::state::Store;
 
 /// What whoever deploys a version should know first.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Findings {
     pub warnings: Vec<String>,
     pub config_changes: Vec<ConfigChange>,

@@ -1,12 +1,13 @@
 //! The latest rows of an output, read back from where they were written.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::LiveJob;
+use super::{LiveJob, Version};
 use crate::job::{Destination, suggest};
 use crate::model::{DEAD_LETTER, Payload, Row};
 use crate::state::inspect::readable;
@@ -24,7 +25,24 @@ pub struct TailPage {
     pub next: String,
 }
 
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct OutputView {
+    pub name: String,
+    /// The stage that writes it. Absent if the job has no stages, and for `dead-letter`.
+    pub stage: Option<String>,
+}
+
 impl LiveJob {
+    pub fn list_outputs(&self) -> Vec<OutputView> {
+        let writer = |output: &String| {
+            let mut stages = self.versions.stages.iter().filter(|own| !own.name.is_empty());
+            let publishes = |version: Arc<Version>, at| version.published(self.plan(), at).contains(output);
+            stages.rfind(|own| own.last_loaded().is_some_and(|version| publishes(version, own.position)))
+        };
+        let view = |name| OutputView { stage: writer(&name).map(|stage| stage.name.clone()), name };
+        self.outputs().into_iter().map(view).collect()
+    }
+
     /// Those of the version that the job started with, and of the one that it loaded last.
     pub(super) fn outputs(&self) -> BTreeSet<String> {
         let of_stages =

@@ -13,7 +13,7 @@ use crate::runtime::{Committed, Peek, RuleFactory, Snapshot};
 use crate::savepoint::SavepointStore;
 use crate::state::{Changes, StageRows, Store};
 
-const HOST: &str = "mortise";
+pub(super) const HOST: &str = "mortise";
 
 pub(super) struct Versions {
     /// In the job file.

@@ -10,7 +10,6 @@ use super::Setup;
 use crate::model::{Level, Log, LogLine, Timestamp};
 
 const MAX_MESSAGE: usize = 4000;
-const MAX_KEY: usize = 200;
 /// Of what one call prints to one stream, at least this much of the end is kept.
 const PIPE_BYTES: usize = 32 * 1024;
 
@@ -41,7 +40,7 @@ impl PluginLog {
     fn write(&self, level: Level, message: &str, key: Option<&[u8]>) {
         let (offered, max) = (self.count_line(), u64::from(self.lines_per_second));
         if offered <= max {
-            let key = key.map(|key| String::from_utf8_lossy(&key[..key.len().min(MAX_KEY)]).into_owned());
+            let key = key.map(|key| String::from_utf8_lossy(key).into_owned());
             let version = Some(self.version.clone());
             self.log.write(LogLine { at: Timestamp::now(), level, message: shorten(message), version, key });
         } else if offered == max + 1 && max > 0 {

@@ -1,21 +1,56 @@
 //! Notices a job that runs but gets nowhere, and says what would help.
 
+use std::cell::Cell;
 use std::fmt::Write;
 
 use super::exchange::InputSample;
 use super::status::{Status, TimeStatus};
-use crate::job::{Delivery, Input, JoinKind, Plan};
+use crate::job::{Aggregate, Delivery, Input, Join, JoinKind, Plan};
 use crate::model::{Log, Millis, Timestamp};
 use crate::shard::Counters;
 use crate::time::{Activity, Valve};
 
 /// How long a state of affairs must last to be worth a warning.
 const PATIENCE: Millis = Millis(10_000);
+/// A partition that is fed steadily is quiet between any two records, so a shorter standstill says nothing.
+const MIN_STANDSTILL: Millis = Millis(5000);
 const REPEAT_AFTER: Millis = Millis(600_000);
 const FLOWING_RECORDS: u64 = 10;
 
+/// Whether any stage could have a row, a timer or an expiry wait for the watermark.
+pub fn waits_for_event_time(plan: &Plan) -> bool {
+    let waits = |delivery, join: &Option<Join>, aggregate: &Option<Aggregate>, selects: bool| {
+        let by_rule = match join.as_ref().map(|join| join.kind) {
+            Some(JoinKind::Regular { ttl } | JoinKind::Latest { ttl }) => ttl.is_some(),
+            Some(_) => true,
+            None => !selects,
+        };
+        by_rule || delivery == Delivery::EventTime || aggregate.as_ref().is_some_and(|own| own.window.is_some())
+    };
+    match &plan.stages[..] {
+        [] => waits(plan.delivery, &plan.join, &plan.aggregate, plan.select.is_some()),
+        stages => stages.iter().any(|own| waits(own.delivery, &own.join, &own.aggregate, own.select.is_some())),
+    }
+}
+
+/// The watermark as it was last seen, and since when.
+#[derive(Default)]
+pub struct Standstill(Cell<Option<(Timestamp, Timestamp)>>);
+
+impl Standstill {
+    /// Gives nothing unless the watermark has stood for a while, and that matters to the job.
+    pub fn explain(&self, plan: &Plan, valve: &Valve, watermark: Timestamp, now: Timestamp) -> Option<String> {
+        let since = self.0.get().filter(|(seen, _)| *seen == watermark).map_or(now, |(_, since)| since);
+        self.0.set(Some((watermark, since)));
+        let quiet = valve.holder().filter(|holder| holder.activity == Activity::Quiet);
+        let since = quiet.map_or(since, |holder| since.max(holder.quiet_since));
+        let matters = now.since(since) >= MIN_STANDSTILL && waits_for_event_time(plan);
+        matters.then(|| why_time_stands(plan, valve, watermark)).flatten()
+    }
+}
+
 /// Gives nothing while the partition that holds the watermark is being read.
-pub fn why_time_stands(plan: &Plan, valve: &Valve, watermark: Timestamp) -> Option<String> {
+fn why_time_stands(plan: &Plan, valve: &Valve, watermark: Timestamp) -> Option<String> {
     let Some(holder) = valve.holder() else {
         let stands = !plan.advance_when_idle && watermark != Timestamp::MAX;
         return stands.then(|| "every input is idle; `advance-when-idle = true` lets time follow the clock".to_owned());

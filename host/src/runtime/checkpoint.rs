@@ -10,7 +10,7 @@ use super::exchange::{LocalShards, ReaderCheckpoint};
 use super::status::RevisitStatus;
 use crate::commit::Commit;
 use crate::graph::{Graph, Role};
-use crate::model::{DEAD_LETTER, Outputs, Payload, Row, RuleMetric, ShardId, Timestamp};
+use crate::model::{DEAD_LETTER, Histogram, Outputs, Payload, Row, RuleMetric, ShardId, Timestamp};
 use crate::shard::{Counters, ShardCheckpoint};
 use crate::state::{Changes, Epoch, StageRows, Store, Totals};
 
@@ -49,6 +49,7 @@ pub struct StageResult {
     pub counters: Counters,
     pub totals: Totals,
     pub metrics: Vec<RuleMetric>,
+    pub call_times: Histogram,
     pub revisit: Option<RevisitStatus>,
 }
 
@@ -126,6 +127,7 @@ impl CommitAssembler {
                 let (calls, keys) = (counters.records + counters.timers, progress.totals.keys);
                 own.shards.push(ShardResult { id: shard, epoch, calls, keys, watermark: progress.watermark });
                 own.counters.add(&counters);
+                own.call_times.add(&checkpoint.call_times);
                 own.totals.add(&progress.totals);
                 outputs.version.clone_from(version);
                 commit.changes.push(StageRows(&stage.name).wrap(changes));

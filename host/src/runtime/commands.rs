@@ -52,6 +52,9 @@ pub struct Edits {
     /// Their positions in the job file.
     pub stages: Vec<usize>,
     pub keys: Vec<KeyEdit>,
+    /// The numbers of dead letters to forget. They belong to no shard, so they never go to another node.
+    #[serde(skip)]
+    pub dead_letters: Vec<u64>,
 }
 
 impl Edits {
@@ -59,6 +62,7 @@ impl Edits {
         let erased =
             BTreeSet::from_iter(self.keys.iter().filter(|own| matches!(own.edit, Edit::Erase)).map(|own| &own.key[..]));
         let mut change = ControlChange { edits: self.clone(), ..ControlChange::default() };
+        self.dead_letters.iter().for_each(|number| change.changes.delete(&StoredDeadLetter::key(*number)));
         StoredDeadLetter::scan(store, Direction::Ascending, |stored| {
             if stored.letter.key().is_some_and(|key| erased.contains(key)) {
                 change.changes.delete(&StoredDeadLetter::key(stored.number));

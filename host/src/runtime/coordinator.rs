@@ -242,6 +242,9 @@ impl<'a> Coordinator<'a> {
         let status = self.input.read_round(self.pacing.round, now)?;
         self.report_outage()?;
         let delivered_any = self.deliver(None)?;
+        if delivered_any {
+            self.reporter.arrivals.note(now);
+        }
         let wait = self.pacing.wait_after(status, delivered_any);
         self.input_ended = status == ReadStatus::EndOfInput;
         Ok(wait.min(MAX_WAIT))
@@ -282,6 +285,7 @@ impl<'a> Coordinator<'a> {
 
     fn trigger_checkpoint(&mut self, ControlChange { changes, rules, retries, edits }: ControlChange) -> Result<()> {
         self.hurried = false;
+        self.reporter.arrivals.begin_commit();
         self.retry(&retries)?;
         let (reader, versions) = (self.input.checkpoint()?, self.versions.clone());
         self.next_commit = self.instant() + self.spec.plan.commit_interval.to_duration();
@@ -335,7 +339,7 @@ impl<'a> Coordinator<'a> {
             pending.checkpoint.iter_mut().for_each(|checkpoint| checkpoint.shards.push(Vec::new()));
             pending.acks.push(StageAck { drained: true, settled: Timestamp::MAX });
             let timeout = (self.spec.plan.commit_interval.to_duration() / 2).min(MAX_BARRIER_WAIT);
-            let (is_rule, Edits { stages, keys }) = (stage.role == Role::Rule, &pending.edits);
+            let (is_rule, Edits { stages, keys, .. }) = (stage.role == Role::Rule, &pending.edits);
             let edits = if is_rule && stages.contains(&stage.owner) { &keys[..] } else { &[] };
             let rule = pending.new_rules.get(&stage.owner).filter(|_| is_rule).or(sweeping.as_ref());
             self.tasks[next].barrier(timeout, rule, (edits, self.graph.plan.shards));

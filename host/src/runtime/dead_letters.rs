@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::job::Plan;
 use crate::model::wire::{Cursor, Damaged};
-use crate::model::{DeadLetter, ShardId, Timestamp};
+use crate::model::{DeadLetter, ShardId, Subject, Timestamp};
 use crate::state::layout::{self, Table};
 use crate::state::{Changes, Direction, Store};
 
@@ -67,6 +67,33 @@ impl StoredDeadLetter {
 
     pub fn is_retriable(&self, plan: &Plan) -> bool {
         self.stage_in(plan).is_some() && matches!(self.letter.retry(), Ok(Some(_)))
+    }
+
+    /// What to do about it, if it cannot be retried.
+    pub fn advice(&self, plan: &Plan) -> Option<&'static str> {
+        (!self.is_retriable(plan)).then_some(match self.letter.subject {
+            Subject::Unreadable { .. } => {
+                "it never reached the rule; correct the record, and write it to its input again"
+            }
+            Subject::Match { .. } => {
+                "its match failed; repair the cause, and write one of its records to the input again"
+            }
+            Subject::Row { .. } => {
+                "a stage's row could not be passed on; repair that stage, and write its record to the input again"
+            }
+            Subject::Key(_) => "a revisit or a repair of its key failed; run that again",
+            Subject::Record(_) | Subject::Timer { .. } => "its stage has been removed from the job",
+        })
+    }
+
+    /// How many are kept.
+    pub fn count(store: &dyn Store) -> Result<u64> {
+        let mut count = 0;
+        store.scan(&Self::key(0), &Self::key(u64::MAX), Direction::Ascending, &mut |_, _| {
+            count += 1;
+            true
+        })?;
+        Ok(count)
     }
 
     fn inputs(&self, plan: &Plan) -> Vec<String> {

@@ -16,7 +16,7 @@ use super::observers::Observers;
 use super::pool::{SchedulingGroup, spawn};
 use super::rules::RuleProvider;
 use super::snapshot::Snapshot;
-use super::status::{Phase, ShardLoad, Status};
+use super::status::{Phase, Status};
 use super::supervisor::supervise;
 use crate::commit::Routes;
 use crate::job::Plan;
@@ -70,7 +70,7 @@ pub struct JobStatus {
 
 impl JobStatus {
     pub fn new(plan: &Plan) -> Self {
-        let status = Status { shards: vec![ShardLoad::default(); plan.shards.into()], ..Status::default() };
+        let status = Status::at_start(plan);
         Self {
             status: Mutex::new(status),
             phase_changed: Condvar::new(),

@@ -2,6 +2,7 @@
 //! jobs share one pool of workers.
 
 mod advice;
+mod arrivals;
 mod budget;
 mod checkpoint;
 mod commands;

@@ -45,6 +45,7 @@ pub struct SourceReader {
     /// Partitions whose watermarks are above this wait.
     pub ceiling: Timestamp,
     messages: u64,
+    standstill: advice::Standstill,
 }
 
 struct Split {
@@ -97,6 +98,7 @@ impl SourceReader {
             held: None,
             ceiling: Timestamp::MAX,
             messages: 0,
+            standstill: advice::Standstill::default(),
         })
     }
 
@@ -351,7 +353,7 @@ impl SourceReader {
             let disorder_p99_ms = self.disorder[id.index()].p99().map(|span| span.0);
             InputStatus { name: input.name.clone(), disorder_p99_ms, partitions: own.map(partition).collect() }
         });
-        let held_because = advice::why_time_stands(&self.plan, &self.valve, self.watermark());
+        let held_because = self.standstill.explain(&self.plan, &self.valve, self.watermark(), Timestamp::now());
         TimeStatus { watermark: known(self.watermark()), held_because, inputs: inputs.collect() }
     }
 

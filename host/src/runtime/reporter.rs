@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::advice::{self, StuckTime};
+use super::arrivals::Arrivals;
 use super::checkpoint::CommitResult;
 use super::exchange::{InputSample, ShardInput, StageAck, StageItems};
 use super::handle::{JobSpec, JobStatus};
@@ -28,6 +29,7 @@ pub(super) struct Reporter<'a> {
     refreshed: Timestamp,
     dead_letter_mentioned: Timestamp,
     stuck_time: StuckTime,
+    pub arrivals: Arrivals,
     /// By stage, as are the samples of what came over links.
     done: Vec<Counters>,
     linked: Vec<Vec<InputSample>>,
@@ -42,6 +44,7 @@ impl JobStatus {
         for ((shown, stage), totals) in status.stages.iter_mut().zip(&graph.stages).zip(totals) {
             shown.name = graph.title(stage);
             shown.inputs = stage.sources().map(|(source, _)| graph.plan.inputs[source.index()].name.clone()).collect();
+            shown.upstream = stage.upstream.iter().map(|from| graph.title(&graph.stages[*from])).collect();
             shown.set_totals(totals);
         }
         graph.stages.iter().zip(totals).for_each(|(stage, totals)| all.add_stage(totals, stage.role == Role::Rule));
@@ -75,6 +78,7 @@ impl<'a> Reporter<'a> {
             refreshed: Timestamp::MIN,
             dead_letter_mentioned: Timestamp::MIN,
             stuck_time: StuckTime::new(now),
+            arrivals: Arrivals::default(),
             done: vec![Counters::default(); graph.stages.len()],
             linked: graph.stages.iter().map(|stage| vec![InputSample::default(); stage.plan.inputs.len()]).collect(),
         }
@@ -121,6 +125,9 @@ impl<'a> Reporter<'a> {
         for (index, (own, stage)) in result.stages.iter().zip(&self.graph.stages).enumerate() {
             self.done[index].add(&own.counters);
             own.metrics.iter().for_each(|metric| metric.clone().add_to(&mut status.rule_metrics));
+            if stage.role == Role::Rule {
+                status.call_times.add(&own.call_times);
+            }
             status.key_reads += own.counters.key_reads;
             status.cache_misses += own.counters.cache_misses;
             for shard in own.shards.iter().filter(|_| stage.role == Role::Rule) {
@@ -146,6 +153,8 @@ impl<'a> Reporter<'a> {
         status.set_totals(&result.totals);
         status.commits += 1;
         status.commit_seconds += result.took.as_secs_f64();
+        status.commit_times.observe(result.took, 1);
+        self.arrivals.end_commit(now, &mut status.input_to_commit_times);
         status.last_commit_at = Some(now);
     }
 

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::{RuleMetric, Timestamp};
+use super::advice;
+use crate::job::Plan;
+use crate::model::{Histogram, RuleMetric, Timestamp};
 use crate::state::Totals;
 use crate::time::Activity;
 
@@ -38,12 +40,18 @@ pub struct Status {
     /// The share of the changelog that has been restored, from 0 to 1.
     pub restored: Option<f64>,
     pub version: String,
+    /// When the counts began.
+    #[serde(default)]
+    pub counting_since: Option<Timestamp>,
     /// Includes those that a shard has stored and not yet handed to the rule.
     pub records_in: u64,
     /// Without `late` and `dead-letter`.
     pub rows_out: u64,
     pub late: u64,
     pub dead_lettered: u64,
+    /// Those that the job keeps, whenever they failed. Absent until it has restored its state.
+    #[serde(default)]
+    pub dead_letters_waiting: Option<u64>,
     /// Changes that were dropped because their row had a later `version`.
     #[serde(default)]
     pub stale_changes: u64,
@@ -52,6 +60,9 @@ pub struct Status {
     pub unmatched_tombstones: u64,
     pub rows_by_output: BTreeMap<String, u64>,
     pub time: TimeStatus,
+    /// Nothing in the job waits for the watermark.
+    #[serde(default)]
+    pub ignores_event_time: bool,
     pub keys: u64,
     pub timers: u64,
     pub state_bytes: u64,
@@ -69,6 +80,17 @@ pub struct Status {
     /// Of all commits together.
     pub commit_seconds: f64,
     pub last_commit_at: Option<Timestamp>,
+    /// Of a sample, where calls are many.
+    #[serde(default)]
+    pub call_times: Histogram,
+    #[serde(default)]
+    pub commit_times: Histogram,
+    /// From the reading of each batch of records to the end of its commit.
+    #[serde(default)]
+    pub input_to_commit_times: Histogram,
+    /// Why the job has undone a deploy by itself, for each stage that has had no deploy since.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub automatic_rollbacks: Vec<String>,
     /// The longest that a shard stood still at the last swap.
     pub switch_pause_seconds: Option<f64>,
     /// The processes that share the job, if it has `cluster = true`.
@@ -101,6 +123,9 @@ pub struct StageStatus {
     pub version: String,
     /// The job's inputs that it reads.
     pub inputs: Vec<String>,
+    /// The stages that it reads.
+    #[serde(default)]
+    pub upstream: Vec<String>,
     /// Of its slowest shard. The stage of a keyed output has none.
     pub watermark: Option<Timestamp>,
     pub keys: u64,
@@ -133,6 +158,15 @@ pub struct NodeStatus {
 }
 
 impl Status {
+    pub(super) fn at_start(plan: &Plan) -> Self {
+        Self {
+            shards: vec![ShardLoad::default(); plan.shards.into()],
+            counting_since: Some(Timestamp::now()),
+            ignores_event_time: !advice::waits_for_event_time(plan),
+            ..Self::default()
+        }
+    }
+
     pub fn set_totals(&mut self, totals: &Totals) {
         (self.keys, self.timers, self.state_bytes) = (totals.keys, totals.timers, totals.bytes);
         self.keys_by_state_version.clone_from(&totals.keys_by_state_version);
@@ -152,6 +186,10 @@ impl Status {
         self.commits += other.commits;
         self.commit_failures += other.commit_failures;
         self.commit_seconds += other.commit_seconds;
+        self.call_times.add(&other.call_times);
+        self.commit_times.add(&other.commit_times);
+        self.input_to_commit_times.add(&other.input_to_commit_times);
+        self.counting_since = self.counting_since.into_iter().chain(other.counting_since).min();
         self.last_commit_at = self.last_commit_at.max(other.last_commit_at);
         for (output, rows) in &other.rows_by_output {
             *self.rows_by_output.entry(output.clone()).or_default() += rows;
@@ -188,6 +226,16 @@ impl Status {
         for (index, stage) in self.stages.iter_mut().enumerate() {
             (stage.holds_time, stage.bottleneck) = (holds == Some(index), stage.recent_busy_seconds == busiest);
         }
+        // Some partition is always the lowest. It holds nothing back while time moves, or the job does not.
+        self.time.held_because.take_if(|_| matches!(self.phase, Phase::Paused | Phase::Failed));
+        for partition in self.time.inputs.iter_mut().flat_map(|input| &mut input.partitions) {
+            partition.holds_watermark &= self.time.held_because.is_some();
+        }
+    }
+
+    /// Whether the stage is worth pointing out: time is stuck there, and does not merely pass through it first.
+    pub fn is_held_by(&self, stage: &StageStatus) -> bool {
+        stage.holds_time && !self.ignores_event_time && (stage.behind || self.time.held_because.is_some())
     }
 
     /// The state versions that the keys of a stage of the job file have.
@@ -205,7 +253,7 @@ impl Status {
 pub struct TimeStatus {
     /// Absent until every partition has had a record or gone idle.
     pub watermark: Option<Timestamp>,
-    /// What keeps the watermark where it is, and which option would help.
+    /// What has kept the watermark where it is for some seconds, and which option would help.
     pub held_because: Option<String>,
     pub inputs: Vec<InputStatus>,
 }

@@ -17,7 +17,7 @@ use serde_json::{Map, Value};
 
 use super::fault::blocking;
 use super::{ApiBackend, HostedJob, Problem};
-use crate::deploy::{Candidate, Proposal};
+use crate::deploy::{Candidate, Proposal, config_changes};
 use crate::job::{MAX_FILE_BYTES, Plan};
 
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
@@ -49,6 +49,9 @@ pub struct Change {
     /// of a running job then stay as they are.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<String>,
+    /// A JSON object, as text, to replace the whole config with. `set` applies after it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config: Option<String>,
     /// Values to put into the config, each under a name or a dotted path. Null removes one.
     #[schema(value_type = Object)]
     #[serde(deserialize_with = "bounded")]
@@ -61,6 +64,9 @@ pub struct Change {
     /// Then revisit the keys that wait, in each of the change's stages that can.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub revisit: bool,
+    /// Refuse the change unless this runs: a version, or a deployment's number in the history.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expect: Option<String>,
 }
 
 /// Small values take many times their length in memory, so the text is measured first.
@@ -147,10 +153,11 @@ impl Change {
         for (stage, text) in std::mem::take(&mut self.components) {
             edits.entry(plan.find_stage(Some(&stage))?).or_default().component = Some(decode(&text, max_bytes)?);
         }
-        if self.stage.is_some() || self.component.is_some() || !self.set.is_empty() {
+        if self.stage.is_some() || self.component.is_some() || self.config.is_some() || !self.set.is_empty() {
             let edit = edits.entry(plan.find_plugin_stage(self.stage.as_deref())?).or_default();
             let uploaded = self.component.take().map(|text| decode(&text, max_bytes)).transpose()?;
-            *edit = Edit { component: uploaded.or(edit.component.take()), set: std::mem::take(&mut self.set) };
+            let (config, set) = (self.config.take(), std::mem::take(&mut self.set));
+            *edit = Edit { component: uploaded.or(edit.component.take()), config, set };
         }
         Ok(edits)
     }
@@ -160,11 +167,21 @@ impl Change {
 #[derive(Default)]
 struct Edit {
     component: Option<Arc<[u8]>>,
+    config: Option<String>,
     set: Map<String, Value>,
 }
 
 impl Edit {
-    fn apply_to(self, base: Candidate) -> Result<Candidate> {
+    fn apply_to(self, mut base: Candidate) -> Result<Candidate> {
+        if let Some(text) = self.config {
+            ensure!(text.len() <= MAX_FILE_BYTES, "the config is over the limit of 1MiB");
+            let config = amend(&text, Map::new()).context("the config must be a JSON object")?;
+            let changes = config_changes(&base.config, &config);
+            if !changes.is_empty() {
+                base.config = config;
+            }
+            base.set.extend(changes.into_iter().map(|change| change.name));
+        }
         let set = BTreeSet::from_iter(base.set.into_iter().chain(self.set.keys().cloned())).into_iter().collect();
         let config = if self.set.is_empty() { base.config } else { amend(&base.config, self.set)? };
         Ok(Candidate { component: self.component.or(base.component), config, set })

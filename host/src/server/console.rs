@@ -21,9 +21,10 @@ macro_rules! files {
 pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
     let files = files! {
         "image/svg+xml": "icon.svg";
-        "text/css; charset=utf-8": "style.css";
-        "text/javascript; charset=utf-8": "api.js", "chart.js", "dom.js", "format.js", "jobs.js", "keys.js",
-            "letters.js", "live.js", "logs.js", "main.js", "overview.js", "stages.js", "versions.js";
+        "text/css; charset=utf-8": "style.css", "widgets.css";
+        "text/javascript; charset=utf-8": "admin.js", "api.js", "changes.js", "chart.js", "dom.js", "editor.js", "feed.js",
+            "format.js", "graph.js", "job.js", "jobs.js", "keys.js", "letters.js", "live.js", "logs.js", "main.js",
+            "overview.js", "rows.js", "savepoints.js", "session.js", "shadow.js", "stages.js", "versions.js";
     };
     files.into_iter().fold(Router::new(), |router, (path, kind, text)| {
         router.route(path, get(([(header::CONTENT_TYPE, kind), (header::CONTENT_SECURITY_POLICY, POLICY)], text)))

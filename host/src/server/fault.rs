@@ -5,6 +5,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 
+use crate::deploy::Conflict;
 use crate::model::Transient;
 
 /// The body of every error.
@@ -37,8 +38,13 @@ impl Problem {
 
 impl From<anyhow::Error> for Problem {
     fn from(error: anyhow::Error) -> Self {
-        let passing = Transient::explains(&error);
-        let status = if passing { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::UNPROCESSABLE_ENTITY };
+        let status = if error.is::<Conflict>() {
+            StatusCode::CONFLICT
+        } else if Transient::explains(&error) {
+            StatusCode::SERVICE_UNAVAILABLE
+        } else {
+            StatusCode::UNPROCESSABLE_ENTITY
+        };
         error.downcast().unwrap_or_else(|error| Self::new(status, format!("{error:#}")))
     }
 }

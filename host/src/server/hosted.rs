@@ -83,8 +83,11 @@ impl HostedJob {
         }
     }
 
+    /// It reads the store, so it is not for the threads that serve requests.
     pub fn view(&self) -> JobView {
-        JobView { name: self.name.clone(), tenant: self.tenant.clone(), status: self.status() }
+        let mut status = self.status();
+        self.live().iter().for_each(|live| live.survey(&mut status));
+        JobView { name: self.name.clone(), tenant: self.tenant.clone(), status }
     }
 
     pub(super) fn set_paused(&self, paused: bool) -> Result<()> {

@@ -9,7 +9,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
 use super::JobView;
-use crate::model::{MetricKind, RuleMetric, Timestamp};
+use crate::model::{Histogram, MetricKind, RuleMetric, Timestamp};
 use crate::runtime::{PartitionStatus, Phase, ShardLoad, StageStatus, Status};
 
 type Labels = Vec<(&'static str, String)>;
@@ -52,11 +52,17 @@ const GAUGES: &[Metric] = &[
     ("job_version", "Always 1, with the running version as a label", |job, _| {
         vec![(vec![("version", job.version.clone())], 1.0)]
     }),
+    ("counting_since_seconds", "When the job's counts began, as Unix time", |job, _| {
+        seconds(job.counting_since).map(one).unwrap_or_default()
+    }),
+    ("dead_letters_waiting", "Dead letters that the job keeps, whenever they failed", |job, _| {
+        job.dead_letters_waiting.map(|count| one(count as f64)).unwrap_or_default()
+    }),
     ("watermark_seconds", "The job's watermark, as Unix time", |job, _| {
         seconds(job.time.watermark).map(one).unwrap_or_default()
     }),
     ("watermark_delay_seconds", "How far the job's watermark is behind the clock", |job, now| {
-        delay(job.time.watermark, now).map(one).unwrap_or_default()
+        delay(job, job.time.watermark, now).map(one).unwrap_or_default()
     }),
     ("partition_lag", "Unread records of a topic, or unread bytes of a file", |job, _| {
         by_partition(job, |partition| partition.lag.map(|lag| lag as f64))
@@ -65,7 +71,7 @@ const GAUGES: &[Metric] = &[
         by_partition(job, |partition| seconds(partition.watermark))
     }),
     ("partition_watermark_delay_seconds", "How far a partition's watermark is behind the clock", |job, now| {
-        by_partition(job, |partition| delay(partition.watermark, now))
+        by_partition(job, |partition| delay(job, partition.watermark, now))
     }),
     ("partition_holds_watermark", "1 for a partition that holds the job's time back", |job, _| {
         by_partition(job, |partition| Some(partition.holds_watermark.into()))
@@ -87,7 +93,18 @@ const GAUGES: &[Metric] = &[
         job.revisits.iter().map(|revisit| (vec![("stage", revisit.stage.clone())], revisit.keys as f64)).collect()
     }),
     ("stage_holds_time", "1 for the stage that holds the job's time back", |job, _| {
-        by_stage(job, |stage| Some(stage.holds_time.into()))
+        by_stage(job, |stage| Some(job.is_held_by(stage).into()))
+    }),
+];
+
+/// A name without `mortise_`, its help, its lowest bucket, and where it is.
+type Timing = (&'static str, &'static str, f64, fn(&Status) -> &Histogram);
+
+const TIMINGS: [Timing; 3] = [
+    ("call_duration_seconds", "How long a call of the rule takes, from a sample", 0.0, |job| &job.call_times),
+    ("commit_duration_seconds", "How long a commit that succeeds takes", 1e-3, |job| &job.commit_times),
+    ("input_to_commit_seconds", "From reading a batch of records until it is committed", 1e-3, |job| {
+        &job.input_to_commit_times
     }),
 ];
 
@@ -109,7 +126,7 @@ fn by_shard(job: &Status, read: fn(&ShardLoad) -> f64) -> Series {
     job.shards.iter().enumerate().map(|(number, shard)| (vec![("shard", number.to_string())], read(shard))).collect()
 }
 
-fn by_stage(job: &Status, read: fn(&StageStatus) -> Option<f64>) -> Series {
+fn by_stage(job: &Status, read: impl Fn(&StageStatus) -> Option<f64>) -> Series {
     job.stages.iter().filter_map(|stage| Some((vec![("stage", stage.name.clone())], read(stage)?))).collect()
 }
 
@@ -148,8 +165,9 @@ fn seconds(watermark: Option<Timestamp>) -> Option<f64> {
     watermark.filter(|at| ![Timestamp::MIN, Timestamp::MAX].contains(at)).map(|at| at.0 as f64 / 1000.0)
 }
 
-fn delay(watermark: Option<Timestamp>, now: Timestamp) -> Option<f64> {
-    seconds(watermark).and(watermark).map(|at| now.since(at).0 as f64 / 1000.0)
+/// Nothing is delayed in a job that ignores event time.
+fn delay(job: &Status, watermark: Option<Timestamp>, now: Timestamp) -> Option<f64> {
+    seconds(watermark).and(watermark).filter(|_| !job.ignores_event_time).map(|at| now.since(at).0 as f64 / 1000.0)
 }
 
 /// Absent on systems other than Linux.
@@ -193,6 +211,17 @@ impl Scrape {
         Ok(())
     }
 
+    fn encode_timing(&self, encoder: &mut DescriptorEncoder, (name, help, lowest, read): &Timing) -> fmt::Result {
+        let name = format!("mortise_{name}");
+        let mut family = encoder.encode_descriptor(&name, help, None, MetricType::Histogram)?;
+        for job in &self.jobs {
+            let (labels, spans) = (labels_of(job, Labels::new()), read(&job.status));
+            let mut series = family.encode_family(&labels)?;
+            series.encode_histogram::<NoLabelSet>(spans.seconds, spans.count(), &spans.buckets(*lowest), None)?;
+        }
+        Ok(())
+    }
+
     fn encode_rule_histograms(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
         let help = "A histogram of the rule's own";
         let mut family = encoder.encode_descriptor("mortise_rule_histogram", help, None, MetricType::Histogram)?;
@@ -220,6 +249,7 @@ impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         COUNTERS.iter().try_for_each(|metric| self.encode_metric(&mut encoder, metric, MetricType::Counter))?;
         GAUGES.iter().try_for_each(|metric| self.encode_metric(&mut encoder, metric, MetricType::Gauge))?;
+        TIMINGS.iter().try_for_each(|timing| self.encode_timing(&mut encoder, timing))?;
         self.encode_rule_histograms(&mut encoder)?;
         let Some(bytes) = self.resident_bytes else { return Ok(()) };
         let (name, help) = ("process_resident_memory_bytes", "The process's resident memory");

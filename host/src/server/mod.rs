@@ -27,8 +27,8 @@ pub use listener::Listener;
 pub use logbook::{LogBook, LogPage};
 pub use manager::{Audit, AuditEntry};
 pub use routes::{
-    Checked, Creation, Deleted, Deletion, Resetting, Retry, Revisiting, Saving, StateRollback, erasure_in_audit,
-    repairs_in_audit,
+    Checked, Creation, Deleted, Deletion, Discard, Resetting, Retry, Revisiting, Saving, StateRollback,
+    erasure_in_audit, repairs_in_audit,
 };
 pub use single_job::SingleJob;
 pub use traces::TracePage;

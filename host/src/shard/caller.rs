@@ -183,6 +183,7 @@ impl Caller<'_> {
     /// Calls the rule, unless there is a `refusal`, and gives the cause if the call failed.
     fn call(&mut self, trigger: Trigger<'_>, times: Times, refusal: Option<String>) -> Result<Option<String>> {
         let observed = self.observers.iter().any(|observer| observer.wants_calls(self.state.key()));
+        let timed = self.pending.call_timer.start();
         let mut call = Call::begin(self.state, self.pending, self.settings, times, observed);
         let outcome = match (refusal, trigger) {
             (Some(cause), _) => Err(CallError::Failed(cause)),
@@ -225,6 +226,9 @@ impl Caller<'_> {
                 .iter_mut()
                 .filter(|observer| observer.wants_calls(key))
                 .for_each(|observer| observer.call(&report));
+        }
+        if let Some(started) = timed {
+            self.pending.call_timer.stop(started);
         }
         for observation in self.pending.observations.get_mut().drain(..) {
             RuleMetric::observe(&mut self.pending.metrics, &observation, self.now);

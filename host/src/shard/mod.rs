@@ -167,6 +167,7 @@ struct Pending {
     observations: RefCell<Vec<Observation>>,
     metrics: Vec<RuleMetric>,
     keys_walked: usize,
+    call_timer: crate::model::CallTimer,
 }
 
 impl Pending {

@@ -191,9 +191,45 @@ pub fn key(store: &dyn Store, shards: u16, key: &[u8], max: usize) -> Result<Opt
     Ok(Some(KeyExport { header, entries }))
 }
 
-/// The first of these spellings that has any state.
+/// The first of these spellings that has any state, with up to `max` each of its values, timers and held records, and
+/// of each map's entries. So many of one kind hide none of another.
 pub fn find(store: &dyn Store, shards: u16, spellings: &[Vec<u8>], max: usize) -> Result<Option<KeyExport>> {
-    spellings.iter().find_map(|spelling| key(store, shards, spelling, max).transpose()).transpose()
+    for spelling in spellings {
+        let Some(mut found) = key(store, shards, spelling, max)? else { continue };
+        if !found.is_whole() {
+            found.entries =
+                sample_spilled(store, &layout::spilled_prefix(ShardId::of(spelling, shards), spelling), max)?;
+        }
+        return Ok(Some(found));
+    }
+    Ok(None)
+}
+
+fn sample_spilled(store: &dyn Store, prefix: &[u8], max: usize) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
+    let (mut entries, mut counts) = (Vec::new(), BTreeMap::<Vec<u8>, usize>::new());
+    let (mut next, end) = (Some(prefix.to_vec()), layout::past_prefix(prefix));
+    while let Some(lower) = next.take() {
+        store.scan(&lower, &end, Direction::Ascending, &mut |row_key, value| {
+            let key = &row_key[prefix.len()..];
+            // A clock's timers lie among its held records, so those cannot be skipped as a full map can.
+            let (kind, is_range) = match classify(key) {
+                Ok(Named::Map { key: within, .. }) => (key[..key.len() - within.len()].to_vec(), true),
+                _ if layout::timer_domain(key).is_some() => {
+                    (key.iter().step_by(TIMER_HEAD - 1).take(2).copied().collect(), false)
+                }
+                _ => (key.iter().take(1).copied().collect(), true),
+            };
+            let count = counts.entry(kind.clone()).or_default();
+            if *count < max {
+                *count += 1;
+                entries.push((key.to_vec(), value.to_vec()));
+            } else if is_range {
+                next = Some(layout::past_prefix(&[prefix, &kind].concat()));
+            }
+            next.is_none()
+        })?;
+    }
+    Ok(entries)
 }
 
 /// What a whole job holds.

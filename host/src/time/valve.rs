@@ -50,7 +50,7 @@ pub struct PartitionClock {
     pub rules: TimeRules,
     pub largest: Timestamp,
     pub activity: Activity,
-    quiet_since: Timestamp,
+    pub quiet_since: Timestamp,
 }
 
 impl PartitionClock {

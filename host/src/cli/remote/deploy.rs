@@ -42,6 +42,9 @@ pub struct Deploy {
     /// Start a new job from this savepoint, a file on the server or an s3:// URL. It takes an admin token.
     #[arg(long, value_name = "LOCATION")]
     from_savepoint: Option<String>,
+    /// Refuse unless this runs: a version, or a deployment's number in `mortise history`.
+    #[arg(long, value_name = "VERSION")]
+    expect: Option<String>,
 }
 
 /// A value is JSON if it reads as JSON, and otherwise text.
@@ -100,7 +103,14 @@ impl Deploy {
 
     fn change(&self, found: &Found, starts: bool, with_job_file: bool) -> Result<Change> {
         let (set, stage) = (self.set.iter().cloned().collect(), self.target.stage.clone());
-        let change = Change { set, stage, force: self.force, revisit: self.revisit, ..Change::default() };
+        let change = Change {
+            set,
+            stage,
+            force: self.force,
+            revisit: self.revisit,
+            expect: self.expect.clone(),
+            ..Change::default()
+        };
         let file = self.target.file()?.filter(|_| with_job_file);
         Upload { file, plugin: self.plugin.clone(), run: found.endpoint.as_ref(), starts }.fill(change)
     }

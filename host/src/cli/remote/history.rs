@@ -1,6 +1,7 @@
 //! `history` and `rollback`.
 
 use anyhow::Result;
+use reqwest::Method;
 
 use super::StageTarget;
 use crate::cli::local;
@@ -46,13 +47,17 @@ pub struct Rollback {
     /// Do not ask.
     #[arg(long, short)]
     yes: bool,
+    /// Refuse unless this runs: a version, or a deployment's number in `mortise history`.
+    #[arg(long, value_name = "VERSION")]
+    expect: Option<String>,
 }
 
 impl Rollback {
     pub fn run(self) -> Result<()> {
         let (job, server, next) = (self.target.require()?.job(), &self.target.server, self.target.next("status"));
         if !self.with_state {
-            let deployment: DeploymentView = job.post("rollback", &())?;
+            let deployment: DeploymentView =
+                job.send(job.request(Method::POST, "rollback").query(&[("expect", &self.expect)]))?;
             deployment.shape_changes.iter().for_each(|change| eprintln!("{}", printable(change)));
             let to = if deployment.version.is_empty() {
                 String::new()
@@ -62,15 +67,18 @@ impl Rollback {
             eprintln!("Rolled back{to}, with state kept. Next: {next}");
             return server.print(&deployment, |_| Vec::new());
         }
-        let rewind = |dry_run| job.post::<Rewind>("rollback-with-state", &StateRollback { dry_run });
-        let Rewind { version, savepoint, repeats } = rewind(true)?;
+        let rewind = |dry_run, expect: Option<String>| {
+            let request = job.request(Method::POST, "rollback-with-state").query(&[("expect", expect)]);
+            job.send::<Rewind>(request.json(&StateRollback { dry_run }))
+        };
+        let Rewind { version, savepoint, repeats, undoes } = rewind(true, self.expect)?;
         eprintln!(
             "This returns to version {version} and its state of {}:\n  {}",
             savepoint.taken_at,
             repeats.join("\n  ")
         );
         local::confirm("Roll back?", self.yes)?;
-        let done = rewind(false)?;
+        let done = rewind(false, undoes.map(|number| number.to_string()))?;
         eprintln!("Rolled back to version {} and its state. Next: {next}", done.version);
         server.print(&done, |_| Vec::new())
     }

@@ -38,7 +38,7 @@ pub enum Command {
     Shadow(StageTarget),
     Promote(shadow::Promote),
     /// Stop a job's shadow.
-    Discard(StageTarget),
+    Discard(shadow::OfShadow),
     Revisit(revisit::Revisit),
     Trace(logs::Trace),
     DeadLetters(dead_letters::DeadLetters),
@@ -54,6 +54,27 @@ pub enum Command {
 
 impl Command {
     pub fn run(self) -> Result<()> {
+        let only_reads = matches!(
+            self,
+            Self::List(_)
+                | Self::Status(_)
+                | Self::Logs(_)
+                | Self::Tail(_)
+                | Self::History(_)
+                | Self::Shadow(_)
+                | Self::Trace(_)
+                | Self::Audit(_)
+        );
+        self.dispatch().map_err(|error| match error.downcast_ref::<reqwest::Error>() {
+            Some(lost) if !only_reads && !lost.is_connect() && !lost.is_builder() => error.context(
+                "the answer was lost, so a change may have happened; look at `mortise status` and `mortise history` \
+                 before you repeat it",
+            ),
+            _ => error,
+        })
+    }
+
+    fn dispatch(self) -> Result<()> {
         match self {
             Self::Deploy(command) => command.run(),
             Self::List(command) => command.run(),

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use indicatif::HumanCount;
+use reqwest::Method;
 
 use super::StageTarget;
 use super::status::phase;
@@ -27,6 +28,9 @@ pub struct Revisit {
     /// End the revisit that is under way.
     #[arg(long, conflicts_with_all = ["prefix", "wait"])]
     cancel: bool,
+    /// Refuse unless this runs: a version, or a deployment's number in `mortise history`.
+    #[arg(long, value_name = "VERSION", conflicts_with = "cancel")]
+    expect: Option<String>,
 }
 
 impl Revisit {
@@ -37,8 +41,9 @@ impl Revisit {
             eprintln!("Cancelled. The keys that it had reached stay as it left them.");
             return self.target.server.print(&done, |_| Vec::new());
         }
-        let (begun, terminal) =
-            (job.post::<DeploymentView>("revisit", &Revisiting { prefix: self.prefix })?, Terminal::new(false));
+        let request = job.request(Method::POST, "revisit").query(&[("expect", &self.expect)]);
+        let begun: DeploymentView = job.send(request.json(&Revisiting { prefix: self.prefix }))?;
+        let terminal = Terminal::new(false);
         if !self.wait {
             eprintln!("The keys are being revisited. To see how far that has come: {}", self.target.next("status"));
             return self.target.server.print(&begun, |_| Vec::new());

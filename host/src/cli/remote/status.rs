@@ -100,12 +100,17 @@ fn describe(JobView { name, tenant, status }: &JobView) -> Vec<String> {
         status.keys_by_state_version.iter().map(|(version, keys)| format!("{keys} keys in version {version}"));
     let hot = status.hot_keys.iter().take(3).map(|hot| format!("{:?} ({:.0}%)", hot.key, hot.share * 100.0));
     let last_commit = status.last_commit_at.map(|at| format!(", the last at {at}")).unwrap_or_default();
+    let since = status.counting_since.map(|at| format!(", since {at}")).unwrap_or_default();
+    let waiting = status.dead_letters_waiting.filter(|count| *count > 0);
+    let unused = if status.ignores_event_time { " (nothing in this job waits for it)" } else { "" };
     let facts = [
         ("job", Some(name.clone())),
         ("tenant", tenant.clone()),
         ("phase", Some(phase(status))),
         ("version", Some(status.version.clone()).filter(|version| !version.is_empty())),
-        ("records", Some(format!("{read} in, {out} out, {late} late, {dead} dead-lettered"))),
+        ("undone", listed(status.automatic_rollbacks.clone())),
+        ("records", Some(format!("{read} in, {out} out, {late} late, {dead} dead-lettered{since}"))),
+        ("waiting", waiting.map(|count| format!("{} dead letters", HumanCount(count)))),
         ("changes", ignored_changes(status)),
         ("outputs", listed(outputs.collect())),
         ("state", Some(format!("{keys} keys, {timers} timers, {}", HumanBytes(status.state_bytes)))),
@@ -114,7 +119,7 @@ fn describe(JobView { name, tenant, status }: &JobView) -> Vec<String> {
         ("metrics", listed(status.rule_metrics.iter().map(metric).collect())),
         ("hot keys", listed(hot.collect())),
         ("commits", Some(format!("{}, {} failed{last_commit}", status.commits, status.commit_failures))),
-        ("watermark", Some(time.watermark.map_or("none yet".to_owned(), |at| at.to_string()))),
+        ("watermark", Some(time.watermark.map_or("none yet".to_owned(), |at| at.to_string()) + unused)),
         ("held by", time.held_because.clone()),
         ("warning", status.warning.clone()),
     ];
@@ -126,7 +131,7 @@ fn describe(JobView { name, tenant, status }: &JobView) -> Vec<String> {
     if !status.stages.is_empty() {
         lines.push(String::new());
         let head = ["STAGE", "VERSION", "CALLS", "BUSY", "KEYS", "STATE", "WATERMARK"];
-        lines.extend(table(head, status.stages.iter().map(stage)));
+        lines.extend(table(head, status.stages.iter().map(|own| stage(own, status))));
     }
     if !status.nodes.is_empty() {
         lines.push(String::new());
@@ -136,7 +141,7 @@ fn describe(JobView { name, tenant, status }: &JobView) -> Vec<String> {
     lines
 }
 
-fn stage(stage: &StageStatus) -> [String; 7] {
+fn stage(stage: &StageStatus, status: &Status) -> [String; 7] {
     let mark = |applies, text| if applies { text } else { "" };
     [
         stage.name.clone(),
@@ -145,7 +150,8 @@ fn stage(stage: &StageStatus) -> [String; 7] {
         format!("{:.1} s{}", stage.busy_seconds, mark(stage.bottleneck, " (bottleneck)")),
         HumanCount(stage.keys).to_string(),
         HumanBytes(stage.state_bytes).to_string(),
-        stage.watermark.map_or("-".to_owned(), |at| at.to_string()) + mark(stage.holds_time, "  (holds time back)"),
+        stage.watermark.map_or("-".to_owned(), |at| at.to_string())
+            + mark(status.is_held_by(stage), "  (holds time back)"),
     ]
 }
 

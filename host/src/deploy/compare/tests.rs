@@ -122,7 +122,7 @@ fn run_to_end(live: &LiveJob) {
 
 #[track_caller]
 fn report_once(live: &LiveJob, is_done: impl Fn(&Comparison) -> bool) -> Comparison {
-    eventually(|| live.stage(0).shadow_report().unwrap().unwrap(), is_done)
+    eventually(|| live.stage(0).shadow_report().unwrap().unwrap().report, is_done)
 }
 
 fn same_rows(report: &Comparison) -> u64 {
@@ -173,7 +173,7 @@ fn a_candidate_that_never_returns_holds_nothing_up() {
     let bench = Bench::new(MISBEHAVING, "limits.call-time = '2s'", few_keys);
     let (live, rows) = bench.shadowed(1000, Some(json!({ "do": "loop" })));
     assert_eq!(rows, 2000);
-    assert_eq!(same_rows(&live.stage(0).discard_shadow().unwrap()), 0);
+    assert_eq!(same_rows(&live.stage(0).discard_shadow(None).unwrap()), 0);
     assert!(live.stage(0).shadow_report().unwrap().is_none());
 }
 
@@ -190,12 +190,12 @@ fn promoting_deploys_the_candidate_and_a_deploy_ends_a_shadow() {
     let job = bench.paused_before(1);
     let (live, proposal) =
         (job.current(), |config| Proposal { plan: None, candidates: vec![(0, bench.with(Some(config)))] });
-    assert!(live.stage(0).shadow_proposal().is_err_and(|error| error.to_string().contains("no shadow")));
+    assert!(live.stage(0).shadow_proposal(None).is_err_and(|error| error.to_string().contains("no shadow")));
     assert!(job.start_shadow(None, proposal(json!({ "fail-open": true }))).is_err());
 
     job.start_shadow(None, proposal(json!({ "tag": 1 }))).unwrap();
-    let shadowed = live.stage(0).shadow_report().unwrap().unwrap().new.version;
-    let promoted = job.deploy(live.stage(0).shadow_proposal().unwrap(), Terms::by("test")).unwrap();
+    let shadowed = live.stage(0).shadow_report().unwrap().unwrap().report.new.version;
+    let promoted = job.deploy(live.stage(0).shadow_proposal(None).unwrap().0, Terms::by("test")).unwrap();
     assert_eq!(promoted.deployment.version, shadowed);
     assert!(live.stage(0).shadow_report().unwrap().is_none());
 

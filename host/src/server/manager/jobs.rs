@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 
 use super::launch::{JobRecord, JobSlot};
 use super::{JobManager, files};
-use crate::deploy::{Candidate, LastingJob, LiveJob, Proposal, Terms};
+use crate::deploy::{Candidate, Expected, LastingJob, LiveJob, Proposal, Terms};
 use crate::job::Plan;
 use crate::kafka;
 use crate::runtime::{Phase, StoredShape};
@@ -34,6 +34,7 @@ impl JobManager {
     ) -> Result<Arc<HostedJob>> {
         let forbidden = Problem::new(StatusCode::FORBIDDEN, "only the operator may start a job from a savepoint");
         ensure!(from_savepoint.is_none() || caller.role == Role::Admin, forbidden);
+        ensure!(change.expect.is_none(), "a new job runs no version yet; leave `expect` out");
         let deciding = self.deciding.lock();
         let file = change.job_file.as_ref().context("a new job needs a job file")?;
         let tenant = self.owner(caller, &sql::outline_job(&file.text, &file.path)?.name)?;
@@ -114,6 +115,9 @@ impl JobManager {
     pub fn restart_job(&self, caller: &Caller, job: &HostedJob, change: Change) -> Result<()> {
         let slot = self.slot_of(job)?;
         let (_turn, mut old) = (slot.turn.lock(), slot.record());
+        if let running @ Some(_) = change.expect.as_deref() {
+            job.live()?.check_expected(Expected { stage: change.stage.as_deref(), running })?;
+        }
         let (plan, new, candidates) = self.draft(caller, job.tenant.clone(), change)?;
         ensure!(plan.name == job.name, "the job file is that of `{}`; a job cannot change its name", plan.name);
         self.slot_of(job)?;

@@ -9,7 +9,7 @@ use utoipa::IntoParams;
 
 use super::state::{Key, Limit};
 use super::{OfStage, Shared};
-use crate::deploy::TailPage;
+use crate::deploy::{OutputView, TailPage};
 use crate::model::MAIN;
 use crate::runtime::Phase;
 use crate::server::fault::{Answer, blocking};
@@ -21,15 +21,15 @@ const RESUMING: Duration = Duration::from_secs(5);
 
 /// The jobs that the token may see.
 #[utoipa::path(get, path = "/api/v1/jobs", responses((status = 200, body = Vec<JobView>)))]
-pub async fn list_jobs(State(backend): Shared, caller: Caller) -> Json<Vec<JobView>> {
-    Json(backend.jobs_of(&caller).iter().map(|job| job.view()).collect())
+pub async fn list_jobs(State(backend): Shared, caller: Caller) -> Answer<Vec<JobView>> {
+    blocking(move || Ok(backend.jobs_of(&caller).iter().map(|job| job.view()).collect())).await
 }
 
 /// A job's phase, counts, time and state size.
 #[utoipa::path(get, path = "/api/v1/jobs/{job}", params(("job" = String, Path)),
     responses((status = 200, body = JobView)))]
-pub async fn get_job(Own(job): Own) -> Json<JobView> {
-    Json(job.view())
+pub async fn get_job(Own(job): Own) -> Answer<JobView> {
+    blocking(move || Ok(job.view())).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -78,6 +78,13 @@ pub struct RowCursor {
     output: Option<String>,
     /// The `next` of an earlier page. Without it, the latest rows.
     from: Option<String>,
+}
+
+/// The outputs that the job can write to.
+#[utoipa::path(get, path = "/api/v1/jobs/{job}/outputs", params(("job" = String, Path)),
+    responses((status = 200, body = Vec<OutputView>)))]
+pub async fn list_outputs(Own(job): Own) -> Answer<Vec<OutputView>> {
+    blocking(move || Ok(job.live()?.list_outputs())).await
 }
 
 /// An output's committed rows, read back from its topic or its file.

@@ -5,8 +5,8 @@ use axum::extract::Query;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::OfStage;
 use super::versions::describe;
+use super::{Expecting, OfStage};
 use crate::deploy::{DeploymentView, Erased, KeyRepair, Repaired};
 use crate::server::Caller;
 use crate::server::fault::blocking;
@@ -23,15 +23,18 @@ pub struct Revisiting {
 }
 
 /// Walks a stage's keys in the background. The job's status shows how far it has come.
-#[utoipa::path(post, path = "/api/v1/jobs/{job}/revisit", params(("job" = String, Path), OfStage),
+#[utoipa::path(post, path = "/api/v1/jobs/{job}/revisit", params(("job" = String, Path), Expecting),
     request_body = Revisiting, responses((status = 200, body = DeploymentView)))]
 pub async fn start_revisit(
     caller: Caller,
     Own(job): Own,
-    Query(OfStage { stage }): Query<OfStage>,
+    Query(asked): Query<Expecting>,
     Json(Revisiting { prefix }): Json<Revisiting>,
 ) -> Noted<DeploymentView> {
-    let start = move || Ok(job.live()?.plugin_stage(stage.as_deref())?.start_revisit(&prefix, &caller.name)?.into());
+    let start = move || {
+        let live = job.live()?;
+        Ok(live.plugin_stage(asked.stage.as_deref())?.start_revisit(&prefix, asked.expected(), &caller.name)?.into())
+    };
     noted(blocking(start).await, describe)
 }
 

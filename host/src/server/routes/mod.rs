@@ -9,7 +9,7 @@ mod state;
 mod tenants;
 mod versions;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -22,10 +22,11 @@ use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 
 pub use keys::{Revisiting, erasure_in_audit, repairs_in_audit};
 pub use lifecycle::{Creation, Deleted, Deletion, Resetting};
-pub use state::{Retry, Saving};
+pub use state::{Discard, Retry, Saving};
 pub use versions::{Checked, StateRollback};
 
 use super::{ApiBackend, Problem, console, guard, linger};
+use crate::deploy::Expected;
 
 type Shared = State<Arc<dyn ApiBackend>>;
 
@@ -34,6 +35,21 @@ type Shared = State<Arc<dyn ApiBackend>>;
 pub struct OfStage {
     /// A stage's name, where the job has several.
     stage: Option<String>,
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Expecting {
+    /// A stage's name, where the job has several.
+    stage: Option<String>,
+    /// Refuse the change unless this runs: a version, or a deployment's number in the history.
+    expect: Option<String>,
+}
+
+impl Expecting {
+    fn expected(&self) -> Expected<'_> {
+        Expected { stage: self.stage.as_deref(), running: self.expect.as_deref() }
+    }
 }
 
 /// Lists the handlers, each of which has a `#[utoipa::path]` and a name of its own.
@@ -63,9 +79,11 @@ api![
     jobs::get_job,
     jobs::get_logs,
     jobs::get_trace,
+    jobs::list_outputs,
     jobs::get_rows,
     jobs::pause,
     jobs::resume,
+    monitoring::get_session,
     monitoring::get_metrics,
     monitoring::get_timeline,
     versions::get_history,
@@ -79,6 +97,7 @@ api![
     state::take_savepoint,
     state::list_dead_letters,
     state::retry_dead_letters,
+    state::discard_dead_letters,
     keys::start_revisit,
     keys::cancel_revisit,
     keys::repair,
@@ -102,6 +121,7 @@ api![
 ];
 
 pub(super) fn router(backend: Arc<dyn ApiBackend>) -> Router {
+    LazyLock::force(&monitoring::STARTED_AT);
     let mut guarded = Router::new();
     for (path, item) in &mut Api::openapi().paths.paths {
         for (method, operation) in operations(item) {

@@ -1,5 +1,7 @@
 //! What a job holds: keys, savepoints and dead letters.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, ensure};
 use axum::Json;
 use axum::extract::Query;
@@ -8,11 +10,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::OfStage;
-use crate::deploy::{self, DeadLetterView, LiveJob, Retried};
+use crate::deploy::{self, DeadLetterView, Discarded, LiveJob, Retried};
 use crate::format::spellings;
 use crate::savepoint::{SavepointInfo, SavepointStore};
 use crate::server::fault::{Answer, blocking};
-use crate::server::guard::Own;
+use crate::server::guard::{Noted, Own, noted};
 use crate::server::{Caller, Problem, Role};
 use crate::state::inspect::{self, KeyView, Overview};
 
@@ -155,4 +157,22 @@ pub async fn retry_dead_letters(
         job.live()?.retry_dead_letters(numbers, stage)
     })
     .await
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Discard {
+    pub numbers: BTreeSet<u64>,
+}
+
+/// Forgets dead letters. Their rows in the `dead-letter` output stay.
+#[utoipa::path(post, path = "/api/v1/jobs/{job}/dead-letters/discard", params(("job" = String, Path), OfStage),
+    request_body = Discard, responses((status = 200, body = Discarded)))]
+pub async fn discard_dead_letters(
+    Own(job): Own,
+    Query(OfStage { stage }): Query<OfStage>,
+    Json(Discard { numbers }): Json<Discard>,
+) -> Noted<Discarded> {
+    let done = blocking(move || job.restored()?.discard_dead_letters(&numbers, stage.as_deref())).await;
+    noted(done, |done| format!("{} dead letters", done.discarded))
 }

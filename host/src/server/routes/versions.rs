@@ -5,9 +5,9 @@ use axum::extract::{Query, State};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{OfStage, Shared};
+use super::{Expecting, OfStage, Shared};
 use crate::deploy::{
-    ConfigChange, Deployed, DeploymentView, Findings, HistoryView, Proposal, Rewind, ShapePlan, Terms,
+    ConfigChange, Deployed, DeploymentView, Expected, Findings, HistoryView, Proposal, Rewind, ShapePlan, Terms,
 };
 use crate::server::fault::{Answer, blocking};
 use crate::server::guard::{Noted, Own, noted};
@@ -44,6 +44,7 @@ impl Checked {
     responses((status = 200, body = Checked)))]
 pub async fn check(State(backend): Shared, Own(job): Own, change: Change) -> Answer<Checked> {
     blocking(move || {
+        job.live()?.check_expected(Expected { stage: change.stage.as_deref(), running: change.expect.as_deref() })?;
         let (revisit, proposal) = (change.revisit, change.resolve(&*backend, &job)?);
         job.lasting()?.check(&proposal, revisit).map(|(version, findings)| Checked::new(version, findings))
     })
@@ -57,7 +58,10 @@ pub async fn deploy(State(backend): Shared, caller: Caller, Own(job): Own, chang
     let deployed = blocking(move || {
         // A server brings a job back from the file that started it, so to it every deploy is over that file.
         let from_job_file = change.as_in_job_file && change.job_file.is_some() && backend.manager().is_none();
-        let terms = Terms { from_job_file, force: change.force, revisit: change.revisit, ..Terms::by(&caller.name) };
+        let (stage, expect) = (change.stage.clone(), change.expect.clone());
+        let expected = Expected { stage: stage.as_deref(), running: expect.as_deref() };
+        let terms =
+            Terms { from_job_file, force: change.force, revisit: change.revisit, expected, ..Terms::by(&caller.name) };
         carry_out(change.resolve(&*backend, &job)?, terms, &*backend, &job)
     });
     noted(deployed.await, describe_all)
@@ -91,15 +95,11 @@ pub(super) fn describe(deployment: &DeploymentView) -> String {
 }
 
 /// Switches back to the version or the shape before. State stays as it is.
-#[utoipa::path(post, path = "/api/v1/jobs/{job}/rollback", params(("job" = String, Path), OfStage),
+#[utoipa::path(post, path = "/api/v1/jobs/{job}/rollback", params(("job" = String, Path), Expecting),
     responses((status = 200, body = DeploymentView)))]
-pub async fn roll_back(
-    caller: Caller,
-    Own(job): Own,
-    Query(OfStage { stage }): Query<OfStage>,
-) -> Noted<DeploymentView> {
+pub async fn roll_back(caller: Caller, Own(job): Own, Query(of): Query<Expecting>) -> Noted<DeploymentView> {
     noted(
-        blocking(move || job.lasting()?.roll_back(stage.as_deref(), &caller.name).map(DeploymentView::from)).await,
+        blocking(move || job.lasting()?.roll_back(of.expected(), &caller.name).map(DeploymentView::from)).await,
         describe,
     )
 }
@@ -112,15 +112,15 @@ pub struct StateRollback {
 }
 
 /// Returns to the version before, and to the savepoint that the last deploy took. Outputs since then repeat.
-#[utoipa::path(post, path = "/api/v1/jobs/{job}/rollback-with-state", params(("job" = String, Path), OfStage),
+#[utoipa::path(post, path = "/api/v1/jobs/{job}/rollback-with-state", params(("job" = String, Path), Expecting),
     request_body = StateRollback, responses((status = 200, body = Rewind)))]
 pub async fn roll_back_with_state(
     caller: Caller,
     Own(job): Own,
-    Query(OfStage { stage }): Query<OfStage>,
+    Query(of): Query<Expecting>,
     Json(asked): Json<StateRollback>,
 ) -> Noted<Rewind> {
     let rewind =
-        blocking(move || job.lasting()?.roll_back_with_state(stage.as_deref(), &caller.name, asked.dry_run)).await;
+        blocking(move || job.lasting()?.roll_back_with_state(of.expected(), &caller.name, asked.dry_run)).await;
     noted(rewind, |rewind| if asked.dry_run { "dry run".to_owned() } else { format!("version {}", rewind.version) })
 }

@@ -56,6 +56,7 @@ pub struct ShardCheckpoint {
     pub counters: Counters,
     pub progress: ShardProgress,
     pub metrics: Vec<RuleMetric>,
+    pub call_times: crate::model::Histogram,
     /// Of the revisit that the stage has been asked for.
     pub revisit: Option<RevisitProgress>,
 }
@@ -287,7 +288,7 @@ impl Shard {
         if let Some(revisit) = self.revisit.as_ref().filter(|_| self.pending.keys_walked > 0) {
             revisit.save(self.id, &mut changes);
         }
-        let Pending { outputs, dead_letters, mut counters, metrics, .. } =
+        let Pending { outputs, dead_letters, mut counters, metrics, call_timer, .. } =
             std::mem::replace(&mut self.pending, Pending { sequence, snapshot, ..Pending::default() });
         counters.cache_misses = self.state.take_cache_misses();
         ShardCheckpoint {
@@ -299,6 +300,7 @@ impl Shard {
             counters,
             progress,
             metrics,
+            call_times: call_timer.times,
             revisit: None,
         }
     }

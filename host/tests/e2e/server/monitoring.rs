@@ -1,8 +1,9 @@
-//! Metrics, the alert rules that read them, and the console.
+//! Metrics, and the alert rules and the dashboard that read them.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -10,7 +11,7 @@ use super::{MISBEHAVING, send};
 use crate::support::{Broker, Running, Server, Session, Workspace, checkout, component, eventually, free_port};
 
 /// The value of the series with exactly this name and these labels.
-fn value(page: &str, series: &str) -> Option<f64> {
+pub(super) fn value(page: &str, series: &str) -> Option<f64> {
     page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
 }
 
@@ -21,7 +22,7 @@ fn metrics_named_in(file: &str) -> BTreeSet<String> {
 }
 
 /// Gives the job's name.
-fn deploy_two_stages(server: &Server, user: &Session<'_>) -> String {
+pub(super) fn deploy_two_stages(server: &Server, user: &Session<'_>) -> String {
     let (staged, plugin) = (format!("{}.staged", user.tenant), component(MISBEHAVING));
     let stage = |name: &str, tag: &str, from: &str, key: &str| {
         let rule = format!("plugin.path = '{plugin}'\nplugin.config.tag = '{tag}'");
@@ -48,6 +49,8 @@ fn a_tenant_scrapes_only_its_own_jobs_and_the_alerts_and_the_manual_name_what_is
         ("records_in_total", "", 15.0),
         ("rows_out_total", ",output=\"main\"", 10.0),
         ("dead_letters_total", "", 2.0),
+        ("dead_letters_waiting", "", 2.0),
+        ("call_duration_seconds_count", "", 15.0),
         ("timers", "", 3.0),
         ("keys", "", 5.0),
         ("job_phase", ",phase=\"running\"", 1.0),
@@ -60,6 +63,9 @@ fn a_tenant_scrapes_only_its_own_jobs_and_the_alerts_and_the_manual_name_what_is
         let is_complete = wanted.iter().all(|(name, own, count)| read(name, own) == Some(*count));
         (is_complete && read("watermark_seconds", "").is_some()).then_some(page)
     });
+    let read = |name: &str| value(&page, &format!("mortise_{name}{{{labels}}}")).unwrap();
+    assert_eq!(read("commit_duration_seconds_count"), read("commits_total"));
+    assert!(read("input_to_commit_seconds_count") >= 1.0 && read("input_to_commit_seconds_sum") > 0.0);
     assert_eq!(value(&page, "process_resident_memory_bytes"), None);
     let (status, page) = rival.request("GET", "/metrics", "");
     assert!(status == 200 && page.lines().all(|line| line.starts_with('#')), "{page}");
@@ -105,54 +111,54 @@ fn a_run_serves_metrics_a_timeline_and_the_console() {
     assert!(get("/", "none").headers()["content-security-policy"].to_str().unwrap().starts_with("default-src 'none'"));
 }
 
-/// Sets the scene for tests/console/drive.js, which holds what the page must show.
 #[test]
-fn the_console_shows_a_job_and_promotes_and_rolls_back_in_a_browser() {
-    const MARKUP: &str = "<img src=x onerror=alert(1)>&amp;#?";
-    const PAST_A_DOUBLE: u64 = (1 << 53) + 1;
-    let (server, broker) = (Server::start(""), Broker::shared());
-    let (user, newcomer) = (server.tenant("acme", ""), server.tenant("new", ""));
-    let job = user.prepare("job", MISBEHAVING, "plugin.config.tag = 'old'");
-    let (file, topic) = (format!("{job}.toml"), format!("{job}.in"));
-    server.workspace.write(&file, fs::read_to_string(server.workspace.path(&file)).unwrap() + "idle-after = '1h'");
-    broker.widen_topic(&topic, 2);
-    user.run(&format!("deploy {file}")).succeeds();
-    user.run(&format!("deploy {job} --set tag={PAST_A_DOUBLE} --shadow")).succeeds();
-    let orders = [
-        json!({}),
-        json!({}),
-        json!({ "do": "many-timers", "at": PAST_A_DOUBLE }),
-        json!({ "do": "flood-log", "count": 1 }),
-        json!({ "do": MARKUP, "id": u64::MAX }),
-    ];
-    let records = orders.map(|mut record| {
-        (record["key"], record["ts"]) = (json!(MARKUP), json!(1_700_000_060_000_u64));
-        record
+fn the_alerts_fire_when_they_should_and_not_otherwise() {
+    let mut promtool = Command::new("promtool");
+    Running::spawn(promtool.args(["test", "rules"]).arg(checkout("tests/monitoring/alerts.yaml"))).finish().succeeds();
+}
+
+#[test]
+fn every_query_of_the_dashboard_gets_figures_from_prometheus() {
+    let server = Server::start("");
+    let user = server.tenant("owner", "");
+    let (measuring, staged) = (super::changes::deploy_measuring(&user), deploy_two_stages(&server, &user));
+    let scrape = json!({
+        "job_name": "mortise", "scrape_interval": "1s", "authorization": { "credentials_file": "data/admin-token" },
+        "static_configs": [{ "targets": [server.url.trim_start_matches("http://")] }],
     });
-    broker.produce(&topic, 0, records);
-    broker.produce(&topic, 1, [json!({ "key": "slow", "ts": 1_700_000_000_000_u64 })]);
-    user.await_status(&job, |status| status["records_in"] == 6);
+    let config = json!({ "scrape_configs": [scrape], "rule_files": [checkout("docs/alerts.yaml")] });
+    server.workspace.write("prometheus.yaml", config.to_string());
+    let (address, mut command) = (format!("127.0.0.1:{}", free_port()), Command::new("prometheus"));
+    command.current_dir(server.workspace.path("")).arg(format!("--web.listen-address={address}"));
+    let mut prometheus = Running::spawn(command.args(["--config.file=prometheus.yaml", "--storage.tsdb.path=tsdb"]));
+    prometheus.says("ready to receive web requests");
+    let client = reqwest::blocking::Client::builder().no_proxy().timeout(None).build().unwrap();
+    let figures = |query: &str| {
+        let request = client.get(format!("http://{address}/api/v1/query")).query(&[("query", query)]);
+        let answer: Value = request.send().unwrap().json().unwrap();
+        assert_eq!(answer["status"], "success", "{query}: {answer}");
+        answer["data"]["result"].as_array().unwrap().iter().filter(|series| series["value"][1] != "NaN").count()
+    };
 
-    let staged = deploy_two_stages(&server, &user);
-    user.run(&format!("deploy {staged} --stage first --set tag=1 --shadow")).succeeds();
-    user.run(&format!("deploy {staged} --stage second --set tag=2 --shadow")).succeeds();
-    let records = ["echo", "error"].map(|order| json!({ "key": MARKUP, "ts": 1, "do": order }));
-    broker.produce(&format!("{staged}.in"), 0, records);
-    user.await_status(&staged, |status| status["rows_out"] == 1 && status["dead_lettered"] == 1);
-
-    let reader = server.admin().run(&format!("token create eye --tenant {} --read-only", user.tenant)).succeeds();
-    let scene = json!({
-        "url": server.url, "job": job, "stagedJob": staged, "markup": MARKUP,
-        "token": user.token, "readOnlyToken": reader.stdout.trim(), "newcomerToken": newcomer.token,
-    });
-    Running::spawn(Command::new(checkout("scripts/console")).arg("drive").env("SCENE", scene.to_string()))
-        .finish()
-        .succeeds();
-
-    let history = user.json(&format!("history {job}"));
-    let configs: Vec<_> = history["deployments"].as_array().unwrap().iter().map(|one| one["config"].clone()).collect();
-    assert_eq!(
-        configs,
-        [json!("old"), json!(PAST_A_DOUBLE), json!("old")].map(|tag| json!({ "tag": tag }).to_string())
-    );
+    let dashboard: Value = serde_json::from_str(&fs::read_to_string(checkout("docs/dashboard.json")).unwrap()).unwrap();
+    let list = |value: &Value| value.as_array().unwrap().clone();
+    let targets = list(&dashboard["panels"]).into_iter().flat_map(|panel| list(&panel["targets"]));
+    let mut queries = Vec::from_iter(targets.map(|target| target["expr"].as_str().unwrap().to_owned()));
+    assert!(queries.len() >= 20, "{queries:?}");
+    let choices = dashboard["templating"]["list"][1]["query"].as_str().unwrap();
+    queries.push(choices.strip_prefix("label_values(").unwrap().strip_suffix(", job_name)").unwrap().to_owned());
+    let mut at = 10..;
+    for query in queries {
+        let query = query.replace("$job_name", ".*").replace("$__rate_interval", "5m");
+        eventually(&query, || {
+            if figures(&query) > 0 {
+                return Some(());
+            }
+            let at = at.next().unwrap();
+            send(&staged, at..at + 1, &json!({}));
+            send(&measuring, at..at + 1, &json!({ "do": "measure", "n": 1 }));
+            std::thread::sleep(Duration::from_millis(500));
+            None
+        });
+    }
 }

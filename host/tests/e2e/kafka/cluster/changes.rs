@@ -97,6 +97,9 @@ fn any_node_takes_orders_and_questions_for_the_whole_job() {
         eventually("every dead letter", || (list(&cluster.answer(node, "dead-letters", "")).len() == 8).then_some(()));
     }
     cluster.ask("a", "dead-letters", "--retry").fails_with(&["cannot be fed back with `cluster = true`"]);
+    let letter = cluster.answer("a", "dead-letters", "")[0]["number"].take();
+    cluster.answer("a", "dead-letters", &format!("--discard {letter}"));
+    cluster.await_status("one letter less", |status| status["dead_letters_waiting"] == 7);
 
     let first = cluster.answer("a", "status", "")["status"]["version"].clone();
     cluster.take("a").terminate().succeeds();
