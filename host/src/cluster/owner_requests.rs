@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::member::Member;
 use crate::model::ShardId;
-use crate::runtime::{Command, Edits, Retry, RetryCounts};
+use crate::runtime::{Command, Edits, Retry, RetryCounts, StoredDeadLetter};
+use crate::state::Changes;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct OwnerRequest {
@@ -33,9 +34,14 @@ impl Member {
         })
     }
 
-    pub fn edit_everywhere(&self, Edits { stages, keys }: Edits) -> Result<()> {
+    pub fn edit_everywhere(&self, Edits { stages, keys, dead_letters }: Edits) -> Result<()> {
+        if !dead_letters.is_empty() {
+            let mut rows = Changes::default();
+            dead_letters.into_iter().for_each(|number| rows.delete(&StoredDeadLetter::key(number)));
+            self.commit_on(&[], &rows)?;
+        }
         let edits = keys.into_iter().map(|edit| (ShardId::of(&edit.key, self.node.plan.shards), edit));
-        self.ask_owners(edits, |keys| Work::Edit(Edits { stages: stages.clone(), keys }))
+        self.ask_owners(edits, |keys| Work::Edit(Edits { stages: stages.clone(), keys, ..Edits::default() }))
     }
 
     pub fn retry_everywhere(&self, mut retry: Retry) -> Result<RetryCounts> {
