@@ -52,14 +52,14 @@ lint:
 
 chaos: build
 	@scripts/setup wasm java
-	scripts/cargo test $(CARGO_FLAGS) --test e2e -- kafka::chaos kafka::swaps --include-ignored --nocapture --test-threads 1
+	scripts/cargo test $(CARGO_FLAGS) --test e2e -- kafka::chaos kafka::swaps kafka::limits kafka::cluster::network --include-ignored --nocapture --test-threads 1
 
 simulation: build
 	scripts/cargo test $(CARGO_FLAGS) --lib simulation -- --include-ignored
 
 cluster-test: build
 	@scripts/setup wasm java
-	scripts/cargo test $(CARGO_FLAGS) --test e2e kafka::cluster -- --include-ignored --nocapture --test-threads 1
+	scripts/cargo test $(CARGO_FLAGS) --test e2e kafka::cluster -- --skip network --include-ignored --nocapture --test-threads 1
 
 # For example: make cdc-test ARGS=postgres SEED=7. See tests/cdc/README.md.
 cdc-test: build

@@ -13,7 +13,9 @@ use super::local::{self, StateFolder};
 use super::remote::StageTarget;
 use super::terminal::{Terminal, printable};
 use crate::commit::Routes;
-use crate::deploy::{Erased, Host, JobFileRun, KeyRepair, LastingJob, LiveJob, NewTimer, Repaired, Site, Start};
+use crate::deploy::{
+    Erased, Host, JobFileRun, KeyRepair, LastingJob, LiveJob, NewTimer, Repaired, Site, Start, WatermarkSet,
+};
 use crate::job::{self, Destination, Plan};
 use crate::model::Timestamp;
 use crate::rocks::{self, Rocks};
@@ -36,13 +38,13 @@ struct KeysOf {
     out: Option<PathBuf>,
 }
 
-/// Set or delete the state and timers of a key, or of each key in a file.
+/// Set or delete the state and timers of keys, or set the watermark back.
 #[derive(clap::Args)]
 pub struct Repair {
     #[command(flatten)]
     job: KeysOf,
     /// The key: its field's text, or a JSON array for several fields.
-    #[arg(required_unless_present = "file")]
+    #[arg(required_unless_present_any = ["file", "watermark"])]
     key: Option<String>,
     /// Give a state this JSON. A map is written whole, as [[key, value], …], and null removes the state.
     #[arg(long, value_name = "NAME=JSON", value_parser = state)]
@@ -59,6 +61,9 @@ pub struct Repair {
     /// A JSON object on each line, with `key` and then `delete`, or `state` or `timers`.
     #[arg(long, value_name = "FILE", conflicts_with_all = ["key", "set", "timer", "no_timers", "delete"])]
     file: Option<PathBuf>,
+    /// Set the watermark back to this time, after a wrong timestamp has moved it ahead.
+    #[arg(long, value_name = "TIME", value_parser = job::parse_time, conflicts_with_all = ["key", "set", "timer", "no_timers", "delete", "file", "stage"])]
+    watermark: Option<Timestamp>,
 }
 
 /// Remove all that a job holds under some keys, and list where else they may still be.
@@ -122,7 +127,23 @@ fn check_folder(written: &[PathBuf], routes: &Routes) -> Result<()> {
 }
 
 impl Repair {
+    fn set_watermark_back(&self, at: Timestamp) -> Result<()> {
+        let done: WatermarkSet =
+            self.job.apply("watermark", at.to_string(), at, |live, at| live.set_watermark_back(at, &local::user()))?;
+        match done.before {
+            Some(before) => eprintln!(
+                "Set time back from {before} to {at}. Timers that have fired and records that were late stay so; to \
+                 undo those too, start from a savepoint."
+            ),
+            None => eprintln!("Nothing was changed, since the job's time is not past {at}."),
+        }
+        self.job.target.server.print(&done, |_| Vec::new())
+    }
+
     pub fn run(self) -> Result<()> {
+        if let Some(at) = self.watermark {
+            return self.set_watermark_back(at);
+        }
         let repairs = match &self.file {
             Some(file) => {
                 let fix = r#"write one JSON object on each line, as in {"key": "1001", "delete": true}"#;
@@ -207,7 +228,7 @@ impl KeysOf {
             AuditEntry { at: Timestamp::now(), by: local::user(), tenant: None, request, status, detail: Some(detail) };
         Audit::in_folder(folder.path(), Terminal::new(true).log()).record(entry);
         let done = done?;
-        if Manifest::graph(job.current().plan(), None).has_links() {
+        if verb != "watermark" && Manifest::graph(job.current().plan(), None).has_links() {
             eprintln!("Later stages and keyed outputs get the retractions when the job runs again.");
         }
         job.stop();

@@ -81,7 +81,8 @@ pub fn render(line: &LogLine) -> String {
         (Some(version), None) => format!(" [plugin {version}]"),
         (None, _) => String::new(),
     };
-    format!("{} {level}{origin}: {}", line.at, printable(&line.message))
+    let node = line.node.as_ref().map_or(String::new(), |node| format!(" [node {}]", printable(node)));
+    format!("{} {level}{node}{origin}: {}", line.at, printable(&line.message))
 }
 
 impl Terminal {

@@ -1,4 +1,4 @@
-//! What nodes tell each other. No result depends on it: it serves status, lookups, requests and alignment.
+//! What nodes tell each other. No result depends on it: it serves status, logs, lookups, requests and alignment.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -13,7 +13,7 @@ use super::owner_requests::OwnerRequest;
 use super::report::{NodeReports, Report};
 use super::ticker::Ticker;
 use super::view::{Page, ScanRequest};
-use crate::model::{PartitionId, ShardId, Timestamp};
+use crate::model::{LogLine, PartitionId, ShardId, Timestamp};
 
 const FORMAT: u8 = 1;
 const LISTEN_EVERY: Duration = Duration::from_millis(10);
@@ -36,6 +36,8 @@ enum GossipMessage {
     Answer(u64, Page),
     OwnerRequest(u64, OwnerRequest),
     Worked(u64, WorkOutcome),
+    /// Log lines as JSON.
+    Logged(String),
 }
 
 pub(super) struct Gossip {
@@ -115,6 +117,11 @@ impl Gossip {
             GossipMessage::Report(json) => {
                 serde_json::from_str(&json).into_iter().for_each(|one| self.reports.lock().add(one))
             }
+            GossipMessage::Logged(json) => {
+                let lines = serde_json::from_str::<Vec<LogLine>>(&json).unwrap_or_default().into_iter();
+                let others = lines.filter(|line| line.node.as_ref().is_some_and(|node| *node != member.node.name));
+                others.for_each(|line| member.node.spec().log.write(line));
+            }
             GossipMessage::Watermarks(watermarks) => self.watermarks.lock().extend(watermarks),
             GossipMessage::ScanRequest(id, asked) => {
                 asked.answer(member)?.into_iter().for_each(|page| self.say(GossipMessage::Answer(id, page)))
@@ -148,6 +155,11 @@ pub(super) fn converse(member: &Member) -> Result<()> {
             status_topic.maintain();
             gossip.say(GossipMessage::Report(serde_json::to_string(&Report::of(member)?)?));
         }
+        let signed = |line| LogLine { node: Some(member.node.name.clone()), ..line };
+        let lines = Vec::from_iter(member.node.logged.try_iter().map(signed));
+        if !lines.is_empty() {
+            gossip.say(GossipMessage::Logged(serde_json::to_string(&lines)?));
+        }
         for message in gossip.unsaid.1.recv_timeout(LISTEN_EVERY).into_iter().chain(gossip.unsaid.1.try_iter()) {
             status_topic.say(&channel, &postcard::to_stdvec(&message)?)?;
         }
@@ -176,7 +188,9 @@ mod tests {
             }
             GossipMessage::ScanRequest(id, request) => format!("question {id} for shard {}", request.shard.0),
             GossipMessage::Answer(id, _) => format!("answer {id}"),
-            GossipMessage::OwnerRequest(..) | GossipMessage::Worked(..) => "of a later release".to_owned(),
+            GossipMessage::OwnerRequest(..) | GossipMessage::Worked(..) | GossipMessage::Logged(_) => {
+                "of a later release".to_owned()
+            }
         };
         for (bytes, expected) in [
             ("00 027b7d", "report {}"),

@@ -1,11 +1,12 @@
 //! One process's part in a cluster, as the runtime sees it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
+use crossbeam_channel::Receiver;
 use parking_lot::Mutex;
 
 use super::committer::NodeCommitter;
@@ -13,14 +14,16 @@ use super::export::export;
 use super::input::ShuffleInput;
 use super::member::Member;
 use super::owned_shards::shards_in;
+use super::report::{NodeReports, Report};
 use crate::commit::{Committer, Routes};
 use crate::graph::Graph;
 use crate::job::{Destination, Plan};
 use crate::kafka::cluster::{Assignment, Brokers};
-use crate::model::PartitionId;
+use crate::model::{Log, LogLine, PartitionId};
 use crate::runtime::{Command, Exchange, JobSpec, LocalJob, LocalShards, Phase, Snapshot, Status};
 use crate::state::{Changes, Store};
 
+const MAX_UNSENT_LINES: usize = 1024;
 const REJOINING_TAKES: Duration = Duration::from_secs(30);
 
 pub struct Node(pub(super) Arc<Context>);
@@ -34,11 +37,15 @@ pub(super) struct Context {
     /// The inputs' topics, each once.
     pub topics: Vec<String>,
     pub member: Mutex<Weak<Member>>,
+    /// This node's log lines, for the others.
+    pub logged: Receiver<LogLine>,
+    /// What this node's reports pass on for its shadows, by their ids.
+    pub shadows: Mutex<BTreeMap<String, serde_json::Value>>,
     local: OnceLock<LocalJob>,
 }
 
 impl Node {
-    pub fn new(plan: &Arc<Plan>, routes: &Routes) -> Result<Self> {
+    pub fn new(plan: &Arc<Plan>, routes: &Routes, log: &Log) -> Result<Self> {
         ensure!(
             matches!(routes.of(""), Destination::Topic(_)),
             "`--out` would leave a part of the outputs on each node; remove it, or `cluster`"
@@ -52,12 +59,28 @@ impl Node {
             brokers: Brokers::of(plan)?,
             topics: topics.into_iter().collect(),
             member: Mutex::default(),
+            logged: log.tap(MAX_UNSENT_LINES),
+            shadows: Mutex::default(),
             local: OnceLock::new(),
         })))
     }
 
     pub(super) fn member(&self) -> Result<Arc<Member>> {
         self.0.member.lock().upgrade().context("this node is not in its cluster now; ask another")
+    }
+
+    /// Commits rows of the control shard, which every node then has.
+    pub fn commit_control_rows(&self, rows: &Changes) -> Result<()> {
+        self.in_step(|member| member.commit_on(&[], rows))
+    }
+
+    pub fn share_shadows(&self, reports: BTreeMap<String, serde_json::Value>) {
+        *self.0.shadows.lock() = reports;
+    }
+
+    /// For each other node that is heard of, what it says of this shadow.
+    pub fn others_shadows(&self, id: &str) -> Vec<Option<serde_json::Value>> {
+        self.member().map(|member| member.gossip.reports.lock().shadows(&self.0.name, id)).unwrap_or_default()
     }
 
     /// Runs `change` once this node has joined. Before and after it, its shards switch to the current version.
@@ -163,6 +186,17 @@ impl Exchange for Node {
         if let Ok(member) = self.member() {
             member.gossip.reports.lock().complete(&self.0.name, status);
         }
+    }
+
+    fn narrow(&self, status: &mut Status) {
+        let (mut own, mut reports) = (self.0.local().status(), NodeReports::default());
+        self.member().and_then(|member| Report::of(&member)).into_iter().for_each(|report| reports.add(report));
+        own.shards.iter_mut().for_each(|shard| shard.keys = 0);
+        reports.complete(&self.0.name, &mut own);
+        // Dead letters belong to no shard, so one node counts them.
+        let counts_letters = own.nodes.iter().any(|node| node.shards.contains(&0));
+        own.dead_letters_waiting = status.dead_letters_waiting.map(|count| if counts_letters { count } else { 0 });
+        *status = Status { phase: status.phase, ..own };
     }
 
     fn store(self: Arc<Self>, _: &JobSpec) -> Arc<dyn Store> {

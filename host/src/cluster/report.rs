@@ -41,6 +41,8 @@ pub(super) struct Report {
     obeyed: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     drained: Option<Drained>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    shadows: BTreeMap<String, serde_json::Value>,
 }
 
 /// Says that a node's shards have committed all that they were given, up to the ends of a run's inputs.
@@ -98,7 +100,16 @@ impl Report {
                 }
             }
         }
-        Ok(Self { node, status, routing, totals, stage_totals, obeyed, drained })
+        Ok(Self {
+            node,
+            status,
+            routing,
+            totals,
+            stage_totals,
+            obeyed,
+            drained,
+            shadows: member.node.shadows.lock().clone(),
+        })
     }
 }
 
@@ -164,6 +175,11 @@ impl NodeReports {
         let owners = self.fresh().filter(|report| !report.node.shards.is_empty());
         let watermark = owners.map(|report| report.status.time.watermark).min().flatten();
         TimeStatus { watermark, held_because: lowest.and_then(|routing| routing.time.held_because.clone()), inputs }
+    }
+
+    /// What each node but the one of this name says of a shadow.
+    pub fn shadows(&self, name: &str, id: &str) -> Vec<Option<serde_json::Value>> {
+        self.fresh().filter(|report| report.node.name != name).map(|report| report.shadows.get(id).cloned()).collect()
     }
 
     pub fn any_runs_shards(&self) -> bool {

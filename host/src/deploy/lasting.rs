@@ -87,6 +87,10 @@ impl LastingJob {
             first_state,
             paused,
         })?;
+        if plan.cluster {
+            let this = job.this.clone();
+            thread::Builder::new().name("shadow-orders".into()).spawn(move || Self::follow_shadow_orders(&this))?;
+        }
         Ok(job)
     }
 

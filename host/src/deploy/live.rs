@@ -107,6 +107,8 @@ impl<'a> Terms<'a> {
 
 pub struct LiveJob {
     pub job: Job,
+    /// The job's exchange, if that is a cluster's.
+    pub(super) node: Option<Arc<Node>>,
     pub savepoint_store: SavepointStore,
     pub(super) versions: Arc<JobVersions>,
     pub(super) workers: usize,
@@ -114,6 +116,8 @@ pub struct LiveJob {
     pub(super) changing: Mutex<()>,
     /// By their stages' positions.
     pub(super) shadowing: Mutex<BTreeMap<usize, Shadowing>>,
+    /// Held while a shadow is started or stopped, which in a cluster takes several steps.
+    pub(super) shadow_turn: Mutex<()>,
     pub(super) savepoints: Mutex<Vec<PendingSavepoint>>,
     pub(super) unread: Unread,
     pub(super) letter_count: Mutex<Option<LetterCount>>,
@@ -134,16 +138,28 @@ impl LiveJob {
     pub(super) fn start(host: Host, site: Site, launch: Launch) -> Result<(Self, Receiver<Superseded>)> {
         let (Site { routes, store, durable, savepoint_store }, (superseded, told)) = (site, unbounded());
         let Launch { plan, given, observers, news, first_state, paused } = launch;
-        let exchange: Arc<dyn Exchange> =
-            if plan.cluster { Arc::new(Node::new(&plan, &routes)?) } else { Arc::new(InProcess) };
+        let node = plan.cluster.then(|| Node::new(&plan, &routes, &host.log).map(Arc::new)).transpose()?;
+        let exchange = node.clone().map_or::<Arc<dyn Exchange>, _>(Arc::new(InProcess), |node| node);
         let versions = Arc::new(JobVersions::new(&plan, (given, news), &host, &*exchange, &savepoint_store));
         let (Host { group, workers, quota, log, .. }, rules) = (host, versions.clone());
         let spec = JobSpec { plan, routes, store, durable, group, rules, observers, quota, log, superseded };
         announce_outputs(&spec);
         let job = Job::start(spec, exchange, first_state, paused);
-        let (changing, shadowing, savepoints, unread, letter_count) = Default::default();
+        let (changing, shadowing, shadow_turn, savepoints, unread, letter_count) = Default::default();
         Ok((
-            Self { job, savepoint_store, versions, workers, changing, shadowing, savepoints, unread, letter_count },
+            Self {
+                job,
+                node,
+                savepoint_store,
+                versions,
+                workers,
+                changing,
+                shadowing,
+                shadow_turn,
+                savepoints,
+                unread,
+                letter_count,
+            },
             told,
         ))
     }

@@ -100,9 +100,10 @@ impl LiveStage<'_> {
         self.live.finish_savepoints();
         let (savepoints, version) = (&self.live.savepoint_store, &deployment.version);
         let listed = savepoints.list()?.into_iter().find(|listed| Some(&listed.name) == deployment.savepoint.as_ref());
+        let elsewhere = if self.live.plan().cluster { "ask the node that took that deploy, " } else { "" };
         listed.with_context(|| {
             format!(
-                "{} has no savepoint from the deploy of version {version}; deploy a repaired version, or start the \
+                "{} has no savepoint from the deploy of version {version}; {elsewhere}deploy a repaired version, or start the \
                  job from one that `mortise savepoint --list` shows",
                 savepoints.location
             )

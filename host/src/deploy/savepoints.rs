@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 use super::{History, LiveJob};
 use crate::job::Plan;
@@ -13,6 +13,7 @@ use crate::state::{StageRows, Store};
 
 /// A deploy takes no savepoint while this many are still being written.
 const MAX_SAVEPOINTS_AT_ONCE: usize = 3;
+const MAX_EXPORTED_BYTES: u64 = 256 << 20;
 
 /// Begins a deploy's savepoint. Those that some stage's history needs to get past a migration stay.
 pub(super) fn take_for_deploy(
@@ -52,7 +53,7 @@ impl LiveJob {
         Ok(saved.name)
     }
 
-    /// Saves the last commit in the background, if this process has all of it. Gives the savepoint's name.
+    /// Saves the last commit in the background. Gives the savepoint's name.
     fn begin_deploy_savepoint(&self) -> Result<Option<String>> {
         let (mut all, log) = (self.savepoints.lock(), &self.job.spec.log);
         all.retain(|pending| !pending.is_finished());
@@ -60,9 +61,18 @@ impl LiveJob {
             log.warn("this deploy takes no savepoint, since those of earlier ones are still being written");
             return Ok(None);
         }
-        let Some(snapshot) = self.job.ask(Command::Snapshot)? else { return Ok(None) };
+        let Some(snapshot) = self.job.ask(Command::Snapshot)?.or_else(|| self.small_export()) else { return Ok(None) };
         all.push(take_for_deploy(&self.savepoint_store, snapshot, (self.plan(), &self.job.store), log.clone())?);
         Ok(all.last().map(|pending| pending.name.clone()))
+    }
+
+    /// A cluster's state is read from its changelog while the deploy waits, so that is done only if it is quick.
+    fn small_export(&self) -> Option<Snapshot> {
+        let exported = match self.job.status().state_bytes {
+            ..=MAX_EXPORTED_BYTES => self.job.export(),
+            _ => Err(anyhow!("a cluster's state of this size takes long to read; take one with `mortise savepoint`")),
+        };
+        exported.inspect_err(|error| self.job.spec.log.warn(format!("this deploy takes no savepoint: {error:#}"))).ok()
     }
 
     /// Waits for the savepoints that deploys have begun. Each has logged its own failure.

@@ -12,7 +12,7 @@ use crate::runtime::Command;
 
 const NO_SHADOW: &str = "the job has no shadow; start one with `mortise deploy --shadow`";
 
-/// A stage has at most one, and it does not outlive the process.
+/// A stage has at most one. It ends with the process, but a node of a cluster starts it again.
 pub(super) struct Shadowing {
     shadow: Shadow,
     /// What a promotion deploys.
@@ -64,12 +64,19 @@ fn choose<'a>(found: Option<&'a Shadowing>, expected: Option<&str>) -> Result<&'
 impl LastingJob {
     /// Checks the proposal as a deploy would, and runs its part for the stage of this name as that stage's shadow, in
     /// place of any other. Gives what its deploy will find.
-    pub fn start_shadow(&self, stage: Option<&str>, mut proposal: Proposal) -> Result<Findings> {
-        let live = self.current();
-        let (stage, _turn) = (live.plugin_stage(stage)?, live.changing.lock());
-        let (plan, new, findings) = match self.other_shape(&live, &proposal)? {
+    pub fn start_shadow(&self, stage: Option<&str>, proposal: Proposal) -> Result<Findings> {
+        let (live, id) = (self.current(), format!("{:016x}", fastrand::u64(..)));
+        let (stage, _turn) = (live.plugin_stage(stage)?, live.shadow_turn.lock());
+        let findings = self.run_shadow(&stage, proposal.clone(), &id)?;
+        stage.order_shadow(&id, proposal).map(|()| findings)
+    }
+
+    /// On this process's shards.
+    pub(super) fn run_shadow(&self, stage: &LiveStage<'_>, mut proposal: Proposal, id: &str) -> Result<Findings> {
+        let (live, _turn) = (stage.live, stage.live.changing.lock());
+        let (plan, new, findings) = match self.other_shape(live, &proposal)? {
             Some(plan) => {
-                let mut reshape = self.check_shape(&live, &plan, &proposal, (false, false))?;
+                let mut reshape = self.check_shape(live, &plan, &proposal, (false, false))?;
                 let is_own =
                     |at: &usize| live.stage_like(&plan, *at).is_some_and(|own| own.position() == stage.position());
                 let position =
@@ -95,7 +102,7 @@ impl LastingJob {
         let (store, group, log) = (stage.versions.store(&spec.store), spec.group.clone(), stage.versions.log.clone());
         let shadow =
             Shadow::start(Shadowed { plans: [stage.plan().clone(), plan], store, observers, group, log }, &old, &new)?;
-        let id = format!("{:016x}", fastrand::u64(..));
+        let id = id.to_owned();
         live.shadowing.lock().insert(stage.position(), Shadowing { shadow, proposal, findings: findings.clone(), id });
         // A shard takes its tap when it next runs, which in a quiet job could be never.
         live.job.ask(Command::Flush)?;
@@ -116,7 +123,14 @@ impl LiveStage<'_> {
         let outdated =
             report.as_ref().zip(history.current()).is_some_and(|(view, live)| view.report.old.version != live.version);
         all.retain(|stage, _| !(outdated && *stage == self.position()));
-        Ok(report.filter(|_| !outdated))
+        let mut report = report.filter(|_| !outdated);
+        report.iter_mut().for_each(|view| self.complete_comparison(&view.id, &mut view.report));
+        Ok(report)
+    }
+
+    /// What the shadow of this id has found in this process.
+    pub(super) fn own_comparison(&self, id: &str) -> Option<Comparison> {
+        self.live.shadowing.lock().get(&self.position()).filter(|own| own.id == id).map(|own| own.shadow.report())
     }
 
     /// What promoting the shadow deploys, and the number of the deployment that it has been compared with. A deploy
@@ -129,9 +143,12 @@ impl LiveStage<'_> {
 
     /// Stops the shadow, and gives its last report.
     pub fn discard_shadow(&self, expected: Option<&str>) -> Result<Comparison> {
-        let mut all = self.live.shadowing.lock();
-        let report = choose(all.get(&self.position()), expected)?.shadow.report();
-        all.remove(&self.position());
+        let _turn = self.live.shadow_turn.lock();
+        let ShadowView { mut report, id, .. } =
+            choose(self.live.shadowing.lock().get(&self.position()), expected)?.view();
+        self.complete_comparison(&id, &mut report);
+        self.withdraw_shadow(&id)?;
+        self.live.shadowing.lock().remove(&self.position());
         Ok(report)
     }
 }

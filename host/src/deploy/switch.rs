@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Candidate, Deployment, History, LiveJob, LiveStage, components, in_stage};
+use super::{Candidate, Deployment, History, LiveJob, LiveStage, components, in_stage, shadow_order};
 use crate::runtime::{Command, RuleFactory, Switch, SwitchOutcome};
 use crate::state::{Changes, StageRows};
 
@@ -90,7 +90,8 @@ impl LiveStage<'_> {
         }
         components::delete(&*self.store, &history.push(deployment.clone()), &mut changes)?;
         history.save(&mut changes);
-        let (stage, changes) = (self.position(), StageRows(&self.versions.stored_as).wrap(changes));
+        let (stage, mut changes) = (self.position(), StageRows(&self.versions.stored_as).wrap(changes));
+        shadow_order::withdraw(&*self.live.job.spec.store, stage, &mut changes)?;
         Ok(Switch { stage, base, changes, rule: rule.clone(), readable: deployment.readable(), being_written })
     }
 }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use crossbeam_channel::{Receiver, Sender};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Timestamp;
@@ -24,19 +26,33 @@ pub struct LogLine {
     /// The version of the plugin that wrote the line. The host's own lines have none.
     pub version: Option<String>,
     pub key: Option<String>,
+    /// The other node of the job's cluster that wrote the line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
 }
 
 /// Where one job's lines go.
 #[derive(Clone)]
-pub struct Log(Arc<dyn Fn(LogLine) + Send + Sync>);
+pub struct Log {
+    sink: Arc<dyn Fn(LogLine) + Send + Sync>,
+    tap: Arc<Mutex<Option<Sender<LogLine>>>>,
+}
 
 impl Log {
     pub fn to(sink: impl Fn(LogLine) + Send + Sync + 'static) -> Self {
-        Self(Arc::new(sink))
+        Self { sink: Arc::new(sink), tap: Arc::default() }
+    }
+
+    /// Copies of this process's lines, in place of any earlier tap. Those past `max` unread ones are dropped.
+    pub fn tap(&self, max: usize) -> Receiver<LogLine> {
+        let (sender, copies) = crossbeam_channel::bounded(max);
+        *self.tap.lock() = Some(sender);
+        copies
     }
 
     pub fn write(&self, line: LogLine) {
-        (self.0)(line);
+        self.tap.lock().as_ref().filter(|_| line.node.is_none()).inspect(|tap| drop(tap.try_send(line.clone())));
+        (self.sink)(line);
     }
 
     pub fn info(&self, message: impl Into<String>) {
@@ -52,7 +68,7 @@ impl Log {
     }
 
     fn say(&self, level: Level, message: String) {
-        self.write(LogLine { at: Timestamp::now(), level, message, version: None, key: None });
+        self.write(LogLine { at: Timestamp::now(), level, message, version: None, key: None, node: None });
     }
 }
 

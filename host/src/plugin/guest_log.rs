@@ -42,7 +42,14 @@ impl PluginLog {
         if offered <= max {
             let key = key.map(|key| String::from_utf8_lossy(key).into_owned());
             let version = Some(self.version.clone());
-            self.log.write(LogLine { at: Timestamp::now(), level, message: shorten(message), version, key });
+            self.log.write(LogLine {
+                at: Timestamp::now(),
+                level,
+                message: shorten(message),
+                version,
+                key,
+                node: None,
+            });
         } else if offered == max + 1 && max > 0 {
             self.log.warn(format!("the plugin's log lines past {max} a second are dropped (`limits.log-rate`)"));
         }

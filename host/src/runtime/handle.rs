@@ -199,6 +199,11 @@ impl Job {
         })
     }
 
+    /// Pauses only this process's shards of a cluster, until the job is resumed.
+    pub fn pause_here(&self) -> Result<()> {
+        self.local.ask(Command::Pause)
+    }
+
     /// All that the job has done so far.
     pub fn export(&self) -> Result<Snapshot> {
         self.exchange.export(&self.local)

@@ -90,6 +90,13 @@ impl HostedJob {
         JobView { name: self.name.clone(), tenant: self.tenant.clone(), status }
     }
 
+    /// As [`Self::view`], with only this process's part of a cluster.
+    pub fn own_view(&self) -> JobView {
+        let mut view = self.view();
+        self.live().iter().for_each(|live| live.job.exchange.narrow(&mut view.status));
+        view
+    }
+
     pub(super) fn set_paused(&self, paused: bool) -> Result<()> {
         let job = &self.live()?.job;
         job.ask(if paused { Command::Pause } else { Command::Resume })

@@ -20,12 +20,14 @@ pub struct LogPage {
 }
 
 impl LogBook {
-    /// A log whose lines are kept here and also go to `other`.
+    /// A log whose lines are kept here and also go to `other`, unless another node has shown them already.
     pub fn beside(&self, other: Log) -> Log {
         let ring = self.0.clone();
         Log::to(move |line| {
             ring.lock().push(line.clone(), line.message.len() + line.key.as_ref().map_or(0, String::len));
-            other.write(line);
+            if line.node.is_none() {
+                other.write(line);
+            }
         })
     }
 

@@ -78,8 +78,8 @@ fn a_seed_replays_exactly() {
 
 #[test]
 #[ignore = "the long form: make simulation"]
-fn ten_thousand_seeds() {
-    agrees_with_the_model(0..10_000);
+fn a_hundred_thousand_seeds() {
+    agrees_with_the_model(0..100_000);
 }
 
 #[test]

@@ -28,7 +28,13 @@ pub enum Command {
     Logs(logs::Logs),
     Tail(logs::Tail),
     /// Commit, and read nothing more until the job is resumed.
-    Pause(Target),
+    Pause {
+        #[command(flatten)]
+        target: Target,
+        /// Pause only the shards of this node of a cluster.
+        #[arg(long)]
+        this_node: bool,
+    },
     /// Let a paused or failed job go on from its last commit.
     Resume(Target),
     /// List the versions that a running job has had.
@@ -81,7 +87,9 @@ impl Command {
             Self::Status(target) => status::show(&target),
             Self::Logs(command) => command.run(),
             Self::Tail(command) => command.run(),
-            Self::Pause(target) => status::switch(&target, "pause"),
+            Self::Pause { target, this_node } => {
+                status::switch(&target, if this_node { "pause-node" } else { "pause" })
+            }
             Self::Resume(target) => status::switch(&target, "resume"),
             Self::History(target) => history::show(&target),
             Self::Rollback(command) => command.run(),

@@ -68,7 +68,7 @@ pub fn show(target: &StageTarget) -> Result<()> {
 /// `verb` is `pause` or `resume`.
 pub fn switch(target: &Target, verb: &str) -> Result<()> {
     let job: JobView = target.require()?.job().post(verb, &())?;
-    let next = target.next(if verb == "pause" { "resume" } else { "status" });
+    let next = target.next(if verb.starts_with("pause") { "resume" } else { "status" });
     eprintln!("Job `{}` is {}. Next: {next}", job.name, printable(&phase(&job.status)));
     target.server.print(&job, |_| Vec::new())
 }
@@ -135,7 +135,7 @@ fn describe(JobView { name, tenant, status }: &JobView) -> Vec<String> {
     }
     if !status.nodes.is_empty() {
         lines.push(String::new());
-        let head = ["NODE", "PHASE", "VERSION", "SHARDS", "RESTORING", "PARTITIONS"];
+        let head = ["NODE", "PHASE", "VERSION", "SHARDS", "RESTORING", "STANDBY", "PARTITIONS"];
         lines.extend(table(head, status.nodes.iter().map(node)));
     }
     lines
@@ -155,9 +155,10 @@ fn stage(stage: &StageStatus, status: &Status) -> [String; 7] {
     ]
 }
 
-fn node(NodeStatus { name, phase, version, shards, restoring, partitions, .. }: &NodeStatus) -> [String; 6] {
-    let [shards, restoring, partitions] = [shards.len(), restoring.len(), *partitions].map(|count| count.to_string());
-    [name.clone(), word(phase), version.clone(), shards, restoring, partitions]
+fn node(NodeStatus { name, phase, version, shards, restoring, standby, partitions, .. }: &NodeStatus) -> [String; 7] {
+    let counts = [shards.len(), restoring.len(), standby.len(), *partitions];
+    let [shards, restoring, standby, partitions] = counts.map(|count| count.to_string());
+    [name.clone(), word(phase), version.clone(), shards, restoring, standby, partitions]
 }
 
 fn partitions(input: &InputStatus) -> impl Iterator<Item = [String; 6]> {

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::report::{ComparedVersion, Comparison, DifferenceKind, FailureExample, RowDifference};
+use super::report::{
+    ComparedVersion, Comparison, DifferenceKind, FAILURE_EXAMPLES, FailureExample, MAX_EXAMPLES, RowDifference,
+};
 use crate::model::{Header, Payload, Row, same_content};
 use crate::state::inspect::excerpt;
 
 const EXAMPLES_OF_A_KIND: u64 = 3;
-const MAX_EXAMPLES: usize = 100;
-const FAILURE_EXAMPLES: usize = 5;
 /// How many rows one version may add or leave out in a run, for the next to be seen as the same.
 const LOOK_AHEAD: usize = 8;
 /// Past this, rows stop waiting for the other version's.

@@ -5,6 +5,9 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
+pub(super) const MAX_EXAMPLES: usize = 100;
+pub(super) const FAILURE_EXAMPLES: usize = 5;
+
 /// How a new version's results differ from an old one's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Comparison {
@@ -66,6 +69,34 @@ pub enum DifferenceKind {
     Changed,
     Added,
     Missing,
+}
+
+impl Comparison {
+    /// Adds what was found on other keys.
+    pub fn add(&mut self, other: Self) {
+        self.differs |= other.differs;
+        self.old.add(other.old);
+        self.new.add(other.new);
+        for (output, RowCounts { same, changed, added, missing }) in other.outputs {
+            let own = self.outputs.entry(output).or_default();
+            (own.same, own.changed) = (own.same + same, own.changed + changed);
+            (own.added, own.missing) = (own.added + added, own.missing + missing);
+        }
+        self.examples.extend(other.examples);
+        self.examples.truncate(MAX_EXAMPLES);
+        self.sampled_one_in = self.sampled_one_in.max(other.sampled_one_in);
+        self.stopped = self.stopped.take().or(other.stopped);
+    }
+}
+
+impl ComparedVersion {
+    fn add(&mut self, other: Self) {
+        let nanoseconds = self.nanoseconds_per_call * self.calls + other.nanoseconds_per_call * other.calls;
+        (self.calls, self.failures) = (self.calls + other.calls, self.failures + other.failures);
+        self.nanoseconds_per_call = nanoseconds / self.calls.max(1);
+        self.failure_examples.extend(other.failure_examples);
+        self.failure_examples.truncate(FAILURE_EXAMPLES);
+    }
 }
 
 impl RowCounts {

@@ -59,6 +59,9 @@ pub trait Exchange: Send + Sync {
     /// Makes the status of this process into that of the whole job.
     fn complete(&self, status: &mut Status);
 
+    /// Makes the status of the whole job into this process's part, such that all the parts add up to it.
+    fn narrow(&self, _status: &mut Status) {}
+
     /// Reads the committed rows of any shard, wherever it runs.
     fn store(self: Arc<Self>, spec: &JobSpec) -> Arc<dyn Store>;
 }

@@ -102,6 +102,13 @@ pub async fn pause(State(backend): Shared, Own(job): Own) -> Answer<JobView> {
     blocking(move || backend.set_paused(&job, true).map(|()| job.view())).await
 }
 
+/// Pauses only the shards of this node of a cluster, until the job is resumed or the node restarts.
+#[utoipa::path(post, path = "/api/v1/jobs/{job}/pause-node", params(("job" = String, Path)),
+    responses((status = 200, body = JobView)))]
+pub async fn pause_node(Own(job): Own) -> Answer<JobView> {
+    blocking(move || job.live()?.job.pause_here().map(|()| job.view())).await
+}
+
 /// Lets a paused or failed job go on from its last commit.
 #[utoipa::path(post, path = "/api/v1/jobs/{job}/resume", params(("job" = String, Path)),
     responses((status = 200, body = JobView)))]

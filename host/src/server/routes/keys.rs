@@ -7,7 +7,8 @@ use utoipa::ToSchema;
 
 use super::versions::describe;
 use super::{Expecting, OfStage};
-use crate::deploy::{DeploymentView, Erased, KeyRepair, Repaired};
+use crate::deploy::{DeploymentView, Erased, KeyRepair, Repaired, WatermarkSet};
+use crate::model::Timestamp;
 use crate::server::Caller;
 use crate::server::fault::blocking;
 use crate::server::guard::{Noted, Own, noted};
@@ -78,6 +79,13 @@ pub async fn repair(
 ) -> Noted<Repaired> {
     let detail = repairs_in_audit(&repairs);
     noted(blocking(move || job.live()?.repair(stage.as_deref(), repairs, &caller.name)).await, |_| detail)
+}
+
+/// Sets the watermark back to this time, if it has run past that.
+#[utoipa::path(post, path = "/api/v1/jobs/{job}/state/watermark", params(("job" = String, Path)),
+    request_body = Timestamp, responses((status = 200, body = WatermarkSet)))]
+pub async fn set_watermark(caller: Caller, Own(job): Own, Json(at): Json<Timestamp>) -> Noted<WatermarkSet> {
+    noted(blocking(move || job.live()?.set_watermark_back(at, &caller.name)).await, |_| at.to_string())
 }
 
 /// Removes all that the job holds under up to 10,000 keys, and says where else they may still be.

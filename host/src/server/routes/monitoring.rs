@@ -38,12 +38,12 @@ pub async fn get_session(State(backend): Shared, Caller { name, tenant, role, ..
     Json(Session { name, tenant, role, has_tenants, started_at, now: Timestamp::now() })
 }
 
-/// Prometheus metrics of the jobs that the token may see. The process's memory is only for the operator.
+/// Prometheus metrics of the jobs that the token may see. Those of a cluster are this node's part. The process's memory is only for the operator.
 #[utoipa::path(get, path = "/metrics",
     responses((status = 200, body = String, content_type = "application/openmetrics-text")))]
 pub async fn get_metrics(State(backend): Shared, caller: Caller) -> Result<impl IntoResponse, Problem> {
     let page = blocking(move || {
-        let jobs = backend.jobs_of(&caller).iter().map(|job| job.view()).collect();
+        let jobs = backend.jobs_of(&caller).iter().map(|job| job.own_view()).collect();
         let resident_bytes = caller.tenant.is_none().then(resident_bytes).flatten();
         Scrape { jobs, resident_bytes, now: Timestamp::now() }.into_text()
     });

@@ -3,13 +3,16 @@
 mod chaos;
 mod cluster;
 mod connections;
+mod damage;
 mod inputs;
+mod limits;
 mod outputs;
 mod recovery;
 mod released;
 mod swaps;
 mod time;
 mod workload;
+mod wrong_time;
 
 use rdkafka::Message;
 use serde_json::{Value, json};

@@ -2,6 +2,7 @@
 
 mod basics;
 mod config;
+mod damage;
 mod keeping;
 mod recovery;
 mod released;

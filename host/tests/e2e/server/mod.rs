@@ -6,6 +6,7 @@ mod commands;
 mod console;
 mod expectations;
 mod lifecycle;
+mod memory;
 mod monitoring;
 mod neighbours;
 mod quotas;

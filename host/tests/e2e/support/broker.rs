@@ -12,7 +12,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use super::{checkout, eventually};
+use super::{Running, checkout, eventually};
 
 /// Runs a node until a line comes on standard input. If that closes instead, the tests have ended,
 /// however abruptly, so the node's folder goes too.
@@ -67,7 +67,8 @@ impl Broker {
         })
     }
 
-    fn launch(count: usize, settings: impl Fn(u16, u16) -> Vec<String>) -> Self {
+    /// Each node has settings of its own, made from its port and its controller's.
+    pub fn launch(count: usize, mut settings: impl FnMut(u16, u16) -> Vec<String>) -> Self {
         let ports: Vec<_> = (1..=count).map(|id| (id, free_port(), free_port())).collect();
         let voters: Vec<_> = ports.iter().map(|(id, _, controller)| format!("{id}@127.0.0.1:{controller}")).collect();
         let node = |&(id, port, controller): &(usize, u16, u16)| {
@@ -101,6 +102,16 @@ impl Broker {
             BASE64_URL_SAFE_NO_PAD.decode(text.split_once("topic_id: ")?.1.trim()).ok()
         });
         u64::from_be_bytes(id[8..].try_into().unwrap())
+    }
+
+    /// Gives the clients of this id a quota.
+    pub fn limit_producer(&self, client: &str, bytes_per_second: u64) {
+        let jars = Command::new(checkout("scripts/jars")).arg("kafka").arg(checkout("tests/kafka/pom.xml")).output();
+        let mut java = Command::new("java");
+        java.arg("-cp").arg(format!("{}/*", String::from_utf8(jars.unwrap().stdout).unwrap().trim()));
+        java.args(["-XX:TieredStopAtLevel=1", "kafka.admin.ConfigCommand", "--bootstrap-server", &self.address()]);
+        java.args(["--alter", "--client", client, "--add-config", &format!("producer_byte_rate={bytes_per_second}")]);
+        Running::spawn(&mut java).finish().succeeds();
     }
 
     /// Ends a node, counted from 0, as `kill -9` does.

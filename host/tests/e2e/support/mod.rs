@@ -1,7 +1,9 @@
 //! What the tests share.
 
 mod broker;
+pub mod harm;
 mod http_mock;
+mod network;
 mod process;
 mod server;
 pub mod shop;
@@ -13,6 +15,7 @@ use std::time::{Duration, Instant};
 
 pub use broker::{Broker, free_port};
 pub use http_mock::HttpMock;
+pub use network::Proxy;
 pub use process::{Finished, Running};
 pub use server::{Server, Session};
 pub use topics::{Sender, unique};

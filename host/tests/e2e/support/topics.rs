@@ -94,7 +94,13 @@ impl Broker {
     }
 
     pub fn sender(&self) -> Sender {
-        Sender(self.client().set("enable.idempotence", "true").create().unwrap())
+        self.sender_with(&[])
+    }
+
+    pub fn sender_with(&self, properties: &[(&str, &str)]) -> Sender {
+        let mut config = self.client();
+        properties.iter().for_each(|(name, value)| _ = config.set(*name, *value));
+        Sender(config.set("enable.idempotence", "true").create().unwrap())
     }
 
     /// Writes records without keys to one partition.

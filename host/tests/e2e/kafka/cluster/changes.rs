@@ -7,7 +7,7 @@ use crate::support::Server;
 fn run_unevenly(cluster: &mut Cluster<'_>, workload: &Workload, part: Range<usize>) {
     ["a", "b"].into_iter().for_each(|node| cluster.start(node));
     cluster.await_balance();
-    cluster.ask("a", "pause", "").succeeds();
+    cluster.ask("a", "pause", "--this-node").succeeds();
     let before = cluster.job.rows("main").len();
     feed(&cluster.job, workload, part);
     cluster.job.await_no_lag();
@@ -96,7 +96,6 @@ fn any_node_takes_orders_and_questions_for_the_whole_job() {
         assert_eq!(cluster.answer(node, "state", "")["totals"]["keys"], 8);
         eventually("every dead letter", || (list(&cluster.answer(node, "dead-letters", "")).len() == 8).then_some(()));
     }
-    cluster.ask("a", "dead-letters", "--retry").fails_with(&["cannot be fed back with `cluster = true`"]);
     let letter = cluster.answer("a", "dead-letters", "")[0]["number"].take();
     cluster.answer("a", "dead-letters", &format!("--discard {letter}"));
     cluster.await_status("one letter less", |status| status["dead_letters_waiting"] == 7);
@@ -109,7 +108,7 @@ fn any_node_takes_orders_and_questions_for_the_whole_job() {
     cluster.start("a");
     cluster.await_balance();
     cluster.await_status("the deployed version", |status| status["version"] == second);
-    cluster.ask("a", "rollback", "--with-state --yes").fails_with(&["not possible with `cluster = true`"]);
+    cluster.ask("a", "rollback", "--with-state --yes").fails_with(&["ask the node that took that deploy"]);
     cluster.ask("a", "rollback", "").succeeds();
     cluster.await_status("the first version", |status| status["version"] == first);
 
@@ -149,8 +148,6 @@ fn what_a_cluster_cannot_run_is_refused_by_name() {
     let cluster = Cluster::new(Job::orders(Broker::shared(), 1));
     let workspace = &cluster.job.workspace;
     workspace.run("run job.toml --out out").fails_with(&["`--out`", "`cluster`"]);
-    cluster.rewrite("refused.toml", &[("[[input]]", &format!("[[input]]\n{BOUNDED}"))]);
-    for verb in ["run", "check"] {
-        workspace.run(&format!("{verb} refused.toml")).fails_with(&["`stop-at-end`", "`cluster`"]);
-    }
+    cluster.rewrite("refused.toml", &[(CLUSTER, "standby = false")]);
+    workspace.run("check refused.toml").fails_with(&["`standby`", "`cluster = true`"]);
 }

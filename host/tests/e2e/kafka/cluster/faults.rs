@@ -25,13 +25,13 @@ use Fault::*;
 pub const EVERY_FAULT: [Fault; 6] = [AddNode, Kill, Wipe, Zombie, BrokerDeath, SwapInRebalance];
 
 /// A job, and a change of its config that changes no row.
-type Subject<'a> = (Job<'a>, &'static str);
+pub type Subject<'a> = (Job<'a>, &'static str);
 
 fn order_timeout(broker: &Broker) -> Subject<'_> {
     (workload::job(broker), "timeout=10000ms")
 }
 
-fn outer_interval_join(broker: &Broker) -> Subject<'_> {
+pub fn outer_interval_join(broker: &Broker) -> Subject<'_> {
     let plugin = format!("[plugin]\npath = {:?}", component("plugins/wide-table"));
     let tables = "[join]\nkind = \"interval\"\ntype = \"full\"\nlower = \"0s\"\nupper = \"10s\"".into();
     (Job { plugin, tables, ..workload::job(broker) }, "precedence=[\"orders\"]")

@@ -1,9 +1,12 @@
 //! One job on several processes.
 
 mod changes;
+mod controls;
 mod faults;
+mod network;
 mod shapes;
 mod stages;
+mod standbys;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -22,6 +25,7 @@ struct Cluster<'a> {
     job: Job<'a>,
     nodes: BTreeMap<&'static str, Running>,
     ports: BTreeMap<&'static str, u16>,
+    files: BTreeMap<&'static str, String>,
 }
 
 impl<'a> Cluster<'a> {
@@ -31,7 +35,7 @@ impl<'a> Cluster<'a> {
         job.kafka += "\"session.timeout.ms\" = \"4000\"\n";
         job.save();
         job.workspace.write("token", TOKEN);
-        let cluster = Self { job, nodes: BTreeMap::new(), ports: BTreeMap::new() };
+        let cluster = Self { job, nodes: BTreeMap::new(), ports: BTreeMap::new(), files: BTreeMap::new() };
         cluster.rewrite("alone.toml", &[(CLUSTER, "")]);
         cluster
     }
@@ -46,10 +50,15 @@ impl<'a> Cluster<'a> {
     }
 
     fn start_with(&mut self, node: &'static str, flags: &str) {
+        self.start_from("job.toml", node, flags);
+    }
+
+    fn start_from(&mut self, file: &str, node: &'static str, flags: &str) {
         let port = free_port();
-        let arguments = format!("run job.toml --state {node} --listen 127.0.0.1:{port} --token-file token {flags}");
+        let arguments = format!("run {file} --state {node} --listen 127.0.0.1:{port} --token-file token {flags}");
         self.nodes.insert(node, self.job.workspace.start(&arguments));
         self.ports.insert(node, port);
+        self.files.insert(node, file.to_owned());
     }
 
     fn take(&mut self, node: &str) -> Running {
@@ -62,7 +71,11 @@ impl<'a> Cluster<'a> {
 
     /// Runs a command that talks to this node.
     fn ask(&self, node: &str, verb: &str, arguments: &str) -> Finished {
-        self.job.workspace.run(&format!("{verb} job.toml {arguments} --json --pid {}", self.nodes[node].pid()))
+        self.job.workspace.run(&format!(
+            "{verb} {} {arguments} --json --pid {}",
+            self.files[node],
+            self.nodes[node].pid()
+        ))
     }
 
     #[track_caller]
@@ -94,6 +107,23 @@ impl<'a> Cluster<'a> {
         });
     }
 
+    /// The sum of a metric's series, as this node gives it.
+    fn metric(&self, node: &str, name: &str) -> f64 {
+        let client = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
+        let page = client.get(format!("http://127.0.0.1:{}/metrics", self.ports[node])).bearer_auth(TOKEN).send();
+        let page = page.unwrap().text().unwrap();
+        let series = page.lines().filter(|line| line.starts_with(&format!("mortise_{name}{{")));
+        series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    }
+
+    /// Starts `a` and `b`, and waits until they share the shards.
+    fn of_two(job: Job<'a>) -> Self {
+        let mut cluster = Self::new(job);
+        ["a", "b"].into_iter().for_each(|node| cluster.start(node));
+        cluster.await_balance();
+        cluster
+    }
+
     /// Stops the nodes once they have given what one undisturbed process gives for the same topics.
     #[track_caller]
     fn finish_as_one_process_would(mut self) {
@@ -120,7 +150,7 @@ impl<'a> Cluster<'a> {
 
 /// Writes a part of the workload in slices, then a record that is late and one that cannot be read.
 fn feed(job: &Job<'_>, workload: &Workload, part: Range<usize>) {
-    let (sender, end, slice) = (job.broker.sender(), part.end, part.len().div_ceil(10));
+    let (sender, end, slice) = (job.broker.sender(), part.end, part.len().div_ceil(10).max(1));
     for start in part.step_by(slice) {
         workload.send(job, &sender, start..end.min(start + slice));
     }

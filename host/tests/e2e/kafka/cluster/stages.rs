@@ -45,7 +45,7 @@ fn rows_in_the_links_go_into_a_savepoint_and_into_one_process() {
     let leave_rows_in_links = |cluster: &mut Cluster<'_>, part| {
         ["a", "b"].into_iter().for_each(|node| cluster.start(node));
         cluster.await_balance();
-        cluster.ask("a", "pause", "").succeeds();
+        cluster.ask("a", "pause", "--this-node").succeeds();
         let before = cluster.job.broker.settled_ends(&cluster.job.topic("mortise-links"));
         shop.send(&cluster.job.name, &cluster.job.broker.sender(), part);
         cluster.job.await_no_lag();
