@@ -22,7 +22,7 @@ pub const MAX_RECORD_BYTES: usize = 16 * MIB;
 /// The largest batch that is written to an internal topic otherwise. Kafka's default limit is just above it.
 pub const MAX_BATCH_BYTES: usize = 1_000_000;
 /// A tenant's fetches are small, since each is decompressed whole before it can be counted.
-const METERED_FETCH_BYTES: usize = 256 * KIB;
+const METERED_FETCH_BYTES: usize = 128 * KIB;
 
 /// What a small prefetched record costs, with librdkafka's bookkeeping.
 const QUEUED_RECORD_BYTES: usize = 512;
@@ -52,12 +52,13 @@ impl Settings {
         self
     }
 
-    /// For consumers whose fetched bytes are counted this often.
-    pub fn metered(mut self, every: Duration) -> Self {
+    /// For so many consumers, whose fetched bytes are counted this often.
+    pub fn metered(mut self, consumers: usize, every: Duration) -> Self {
+        let fetch_bytes = (METERED_FETCH_BYTES / consumers).max(KIB).to_string();
         self.properties.insert("statistics.interval.ms".into(), every.as_millis().to_string());
         // librdkafka refuses a `fetch.max.bytes` below this, which only limits a consumer's requests.
-        self.properties.insert("message.max.bytes".into(), METERED_FETCH_BYTES.to_string());
-        self.with_default("fetch.max.bytes", &METERED_FETCH_BYTES.to_string())
+        self.properties.insert("message.max.bytes".into(), fetch_bytes.clone());
+        self.with_default("fetch.max.bytes", &fetch_bytes)
     }
 
     fn config(&self, defaults: &[(&str, &str)]) -> ClientConfig {

@@ -27,8 +27,10 @@ impl CommitSize {
     }
 
     /// `largest` is the size of the commit's largest part. One that failed `took` no known time.
-    pub(super) fn note(&self, largest: usize, took: Option<Duration>) {
-        let (limit, is_large) = (self.shard_bytes(), largest > MIN_BYTES);
+    pub(super) fn note(&self, largest: usize, took: Option<Duration>, is_throttled: bool) {
+        let limit = self.shard_bytes();
+        // A small commit is slow for other reasons than its size, unless there is a quota.
+        let is_large = largest > if is_throttled || took.is_none() { MIN_BYTES } else { FIRST_COMMIT_BYTES / 4 };
         let next = match took {
             _ if limit == UNLIMITED => return,
             None if is_large => limit.min(largest) / 4,
@@ -49,9 +51,9 @@ mod tests {
     #[test]
     fn the_limit_follows_what_the_broker_takes_and_ignores_small_commits() {
         let size = CommitSize::adaptive(2);
-        let commits = [(1024, Some(1)), (1, Some(1)), (1, Some(20)), (1, None), (2048, Some(12)), (4096, None)];
+        let commits = [(1024, Some(1)), (1, Some(1)), (100, Some(20)), (1, None), (2048, Some(12)), (4096, None)];
         let limits = commits.map(|(kibibytes, seconds)| {
-            size.note(kibibytes << 10, seconds.map(Duration::from_secs));
+            size.note(kibibytes << 10, seconds.map(Duration::from_secs), false);
             size.shard_bytes() >> 10
         });
         assert_eq!(limits, [2048, 2048, 2048, 2048, 512, 128]);

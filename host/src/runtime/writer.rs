@@ -27,12 +27,11 @@ pub(super) fn write(
             let (started, largest) = (Instant::now(), checkpoint.largest_part);
             let (commit, result) = assembler.assemble(checkpoint, Timestamp::now())?;
             let committed = committer.commit(commit);
-            size.note(largest, committed.is_ok().then(|| started.elapsed()));
+            let is_throttled = committer.is_throttled();
+            size.note(largest, committed.is_ok().then(|| started.elapsed()), is_throttled);
             committed?;
             meter.charge(group);
-            Ok(results
-                .send(Ok(CommitResult { took: started.elapsed(), is_throttled: committer.is_throttled(), ..result }))
-                .is_ok())
+            Ok(results.send(Ok(CommitResult { took: started.elapsed(), is_throttled, ..result })).is_ok())
         }
         Err(RecvTimeoutError::Timeout) => committer.idle().map(|()| true),
         Err(RecvTimeoutError::Disconnected) => Ok(false),

@@ -71,8 +71,11 @@ impl TopicSource {
         let topics = look_up(&scout, inputs)?;
         let partitions = topics.iter().map(|topic| topic.description.partitions as usize).sum();
         let partitions = options.only.as_ref().map_or(partitions, BTreeSet::len);
+        let consumers =
+            topics.iter().map(|topic| topics.iter().filter(|other| other.name() == topic.name()).count()).max();
         let meter = plan.is_tenants.then(|| Meter::new(plan, &options.memory, partitions)).transpose()?;
-        let settings = meter.as_ref().map_or(settings.clone(), |meter| settings.metered(meter.interval));
+        let settings =
+            meter.as_ref().map_or(settings.clone(), |meter| settings.metered(consumers.unwrap_or(1), meter.interval));
         let consumer = || Ok(Consumer::new(settings.create(&settings.reading(partitions, Isolation::Committed))?));
         let topics = with_consumers(topics, consumer)?;
         let ((report, news), (running, stopped)) = (crossbeam_channel::unbounded(), crossbeam_channel::bounded(0));

@@ -10,10 +10,10 @@ fn padded(key: impl ToString, seconds: i64, bytes: usize) -> Value {
 
 /// A job that passes each record on.
 fn copying(broker: &Broker) -> Job<'_> {
-    let job = Job::counting(broker, 1).with_inputs(BOUNDED);
+    let job = Job::new(broker, "plugins/order-timeout", "").input("events", 1, BOUNDED);
     Job {
         plugin: String::new(),
-        tables: "[select.from.events.types]\npadding = 'STRING'\n[select.columns]\npadding = 'padding'".into(),
+        tables: "[select.from.events.types]\npadding = 'STRING'\n[select.columns]\npadding = 'events.padding'".into(),
         ..job
     }
 }

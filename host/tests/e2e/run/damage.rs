@@ -19,6 +19,7 @@ fn with_any_file_of_the_store_harmed_a_job_gives_the_right_rows_or_names_the_way
     [(&store, &sound), (&out, &written)].iter().for_each(|(from, to)| copy_folder(from, to));
     let saved = workspace.run("savepoint job.toml --state state").succeeds().stdout;
     write_orders(&workspace, ORDERS, i64::MAX);
+    copy_folder(&sound, &store);
     workspace.write("job.toml", order_job(""));
 
     let mut refused = Vec::new();

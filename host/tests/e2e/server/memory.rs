@@ -38,10 +38,14 @@ fn a_job_that_would_fetch_or_hold_too_much_is_stopped_and_its_neighbour_is_not()
         server
             .workspace
             .write("greedy.toml", format!("name = '{job}'\nplugin.path = '{}'\n{tables}", component(MISBEHAVING)));
-        greedy.run("deploy greedy.toml");
+        let deployed = greedy.run("deploy greedy.toml");
         send(&steady, round * 100..(round + 1) * 100, &json!({}));
-        let status = greedy.await_status(&job, |status| status["phase"] == "failed");
-        assert!(cause_has(&status, cause), "{stem}: {status}");
+        if deployed.code == Some(0) {
+            let status = greedy.await_status(&job, |status| status["phase"] == "failed");
+            assert!(cause_has(&status, cause), "{stem}: {status}");
+        } else {
+            deployed.fails_with(&[cause]);
+        }
     }
     assert_echoed(&steady, 400);
 

@@ -36,7 +36,7 @@ fn a_pause_holds_on_every_node_also_on_one_that_starts_later_and_metrics_add_up(
 
 #[test]
 fn logs_a_shadow_and_a_retry_cover_every_nodes_keys() {
-    let mut cluster = Cluster::of_two(Job::counting(Broker::shared(), 2));
+    let mut cluster = Cluster::of_two(Job::counting(Broker::shared(), 2).with("probation = '0s'"));
     cluster.job.write("events", 0, events(0..20, "flood-log"));
     eventually("every key's line", || {
         (cluster.ask("a", "logs", "").succeeds().stdout.matches("line 0").count() == 20).then_some(())
@@ -132,10 +132,10 @@ fn time_waits_for_a_new_partition_that_no_router_has_yet() {
 #[test]
 fn a_row_above_kafkas_default_limit_passes_between_stages_and_can_be_looked_up() {
     let (mut job, rule) = (Job::counting(Broker::shared(), 1), component("tests/guests/misbehaving"));
-    job.options += "\nlimits = { row-size = '4MiB', record-size = '4MiB', value-size = '4MiB' }";
+    job.options += "\nlimits = { row-size = '4MiB', record-size = '4MiB', value-size = '4MiB', call-time = '60s' }";
     job.tables = format!(
         "[[stage]]\nname = 'grow'\ninput = [{{ from = 'events' }}]\nselect.from.events.types = {{ key = 'STRING' }}\n\
-         select.columns = {{ key = 'key', padding = \"REPEAT(REPEAT('x', 1000), 2500)\", do = \"'map-fill'\", bytes = '2000000' }}\n\
+         select.columns = {{ key = 'events.key', padding = \"REPEAT(REPEAT('x', 1000), 2500)\", do = \"'map-fill'\", bytes = '2000000' }}\n\
          [[stage]]\nname = 'keep'\nplugin.path = '{rule}'\ninput = [{{ from = 'grow', key = 'key' }}]"
     );
     let mut cluster = Cluster::of_two(Job { plugin: String::new(), ..job });
