@@ -4,13 +4,14 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use futures_util::TryStreamExt;
-use object_store::aws::AmazonS3Builder;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path as ObjectPath;
-use object_store::{ObjectStore, ObjectStoreExt, RetryConfig, WriteMultipart};
+use object_store::{ClientConfigKey, GetOptions, GetRange, ObjectStore, ObjectStoreExt, RetryConfig, WriteMultipart};
 use serde::{Deserialize, Serialize};
 
 use super::file::{self, Savepoint};
@@ -23,6 +24,9 @@ const TIME_FORMAT: &str = "%Y%m%dT%H%M%S%.3fZ";
 pub const KEPT_FOR_DEPLOYS: usize = 3;
 /// S3 takes 10,000 parts, so a savepoint may have 160 GB.
 const PART_BYTES: usize = 16 * 1024 * 1024;
+const TIMEOUT: AmazonS3ConfigKey = AmazonS3ConfigKey::Client(ClientConfigKey::Timeout);
+/// A part cannot be resumed, so it may take as long as this many other requests: ten minutes by default.
+const TIMEOUTS_PER_PART: u32 = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -81,6 +85,8 @@ impl PendingSavepoint {
 struct Connection {
     runtime: tokio::runtime::Runtime,
     objects: Box<dyn ObjectStore>,
+    /// The same bucket with a longer timeout.
+    uploads: Option<Box<dyn ObjectStore>>,
     prefix: ObjectPath,
 }
 
@@ -90,12 +96,22 @@ impl Connection {
         let Some(place) = location.strip_prefix(S3) else {
             fs::create_dir_all(location)?;
             let objects = Box::new(LocalFileSystem::new_with_prefix(location)?.with_fsync(true));
-            return Ok(Self { runtime, objects, prefix: ObjectPath::default() });
+            return Ok(Self { runtime, objects, uploads: None, prefix: ObjectPath::default() });
         };
         let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
         let retry = RetryConfig { max_retries: 4, ..RetryConfig::default() };
-        let objects = Box::new(AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry).build()?);
-        Ok(Self { runtime, objects, prefix: ObjectPath::parse(prefix)? })
+        let bucket = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry.clone());
+        let timeout = bucket.get_config_value(&TIMEOUT).unwrap_or_default().parse::<jiff::SignedDuration>();
+        let timeout = timeout.context("AWS_TIMEOUT must be a duration such as 30s")?.unsigned_abs();
+        let part_time = timeout.min(Duration::from_secs(86_400)) * TIMEOUTS_PER_PART;
+        let patient = bucket.clone().with_config(TIMEOUT, format!("{}ms", part_time.as_millis()));
+        let uploads = Box::new(patient.with_retry(RetryConfig { retry_timeout: part_time, ..retry }).build()?);
+        Ok(Self {
+            runtime,
+            objects: Box::new(bucket.build()?),
+            uploads: Some(uploads),
+            prefix: ObjectPath::parse(prefix)?,
+        })
     }
 
     fn path(&self, name: &str) -> Result<ObjectPath> {
@@ -109,7 +125,7 @@ impl Connection {
                 let upload = match &mut upload {
                     Some(upload) => upload,
                     None => upload.insert(WriteMultipart::new_with_chunk_size(
-                        self.objects.put_multipart(&path).await?,
+                        self.uploads.as_ref().unwrap_or(&self.objects).put_multipart(&path).await?,
                         PART_BYTES,
                     )),
                 };
@@ -126,14 +142,28 @@ impl Connection {
         }
     }
 
+    /// Goes on from where a request broke off or timed out, for as long as each brings something.
     fn download(&self, name: &str) -> Result<File> {
-        let mut copy = tempfile::tempfile()?;
+        let (path, mut copy) = (self.path(name)?, tempfile::tempfile()?);
+        let (mut options, mut copied) = (GetOptions::default(), 0);
         self.runtime.block_on(async {
-            let mut parts = self.objects.get(&self.path(name)?).await?.into_stream();
-            while let Some(part) = parts.try_next().await? {
-                copy.write_all(&part)?;
+            loop {
+                let answer = self.objects.get_opts(&path, options.clone()).await?;
+                let (object, before, mut parts) = (answer.meta.clone(), copied, answer.into_stream());
+                let end = loop {
+                    match parts.try_next().await {
+                        Ok(Some(part)) => copied += copy.write_all(&part).map(|()| part.len() as u64)?,
+                        end => break end,
+                    }
+                };
+                match end {
+                    Err(error) if copied == before => return Err(error.into()),
+                    Err(_) if copied < object.size => {
+                        (options.range, options.if_match) = (Some(GetRange::Offset(copied)), object.e_tag);
+                    }
+                    _ => return Ok(copy),
+                }
             }
-            Ok(copy)
         })
     }
 }

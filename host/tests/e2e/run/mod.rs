@@ -9,6 +9,7 @@ mod repairing;
 mod reselecting;
 mod reshaping;
 mod savepoints;
+mod slow_bucket;
 mod swapping;
 mod way_back;
 

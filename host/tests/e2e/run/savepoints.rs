@@ -5,13 +5,13 @@ use super::{assert_all_settled, order_job, orders, write_orders};
 use crate::support::{Running, Workspace, checkout, eventually, free_port};
 
 /// A job that has stopped with 70 of its 100 orders read, most of them open.
-fn stopped_midway() -> Workspace {
+pub fn stopped_midway() -> Workspace {
     let workspace = orders("on-end = 'suspend'", 100, 7);
     workspace.run("run --out out --state state").succeeds();
     workspace
 }
 
-fn finish_with_three_shards(workspace: &Workspace) {
+pub fn finish_with_three_shards(workspace: &Workspace) {
     workspace.write("job.toml", order_job("shards = 3"));
     write_orders(workspace, 100, i64::MAX);
 }
