@@ -3,8 +3,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use axum_server::tls_openssl::OpenSSLConfig;
+use anyhow::{Result, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::terminal::Terminal;
@@ -22,12 +21,8 @@ pub struct Serve {
     data: PathBuf,
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7460")]
     listen: String,
-    /// Serve HTTPS with this PEM certificate chain.
-    #[arg(long, value_name = "FILE", requires = "tls_key")]
-    tls_cert: Option<PathBuf>,
-    /// The certificate's PEM key.
-    #[arg(long, value_name = "FILE", requires = "tls_cert")]
-    tls_key: Option<PathBuf>,
+    #[command(flatten)]
+    tls: expose::Tls,
     /// The connections that tenants can be granted [default: DIR/connections.toml].
     #[arg(long, value_name = "FILE")]
     connections: Option<PathBuf>,
@@ -53,7 +48,7 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self) -> Result<()> {
-        let (log, stop, tls) = (Terminal::new(false).log(), foreground::stop_signal()?, self.tls()?);
+        let (log, stop, tls) = (Terminal::new(false).log(), foreground::stop_signal()?, self.tls.load()?);
         let (data, socket) = (std::path::absolute(&self.data)?, Listener::bind(&self.listen)?);
         if let Some(file) = &self.connections {
             ensure!(file.exists(), "{} does not exist; correct --connections", file.display());
@@ -72,12 +67,8 @@ impl Serve {
             log: log.clone(),
             data,
         })?);
-        let address = socket.local_addr()?;
-        if tls.is_none() && !address.ip().is_loopback() {
-            log.warn("tokens and records cross the network unencrypted; pass --tls-cert and --tls-key");
-        }
-        let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, expose::reachable(address));
-        let _listener = Listener::serve(socket, tls, manager.clone())?;
+        let url = expose::announce(socket.local_addr()?, tls.is_some(), &log);
+        let _listener = Listener::serve(vec![(socket, tls)], manager.clone())?;
         manager.start_jobs(&stop);
         let token_file = self.data.join("admin-token");
         log.info(format!("listening on {url}"));
@@ -88,13 +79,6 @@ impl Serve {
         log.info("stopping: every job commits first");
         manager.stop_jobs();
         Ok(())
-    }
-
-    fn tls(&self) -> Result<Option<OpenSSLConfig>> {
-        let Some((chain, key)) = self.tls_cert.as_ref().zip(self.tls_key.as_ref()) else { return Ok(None) };
-        OpenSSLConfig::from_pem_chain_file(chain, key).map(Some).with_context(|| {
-            format!("{} and {} must be a certificate and its key, both in PEM form", chain.display(), key.display())
-        })
     }
 }
 

@@ -25,7 +25,7 @@ pub(super) async fn admit(
 ) -> Result<Response, Problem> {
     let caller = bearer(&request).and_then(|token| backend.authenticate(token)).ok_or_else(|| {
         let message =
-            "the token is missing, unknown or revoked; set MORTISE_TOKEN, or send `Authorization: Bearer TOKEN`";
+            "the token is missing, unknown, expired or revoked; set MORTISE_TOKEN, or send `Authorization: Bearer TOKEN`";
         Problem::new(StatusCode::UNAUTHORIZED, message)
     })?;
     let (turn, is_change) = (take_turn(&caller, request.method().is_safe())?, !request.method().is_safe());

@@ -17,7 +17,7 @@ const GRACE: Duration = Duration::from_secs(5);
 
 /// Serves until it is dropped.
 pub struct Listener {
-    handle: Handle<SocketAddr>,
+    handles: Vec<Handle<SocketAddr>>,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -27,30 +27,31 @@ impl Listener {
             .with_context(|| format!("cannot listen on {address}; give --listen a free HOST:PORT"))
     }
 
-    pub fn serve(socket: TcpListener, tls: Option<OpenSSLConfig>, backend: Arc<dyn ApiBackend>) -> Result<Self> {
+    /// Each socket speaks HTTPS if it comes with a certificate.
+    pub fn serve(sockets: Vec<(TcpListener, Option<OpenSSLConfig>)>, backend: Arc<dyn ApiBackend>) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().thread_name("request").build()?;
-        let handle = Handle::new();
-        let server = {
-            let _context = runtime.enter();
-            axum_server::from_tcp(socket)?.handle(handle.clone()).first_request_timeout(FIRST_REQUEST)
-        };
         runtime.spawn(timeline::keep(backend.clone()));
-        let serve = async move {
-            let service = routes::router(backend).into_make_service();
-            match tls {
-                Some(tls) => server.acceptor(OpenSSLAcceptor::new(tls)).serve(service).await,
-                None => server.serve(service).await,
-            }
-            .expect("serving fails only in binding, which is done");
-        };
-        let thread = thread::Builder::new().name("api".to_owned()).spawn(move || runtime.block_on(serve))?;
-        Ok(Self { handle, thread: Some(thread) })
+        let (router, mut handles, mut servers) = (routes::router(backend), Vec::new(), Vec::new());
+        for (socket, tls) in sockets {
+            let (_context, handle, service) = (runtime.enter(), Handle::new(), router.clone().into_make_service());
+            let server = axum_server::from_tcp(socket)?.handle(handle.clone()).first_request_timeout(FIRST_REQUEST);
+            handles.push(handle);
+            servers.push(async move {
+                match tls {
+                    Some(tls) => server.acceptor(OpenSSLAcceptor::new(tls)).serve(service).await,
+                    None => server.serve(service).await,
+                }
+                .expect("serving fails only in binding, which is done");
+            });
+        }
+        let serve = move || drop(runtime.block_on(futures_util::future::join_all(servers)));
+        Ok(Self { handles, thread: Some(thread::Builder::new().name("api".to_owned()).spawn(serve)?) })
     }
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        self.handle.graceful_shutdown(Some(GRACE));
+        self.handles.iter().for_each(|handle| handle.graceful_shutdown(Some(GRACE)));
         self.thread.take().map(JoinHandle::join);
     }
 }

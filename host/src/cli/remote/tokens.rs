@@ -5,6 +5,8 @@ use clap::Subcommand;
 
 use super::target::Server;
 use crate::cli::terminal::{table, word};
+use crate::job::parse_duration;
+use crate::model::{Millis, Timestamp};
 use crate::server::Role;
 use crate::server::manager::{AuditEntry, Grant, Issued, TokenView};
 
@@ -35,6 +37,9 @@ pub struct Create {
     /// Change nothing. With --admin, it reads every job and /metrics.
     #[arg(long)]
     read_only: bool,
+    /// Refuse the token after this long, as in 90d [default: never].
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    expires_in: Option<Millis>,
     #[command(flatten)]
     server: Server,
 }
@@ -44,18 +49,26 @@ impl Tokens {
         match self {
             Self::List(server) => {
                 let tokens: Vec<TokenView> = server.require()?.get("tokens", &())?;
-                let row = |TokenView { grant: Grant { name, tenant, role }, created_at }: &TokenView| {
-                    [name.clone(), tenant.clone().unwrap_or_else(|| "(all)".into()), word(role), created_at.to_string()]
+                let row = |TokenView { grant, created_at }: &TokenView| {
+                    let tenant = grant.tenant.clone().unwrap_or_else(|| "(all)".into());
+                    let end = match grant.expires_at {
+                        Some(end) if grant.has_expired() => format!("{end} (expired)"),
+                        Some(end) => end.to_string(),
+                        None => "never".to_owned(),
+                    };
+                    [grant.name.clone(), tenant, word(&grant.role), created_at.to_string(), end]
                 };
-                server.print(&tokens, |tokens| table(["TOKEN", "TENANT", "ROLE", "CREATED"], tokens.iter().map(row)))
+                let header = ["TOKEN", "TENANT", "ROLE", "CREATED", "EXPIRES"];
+                server.print(&tokens, |tokens| table(header, tokens.iter().map(row)))
             }
-            Self::Create(Create { name, tenant, admin, read_only, server }) => {
+            Self::Create(Create { name, tenant, admin, read_only, expires_in, server }) => {
                 let role = match (read_only, admin) {
                     (true, _) => Role::ReadOnly,
                     (_, true) => Role::Admin,
                     _ => Role::Deploy,
                 };
-                let issued: Issued = server.require()?.post("tokens", &Grant { name, tenant, role })?;
+                let expires_at = expires_in.map(|lifetime| Timestamp::now() + lifetime);
+                let issued: Issued = server.require()?.post("tokens", &Grant { name, tenant, role, expires_at })?;
                 eprintln!("The token is shown only this once. Its user sets MORTISE_TOKEN to it.");
                 server.print(&issued, |issued| vec![issued.token.clone()])
             }

@@ -58,10 +58,19 @@ pub fn remove(path: &Path) -> Result<()> {
 }
 
 pub fn save(path: &Path, content: &impl Serialize) -> Result<()> {
-    write(path, (serde_json::to_string_pretty(&Versioned { format: FORMAT, content })? + "\n").as_bytes())
+    save_as(FORMAT, path, content)
+}
+
+pub fn save_as(format: u32, path: &Path, content: &impl Serialize) -> Result<()> {
+    write(path, (serde_json::to_string_pretty(&Versioned { format, content })? + "\n").as_bytes())
 }
 
 pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    load_up_to(FORMAT, path)
+}
+
+/// For a file whose later formats only add to the first.
+pub fn load_up_to<T: DeserializeOwned>(latest: u32, path: &Path) -> Result<Option<T>> {
     let shown = path.display();
     let bytes = match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
@@ -70,8 +79,8 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let damaged = || format!("{shown} is damaged; restore it from a backup");
     let Versioned::<serde_json::Value> { format, content } = serde_json::from_slice(&bytes).with_context(damaged)?;
     ensure!(
-        format == FORMAT,
-        "{shown} has format {format}, and this release reads format {FORMAT}; use a later release"
+        (FORMAT..=latest).contains(&format),
+        "{shown} has format {format}, and this release reads format {latest}; use a later release"
     );
     serde_json::from_value(content).with_context(damaged).map(Some)
 }

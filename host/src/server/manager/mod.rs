@@ -129,7 +129,7 @@ impl JobManager {
 
 impl ApiBackend for JobManager {
     fn authenticate(&self, token: &str) -> Option<Caller> {
-        let Grant { name, tenant, role } = self.registry().grant_of(token)?.clone();
+        let Grant { name, tenant, role, .. } = self.registry().grant_of(token)?.clone();
         let turns = self.account(tenant.as_deref()).map(|account| account.turns.clone());
         Some(Caller { name, tenant, role, turns })
     }

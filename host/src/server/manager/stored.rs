@@ -14,10 +14,10 @@ use crate::server::{JobFile, Role};
 /// Declares a stored type with the fields of an API type, and the conversions both ways. A field that
 /// the API type gains does not compile until it is given a stored form, or a default here.
 macro_rules! stored {
-    ($stored:ident for $api:ident { $($field:ident: $kind:ty),* $(,)? }) => {
+    ($stored:ident for $api:ident { $($(#[$attribute:meta])* $field:ident: $kind:ty),* $(,)? }) => {
         #[derive(Clone, Serialize, Deserialize)]
         pub(super) struct $stored {
-            $($field: $kind),*
+            $($(#[$attribute])* $field: $kind),*
         }
 
         impl From<$api> for $stored {
@@ -46,7 +46,14 @@ stored!(StoredQuotas for Quotas {
     log_lines_per_second: u32,
 });
 stored!(StoredToken for TokenView { grant: StoredGrant, created_at: Timestamp });
-stored!(StoredGrant for Grant { name: String, tenant: Option<String>, role: StoredRole });
+stored!(StoredGrant for Grant {
+    name: String,
+    tenant: Option<String>,
+    role: StoredRole,
+    // Since format 2 of the registry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    expires_at: Option<Timestamp>,
+});
 stored!(StoredJobFile for JobFile { text: String, path: PathBuf });
 stored!(StoredAuditEntry for AuditEntry {
     at: Timestamp,

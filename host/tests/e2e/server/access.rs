@@ -1,12 +1,12 @@
 //! Who may ask for what.
 
 use std::fs;
-use std::process::Command;
 
 use serde_json::{Value, json};
 
 use super::{MISBEHAVING, assert_echoed, send};
-use crate::support::{Running, Server, Session, Workspace};
+use crate::run::order_job;
+use crate::support::{Running, Server, Session, Workspace, eventually, free_port};
 
 /// Every method and path in the server's own OpenAPI document.
 fn routes(session: &Session<'_>) -> Vec<(String, String)> {
@@ -140,13 +140,50 @@ fn no_two_tenants_can_come_to_share_a_topic() {
 }
 
 #[test]
+fn a_token_expires_also_across_a_restart() {
+    let mut server = Server::start_in(Workspace::new(), "");
+    let create = |arguments: &str| server.admin().run(&format!("token create --admin {arguments}"));
+    let [brief, lasting] =
+        ["brief --expires-in 5s", "lasting --expires-in 1d"].map(|own| create(own).succeeds().stdout);
+    create("past --expires-in=-1s").fails_with(&["expired already"]);
+    server.restart();
+    eventually("the token to expire", || {
+        (server.session("", &brief).request("GET", "/api/v1/jobs", "").0 == 401).then_some(())
+    });
+    server.session("", &brief).run("list").fails_with(&["expired"]);
+    let listed = server.session("", &lasting).run("token list").succeeds().stdout;
+    let ends = listed.lines().skip(1).map(|line| (line.contains("never"), line.contains("(expired)")));
+    assert_eq!(ends.collect::<Vec<_>>(), [(true, false), (false, true), (false, false)], "{listed}");
+
+    // An admin token that has expired is no way back in.
+    server.admin().run("token revoke lasting").succeeds();
+    server.admin().run("token revoke admin").fails_with(&["last admin token"]);
+}
+
+#[test]
+fn a_run_listens_with_tls_and_local_commands_still_find_it() {
+    let (workspace, address) = (Workspace::with_certificate(), format!("127.0.0.1:{}", free_port()));
+    workspace.write("job.toml", order_job("name = 'shop'").replace("orders.jsonl", "-"));
+    workspace.write("payments.jsonl", "");
+    workspace.write("token", "long-enough");
+    let run = "run job.toml --token-file token --tls-cert cert.pem --tls-key key.pem";
+    workspace.run(run).fails_with(&["--listen"]);
+    let mut running = workspace.start(&format!("{run} --listen {address}"));
+    running.says(&format!("listening on https://{address}"));
+    let status = |server: &str| {
+        let mut command = workspace.command(&format!("status shop --token-file token --server {server}"));
+        Running::spawn(command.env("NO_PROXY", "127.0.0.1")).finish()
+    };
+    status(&format!("https://{address} --ca-file cert.pem")).succeeds();
+    status(&format!("https://{address}")).fails_with(&["certificate verify failed"]);
+    status(&format!("http://{address}")).fails_with(&["no answer"]);
+    eventually("the run to be found", || (workspace.run("status job.toml").code == Some(0)).then_some(()));
+    running.terminate().succeeds();
+}
+
+#[test]
 fn https_needs_the_servers_certificate_to_be_trusted() {
-    let workspace = Workspace::new();
-    let make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=mortise \
-                -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem";
-    Running::spawn(Command::new("openssl").current_dir(workspace.path("")).args(make.split_whitespace()))
-        .finish()
-        .succeeds();
+    let workspace = Workspace::with_certificate();
     workspace.run("serve --data data --listen 127.0.0.1:0 --tls-cert key.pem --tls-key cert.pem").fails_with(&["PEM"]);
     let server = Server::start_in(workspace, "--tls-cert cert.pem --tls-key key.pem");
     let run = |arguments: &str| Running::spawn(server.admin().command(arguments).env("NO_PROXY", "127.0.0.1")).finish();

@@ -134,8 +134,8 @@ fn the_data_of_release_1_opens_and_a_later_format_is_refused() {
 
     server.process = None;
     let serve = || server.workspace.run("serve --data data --listen 127.0.0.1:0");
-    server.workspace.write("data/registry.json", r#"{"format":2,"all":"different"}"#);
-    serve().fails_with(&["registry.json has format 2", "later release"]);
+    server.workspace.write("data/registry.json", r#"{"format":3,"all":"different"}"#);
+    serve().fails_with(&["registry.json has format 3", "later release"]);
     server.workspace.write("data/registry.json", r#"{"format":1,"ten"#);
     serve().fails_with(&["registry.json is damaged"]);
 }

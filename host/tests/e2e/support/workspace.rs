@@ -34,6 +34,15 @@ impl Workspace {
         Self(TempDir::new().unwrap())
     }
 
+    /// Holds `cert.pem`, which is for 127.0.0.1 and signed by its own `key.pem`.
+    pub fn with_certificate() -> Self {
+        let (workspace, mut openssl) = (Self::new(), Command::new("openssl"));
+        let make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=mortise \
+                    -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem";
+        Running::spawn(openssl.current_dir(workspace.path("")).args(make.split_whitespace())).finish().succeeds();
+        workspace
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
