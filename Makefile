@@ -3,17 +3,18 @@ CACHE := $(or $(MORTISE_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/mortise)
 export MORTISE := $(CURDIR)/target/release/mortise
 
 # One profile for everything, so that the dependencies compile once.
-CARGO_FLAGS := --release --locked
+CARGO_FLAGS := --release --locked $(if $(FEATURES),--features $(FEATURES))
 # Only Mortise's own crate is rebuilt for `make unit`: lightly optimised, incrementally, and with its run-time checks on.
 UNIT_FLAGS := $(addprefix --config profile.release.package.mortise.,opt-level=1 incremental=true codegen-units=256 \
 	debug-assertions=true overflow-checks=true)
 SDK_CHECKS := $(wildcard guest-sdk/*/check)
 
-.PHONY: build optimised demo unit test test-host test-sdks cluster-test cdc-test flink-test lint chaos simulation kafka bench $(SDK_CHECKS)
+.PHONY: build optimised demo unit test test-host test-sdks cluster-test cdc-test flink-test kerberos-test lint chaos simulation kafka bench $(SDK_CHECKS)
 .NOTPARALLEL:
 
+# For example: make build FEATURES=kerberos
 build:
-	@scripts/setup host
+	@scripts/setup host $(FEATURES)
 	scripts/cargo build $(CARGO_FLAGS)
 	@mkdir -p target/release
 	install "$(CACHE)/target/release/mortise" "$(MORTISE)"
@@ -69,6 +70,10 @@ cdc-test: build
 flink-test: build
 	@scripts/setup java
 	tests/flink-sql/run $(ARGS)
+
+kerberos-test:
+	@scripts/setup host wasm servers kerberos kdc
+	scripts/cargo test $(CARGO_FLAGS) --features kerberos --lib --test e2e -- kafka::login
 
 kafka:
 	@scripts/setup java

@@ -46,6 +46,8 @@ impl Check {
     fn run_here(self) -> Result<()> {
         let (plan, log) = (sql::load_job(&self.job)?, Terminal::new(true).log());
         plan.warnings.iter().for_each(|warning| log.warn(warning));
+        crate::kafka::check(&plan)?;
+        crate::lookup::check(&plan)?;
         if plan.cluster {
             crate::cluster::Node::check(&plan)?;
         }

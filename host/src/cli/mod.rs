@@ -62,6 +62,8 @@ pub(crate) struct Exit(pub u8);
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
+    // If librdkafka came first, OpenSSL would free its state at exit, under the threads that still use it.
+    openssl_sys::init();
     let outcome = match Arguments::parse().command {
         Command::New(command) => command.run(),
         Command::Doctor(command) => command.run(),

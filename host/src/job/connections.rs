@@ -33,6 +33,9 @@ const CONTROLLED: &[(&str, &str)] = &[
     ("partition.assignment.strategy", "use `cluster`"),
 ];
 
+/// In a server's connection, lets tenants log in with the credentials of the server's machine.
+const LEND: &str = "lend-host-identity";
+
 /// Whether Mortise sets this Kafka property itself.
 pub fn is_controlled_property(name: &str) -> bool {
     CONTROLLED.iter().any(|(controlled, _)| *controlled == name)
@@ -98,17 +101,38 @@ fn tenant_kafka(root: Section<'_>, section: Option<Section<'_>>, tenant: &Tenant
         return Err(property.error("is the operator's to set; on a shared server [kafka] takes only `connection`"));
     }
     if let Some(connection) = settings.first() {
-        return pick(*connection, &tenant.kafka).cloned();
+        return connection.blame(for_tenant(pick(*connection, &tenant.kafka)?));
     }
     let mut connections = tenant.kafka.iter();
     match (connections.next(), connections.next()) {
-        (Some((_, only)), None) => Ok(only.clone()),
+        (Some((_, only)), None) => for_tenant(only).map_err(|error| root.error(error)),
         (Some((name, _)), Some(_)) => {
             Err(root
                 .error(format!("you have several Kafka connections; pick one, as in [kafka] connection = {name:?}")))
         }
         (None, _) => Err(root.error("you have no Kafka connection; ask the operator for one")),
     }
+}
+
+/// A connection that names no credentials of its own would give a tenant whatever the host may do.
+fn for_tenant(connection: &Properties) -> Result<Properties> {
+    let mut properties = connection.clone();
+    let is_lent = properties.remove(LEND).is_some_and(|flag| flag == "true");
+    let get = |name: &str| properties.get(name).map(String::as_str).filter(|value| !value.is_empty());
+    let is_sasl = get("security.protocol").is_some_and(|protocol| protocol.to_ascii_lowercase().starts_with("sasl_"));
+    let borrowed = match get("sasl.mechanisms").or(get("sasl.mechanism")) {
+        Some("AWS_MSK_IAM") if get("sasl.aws.access.key.id").is_none() => Some("AWS credentials"),
+        // Even with a keytab, since a process has one ticket cache.
+        Some("GSSAPI") | None => Some("Kerberos tickets"),
+        _ => None,
+    };
+    if let Some(borrowed) = borrowed.filter(|_| is_sasl && !is_lent) {
+        bail!(
+            "the connection would log in with the server's own {borrowed}; ask the operator to give it credentials of \
+             its own, or to set `{LEND} = true` in it"
+        );
+    }
+    Ok(properties)
 }
 
 /// One of the things that the operator has defined, by name.

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow};
 use parking_lot::Mutex;
+use rdkafka::admin::AdminClient;
 use rdkafka::client::Client;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
@@ -16,6 +17,7 @@ use rdkafka::message::DeliveryResult;
 use rdkafka::producer::{BaseProducer, Producer as _, ProducerContext};
 use rdkafka::{ClientContext, Message as _};
 
+use super::login::{Attachment, Failure, Login, is_kdc_away};
 use crate::model::{Timestamp, Transient};
 
 /// How long the brokers may make no progress before that counts as an outage.
@@ -36,6 +38,8 @@ pub struct Context {
     /// The last problem with a connection, which says more than the timeout that it leads to.
     complaint: Mutex<Option<String>>,
     refusal: OnceLock<String>,
+    login: Option<Arc<Login>>,
+    created_at: Timestamp,
     /// The first record that could not be written: why, and to which topic.
     pub undelivered: OnceLock<(Code, String)>,
     /// Just past the last record written with each delivery tag. Later tags are not tracked.
@@ -48,13 +52,31 @@ impl Context {
             servers: servers.to_owned(),
             complaint: Mutex::default(),
             refusal: OnceLock::new(),
+            login: None,
+            created_at: Timestamp::now(),
             undelivered: OnceLock::new(),
             written: OnceLock::new(),
         }
     }
 
-    /// Fails if a broker has turned down the credentials, or its certificate is not trusted.
+    pub fn with_login(self, login: Option<Arc<Login>>) -> Self {
+        Self { login, ..self }
+    }
+
+    fn login_failure(&self) -> Option<Failure> {
+        self.login.as_ref()?.failure()
+    }
+
+    /// Whether a broker's refusal may be only for want of a fresh token or ticket.
+    fn is_login_stale(&self, reason: &str) -> bool {
+        is_kdc_away(reason) || self.login.as_ref().is_some_and(|login| login.was_stale_since(self.created_at))
+    }
+
+    /// Fails if a broker or an issuer has turned down the credentials, or its certificate is not trusted.
     pub fn check_welcome(&self) -> Result<()> {
+        if let Some(Failure::Refusal(cause)) = self.login_failure() {
+            return Err(anyhow!("cannot log in to Kafka at {}: {cause}", self.servers));
+        }
         let Some(reason) = self.refusal.get() else { return Ok(()) };
         Err(anyhow!("cannot log in to Kafka at {}: {reason}; check the sasl and ssl settings of [kafka]", self.servers))
     }
@@ -68,6 +90,9 @@ impl Context {
             return anyhow!("cannot {task}: {code}; {fix}");
         }
         let servers = &self.servers;
+        if let Some(Failure::Outage(cause)) = self.login_failure() {
+            return Transient(format!("cannot log in to Kafka at {servers} for now: {cause}")).into();
+        }
         Transient(match &*self.complaint.lock() {
             Some(complaint) if is_silence(code) => format!(
                 "cannot reach Kafka at {servers} to {task}: {complaint}; check that it is up, and \
@@ -132,7 +157,7 @@ impl ClientContext for Context {
     fn error(&self, error: KafkaError, reason: &str) {
         let refused = match code_of(&error) {
             // A connection that breaks during the login has this code too, with a local cause.
-            Code::Authentication => !reason.contains("Local: "),
+            Code::Authentication => !reason.contains("Local: ") && !self.is_login_stale(reason),
             Code::SSL => reason.contains("certificate"),
             Code::AllBrokersDown | Code::GroupAuthorizationFailed => return,
             _ => false,
@@ -175,15 +200,41 @@ pub trait Connection {
     }
 }
 
-/// A client whose closing holds up its owner only briefly, even while the brokers are away.
+/// One of librdkafka's kinds of client.
+pub trait AnyClient: Send + 'static {
+    fn base(&self) -> &Client<Context>;
+}
+
+impl AnyClient for BaseProducer<Context> {
+    fn base(&self) -> &Client<Context> {
+        self.client()
+    }
+}
+
+impl AnyClient for BaseConsumer<Context> {
+    fn base(&self) -> &Client<Context> {
+        self.client()
+    }
+}
+
+impl AnyClient for AdminClient<Context> {
+    fn base(&self) -> &Client<Context> {
+        self.inner()
+    }
+}
+
+/// A client that is kept logged in, and whose closing holds up its owner only briefly, even while the brokers are away.
 pub struct Closing<T: Send + 'static> {
     client: Option<T>,
     close: fn(T),
+    login: Option<Attachment>,
 }
 
-impl<T: Send + 'static> Closing<T> {
+impl<T: AnyClient> Closing<T> {
     pub fn new(client: T, close: fn(T)) -> Self {
-        Self { client: Some(client), close }
+        // SAFETY: `drop` lets go of the attachment first.
+        let login = client.base().context().login.as_ref().map(|login| unsafe { login.attach(client.base()) });
+        Self { client: Some(client), close, login }
     }
 }
 
@@ -197,6 +248,7 @@ impl<T: Send + 'static> Deref for Closing<T> {
 
 impl<T: Send + 'static> Drop for Closing<T> {
     fn drop(&mut self) {
+        drop(self.login.take());
         let (client, close) = (self.client.take(), self.close);
         let (done, closed) = crossbeam_channel::bounded::<()>(0);
         thread::spawn(move || {

@@ -1,6 +1,6 @@
 //! Topics as inputs and outputs, and as the home of a job's state.
 //!
-//! From the bottom up: `settings`, `client`, `queries` and `partition_queue` wrap librdkafka. `topics` and
+//! From the bottom up: `login`, `settings`, `client`, `queries` and `partition_queue` wrap librdkafka. `topics` and
 //! `writer` administer and write. `control`, `replica` and `restore` define what the internal topics
 //! and the store hold. `source`, `committer`, `offline` and `tail` are what the rest of the host sees.
 
@@ -10,6 +10,7 @@ mod committer;
 mod control;
 mod generations;
 mod group_offsets;
+mod login;
 mod offline;
 mod outputs;
 mod ownership;
@@ -25,6 +26,7 @@ mod topics;
 mod writer;
 
 pub use committer::TopicCommitter;
+pub use login::check;
 pub use offline::{follow, owned_by, peek, reset};
 pub use retention::retentions;
 pub use source::{SourceOptions, TopicSource};

@@ -2,6 +2,7 @@
 //! the guarantees rest on.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow};
 use rdkafka::ClientConfig;
@@ -9,6 +10,7 @@ use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError;
 
 use super::client::{Consumer, Context, Isolation};
+use super::login::{self, Login};
 use crate::job::Plan;
 
 const KIB: usize = 1024;
@@ -25,13 +27,15 @@ pub struct Settings {
     pub job: String,
     properties: BTreeMap<String, String>,
     prefetch_bytes: usize,
+    pub login: Option<Arc<Login>>,
 }
 
 impl Settings {
     pub fn of(plan: &Plan) -> Result<Self> {
-        let properties = plan.kafka.clone().context("this job has no [kafka] table")?;
+        let mut properties = plan.kafka.clone().context("this job has no [kafka] table")?;
+        let login = login::prepare(&mut properties)?.map(Login::shared).transpose()?;
         let prefetch_bytes = (plan.memory_bytes / 8).clamp(8 * MIB, 64 * MIB);
-        Ok(Self { job: plan.name.clone(), properties, prefetch_bytes })
+        Ok(Self { job: plan.name.clone(), properties, prefetch_bytes, login })
     }
 
     /// Sets a property unless the job file does.
@@ -116,7 +120,7 @@ impl Settings {
 
     pub fn create<T: FromClientConfigAndContext<Context>>(&self, config: &ClientConfig) -> Result<T> {
         let servers = config.get("bootstrap.servers").or(config.get("metadata.broker.list")).unwrap_or_default();
-        config.create_with_context(Context::new(servers)).map_err(|error| match error {
+        config.create_with_context(Context::new(servers).with_login(self.login.clone())).map_err(|error| match error {
             // Its own text would show the value, which may be a secret.
             KafkaError::ClientConfig(_, cause, name, _) => anyhow!("cannot use \"{name}\" of [kafka]: {cause}"),
             other => anyhow!("cannot use the settings of [kafka]: {other}"),

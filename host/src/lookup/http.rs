@@ -80,6 +80,7 @@ async fn body(mut response: Response) -> Result<Vec<u8>, Failure> {
 }
 
 fn classify(error: reqwest::Error) -> Failure {
-    let kind = if error.is_builder() { Failure::Key } else { Failure::Outage };
-    kind(describe(error.without_url()))
+    let (is_key, cause) = (error.is_builder(), describe(error.without_url()));
+    let fix = "check the scheme and host in `http`, and name a private authority in SSL_CERT_FILE";
+    if is_key { Failure::Key(cause) } else { Failure::of_connection(cause, fix) }
 }

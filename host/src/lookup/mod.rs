@@ -5,6 +5,8 @@
 mod http;
 mod pool;
 mod postgres;
+mod postgres_session;
+mod postgres_url;
 mod redis;
 mod remote;
 mod table;
@@ -61,6 +63,17 @@ pub fn waves(plan: &Plan) -> Vec<Vec<u16>> {
         depths.push(depth);
     }
     waves
+}
+
+/// Refuses a URL, a header or a certificate file that could not be used. It contacts nobody.
+pub fn check(plan: &Plan) -> Result<()> {
+    for position in 0..plan.stage_names().len() {
+        let stage = plan.stage(position);
+        for lookup in stage.lookups.iter().filter(|lookup| !matches!(lookup.source, LookupSource::Table(_))) {
+            Remote::new(lookup, &Log::default()).with_context(|| format!("lookup `{}`", lookup.name))?;
+        }
+    }
+    Ok(())
 }
 
 /// One `[[lookup]]`, with its part of the current round.

@@ -84,6 +84,16 @@ fn classify(error: RedisError) -> Failure {
         {
             Failure::Setup(format!("{cause}; check the user and password in `redis`"))
         }
-        _ => Failure::Outage(cause),
+        Some("DENIED") => Failure::Setup(cause),
+        _ if cause.contains("DB index is out of range") || cause.contains("SELECT is not allowed") => {
+            Failure::Setup(format!("{cause}; check the database's number in `redis`"))
+        }
+        _ if cause.contains("unknown command") => {
+            Failure::Setup(format!("{cause}; `redis` must name a server that holds data, and not a Sentinel"))
+        }
+        _ => Failure::of_connection(
+            cause,
+            "check the scheme and host in `redis`, and name a private authority in SSL_CERT_FILE",
+        ),
     }
 }

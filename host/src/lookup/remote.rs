@@ -16,7 +16,7 @@ use super::postgres::Postgres;
 use super::redis::Redis;
 use super::{ANSWER_BYTES, Answers, too_large};
 use crate::job::{Lookup, LookupSource, OnFailure};
-use crate::model::{Log, LookupResult, Millis};
+use crate::model::{Log, LookupResult, Millis, is_tls_refusal};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const MAX_PAUSE: Duration = Duration::from_secs(2);
@@ -26,7 +26,7 @@ const ENTRY_BYTES: usize = 256;
 /// The cache refuses a time to live of more than 1,000 years.
 const MAX_TTL: Millis = Millis(100 * 365 * 86_400_000);
 
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     builder.worker_threads(2).thread_name("lookup").enable_all().build().expect("the process can start threads")
 });
@@ -42,6 +42,13 @@ pub enum Failure {
     Key(String),
     /// No key will, until the job or the server is set up differently.
     Setup(String),
+}
+
+impl Failure {
+    /// A connection failed. `fix` is for the case that TLS can never succeed.
+    pub fn of_connection(cause: String, fix: &str) -> Self {
+        if is_tls_refusal(&cause) { Self::Setup(format!("{cause}; {fix}")) } else { Self::Outage(cause) }
+    }
 }
 
 /// An error with its causes.

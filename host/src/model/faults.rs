@@ -18,3 +18,9 @@ impl Transient {
 pub struct Fenced {
     pub owner: String,
 }
+
+/// Whether OpenSSL's message says that the two sides will never agree, as opposed to a connection that broke.
+pub fn is_tls_refusal(message: &str) -> bool {
+    let signs = ["certificate verify failed", "alert certificate required", "wrong version number"];
+    signs.iter().any(|sign| message.contains(sign))
+}

@@ -20,7 +20,7 @@ pub use batch::{Batch, Item, restamp_items, split_items};
 pub use change::{ChangeFacts, Marks, Truncation};
 pub use dead_letter::{DeadLetter, Subject};
 pub use decimal::{Decimal, RoundingMode};
-pub use faults::{Fenced, Transient};
+pub use faults::{Fenced, Transient, is_tls_refusal};
 pub use json::{compact_json, same_content};
 pub use limits::Limits;
 pub use log::{Level, Log, LogLine};

@@ -51,6 +51,11 @@ fn a_tenant_cannot_name_anything_of_the_hosts_or_of_anothers() {
         ("schema-registry = 'http://registry'", "that the operator has defined"),
         ("[savepoints]\nlocation = 's3://bucket'", "a place to write to"),
         ("[kafka]\n'plugin.library.paths' = 'x'", "the operator's to set"),
+        ("[kafka]\n'sasl.mechanism' = 'AWS_MSK_IAM'", "the operator's to set"),
+        ("[kafka]\n'sasl.kerberos.kinit.cmd' = 'true'", "the operator's to set"),
+        ("[kafka]\n'sasl.kerberos.keytab' = 'host.keytab'", "the operator's to set"),
+        ("[kafka]\n'sasl.oauthbearer.token.endpoint.url' = 'http://issuer'", "the operator's to set"),
+        ("[kafka]\nlend-host-identity = true", "the operator's to set"),
         ("[kafka]\nconnection = '${HOME}'", "that the operator has defined"),
         (&format!("{lookup}http = 'http://example/{{key}}'"), "the operator's to set"),
         (&format!("{lookup}connection = 'cache'\nheaders = {{ a = '${{HOME}}' }}"), "the operator's to set"),
@@ -65,4 +70,24 @@ fn a_tenant_cannot_name_anything_of_the_hosts_or_of_anothers() {
     }
     assert_refused(Trust::Tenant(access()), &format!("name = 'acme' #!\n{TOPIC_INPUT}"), "must start with `acme.`");
     assert_refused(Trust::Tenant(access()), &format!("{NAME}shards = 5 #!\n{TOPIC_INPUT}"), "from 1 to 4");
+}
+
+#[test]
+fn a_tenant_logs_in_as_the_host_only_if_the_operator_says_so() {
+    let parse_with = |picked: &str, settings: &[(&str, &str)]| {
+        let mut access = access();
+        let all = [("security.protocol", "SASL_SSL")].iter().chain(settings);
+        access.kafka.get_mut("main").unwrap().extend(all.map(|(name, value)| (name.to_string(), value.to_string())));
+        parse_as(Trust::Tenant(access), &format!("{NAME}{picked}\n{TOPIC_INPUT}"))
+    };
+    let iam = ("sasl.mechanism", "AWS_MSK_IAM");
+    for picked in ["", "kafka.connection = 'main'"] {
+        for login in [iam, ("sasl.mechanisms", "GSSAPI"), ("sasl.kerberos.keytab", "a.keytab")] {
+            let error = format!("{:#}", parse_with(picked, &[login]).unwrap_err());
+            assert!(error.contains("the server's own") && error.contains("lend-host-identity = true"), "{error}");
+            let lent = parse_with(picked, &[login, ("lend-host-identity", "true")]).unwrap();
+            assert!(!lent.kafka.unwrap().contains_key("lend-host-identity"));
+        }
+        parse_with(picked, &[iam, ("sasl.aws.access.key.id", "own")]).unwrap();
+    }
 }

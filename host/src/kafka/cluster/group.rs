@@ -75,6 +75,8 @@ impl Group {
 
         let ((staying, stays), (leaving, left)) = (crossbeam_channel::bounded(0), crossbeam_channel::bounded(0));
         thread::Builder::new().name("kafka-group".into()).spawn(move || {
+            // SAFETY: it is dropped before the consumer, also in a panic.
+            let login = settings.login.as_ref().map(|login| unsafe { login.attach(consumer.client()) });
             while stays.try_recv() == Err(TryRecvError::Empty) {
                 if let Some(Err(error)) = consumer.poll(POLL)
                     && let Some(fix) = fix_for(code_of(&error))
@@ -82,6 +84,7 @@ impl Group {
                     consumer.context().state.lock().refusal = Some(format!("cannot join {name}: {error}; {fix}"));
                 }
             }
+            drop(login);
             drop(consumer);
             drop(leaving);
         })?;

@@ -74,6 +74,8 @@ impl JobManager {
     ) -> Result<(Plan, JobRecord, Vec<Candidate>)> {
         let job_file = change.job_file.take().context("starting a job takes its job file")?;
         let plan = self.plan_for(tenant.as_deref(), &job_file)?;
+        crate::kafka::check(&plan)?;
+        crate::lookup::check(&plan)?;
         let candidates = change.first_versions(&plan, self)?;
         let record = JobRecord {
             name: plan.name.clone(),

@@ -107,7 +107,7 @@ impl<'a> JobWriter<'a> {
 /// A parameter of a JDBC URL, as libpq has it.
 fn translate(parameter: &str, url: &Entry, warnings: &mut Vec<Fault>) -> Option<String> {
     match parameter.split_once('=').unwrap_or((parameter, "true")) {
-        ("sslmode" | "user" | "password", _) => Some(parameter.to_owned()),
+        ("sslmode" | "sslrootcert" | "user" | "password", _) => Some(parameter.to_owned()),
         ("ssl", "true") => Some("sslmode=require".to_owned()),
         ("currentSchema", schema) => Some(format!("options=-csearch_path%3D{schema}")),
         (name, _) => {

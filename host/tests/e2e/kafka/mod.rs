@@ -4,6 +4,7 @@ mod chaos;
 mod cluster;
 mod connections;
 mod inputs;
+mod login;
 mod outputs;
 mod recovery;
 mod released;

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -19,16 +20,28 @@ struct Postgres {
 
 impl Postgres {
     fn with(sql: &str) -> Self {
-        let mut postgres = Self { folder: Workspace::new(), port: free_port(), server: None };
+        let mut postgres = Self { folder: Workspace::with_certificate(), port: free_port(), server: None };
         postgres.folder.write("password", "hunter2");
         if rustix::process::geteuid().is_root() {
-            std::os::unix::fs::chown(postgres.folder.path(""), Some(NOBODY), None).unwrap();
+            for name in ["", "key.pem"] {
+                std::os::unix::fs::chown(postgres.folder.path(name), Some(NOBODY), None).unwrap();
+            }
         }
         let options = "-D data -U ann --pwfile password --auth scram-sha-256 --no-sync --no-locale -E UTF8";
         Running::spawn(postgres.command("initdb").args(options.split(' '))).finish().succeeds();
         postgres.start();
-        Running::spawn(postgres.command("psql").args([&postgres.url("hunter2"), "-c", sql])).finish().succeeds();
+        postgres.ask(sql);
         postgres
+    }
+
+    fn psql(&self) -> Command {
+        let mut psql = self.command("psql");
+        psql.args([&self.url("hunter2"), "-At"]);
+        psql
+    }
+
+    fn ask(&self, sql: &str) -> String {
+        Running::spawn(self.psql().args(["-c", sql])).finish().succeeds().stdout.trim().to_owned()
     }
 
     /// Debian keeps the server's programs off the path.
@@ -99,6 +112,95 @@ fn postgres_answers_by_any_type_of_key_and_through_a_restart() {
     postgres.start();
     assert!(!running.finish().succeeds().stderr.contains("hunter2"));
     assert_eq!(results(&workspace), [found, found]);
+}
+
+#[test]
+fn queries_that_time_out_on_a_locked_table_leave_no_connections_behind() {
+    let postgres = Postgres::with("CREATE TABLE users AS SELECT generate_series(0, 99) AS id");
+    let mut locker = Running::spawn(&mut postgres.psql());
+    locker.feed("BEGIN; LOCK users;");
+    eventually("the lock", || locker.stdout().contains("LOCK TABLE").then_some(()));
+    let blocked = || postgres.ask("SELECT pid FROM pg_stat_activity WHERE wait_event_type = 'Lock'");
+    let query = "query = 'SELECT id FROM users WHERE id = $1'\ntimeout = '1s'";
+    let workspace = with_orders(&format!("postgres = '{}'\n{query}", postgres.url("hunter2")), 0..100);
+
+    let (killed, mut seen) = (workspace.start(RUN), BTreeSet::new());
+    eventually("each connection to be replaced twice", || {
+        let now = blocked();
+        assert!(now.lines().count() <= 16, "{now}");
+        seen.extend(now.lines().map(String::from));
+        (seen.len() >= 48).then_some(())
+    });
+    drop(killed);
+    eventually("the server to let go of a killed job", || blocked().is_empty().then_some(()));
+
+    let mut running = workspace.start(RUN);
+    running.says("no answer within its `timeout`");
+    locker.finish().succeeds();
+    running.finish().succeeds();
+    assert_eq!(results(&workspace), (0..100).map(|id| json!({"id": id}).to_string()).collect::<Vec<_>>());
+}
+
+#[test]
+fn postgres_is_verified_as_sslmode_says_and_no_refusal_is_an_outage() {
+    let (mut postgres, stranger) = (Postgres::with("SELECT"), Workspace::with_certificate());
+    let (url, [own, other]) =
+        (postgres.url("hunter2"), [&postgres.folder, &stranger].map(|keys| keys.path("cert.pem")));
+    let job = |url: &str| {
+        let query = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid() AND $1 = 1";
+        with_orders(&format!("postgres = '{url}'\nquery = '{query}'\ntimeout = '1m'\non-failure = 'continue'"), [1])
+    };
+    job(&format!("{url}?sslmode=require")).run(RUN).fails_with(&["does not support TLS", "`sslmode`"]);
+    job(&url.replace(":hunter2", "")).run(RUN).fails_with(&["password missing"]);
+    job(&format!("{url}?options=-cwork_mem%3Dmuch")).run(RUN).fails_with(&["work_mem", "parameters"]);
+    job(&format!("{url}?sslrootcert=missing.pem")).run("check").fails_with(&["cannot read missing.pem"]);
+    job(&format!("{url}?sslmode=verify")).run("check").fails_with(&["verify-full"]);
+
+    for setting in ["ssl_cert_file = '../cert.pem'", "ssl_key_file = '../key.pem'", "ssl = on"] {
+        postgres.ask(&format!("ALTER SYSTEM SET {setting}"));
+    }
+    postgres.stop();
+    postgres.start();
+    // The certificate does not have this name.
+    let misnamed = url.replace("127.0.0.1", "localhost") + "?hostaddr=127.0.0.1&";
+    let (url, [own, other]) = (url + "?", [own, other].map(|file| format!("sslrootcert={}", file.display())));
+    for trusted in
+        [format!("{url}sslmode=verify-full&{own}"), format!("{misnamed}{own}&sslmode=verify-ca"), url.clone()]
+    {
+        let workspace = job(&trusted);
+        workspace.run(RUN).succeeds();
+        assert_eq!(results(&workspace), [r#"{"ssl":true}"#], "{trusted}");
+    }
+    for untrusted in [
+        format!("{misnamed}sslmode=verify-full&{own}"),
+        format!("{url}sslmode=verify-ca&{other}"),
+        format!("{url}sslmode=verify-full"),
+        format!("{url}sslmode=require"),
+    ] {
+        job(&untrusted).run(RUN).fails_with(&["certificate verify failed", "`sslrootcert`"]);
+    }
+}
+
+#[test]
+fn no_refusal_by_redis_is_an_outage() {
+    let (port, tls_port, keys) = (free_port(), free_port(), Workspace::with_certificate());
+    let options = format!(
+        "--bind 127.0.0.1 --port {port} --tls-port {tls_port} --tls-cert-file cert.pem --tls-key-file key.pem \
+         --tls-auth-clients no --requirepass hunter2"
+    );
+    let server = Running::spawn(Command::new("redis-server").current_dir(keys.path("")).args(options.split(' ')));
+    eventually("Redis to start", || server.stdout().contains("Ready to accept").then_some(()));
+    for (url, words) in [
+        (format!("redis://127.0.0.1:{port}"), "password"),
+        (format!("redis://:hunter2@127.0.0.1:{port}/99"), "database's number"),
+        (format!("rediss://:hunter2@127.0.0.1:{tls_port}"), "SSL_CERT_FILE"),
+    ] {
+        let workspace = with_orders(&format!("redis = '{url}'\ntimeout = '1m'\non-failure = 'continue'"), [1]);
+        workspace.run(RUN).fails_with(&[words]);
+    }
+    let trusting = with_orders(&format!("redis = 'rediss://:hunter2@127.0.0.1:{tls_port}'"), [1]);
+    Running::spawn(trusting.command(RUN).env("SSL_CERT_FILE", keys.path("cert.pem"))).finish().succeeds();
+    assert_eq!(results(&trusting), ["nothing"]);
 }
 
 fn start_redis(port: u16) -> Running {

@@ -7,7 +7,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use tokio::sync::Barrier;
 
 use super::*;
-use crate::support::HttpMock;
+use crate::support::{HttpMock, Running, Server};
 
 fn last_segment(request: &Request) -> String {
     request.uri().path().rsplit('/').next().unwrap().to_owned()
@@ -82,6 +82,18 @@ fn an_answer_that_can_never_be_used_costs_only_its_record() {
     }
     assert!(other.requests().is_empty());
     with_orders(&at(&mock, "headers.x-token = 'u'"), ["a"]).run(RUN).fails_with(&["lookup `user`", "401", "`headers`"]);
+}
+
+#[test]
+fn a_server_with_which_tls_cannot_succeed_is_no_outage() {
+    let plain = HttpMock::start(|request| async move { echo(&request) });
+    let untrusted = Server::start_in(Workspace::with_certificate(), "--tls-cert cert.pem --tls-key key.pem");
+    for origin in [&format!("https://{}", plain.address), &untrusted.url] {
+        let workspace =
+            with_orders(&format!("http = '{origin}/{{key}}'\ntimeout = '1m'\non-failure = 'continue'"), [1]);
+        let ended = Running::spawn(workspace.command(RUN).env("NO_PROXY", "127.0.0.1")).finish();
+        ended.fails_with(&["lookup `user`", "scheme and host", "SSL_CERT_FILE"]);
+    }
 }
 
 #[test]
