@@ -12,6 +12,7 @@ use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError;
 
 use super::client::{Consumer, Context, Isolation};
+use super::login::{self, Login};
 use crate::job::Plan;
 
 const KIB: usize = 1024;
@@ -34,16 +35,18 @@ pub struct Settings {
     prefetch_bytes: usize,
     /// Lowered for all later writers when a topic turns out to take less.
     pub batch_bytes: Arc<AtomicUsize>,
+    pub login: Option<Arc<Login>>,
 }
 
 impl Settings {
     pub fn of(plan: &Plan) -> Result<Self> {
-        let properties = plan.kafka.clone().context("this job has no [kafka] table")?;
+        let mut properties = plan.kafka.clone().context("this job has no [kafka] table")?;
+        let login = login::prepare(&mut properties)?.map(Login::shared).transpose()?;
         let prefetch_bytes = (plan.memory_bytes / 8).clamp(8 * MIB, 64 * MIB);
         let given = |name: &str| properties.get(name).and_then(|bytes| bytes.parse::<usize>().ok());
         let batch_bytes = given("batch.size").unwrap_or(MAX_BATCH_BYTES);
         let batch_bytes = Arc::new(given("message.max.bytes").map_or(batch_bytes, |max| max.min(batch_bytes)).into());
-        Ok(Self { job: plan.name.clone(), properties, prefetch_bytes, batch_bytes })
+        Ok(Self { job: plan.name.clone(), properties, prefetch_bytes, batch_bytes, login })
     }
 
     /// Sets a property unless the job file does.
@@ -141,7 +144,7 @@ impl Settings {
 
     pub fn create<T: FromClientConfigAndContext<Context>>(&self, config: &ClientConfig) -> Result<T> {
         let servers = config.get("bootstrap.servers").or(config.get("metadata.broker.list")).unwrap_or_default();
-        config.create_with_context(Context::new(servers)).map_err(|error| match error {
+        config.create_with_context(Context::new(servers).with_login(self.login.clone())).map_err(|error| match error {
             // Its own text would show the value, which may be a secret.
             KafkaError::ClientConfig(_, cause, name, _) => anyhow!("cannot use \"{name}\" of [kafka]: {cause}"),
             other => anyhow!("cannot use the settings of [kafka]: {other}"),

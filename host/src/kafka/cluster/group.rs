@@ -76,6 +76,8 @@ impl Group {
 
         let ((staying, stays), (leaving, left)) = (crossbeam_channel::bounded(0), crossbeam_channel::bounded(0));
         thread::Builder::new().name("kafka-group".into()).spawn(move || {
+            // SAFETY: it is dropped before the consumer, also in a panic.
+            let login = settings.login.as_ref().map(|login| unsafe { login.attach(consumer.client()) });
             while stays.try_recv() == Err(TryRecvError::Empty) {
                 let is_entering = std::mem::take(&mut consumer.context().state.lock().is_entering);
                 if is_entering
@@ -89,6 +91,7 @@ impl Group {
                     consumer.context().state.lock().refusal = Some(format!("cannot join {name}: {error}; {fix}"));
                 }
             }
+            drop(login);
             drop(consumer);
             drop(leaving);
         })?;

@@ -6,6 +6,7 @@ mod connections;
 mod damage;
 mod inputs;
 mod limits;
+mod login;
 mod outputs;
 mod recovery;
 mod released;
