@@ -17,6 +17,12 @@ export const browser = await chromium.launch({ executablePath: process.env.CHROM
 export const page = await browser.newPage();
 page.setDefaultTimeout(Number(process.env.PATIENCE_MS ?? 90_000));
 
+if (process.env.UNBUILT) {
+  await page.route("**/console/*", (route) =>
+    route.fulfill({ path: import.meta.dirname + new URL(route.request().url()).pathname }),
+  );
+}
+
 /** @type {string[]} */
 export const faults = [];
 page.on("request", (request) => {

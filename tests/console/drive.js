@@ -1,5 +1,6 @@
 // Uses the console in headless Chromium. host/tests/e2e/server/console.rs runs the jobs that it looks at.
 // With SCREENSHOTS set to a folder, it leaves a picture of each step there, at each width.
+// With UNBUILT set, the page gets the console's files from the checkout, so that an edit needs no build.
 
 import assert from "node:assert/strict";
 import { browser, faults, page, replies, scene } from "./browser.js";

@@ -55,7 +55,7 @@ export const tour = {
   async logs() {
     await follow("Logs");
     const lines = page.getByRole("listitem").filter({ hasText: scene("markup") });
-    for (const hasText of ["line 0", "sent to dead-letter"]) await lines.filter({ hasText }).waitFor();
+    for (const hasText of ["line 0", "sent to dead-letter"]) await lines.filter({ hasText }).first().waitFor();
   },
   async shadow() {
     await follow("Versions");

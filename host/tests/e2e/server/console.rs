@@ -16,7 +16,8 @@ use crate::support::{Broker, Running, Server, checkout, component, eventually};
 /// Runs the scene's suite, and does what it asks for on the way.
 fn drive(server: &mut Server, mut scene: Value) {
     scene["url"] = json!(server.url);
-    let mut browser = Running::spawn(Command::new(checkout("scripts/console")).arg("drive").env("SCENE", scene.to_string()));
+    let mut browser =
+        Running::spawn(Command::new(checkout("scripts/console")).arg("drive").env("SCENE", scene.to_string()));
     let mut followed = 0;
     loop {
         let line = eventually("the browser's next step", || {
@@ -100,7 +101,11 @@ fn the_console_stays_true_through_rivals_rollbacks_and_restarts() {
     user.await_status(&job, |status| status["dead_lettered"] == 2);
     send(&job, 0..2, &json!({ "do": "error" }));
     let key = format!("long-{}", "k".repeat(1000));
-    broker.produce(&topic, 0, ["echo", "flood-log"].map(|order| json!({ "key": key, "ts": 2, "do": order, "count": 1 })));
+    broker.produce(
+        &topic,
+        0,
+        ["echo", "flood-log"].map(|order| json!({ "key": key, "ts": 2, "do": order, "count": 1 })),
+    );
     user.await_status(&job, |status| status["records_in"] == 6);
 
     let (holding, migrating) = (deploy_holding(&server, &user), super::expectations::shadow_a_migration(&user));

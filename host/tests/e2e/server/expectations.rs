@@ -29,7 +29,8 @@ fn every_change_is_refused_unless_what_it_expects_runs() {
     let job = user.deploy("job", MISBEHAVING, "plugin.config.tag = 1");
     let first = text(&user.json(&format!("status {job}"))["status"]["version"]);
     let second = text(&user.json(&format!("deploy {job} --set tag=2 --expect {first}"))["deployment"]["version"]);
-    let [reviewed, other] = [3, 4].map(|tag| text(&user.json(&format!("deploy {job} --set tag={tag} --shadow"))["version"]));
+    let [reviewed, other] =
+        [3, 4].map(|tag| text(&user.json(&format!("deploy {job} --set tag={tag} --shadow"))["version"]));
     for verb in ["promote", "discard"] {
         user.run(&format!("{verb} {job} --expect {reviewed}")).fails_with(&["the shadow is now another", &other]);
     }
@@ -93,7 +94,9 @@ fn a_promotion_and_a_repeated_rollback_during_an_outage_each_happen_once() {
     let mut changes = [format!("promote {promoted} --expect {shadow}"), rollback.clone(), rollback]
         .map(|change| Running::spawn(&mut user.command(&change)));
     for job in [&promoted, &rolled_back] {
-        user.await_status(job, |status| status["time"]["inputs"][0]["partitions"][0]["activity"] == "blocked" || status["phase"] == "waiting");
+        user.await_status(job, |status| {
+            status["time"]["inputs"][0]["partitions"][0]["activity"] == "blocked" || status["phase"] == "waiting"
+        });
     }
     assert!(changes.iter_mut().all(|change| !change.has_exited()));
     broker.revive(0);

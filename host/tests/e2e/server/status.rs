@@ -21,8 +21,12 @@ fn a_steady_feed_holds_no_time_back_and_a_join_that_ignores_time_never_does() {
     let (topic, sender) = (format!("{job}.in"), broker.sender());
     broker.widen_topic(&topic, 3);
     let input = |name| format!("[[input]]\nname = '{name}'\ntopic = '{topic}'\nkey = 'key'\ntimestamp = 'ts'\n");
-    server.workspace.write("join.toml", format!("name = '{join}'\njoin.kind = 'regular'\n{}{}", input("a"), input("b")));
-    [format!("{job}.toml"), "join.toml".into()].iter().for_each(|file| drop(user.run(&format!("deploy {file}")).succeeds()));
+    server
+        .workspace
+        .write("join.toml", format!("name = '{join}'\njoin.kind = 'regular'\n{}{}", input("a"), input("b")));
+    [format!("{job}.toml"), "join.toml".into()]
+        .iter()
+        .for_each(|file| drop(user.run(&format!("deploy {file}")).succeeds()));
 
     let (mut at, mut steady_rounds) = (0, 0);
     while steady_rounds < 25 {
@@ -63,11 +67,13 @@ fn lag_and_dead_letters_are_counted_while_paused_and_after_a_restart() {
     admin.run(&format!("pause {job}")).succeeds();
     send(&job, 0..147, &json!({}));
     admin.await_status(&job, |status| lag(status) == 147);
-    let series = format!("mortise_partition_lag{{job_name=\"{job}\",tenant=\"{tenant}\",input=\"in\",partition=\"0\"}}");
+    let series =
+        format!("mortise_partition_lag{{job_name=\"{job}\",tenant=\"{tenant}\",input=\"in\",partition=\"0\"}}");
     assert_eq!(value(&admin.request("GET", "/metrics", "").1, &series), Some(147.0));
 
     let started_at = |server: &Server| {
-        serde_json::from_str::<Value>(&server.admin().request("GET", "/api/v1/session", "").1).unwrap()["started_at"].as_i64()
+        serde_json::from_str::<Value>(&server.admin().request("GET", "/api/v1/session", "").1).unwrap()["started_at"]
+            .as_i64()
     };
     let first_start = started_at(&server);
     server.restart();
@@ -80,7 +86,9 @@ fn lag_and_dead_letters_are_counted_while_paused_and_after_a_restart() {
     admin.run(&format!("dead-letters {job} --discard 1 2 99")).fails_with(&["Discarded 2", "1 of the numbers"]);
     assert_eq!(admin.json(&format!("status {job}"))["status"]["dead_letters_waiting"], 8);
     admin.run(&format!("resume {job}")).succeeds();
-    admin.await_status(&job, |status| status["rows_out"] == 147 && lag(status) == 0 && status["dead_letters_waiting"] == 8);
+    admin.await_status(&job, |status| {
+        status["rows_out"] == 147 && lag(status) == 0 && status["dead_letters_waiting"] == 8
+    });
 }
 
 #[test]
@@ -101,7 +109,10 @@ fn held_records_hide_no_timer_and_an_unreadable_record_gets_advice_that_works() 
     let user = server.tenant("owner", "");
     let job = deploy_holding(&server, &user);
     let key = user.json(&format!("state {job} busy"));
-    assert_eq!(json!([key["timers"][0]["name"], key["held"].as_array().unwrap().len(), key["truncated"]]), json!(["t0", 10, true]));
+    assert_eq!(
+        json!([key["timers"][0]["name"], key["held"].as_array().unwrap().len(), key["truncated"]]),
+        json!(["t0", 10, true])
+    );
 
     Broker::shared().produce(&format!("{job}.in"), 0, ["x".repeat(30_000)]);
     user.await_status(&job, |status| status["dead_letters_waiting"] == 1);
