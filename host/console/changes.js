@@ -8,41 +8,58 @@ import { refresh } from "./live.js";
 import { mayChange } from "./session.js";
 
 /**
- * @typedef {{ text: string, whileRunning?: string }} Outcome it is withdrawn when the job leaves that version
+ * @typedef {(status: Status) => boolean} Condition
+ * @typedef {{ text: string, holds?: Condition, next?: string }} Outcome `next` is the address that shows its result
  * @typedef {{ title: string, consequences: Child[], run: () => Promise<Outcome> }} Proposal
  */
 
-/** Stays in view, and outlasts a move to another page. */
+/** How the last change went. One whose fate is open outlasts a move to another page. */
 export const outcome = html("div", { class: "outcome" });
-/** @type {{ job: string, version: string, since: number } | null} */
+/** @type {{ job: string, holds: Condition, since: number } | null} */
 let claim = null;
+/** @type {string | null} */
+let toldOn = null;
 /** @type {Set<string>} */
 const awaited = new Set();
 
-/** @param {HTMLElement | null} message */
-export function tell(message) {
-  claim = null;
+/** @param {HTMLElement | null} message @param {string | null} page the address with which it goes, if any */
+export function tell(message, page = location.hash) {
+  [claim, toldOn] = [null, page];
   const dismiss = button("Dismiss", () => {
     tell(null);
   });
   outcome.replaceChildren(...(message ? [message, dismiss] : []));
 }
 
+addEventListener("hashchange", () => {
+  if (toldOn !== null && toldOn !== location.hash) tell(null);
+});
+
 /** Withdraws an outcome that is no longer true. @param {string} job @param {Status} status @param {number} askedAt */
 export function reviewOutcome(job, status, askedAt) {
-  if (claim?.job === job && askedAt > claim.since && !status.version.includes(claim.version)) tell(null);
+  if (claim?.job === job && askedAt > claim.since && !claim.holds(status)) tell(null);
 }
+
+/** @param {string} version */
+export const runs = (version) => (/** @type {Status} */ status) => status.version.includes(version);
 
 /** @param {string} job @param {string} verb @param {() => Promise<Outcome>} run */
 async function carryOut(job, verb, run) {
-  tell(notice("info", `${verb}: waiting for ${job} to commit. During an outage, that lasts until it ends.`));
+  const page = location.hash;
+  tell(notice("info", `${verb}: waiting for ${job} to commit. During an outage, that lasts until it ends.`), null);
+  // The answer may come when the page shows another job.
+  const origin = () => location.hash !== page && html("strong", {}, ` (${job})`);
   try {
-    const { text, whileRunning } = await run();
-    tell(notice("info", ...prose(text)));
-    if (whileRunning) claim = { job, version: whileRunning, since: performance.now() };
+    const { text, holds, next } = await run();
+    const message = notice("info", ...prose(text), origin());
+    if (next && location.hash === page) location.hash = next;
+    tell(message);
+    if (holds) claim = { job, holds, since: performance.now() };
   } catch (error) {
     const unknown = `${verb}: the answer was lost, so it may have happened. Look at ${job} before you try again.`;
-    tell(error instanceof Refusal && error.status !== 500 ? failure(error) : notice("warn", unknown));
+    const isRefused = error instanceof Refusal && error.status !== 500;
+    if (isRefused) tell(notice("error", ...prose(error.message), origin()));
+    else tell(notice("warn", unknown), null);
   }
 }
 

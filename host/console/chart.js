@@ -40,7 +40,8 @@ export function chart(title, samples, lines, show) {
       const value = read(sample);
       return value === null ? [] : [x(sample.at), y(value)];
     });
-    return svg("polyline", { points: points.join(" "), "data-line": index });
+    // The first point twice, so that a lone one shows as a dot.
+    return svg("polyline", { points: [...points.slice(0, 2), ...points].join(" "), "data-line": index });
   });
   const legend = lines.map(({ label, read }, index) => {
     const value = read(last);

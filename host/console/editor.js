@@ -2,7 +2,7 @@
 
 /** @import { Checked, Deployment, OfStage } from "./types.js" */
 import { ask, parse, send } from "./api.js";
-import { offer, plan, sentence } from "./changes.js";
+import { offer, plan, runs, sentence } from "./changes.js";
 import { actions, address, button, card, empty, failure, hint, html } from "./dom.js";
 import { inStage, named } from "./format.js";
 import { chooseStage } from "./stages.js";
@@ -81,16 +81,13 @@ function planCard(job, of, change, running, checked) {
   const version = checked.version.split("=").at(-1) ?? "";
   if (version === running.version) return card("Plan", empty("This is the version that runs."));
   const subject = named(version);
-  const showVersions = () => {
-    location.hash = address({ job, view: "versions", ...of });
-  };
+  const next = address({ job, view: "versions", ...of });
   const shadow = () => ({
     title: `Run ${subject} as a shadow${inStage(of)}?`,
     consequences: [sentence("It publishes nothing, and takes the place of any other shadow.")],
     async run() {
       await send(job, "PUT shadow", {}, change);
-      showVersions();
-      return { text: `Started ${subject} as a shadow.` };
+      return { text: `Started ${subject} as a shadow.`, next };
     },
   });
   const deploy = () => ({
@@ -98,8 +95,7 @@ function planCard(job, of, change, running, checked) {
     consequences: [sentence("The job switches to it at its next commit."), ...plan(checked)],
     async run() {
       await send(job, "POST deploy", {}, change);
-      showVersions();
-      return { text: `Deployed ${subject}.`, whileRunning: version };
+      return { text: `Deployed ${subject}.`, holds: runs(version), next };
     },
   });
   const choices = actions(offer(job, "Shadow", shadow), offer(job, "Deploy", deploy, "primary"));

@@ -38,7 +38,8 @@ function pauseOrResume(job, { phase }) {
     consequences: [sentence(stands ? "It goes on from its last commit." : "It commits, and reads nothing more.")],
     async run() {
       const { status } = await send(job, stands ? "POST resume" : "POST pause");
-      return { text: stands ? `Resumed the job. It was then ${status.phase}.` : "Paused the job." };
+      const holds = (/** @type {Status} */ later) => later.phase === status.phase;
+      return { text: `${stands ? "Resumed" : "Paused"} the job. It is ${status.phase}.`, holds };
     },
   }));
 }

@@ -2,7 +2,7 @@
 
 /** @import { OfStage, Shadow } from "./types.js" */
 import { send } from "./api.js";
-import { offer, plan, sentence } from "./changes.js";
+import { offer, plan, runs, sentence } from "./changes.js";
 import { actions, badge, card, code, empty, hint, html, keyLink, notice, prose, table } from "./dom.js";
 import { NONE, count, duration, inStage, named } from "./format.js";
 
@@ -73,7 +73,7 @@ function decision(job, of, shadow) {
     consequences: [sentence("The job switches to it at its next commit."), ...plan(shadow)],
     async run() {
       await send(job, "POST shadow/promote", expected);
-      return { text: `Promoted ${subject}.`, whileRunning: shadow.new.version };
+      return { text: `Promoted ${subject}.`, holds: runs(shadow.new.version) };
     },
   });
   return actions(discard, offer(job, "Promote", promotion, "primary"));

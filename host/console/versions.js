@@ -2,7 +2,7 @@
 
 /** @import { Deployment, OfStage, Status } from "./types.js" */
 import { ask, ifMissing, send } from "./api.js";
-import { offer, sentence } from "./changes.js";
+import { offer, runs, sentence } from "./changes.js";
 import { actions, badge, card, code, empty, hint, html, moment, notice, prose, table } from "./dom.js";
 import { NONE, count, counted, inStage, named, time } from "./format.js";
 import { live } from "./live.js";
@@ -59,7 +59,7 @@ function waysBack(job, of, current, previous) {
     ],
     async run() {
       await send(job, "POST rollback", expected);
-      return { text: `Rolled back to ${target}.`, whileRunning: previous.version };
+      return { text: `Rolled back to ${target}.`, holds: runs(previous.version) };
     },
   });
   const rewind = (/** @type {boolean} */ dry_run) => send(job, "POST rollback-with-state", expected, { dry_run });
@@ -74,7 +74,7 @@ function waysBack(job, of, current, previous) {
       ],
       async run() {
         await rewind(false);
-        return { text: `Rolled back to ${target} and its state.`, whileRunning: previous.version };
+        return { text: `Rolled back to ${target} and its state.`, holds: runs(previous.version) };
       },
     };
   }

@@ -114,6 +114,10 @@ export const truth = {
     await section("Event time").getByRole("cell", { name: "147", exact: true }).waitFor();
     await confirm("Resume");
     await figure("Rows out", "149");
+    await sees("Resumed the job");
+    await elsewhere("POST", `${job()}/pause`);
+    await page.getByText("Resumed the job").waitFor({ state: "detached" });
+    await elsewhere("POST", `${job()}/resume`);
   },
   async "long-key"() {
     await follow("Logs");

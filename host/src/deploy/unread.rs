@@ -5,6 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
+use crossbeam_channel::{Receiver, bounded};
 use parking_lot::Mutex;
 
 use crate::job::{Origin, Plan};
@@ -14,6 +15,7 @@ use crate::runtime::{InputStatus, JobSpec, PartitionStatus, Phase, SourceProgres
 use crate::time::{Activity, PartitionClock, TimeRules};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
+const CLOSING_TIME: Duration = Duration::from_secs(2);
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
@@ -23,6 +25,16 @@ pub(super) struct Unread(Mutex<Option<Arc<Watch>>>);
 struct Watch {
     from: SourceProgress,
     partitions: Mutex<Vec<(PartitionId, PartitionStatus)>>,
+    /// Closes when the thread has ended.
+    ended: Receiver<()>,
+}
+
+/// A process should not exit under a Kafka client that is still at work.
+impl Drop for Unread {
+    fn drop(&mut self) {
+        let ended = self.0.get_mut().take().map(|watch| watch.ended.clone());
+        ended.map(|ended| ended.recv_timeout(CLOSING_TIME));
+    }
 }
 
 impl Unread {
@@ -62,12 +74,14 @@ fn known(at: Timestamp) -> Option<Timestamp> {
 
 impl Watch {
     fn begin(plan: Arc<Plan>, from: SourceProgress) -> Result<Arc<Self>> {
-        let watch = Arc::new(Self { from, partitions: Mutex::default() });
+        let (running, ended) = bounded(0);
+        let watch = Arc::new(Self { from, partitions: Mutex::default(), ended });
         let weak = Arc::downgrade(&watch);
         thread::Builder::new().name("lag".to_owned()).spawn(move || {
             while Self::follow(&weak, &plan).is_err() {
                 weak.upgrade().inspect(|watch| watch.partitions.lock().clear());
-                thread::sleep(RETRY_AFTER);
+                // Returns early once the watch is being dropped.
+                running.send_timeout((), RETRY_AFTER).ok();
             }
         })?;
         Ok(watch)

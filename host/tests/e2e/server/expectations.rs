@@ -1,5 +1,8 @@
 //! A change that names what it expects is refused once the job has moved on.
 
+use std::io::Read;
+use std::net::TcpListener;
+
 use serde_json::{Value, json};
 
 use super::{MISBEHAVING, send};
@@ -111,4 +114,16 @@ fn a_promotion_and_a_repeated_rollback_during_an_outage_each_happen_once() {
         broker.produce(&format!("{job}.in"), 0, [json!({ "key": "a", "ts": 1 })]);
         assert_eq!(broker.await_rows(&format!("{job}.main"), 1)[0]["tag"], 2);
     }
+}
+
+#[test]
+fn a_command_whose_answer_is_lost_says_that_it_may_have_happened() {
+    let (workspace, socket) = (Workspace::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let mut command = workspace.command(&format!("rollback job --server http://{}", socket.local_addr().unwrap()));
+    let running = Running::spawn(command.env("MORTISE_TOKEN", "any"));
+    socket.accept().unwrap().0.read_exact(&mut [0; 4]).unwrap();
+    running.finish().fails_with(&["may have happened"]);
+    drop(socket);
+    let unsent = Running::spawn(&mut command).finish().fails_with(&["no answer"]);
+    assert!(!unsent.stderr.contains("may have happened"), "{}", unsent.stderr);
 }
