@@ -42,7 +42,7 @@ export function audit() {
       .toReversed()
       .map(({ at, by, tenant, request, status, detail }) => [
         moment(at),
-        html("div", {}, by, tenant !== null && hint(tenant)),
+        html("div", { class: "wide" }, by, tenant !== null && tenant !== by && hint(tenant)),
         code(request),
         badge(`${status < 400 ? "done" : "refused"} (${String(status)})`, status < 400 ? "live" : "error"),
         detail !== null && code(detail),

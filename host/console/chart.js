@@ -2,12 +2,12 @@
 
 /** @import { Sample } from "./types.js" */
 import { card, empty, html, svg } from "./dom.js";
-import { NONE, timeOfDay } from "./format.js";
+import { NONE, bytes, timeOfDay } from "./format.js";
 
 /** @typedef {{ label: string, read: (sample: Sample) => number | null }} Line */
 
 const [WIDTH, HEIGHT] = [360, 132];
-const PLOT = { left: 68, right: WIDTH - 2, top: 8, bottom: HEIGHT - 22 };
+const PLOT = { left: 74, right: WIDTH - 2, top: 8, bottom: HEIGHT - 22 };
 
 /** The least round number that is not below the value. @param {number} value */
 function ceiling(value) {
@@ -21,7 +21,9 @@ export function chart(title, samples, lines, show) {
   if (!first || !last || first.at >= last.at) return card(title, empty("The first samples take 15 seconds."));
   const values = lines.flatMap(({ read }) => samples.map((sample) => read(sample) ?? 0));
   const [highest, lowest] = [Math.max(...values), Math.min(...values)];
-  const [most, least] = [ceiling(highest), lowest < 0 ? -ceiling(-lowest) : 0];
+  // Sizes are round in their own units.
+  const unit = show === bytes ? 1024 ** Math.floor(Math.log2(Math.max(highest, 1)) / 10) : 1;
+  const [most, least] = [unit * ceiling(highest / unit), lowest < 0 ? -ceiling(-lowest) : 0];
   const x = (/** @type {number} */ at) =>
     PLOT.left + ((at - first.at) / (last.at - first.at)) * (PLOT.right - PLOT.left);
   const y = (/** @type {number} */ value) =>

@@ -28,7 +28,7 @@ export const moment = (at) => html("time", {}, time(at));
 
 /** A message of the host's, whose backticks mark code and whose dates must not break. @param {string} text */
 export const prose = (text) =>
-  text.split(/(`[^`\n]+`|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{3})?Z?)/).map((part, index) => {
+  text.split(/(`[^`\n]+`|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,3})?Z?)/).map((part, index) => {
     if (index % 2 === 0) return part;
     return part.startsWith("`") ? code(part.slice(1, -1)) : html("time", {}, part);
   });
