@@ -122,7 +122,7 @@ impl LiveStage<'_> {
     /// What promoting the shadow deploys, and the number of the deployment that it has been compared with. A deploy
     /// of its stage ends it, and one that is refused does not.
     pub fn shadow_proposal(&self, expected: Option<&str>) -> Result<(Proposal, u32)> {
-        let live = self.current()?.number;
+        let live = self.history()?.current().map_or(0, |current| current.number);
         self.shadow_report()?;
         Ok((choose(self.live.shadowing.lock().get(&self.position()), expected)?.proposal.clone(), live))
     }
