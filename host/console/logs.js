@@ -18,8 +18,8 @@ export function logs(job) {
 }
 
 /** @param {string} job @param {LogLine} line */
-function describe(job, { at, level, version, key, message }) {
-  const origin = version === null ? " host" : ` plugin ${version}`;
+function describe(job, { at, level, version, key, message, node }) {
+  const origin = (version === null ? " host" : ` plugin ${version}`) + (node ? ` on ${node}` : "");
   return [
     hint(moment(at), " ", badge(level), origin, key !== null && ", key ", key !== null && keyLink(job, key)),
     // A plugin's line is the user's own text, so its backticks stay.

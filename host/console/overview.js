@@ -168,11 +168,10 @@ function nodes({ nodes = [] }) {
     node.name,
     html("div", {}, badge(node.phase), node.cause !== null && hint(...prose(node.cause))),
     code(node.version || NONE),
-    ...[node.shards.length, node.restoring.length, node.partitions].map(count),
+    ...[node.shards.length, node.restoring.length, node.standby?.length ?? 0, node.partitions].map(count),
   ]);
-  return (
-    rows.length > 0 && card("Nodes", table(["Node", "Phase", "Version", "#Shards", "#Restoring", "#Partitions"], rows))
-  );
+  const headings = ["Node", "Phase", "Version", "#Shards", "#Restoring", "#Standby", "#Partitions"];
+  return rows.length > 0 && card("Nodes", table(headings, rows));
 }
 
 /** @param {string} job @param {Status} status */

@@ -49,6 +49,7 @@ export interface ClusterNode {
   version: string;
   shards: number[];
   restoring: number[];
+  standby?: number[];
   partitions: number;
 }
 
@@ -129,6 +130,7 @@ export interface LogLine {
   message: string;
   version: string | null;
   key: string | null;
+  node?: string;
 }
 
 export interface Deployment {

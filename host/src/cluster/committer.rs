@@ -28,13 +28,22 @@ pub(super) struct NodeCommitter {
     assignment: Assignment,
     membership: Option<Membership>,
     has_ever_joined: bool,
+    left_paused: bool,
 }
 
 impl NodeCommitter {
     pub fn new(node: Arc<Context>) -> Result<Self> {
         let joiner =
             ClusterJoiner::new(&node.plan, node.routes.clone(), node.spec().store.clone(), node.spec().log.clone())?;
-        Ok(Self { node, joiner, writer: None, assignment: Assignment::new(), membership: None, has_ever_joined: false })
+        Ok(Self {
+            node,
+            joiner,
+            writer: None,
+            assignment: Assignment::new(),
+            membership: None,
+            has_ever_joined: false,
+            left_paused: false,
+        })
     }
 
     fn join(&mut self) -> Result<Arc<Member>> {
@@ -51,6 +60,7 @@ impl NodeCommitter {
     }
 
     fn leave(&mut self) {
+        self.left_paused |= self.member().is_ok_and(|member| member.is_paused());
         *self.node.member.lock() = Weak::new();
         self.membership = None;
     }
@@ -61,6 +71,10 @@ impl NodeCommitter {
 
     fn recover_shards(&mut self, restoring: Restoring<'_>) -> Result<()> {
         let member = self.join()?;
+        if self.left_paused {
+            member.carry_pause_over()?;
+            self.left_paused = false;
+        }
         member.owned_shards.lock().in_use.clear();
         member.failure.lock().take();
         self.assignment = await_shards(&member, restoring)?;

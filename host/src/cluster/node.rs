@@ -19,7 +19,7 @@ use crate::commit::{Committer, Routes};
 use crate::graph::Graph;
 use crate::job::{Destination, Plan};
 use crate::kafka::cluster::{Assignment, Brokers};
-use crate::model::{Log, LogLine, PartitionId};
+use crate::model::{Log, LogLine, MemoryAccount, PartitionId};
 use crate::runtime::{Command, Exchange, JobSpec, LocalJob, LocalShards, Phase, Snapshot, Status};
 use crate::state::{Changes, Store};
 
@@ -41,6 +41,7 @@ pub(super) struct Context {
     pub logged: Receiver<LogLine>,
     /// What this node's reports pass on for its shadows, by their ids.
     pub shadows: Mutex<BTreeMap<String, serde_json::Value>>,
+    pub memory: MemoryAccount,
     local: OnceLock<LocalJob>,
 }
 
@@ -61,6 +62,7 @@ impl Node {
             member: Mutex::default(),
             logged: log.tap(MAX_UNSENT_LINES),
             shadows: Mutex::default(),
+            memory: MemoryAccount::default(),
             local: OnceLock::new(),
         })))
     }

@@ -51,11 +51,13 @@ impl Member {
         self.control_log.lock().catch_up().map(|()| retry.counts())
     }
 
+    fn epoch_of(&self, shard: ShardId) -> Option<u64> {
+        self.ready().ok()?.get(&(0, shard.0.into())).copied()
+    }
+
     /// The shard's epoch, if this node's runtime has it.
     fn tenure_of(&self, shard: ShardId) -> Option<u64> {
-        let partition = (0, u32::from(shard.0));
-        let epoch = self.ready().ok()?.get(&partition).copied();
-        epoch.filter(|epoch| self.owned_shards.lock().in_use.get(&partition) == Some(epoch))
+        self.epoch_of(shard).filter(|epoch| self.owned_shards.lock().in_use.get(&(0, shard.0.into())) == Some(epoch))
     }
 }
 
@@ -68,7 +70,7 @@ impl OwnerRequest {
         thread::Builder::new().name("owner-request".into()).spawn(move || {
             let (shard, outcome) = (self.shard, self.carry_out(&member));
             // A shard that has left meanwhile may not have had the work. Its next owner is asked in turn.
-            let stayed = member.tenure_of(shard) == Some(tenure);
+            let stayed = member.epoch_of(shard) == Some(tenure);
             member.gossip.worked(id, stayed.then(|| outcome.map_err(|error| format!("{error:#}"))));
         })?;
         Ok(true)

@@ -49,11 +49,25 @@ impl Member {
         Ok(())
     }
 
+    /// For a node that was paused when the last term ended. An order of this term stands.
+    pub fn carry_pause_over(&self) -> Result<()> {
+        let stored = self.node.spec().store.get(&key())?;
+        if self.order_in(stored.as_deref())?.is_none() {
+            let order = PauseOrder { term: self.term, id: fastrand::u64(..), paused: true };
+            self.commit_on(&[(key(), stored)], &order.row()?)?;
+        }
+        Ok(())
+    }
+
+    fn order_in(&self, row: Option<&[u8]>) -> Result<Option<PauseOrder>> {
+        let order = row.map(postcard::from_bytes::<PauseOrder>).transpose().map_err(|_| Damaged)?;
+        Ok(order.filter(|order| order.term == self.term))
+    }
+
     /// Passes a new order on to this node's shards.
     pub fn obey_pause(&self) -> Result<()> {
         let mut obeyed = self.obeyed.lock();
-        let order = self.node.spec().store.get(&key())?.map(|row| postcard::from_bytes::<PauseOrder>(&row));
-        let order = order.transpose().map_err(|_| Damaged)?.filter(|order| order.term == self.term);
+        let order = self.order_in(self.node.spec().store.get(&key())?.as_deref())?;
         if let Some(order) = order.filter(|order| obeyed.replace(*order) != Some(*order)) {
             let (unheard, _) = crossbeam_channel::bounded(1);
             self.node.local().send(if order.paused { Command::Pause(unheard) } else { Command::Resume(unheard) });

@@ -60,6 +60,8 @@ pub(super) struct NodeReports {
     /// What each shard held when last heard of.
     totals: BTreeMap<u16, Totals>,
     stage_totals: BTreeMap<u16, Vec<Totals>>,
+    /// When a node last came, or had read more.
+    busy_at: Option<Instant>,
 }
 
 impl Routing {
@@ -115,10 +117,20 @@ impl Report {
 
 impl NodeReports {
     pub fn add(&mut self, mut report: Report) {
+        if !self
+            .fresh()
+            .any(|old| old.node.name == report.node.name && old.status.records_in == report.status.records_in)
+        {
+            self.busy_at = Some(Instant::now());
+        }
         self.totals.append(&mut report.totals);
         self.stage_totals.append(&mut report.stage_totals);
         self.reports.retain(|(at, old)| at.elapsed() < REPORT_LASTS && old.node.name != report.node.name);
         self.reports.push((Instant::now(), report));
+    }
+
+    pub fn quiet_for(&self) -> Duration {
+        self.busy_at.map_or(Duration::ZERO, |at| at.elapsed())
     }
 
     fn fresh(&self) -> impl Iterator<Item = &Report> {

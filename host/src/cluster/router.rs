@@ -26,6 +26,9 @@ const ROUND: usize = 8192;
 const REST: Duration = Duration::from_millis(10);
 /// How often idle partitions are shown to be so still. Time passes them in steps of this size.
 const HEARTBEAT: Duration = Duration::from_millis(200);
+/// The same, once no node has read a record for [`QUIET_AFTER`].
+const QUIET_HEARTBEAT: Duration = Duration::from_secs(2);
+const QUIET_AFTER: Duration = Duration::from_secs(10);
 /// A partition's next router sends again what came after the last record of progress.
 const RECORD_EVERY: Duration = Duration::from_secs(1);
 const SHARE_EVERY: Duration = Duration::from_millis(25);
@@ -42,6 +45,7 @@ struct Router<'a> {
     unannounced: Vec<PartitionId>,
     read_at: Timestamp,
     heartbeat: Ticker,
+    quiet_heartbeat: Ticker,
 }
 
 /// Routes until the node stops.
@@ -91,7 +95,8 @@ impl<'a> Router<'a> {
     fn open(member: &'a Member, outbound: &'a Outbound, own: BTreeSet<PartitionId>) -> Result<Self> {
         let (node, reading) = (&member.node, load_progress(member)?);
         let (only, ends) = (Some(own.clone()), member.bounds.as_ref().map(|bounds| bounds.ends.clone()));
-        let options = SourceOptions { commit_group_offsets: true, only, ends, ..SourceOptions::default() };
+        let memory = node.memory.clone();
+        let options = SourceOptions { commit_group_offsets: true, only, ends, memory, ..SourceOptions::default() };
         Ok(Self {
             member,
             outbound,
@@ -109,6 +114,7 @@ impl<'a> Router<'a> {
             sent: BTreeMap::new(),
             read_at: Timestamp::MIN,
             heartbeat: Ticker::every(HEARTBEAT),
+            quiet_heartbeat: Ticker::every(QUIET_HEARTBEAT),
         })
     }
 
@@ -120,11 +126,13 @@ impl<'a> Router<'a> {
                 self.read_at = Timestamp::now();
             }
             self.reader.ceiling = self.alignment.ceiling(member.gossip.lowest_watermark_but(&own));
-            let (round, status) = match member.is_paused() {
+            // Asked once: clocks from before a pause must not be sent as if they had just been read.
+            let is_paused = member.is_paused();
+            let (round, status) = match is_paused {
                 true => self.reader.discover().map(|()| (None, ReadStatus::NothingAvailable))?,
                 false => self.reader.read_round(ROUND, self.read_at)?,
             };
-            if !self.reader.holds_round() && (round.is_some() || !member.is_paused()) {
+            if !self.reader.holds_round() && (round.is_some() || !is_paused) {
                 self.send(round.unwrap_or_default())?;
             }
             if share.is_due() {
@@ -154,7 +162,9 @@ impl<'a> Router<'a> {
     /// For the partitions that have changed, and now and then for the idle ones.
     fn ranges(&mut self) -> Result<Vec<OffsetRange>> {
         let positions: BTreeMap<_, _> = self.reader.checkpoint()?.positions.into_iter().collect();
-        let (beat, mut ranges) = (self.heartbeat.is_due(), Vec::new());
+        let is_quiet = self.member.gossip.reports.lock().quiet_for() > QUIET_AFTER;
+        let beat = if is_quiet { self.quiet_heartbeat.is_due() } else { self.heartbeat.is_due() };
+        let mut ranges = Vec::new();
         for clock in self.reader.clocks() {
             let to = PartitionProgress { id: clock.id, position: positions[&clock.id], largest: clock.largest };
             let (last, idle) = (self.sent.get(&clock.id), clock.activity == Activity::Idle);

@@ -22,7 +22,8 @@ pub(super) fn fix_starts(node: &Context, rows: &mut Changes) -> Result<()> {
 }
 
 fn fix(node: &Context, mut reading: SourceProgress, plan: &Plan, rows: &mut Changes) -> Result<()> {
-    let mut source = open_source(plan, &reading.positions().collect(), SourceOptions::default(), &node.spec().log)?;
+    let mut source =
+        open_source(plan, &reading.positions().collect(), SourceOptions::fetching_nothing(), &node.spec().log)?;
     for mut partition in source.discover()? {
         let (id, position) = (partition.id(), partition.position()?);
         if reading.partitions.iter().all(|known| known.id != id) {

@@ -129,7 +129,10 @@ impl Member {
         };
         let switches = rules.into_iter().zip(histories).enumerate().map(switch).collect();
         // A job that does not take it has failed or ended, and any recovery reads the histories anew.
-        self.node.local().ask(|reply| Command::Switch(switches, reply)).ok();
+        let (reply, answer) = crossbeam_channel::bounded(1);
+        self.node.local().send(Command::Switch(switches, reply));
+        // A recovery that makes the node join anew waits for this thread, and answers only afterwards.
+        while self.goes_on() && answer.recv_timeout(Duration::from_millis(50)).is_err_and(|error| error.is_timeout()) {}
         Ok(())
     }
 }

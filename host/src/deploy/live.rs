@@ -139,7 +139,7 @@ impl LiveJob {
         let (Site { routes, store, durable, savepoint_store }, (superseded, told)) = (site, unbounded());
         let Launch { plan, given, observers, news, first_state, paused } = launch;
         let node = plan.cluster.then(|| Node::new(&plan, &routes, &host.log).map(Arc::new)).transpose()?;
-        let exchange = node.clone().map_or::<Arc<dyn Exchange>, _>(Arc::new(InProcess), |node| node);
+        let exchange = node.clone().map_or::<Arc<dyn Exchange>, _>(Arc::new(InProcess::default()), |node| node);
         let versions = Arc::new(JobVersions::new(&plan, (given, news), &host, &*exchange, &savepoint_store));
         let (Host { group, workers, quota, log, .. }, rules) = (host, versions.clone());
         let spec = JobSpec { plan, routes, store, durable, group, rules, observers, quota, log, superseded };

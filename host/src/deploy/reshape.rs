@@ -85,7 +85,7 @@ impl LiveJob {
             );
         }
         let new = plan.reading_only(|id| running.inputs.get(id.index()).is_none());
-        open_source(&new, &Default::default(), SourceOptions::default(), &self.job.spec.log).map(drop)
+        open_source(&new, &Default::default(), SourceOptions::fetching_nothing(), &self.job.spec.log).map(drop)
     }
 }
 

@@ -41,7 +41,7 @@ impl Unread {
     /// Replaces the reader's last figures if the job stands still. A lag that is not known yet is absent.
     pub fn correct(&self, JobSpec { plan, store, .. }: &JobSpec, status: &mut Status) -> Result<()> {
         let mut watch = self.0.lock();
-        // A cluster's positions are with its shards, on several nodes.
+        // A paused cluster's routers go on measuring.
         if plan.cluster || !matches!(status.phase, Phase::Paused | Phase::Failed | Phase::Waiting) {
             *watch = None;
             return Ok(());
@@ -94,7 +94,7 @@ impl Watch {
             Origin::File(path) => path.is_file(),
             origin => matches!(origin, Origin::Topic(_)),
         });
-        let mut source = open_source(&measurable, &positions, SourceOptions::default(), &Log::default())?;
+        let mut source = open_source(&measurable, &positions, SourceOptions::fetching_nothing(), &Log::default())?;
         let mut partitions = Vec::new();
         while let Some(watch) = this.upgrade() {
             partitions.extend(source.discover()?);

@@ -70,8 +70,25 @@ impl PartitionQueue {
         Ok(queues)
     }
 
+    /// For a queue that is only split, or rests.
+    pub fn fetch(&mut self) -> Result<()> {
+        let mut assignment = TopicPartitionList::new();
+        let (topic, next) = (self.topic.to_string_lossy(), Offset::Offset(self.next as i64));
+        assignment.add_partition_offset(&topic, self.number as i32, next)?;
+        self.consumer.incremental_assign(&assignment).with_context(|| format!("cannot read the topic {topic}"))
+    }
+
+    /// Stops fetching, and lets go of what is unread.
+    pub fn rest(&mut self) -> Result<()> {
+        self.consumer.incremental_unassign(&self.listed)?;
+        while let Some(message) = self.batch.pop().or_else(|| self.refill()) {
+            drop(Owned(message, native::rd_kafka_message_destroy));
+        }
+        Ok(())
+    }
+
     /// Must come before the partition is assigned, or its first records would go to the common queue.
-    fn split(consumer: &Consumer, topic: &str, number: u32, next: u64) -> Result<Self> {
+    pub fn split(consumer: &Consumer, topic: &str, number: u32, next: u64) -> Result<Self> {
         let name = CString::new(topic)?;
         // SAFETY: this value keeps the client alive for as long as the native queue.
         let queue = unsafe {

@@ -58,7 +58,10 @@ fn why_time_stands(plan: &Plan, valve: &Valve, watermark: Timestamp) -> Option<S
     let name = &plan.inputs[holder.id.input.index()].name;
     let reason = match (holder.activity, holder.rules.idle_after) {
         (Activity::Flowing | Activity::Flushed, _) => return None,
-        (Activity::Blocked, _) => "its broker cannot be reached, or a producer's transaction is open".to_owned(),
+        (Activity::Blocked, _) => {
+            let turn = if plan.is_tenants { "it waits for its turn to fetch, " } else { "" };
+            format!("{turn}its broker cannot be reached, or a producer's transaction is open")
+        }
         (Activity::Idle, _) => "the input is idle but has `required = true`, so time waits for its producer".to_owned(),
         (Activity::Quiet, Some(span)) => format!("it is quiet, and counts as idle after {span} (`idle-after`)"),
         (Activity::Quiet, None) => "it is quiet; set `idle-after` on the input to let time pass it by".to_owned(),

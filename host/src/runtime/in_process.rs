@@ -23,12 +23,13 @@ use crate::commit::Committer;
 use crate::graph::Graph;
 use crate::kafka::SourceOptions;
 use crate::model::wire::Damaged;
-use crate::model::{ShardId, Timestamp};
+use crate::model::{MemoryAccount, ShardId, Timestamp};
 use crate::state::{Changes, Epoch, Store};
 
 const NO_STATE: &str = "the job has no state to save";
 
-pub struct InProcess;
+#[derive(Default)]
+pub struct InProcess(MemoryAccount);
 
 impl InProcess {
     pub fn input(reader: SourceReader, graph: &Arc<Graph>, store: &Arc<dyn Store>) -> Result<LocalShards> {
@@ -62,7 +63,7 @@ impl Exchange for InProcess {
 
     fn open_input(&self, JobSpec { routes, store, log, .. }: &JobSpec, graph: &Arc<Graph>) -> Result<LocalShards> {
         let commit_group_offsets = !routes.reach_a_topic() && !routes.only_show();
-        let options = SourceOptions { commit_group_offsets, ..SourceOptions::default() };
+        let options = SourceOptions { commit_group_offsets, memory: self.0.clone(), ..SourceOptions::default() };
         let reader =
             SourceReader::open(graph, SourceProgress::load(&**store)?, options, steps::in_process, store, log)?;
         warn_if_ahead(&graph.plan, reader.watermark(), log);

@@ -8,7 +8,7 @@ use crate::kafka::client::{Connection, Consumer, Isolation};
 use crate::kafka::fragments::Fragments;
 use crate::kafka::partition_queue::{OutOfRange, PartitionQueue};
 use crate::kafka::queries::{self, Bound};
-use crate::kafka::restore::read_to;
+use crate::kafka::restore::StallGuard;
 use crate::kafka::rows::record;
 use crate::kafka::topics::Admin;
 use crate::kafka::writer::{UNTRACKED, Writer};
@@ -91,11 +91,16 @@ impl Brokers {
         let (topic, inbound) = (self.0.links_topic(), self.inbound(Queue::Links, starts)?);
         let partitions: Vec<_> = starts.iter().map(|(shard, _)| (topic.as_str(), shard.0.into())).collect();
         let ends = queries::offsets(&inbound.consumer, &partitions, Bound::End(Isolation::Uncommitted))?;
-        inbound.queues.into_iter().zip(starts).zip(ends).try_for_each(|((queue, (shard, _)), end)| {
-            let mut fragments = Fragments::default();
-            read_to(&inbound.consumer, &topic, &mut queue.into(), end, &mut |key, value| {
-                fragments.add(key, value.unwrap_or_default())?.map_or(Ok(()), |(_, message)| visit(*shard, &message))
-            })
+        inbound.queues.into_iter().zip(starts).zip(ends).try_for_each(|((mut queue, (shard, _)), end)| {
+            let (mut fragments, mut guard) = (Fragments::default(), StallGuard::new(&inbound.consumer, &topic));
+            while queue.position() < end {
+                while let Some(record) = queue.take()? {
+                    let whole = fragments.add(record.key().unwrap_or_default(), record.value().unwrap_or_default())?;
+                    whole.map_or(Ok(()), |(_, message)| visit(*shard, &message))?;
+                }
+                guard.reached(queue.position(), [&queue])?;
+            }
+            Ok(())
         })
     }
 

@@ -3,11 +3,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use indicatif::HumanBytes;
 
 use crate::job::Plan;
-use crate::model::{Charge, MemoryAccount, MemoryUse};
+use crate::model::{Charge, MemoryAccount, MemoryUse, Transient};
 
 const MEMORY_PER_PARTITION: usize = 256 << 10;
 /// This few can only take a few fetches past the limit, so a small job is spared frequent counting.
@@ -17,6 +17,9 @@ pub struct Meter {
     /// How often the fetched bytes are counted.
     pub interval: Duration,
     memory_bytes: usize,
+    account: MemoryAccount,
+    /// How many partitions may be fetching.
+    at_once: usize,
     partitions: Charge,
     fetched: Charge,
 }
@@ -26,6 +29,8 @@ impl Meter {
         let mut meter = Self {
             interval: Duration::from_millis(if partitions <= FEW_PARTITIONS { 400 } else { 40 }),
             memory_bytes: plan.memory_bytes,
+            account: account.clone(),
+            at_once: account.ration().unwrap_or(partitions),
             partitions: account.charge(MemoryUse::Partitions),
             fetched: account.charge(MemoryUse::Fetched),
         };
@@ -43,14 +48,21 @@ impl Meter {
         Ok(())
     }
 
+    /// Past the limit, the job recovers with fewer partitions fetching at once, for as long as there can be fewer.
     pub fn count_fetched(&mut self, own: usize) -> Result<()> {
-        ensure!(
-            self.fetched.set(own) <= self.memory_bytes,
-            "the batches that the job's inputs and tables have fetched take more than its `memory` of {} once they \
-             are decompressed; have their producers write smaller batches, read fewer partitions, or raise `memory`, \
-             for which the operator may have to raise your quota",
+        if self.fetched.set(own) <= self.memory_bytes {
+            return Ok(());
+        }
+        let cause = format!(
+            "the batches that the job's inputs and tables have fetched take more than its `memory` of {} once they are \
+             decompressed",
             HumanBytes(self.memory_bytes as u64)
         );
-        Ok(())
+        let fix = "have their producers write smaller batches, or raise `memory`, for which the operator may have to \
+                   raise your quota";
+        ensure!(self.at_once > 1, "{cause}; {fix}");
+        let fewer = self.at_once.div_ceil(4);
+        self.account.set_ration(fewer);
+        bail!(Transient(format!("{cause}, so partitions now take turns, {fewer} at a time; to read faster, {fix}")))
     }
 }

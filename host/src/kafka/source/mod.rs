@@ -1,9 +1,11 @@
 //! Topics as a job's input. Partitions are assigned by hand, and each has its own queue, so the
 //! reader keeps them in step just by choosing which to poll.
 
+mod inquiry;
 mod meter;
 mod partition;
 mod start;
+mod turns;
 mod watched;
 mod watcher;
 
@@ -39,6 +41,15 @@ pub struct SourceOptions {
     pub keeps_time: bool,
     /// Shared by all of a job's sources.
     pub memory: MemoryAccount,
+}
+
+impl SourceOptions {
+    /// For a source that is only asked where its partitions stand.
+    pub fn fetching_nothing() -> Self {
+        let options = Self::default();
+        options.memory.set_ration(0);
+        options
+    }
 }
 
 /// Ends a source that reads [`SourceOptions::only`] some partitions, since others must hear of the new ones first.

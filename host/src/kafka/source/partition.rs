@@ -9,6 +9,7 @@ use crossbeam_channel::Sender;
 use parking_lot::Mutex;
 
 use super::start::AFTER_LOSS;
+use super::turns::{Turn, Turns};
 use crate::kafka::partition_queue::{OutOfRange, PartitionQueue};
 use crate::model::{Header, Message, Partition, PartitionId, Poll, Position};
 
@@ -69,6 +70,9 @@ pub struct TopicPartition {
     shared: Arc<Shared>,
     headers: Vec<Header>,
     caught_up_at: Option<Instant>,
+    /// If it fetches only in its turn.
+    turns: Option<Turns>,
+    turn: Option<Turn>,
 }
 
 impl TopicPartition {
@@ -78,6 +82,7 @@ impl TopicPartition {
         queue: PartitionQueue,
         stop: Option<u64>,
         shared: Arc<Shared>,
+        turns: Option<Turns>,
     ) -> Self {
         Self {
             id,
@@ -88,6 +93,8 @@ impl TopicPartition {
             shared,
             headers: Vec::new(),
             caught_up_at: None,
+            turns,
+            turn: None,
         }
     }
 
@@ -96,18 +103,9 @@ impl TopicPartition {
         let known_end = *self.shared.known_end.lock();
         KnownEnd { end: known_end.end.max(self.queue.fetched_end()).min(self.stop), ..known_end }
     }
-}
 
-impl Partition for TopicPartition {
-    fn id(&self) -> PartitionId {
-        self.id
-    }
-
-    fn topic(&self) -> Option<&str> {
-        self.topic_name.as_deref()
-    }
-
-    fn poll(&mut self, deliver: &mut dyn FnMut(Message<'_>)) -> Result<Poll> {
+    #[inline]
+    fn take(&mut self, deliver: &mut dyn FnMut(Message<'_>)) -> Result<Poll> {
         if self.queue.position() >= self.stop {
             return Ok(Poll::Ended);
         }
@@ -138,6 +136,46 @@ impl Partition for TopicPartition {
         }
         self.caught_up_at = (poll == Poll::CaughtUp).then_some(now);
         Ok(poll)
+    }
+
+    #[cold]
+    fn take_in_turn(&mut self, deliver: &mut dyn FnMut(Message<'_>)) -> Result<Poll> {
+        if self.turn.is_none() {
+            let position = self.queue.position();
+            let poll =
+                if position >= self.stop { Poll::Ended } else { self.known_end().verdict(position, Instant::now()) };
+            if poll != Poll::Behind {
+                return Ok(poll);
+            }
+            // The reader must go on with the partitions that have a turn, or none would end.
+            let Some(turn) = self.turns.as_ref().and_then(Turns::take) else { return Ok(Poll::Blocked) };
+            self.turn = Some(turn);
+            self.queue.fetch()?;
+        }
+        let poll = self.take(deliver)?;
+        let is_over = |turn: &mut Turn| match poll {
+            Poll::Delivered => turn.is_over(),
+            Poll::Behind | Poll::Unconfirmed => false,
+            Poll::Blocked | Poll::CaughtUp | Poll::Ended => true,
+        };
+        if self.turn.take_if(is_over).is_some() {
+            self.queue.rest()?;
+        }
+        Ok(poll)
+    }
+}
+
+impl Partition for TopicPartition {
+    fn id(&self) -> PartitionId {
+        self.id
+    }
+
+    fn topic(&self) -> Option<&str> {
+        self.topic_name.as_deref()
+    }
+
+    fn poll(&mut self, deliver: &mut dyn FnMut(Message<'_>)) -> Result<Poll> {
+        if self.turns.is_some() { self.take_in_turn(deliver) } else { self.take(deliver) }
     }
 
     fn position(&mut self) -> Result<Position> {

@@ -13,6 +13,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use super::SourceOptions;
 use super::partition::{KnownEnd, Shared, TopicPartition};
 use super::start::InputTopic;
+use super::turns::Turns;
 use crate::kafka::client::{Connection, Consumer, Isolation};
 use crate::kafka::partition_queue::PartitionQueue;
 use crate::kafka::queries::{self, Bound, Description};
@@ -57,6 +58,7 @@ impl WatchedTopic {
         Extent { starts, known_ends, cuts }: Extent,
         options: &SourceOptions,
         (confirmed_end, nudge): (u64, &Sender<()>),
+        turns: Option<&Turns>,
     ) -> Result<Vec<TopicPartition>> {
         let (topic, known) = (&self.topic, self.partitions.len());
         self.partitions.extend(known_ends.iter().skip(known).map(|known_end| {
@@ -72,9 +74,21 @@ impl WatchedTopic {
             let cut = cuts.as_ref().map_or(u64::MAX, |cuts| cuts[index]);
             let stop = topic.origin.stop_at_end.then(|| agreed.unwrap_or(known_ends[index].end).min(cut));
             let name = (id.number != queue.number()).then(|| topic.name().to_owned());
-            TopicPartition::new(id, (topic.description.id, name), queue, stop, self.partitions[index].clone())
+            TopicPartition::new(
+                id,
+                (topic.description.id, name),
+                queue,
+                stop,
+                self.partitions[index].clone(),
+                turns.cloned(),
+            )
         };
-        Ok(PartitionQueue::start(&self.consumer, topic.name(), &own)?.into_iter().map(partition).collect())
+        let split = |(number, next): &(u32, u64)| PartitionQueue::split(&self.consumer, topic.name(), *number, *next);
+        let queues = match turns {
+            None => PartitionQueue::start(&self.consumer, topic.name(), &own)?,
+            Some(_) => own.iter().map(split).collect::<Result<_>>()?,
+        };
+        Ok(queues.into_iter().map(partition).collect())
     }
 
     /// How far each partition is known to reach now.

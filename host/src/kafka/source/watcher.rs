@@ -2,6 +2,7 @@
 //! partitions end, finding new ones and committing the group's offsets.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -10,13 +11,14 @@ use anyhow::{Result, bail, ensure};
 use crossbeam_channel::{Receiver, Sender, TryRecvError};
 use rdkafka::consumer::Consumer as _;
 
+use super::inquiry::Inquiry;
 use super::meter::Meter;
-use super::partition::KnownEnd;
 use super::start::InputTopic;
+use super::turns::Turns;
 use super::watched::{Extent, WatchedTopic};
 use super::{PartitionsAdded, SourceOptions, WatcherEvent};
 use crate::job::Plan;
-use crate::kafka::client::{Connection, Consumer, Isolation, Producer};
+use crate::kafka::client::{Connection, Consumer, Producer};
 use crate::kafka::queries::{self, Bound};
 use crate::model::{Log, PartitionId, Position, Transient};
 
@@ -25,9 +27,11 @@ const MIN_CENSUS_SPACING: Duration = Duration::from_millis(10);
 const MAX_CENSUS_SPACING: Duration = Duration::from_secs(2);
 
 pub struct Watcher {
-    scout: Producer,
+    scout: Arc<Producer>,
+    inquiry: Option<Inquiry>,
     topics: Vec<WatchedTopic>,
     meter: Option<Meter>,
+    turns: Option<Turns>,
     /// The least time between two counts of the partitions. Records wait for a count, and their rows for a commit.
     spacing: Duration,
     next_census: Instant,
@@ -47,8 +51,21 @@ impl Watcher {
         report: Sender<WatcherEvent>,
     ) -> Self {
         let spacing = (plan.commit_interval.to_duration() / 5).clamp(MIN_CENSUS_SPACING, ROUND);
+        let turns = options.memory.ration().map(Turns::new);
         let (nudges, next_census) = (crossbeam_channel::bounded(1), Instant::now());
-        Self { scout, topics: Vec::new(), meter, spacing, next_census, nudges, options, log, report }
+        Self {
+            scout: Arc::new(scout),
+            inquiry: None,
+            topics: Vec::new(),
+            meter,
+            turns,
+            spacing,
+            next_census,
+            nudges,
+            options,
+            log,
+            report,
+        }
     }
 
     /// Starts to fetch every partition of the topics, and reports each.
@@ -60,7 +77,7 @@ impl Watcher {
         self.topics.extend(topics.into_iter().map(|(topic, consumer)| WatchedTopic::new(topic, consumer)));
         // Nothing is fetched until all is asked, since nothing would count the bytes meanwhile.
         let ask = |own: &WatchedTopic| {
-            own.extent(&self.scout, own.topic.starts(&self.scout, &own.consumer, positions)?, &self.options)
+            own.extent(&*self.scout, own.topic.starts(&*self.scout, &own.consumer, positions)?, &self.options)
         };
         let extents = self.topics.iter().map(ask).collect::<Result<Vec<_>>>()?;
         extents.into_iter().enumerate().try_for_each(|(index, extent)| {
@@ -76,7 +93,9 @@ impl Watcher {
 
     fn start(&mut self, index: usize, extent: Extent) -> Result<()> {
         let confirmed_end = if self.withholds_records() { 0 } else { u64::MAX };
-        for partition in self.topics[index].start(extent, &self.options, (confirmed_end, &self.nudges.0))? {
+        for partition in
+            self.topics[index].start(extent, &self.options, (confirmed_end, &self.nudges.0), self.turns.as_ref())?
+        {
             self.report.send(Ok(Box::new(partition))).ok();
         }
         Ok(())
@@ -91,6 +110,7 @@ impl Watcher {
                 self.topics.iter().for_each(|own| drop(own.consumer.unassign()));
                 self.report.send(Err(error)).ok();
             }
+            self.inquiry.take().map(Inquiry::outcome);
         })?;
         Ok(())
     }
@@ -116,13 +136,15 @@ impl Watcher {
             if (is_asked || is_round) && now >= self.next_census || is_round && away {
                 (outcome, is_asked) = (self.take_census(), false);
             }
+            let mut has_answer = false;
             if is_round {
                 self.commit_group_offsets();
-                outcome = outcome.and_then(|()| self.renew_evidence());
+                let evidence = self.renew_evidence();
+                (has_answer, outcome) = (evidence.is_some(), outcome.and(evidence.unwrap_or(Ok(()))));
                 next_round = Instant::now() + ROUND;
             }
             match outcome {
-                Ok(()) if is_round && std::mem::take(&mut away) => self.log.info("Kafka answers again"),
+                Ok(()) if has_answer && std::mem::take(&mut away) => self.log.info("Kafka answers again"),
                 Ok(()) => {}
                 Err(error) if !Transient::explains(&error) || error.is::<NewTopic>() => return Err(error),
                 Err(_) if std::mem::replace(&mut away, true) => {}
@@ -146,7 +168,7 @@ impl Watcher {
         let (began, seen) =
             (Instant::now(), self.topics.iter().map(WatchedTopic::seen_ends).collect::<Result<Vec<_>>>()?);
         let names = Vec::from_iter(BTreeSet::from_iter(self.topics.iter().map(|own| own.topic.name())));
-        let found = queries::describe_all(&self.scout, &names)?;
+        let found = queries::describe_all(&*self.scout, &names)?;
         let found =
             Vec::from_iter(self.topics.iter().map(|own| found[names.partition_point(|name| *name < own.topic.name())]));
         for (index, found) in found.into_iter().enumerate() {
@@ -171,8 +193,8 @@ impl Watcher {
         let all = self.topics.iter().map(|own| own.topic.description.partitions as usize).sum();
         self.meter.iter_mut().try_for_each(|meter| meter.count_partitions(all))?;
         let own @ WatchedTopic { topic, .. } = &self.topics[index];
-        queries::locate(&self.scout, topic.name());
-        let extent = own.extent(&self.scout, topic.offsets(&self.scout, Bound::Earliest)?, &self.options)?;
+        queries::locate(&*self.scout, topic.name());
+        let extent = own.extent(&*self.scout, topic.offsets(&*self.scout, Bound::Earliest)?, &self.options)?;
         self.log.info(format!("the topic {} now has {} partitions", topic.name(), topic.description.partitions));
         self.start(index, extent)
     }
@@ -182,7 +204,7 @@ impl Watcher {
         let known = || self.topics.iter().map(|own| &own.topic);
         let patterns = known().filter(|topic| topic.origin.topics.is_pattern() && !topic.origin.stop_at_end);
         for topic in BTreeMap::from_iter(patterns.map(|topic| (topic.id, topic))).into_values() {
-            let mut names = super::matching(&self.scout, &topic.origin.topics)?.into_iter();
+            let mut names = super::matching(&*self.scout, &topic.origin.topics)?.into_iter();
             if let Some(name) = names.find(|name| known().all(|own| (own.id, own.name()) != (topic.id, name))) {
                 bail!(NewTopic(Transient(format!("the input `{}` has a new topic, {name}", topic.input))));
             }
@@ -190,23 +212,16 @@ impl Watcher {
         Ok(())
     }
 
-    fn renew_evidence(&self) -> Result<()> {
-        let mut readers = BTreeMap::<_, Vec<_>>::new();
-        for watched in self.topics.iter().filter(|watched| !watched.is_missing()) {
-            for (number, shared) in (0..).zip(&watched.partitions) {
-                readers.entry((watched.topic.name(), number)).or_default().push(shared);
+    /// Begins another inquiry once the last has ended, and gives that one's outcome.
+    fn renew_evidence(&mut self) -> Option<Result<()>> {
+        let outcome = self.inquiry.take_if(|inquiry| inquiry.has_ended()).map(Inquiry::outcome);
+        if self.inquiry.is_none() {
+            match Inquiry::begin(self.scout.clone(), &self.topics) {
+                Ok(inquiry) => self.inquiry = Some(inquiry),
+                Err(error) => return Some(Err(error)),
             }
         }
-        let (names, asked_at) = (Vec::from_iter(readers.keys().copied()), Instant::now());
-        let ends = queries::offsets(&self.scout, &names, Bound::End(Isolation::Uncommitted))?;
-        let mut stable_ends = Vec::from_iter(readers.values().map(|shared| shared[0].known_end.lock().stable_end));
-        if stable_ends != ends {
-            stable_ends = queries::offsets(&self.scout, &names, Bound::End(Isolation::Committed))?;
-        }
-        for ((readers, end), stable_end) in readers.values().zip(ends).zip(stable_ends) {
-            readers.iter().for_each(|shared| *shared.known_end.lock() = KnownEnd { asked_at, stable_end, end });
-        }
-        Ok(())
+        outcome
     }
 
     fn commit_group_offsets(&self) {

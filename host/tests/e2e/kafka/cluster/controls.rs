@@ -66,7 +66,7 @@ fn logs_a_shadow_and_a_retry_cover_every_nodes_keys() {
 }
 
 #[test]
-fn a_rollback_with_state_takes_every_node_back() {
+fn a_rollback_with_state_takes_every_node_back_and_keeps_a_pause() {
     let job = Job::counting(Broker::shared(), 2).with("savepoints.location = 'shared'");
     let mut cluster = Cluster::of_two(job);
     cluster.job.write("events", 0, events(0..20, "echo"));
@@ -77,7 +77,14 @@ fn a_rollback_with_state_takes_every_node_back() {
     cluster.job.await_rows("main", 40);
     eventually("the savepoint", || list(&cluster.answer("b", "savepoint", "--list")).first().map(drop));
 
+    cluster.ask("a", "pause", "").succeeds();
     cluster.ask("b", "rollback", "--with-state --yes").succeeds();
+    cluster.start("c");
+    cluster.await_status("three paused nodes", |status| {
+        list(&status["nodes"]).iter().filter(|node| node["phase"] == "paused" && node["shards"][0].is_u64()).count() == 3
+    });
+    assert_eq!(cluster.job.rows("main").len(), 40);
+    cluster.ask("c", "resume", "").succeeds();
     cluster.job.await_rows("main", 60);
     cluster.await_balance();
     cluster.stop();
