@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{MISBEHAVING, assert_echoed, cause_has, send};
-use crate::support::{Broker, Server, component, show};
+use crate::support::{Broker, Server, component};
 
 /// What the whole server may reach. Each job here would fetch or hold at least a gigabyte.
 const CAP_KIB: u64 = 600 << 10;
@@ -81,6 +81,6 @@ fn partitions_that_take_turns_to_fetch_give_each_record_once() {
     user.run("deploy slow.toml").succeeds();
 
     let rows = broker.await_rows(&format!("{job}.main"), 16 * each);
-    assert_eq!(show(&rows, &["count"]), vec!["1"; 16 * each]);
+    assert_eq!(Vec::from_iter(rows.iter().map(|row| row["count"].as_u64())), vec![Some(1); 16 * each]);
     assert!(user.run(&format!("logs {job}")).succeeds().stdout.contains("partitions now take turns"));
 }

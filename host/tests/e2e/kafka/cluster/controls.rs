@@ -81,7 +81,8 @@ fn a_rollback_with_state_takes_every_node_back_and_keeps_a_pause() {
     cluster.ask("b", "rollback", "--with-state --yes").succeeds();
     cluster.start("c");
     cluster.await_status("three paused nodes", |status| {
-        list(&status["nodes"]).iter().filter(|node| node["phase"] == "paused" && node["shards"][0].is_u64()).count() == 3
+        list(&status["nodes"]).iter().filter(|node| node["phase"] == "paused" && node["shards"][0].is_u64()).count()
+            == 3
     });
     assert_eq!(cluster.job.rows("main").len(), 40);
     cluster.ask("c", "resume", "").succeeds();
