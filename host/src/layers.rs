@@ -38,7 +38,8 @@ fn imports_point_down() {
     for file in source_files(root.clone()) {
         let name = file.strip_prefix(&root).unwrap().to_str().unwrap();
         let module = name.split(['/', '.']).next().unwrap();
-        if ["lib", "main", "layers", "simulation", "stored_formats"].contains(&module) || name.contains("tests") {
+        if ["lib", "main", "fuzz", "layers", "simulation", "stored_formats"].contains(&module) || name.contains("tests")
+        {
             continue;
         }
         let text = fs::read_to_string(&file).unwrap();

@@ -10,6 +10,9 @@ mod encode;
 mod expression;
 mod files;
 mod format;
+#[cfg(any(test, feature = "fuzz"))]
+#[doc(hidden)]
+pub mod fuzz;
 mod graph;
 mod job;
 mod join;

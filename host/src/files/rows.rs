@@ -58,7 +58,7 @@ impl Rows {
     pub fn new(feed: ByteSource, from: Position, record_bytes: usize) -> Self {
         Self {
             feed,
-            buffer: Vec::new(),
+            buffer: vec![0; READ_BYTES],
             unread: 0..0,
             base: from.bytes,
             fingerprint: Fingerprint::default(),

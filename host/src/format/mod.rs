@@ -11,7 +11,7 @@ mod logical;
 mod plain;
 pub mod registered;
 mod row_changes;
-mod scan;
+pub mod scan;
 mod tables;
 #[cfg(test)]
 mod tests;

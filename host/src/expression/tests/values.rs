@@ -1,58 +1,14 @@
 use std::time::Duration;
 
-use sqlparser::ast::Ident;
-
 use crate::expression::functions::SECTIONS;
-use crate::expression::{
-    Checked, Context, Expr, JsonStyle, Outcome, Part, Rows, Scope, Side, Type, Value, bind, print, syntax, time_zone,
-};
-use crate::format::typed::read_value;
-use crate::model::{Limits, Timestamp};
+use crate::expression::{Context, Expr, JsonStyle, Outcome, Value};
+use crate::fuzz::expression::{self as sample, declared, evaluate, printed};
+use crate::model::Limits;
 
 const RECORDED: &str = include_str!("../../../../tests/sql/values.txt");
-const ROW: [(&str, &str, &str); 18] = [
-    ("i", "INT", "7"),
-    ("z", "INT", "0"),
-    ("m", "INT", "-3"),
-    ("b", "BIGINT", "10000000000"),
-    ("d", "DECIMAL(10, 2)", "12.35"),
-    ("f", "FLOAT", "1.5"),
-    ("x", "DOUBLE", "2.5"),
-    ("s", "STRING", r#""a,b,,c""#),
-    ("e", "STRING", r#""""#),
-    ("u", "STRING", r#""héllo wörld""#),
-    ("n", "STRING", "null"),
-    ("ni", "INT", "null"),
-    ("t", "TIMESTAMP(3)", r#""2024-02-29 16:01:38.120""#),
-    ("l", "TIMESTAMP_LTZ(3)", r#""2024-03-31 01:30:00.120Z""#),
-    ("day", "DATE", r#""2024-01-31""#),
-    ("a", "ARRAY<INT>", "[1, null, 3]"),
-    ("mp", "MAP<STRING, INT>", r#"{"k": 1}"#),
-    ("j", "STRING", r#""{\"a\":{\"b\":[1,2.50,\"x\",true,null]},\"n\":12.0}""#),
-];
-
-fn declared(ty: &str) -> Type {
-    syntax::read_all(ty, Type::parse).unwrap()
-}
-
-struct Columns;
-
-impl Scope for Columns {
-    fn column<'n>(&self, name: &'n [Ident]) -> Checked<(Expr, &'n [Ident])> {
-        let position = ROW.iter().position(|(own, ..)| *own == name[0].value).unwrap();
-        Ok((Expr::read(0, Part::Column(position), declared(ROW[position].1)), &name[1..]))
-    }
-}
 
 fn bound(text: &str) -> Expr {
-    syntax::read_all(text, |parser| bind(&syntax::expression(parser)?, &Columns)).expect(text)
-}
-
-fn evaluate(expr: &Expr, limits: &Limits) -> Outcome {
-    let columns = ROW.map(|(name, ty, json)| read_value(Some(json.as_bytes()), &declared(ty), false, name).unwrap());
-    let context = Context::new(&time_zone("Europe/Berlin").unwrap(), limits);
-    let sides = [Some(Side::new(&columns, Timestamp(0)))];
-    Rows::new(&sides, &context).value(expr).map(|value| value.into_owned())
+    sample::bound(text).expect(text)
 }
 
 fn value(text: &str) -> Outcome {
@@ -66,13 +22,9 @@ fn recorded() -> impl Iterator<Item = (&'static str, &'static str)> {
 /// A script's expressions reach the engine as the text of a job file, so both readings count.
 #[test]
 fn values_and_types_are_flinks_as_written_and_as_printed() {
-    let name = |_, part, _: &Type| match part {
-        Part::Column(position) => syntax::quote(ROW[position].0),
-        _ => unreachable!(),
-    };
     let mut wrong = Vec::new();
     for (text, expected) in recorded() {
-        for text in [text.to_owned(), print(&bound(text), &name)] {
+        for text in [text.to_owned(), printed(&bound(text))] {
             let (ty, (json, expected_type)) = (bound(&text).ty, expected.rsplit_once(" :: ").unwrap());
             let got = JsonStyle::default().text(&value(&text).expect(&text), &ty);
             if got != json || ty != declared(expected_type) {
