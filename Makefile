@@ -9,7 +9,7 @@ UNIT_FLAGS := $(addprefix --config profile.release.package.mortise.,opt-level=1 
 	debug-assertions=true overflow-checks=true)
 SDK_CHECKS := $(wildcard guest-sdk/*/check)
 
-.PHONY: build optimised demo unit test test-host test-sdks cluster-test cdc-test flink-test lint chaos simulation kafka bench $(SDK_CHECKS)
+.PHONY: build optimised demo unit test test-host test-sdks cluster-test cdc-test flink-test lint chaos simulation fuzz kafka bench $(SDK_CHECKS)
 .NOTPARALLEL:
 
 build:
@@ -47,7 +47,7 @@ $(SDK_CHECKS): build
 lint:
 	@scripts/setup host wasm java lint
 	cargo fmt --all --check
-	scripts/cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+	scripts/cargo clippy $(CARGO_FLAGS) --features fuzz --all-targets -- -D warnings
 	scripts/lint
 
 chaos: build
@@ -56,6 +56,11 @@ chaos: build
 
 simulation: build
 	scripts/cargo test $(CARGO_FLAGS) --lib simulation -- --include-ignored
+
+# For example: make fuzz ARGS="60 avro csv". See tests/fuzz/README.md.
+fuzz:
+	@scripts/setup host
+	BUILD_FLAGS="$(CARGO_FLAGS) $(UNIT_FLAGS)" tests/fuzz/run $(ARGS)
 
 cluster-test: build
 	@scripts/setup wasm java

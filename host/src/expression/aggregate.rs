@@ -4,7 +4,7 @@ use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
 
 use super::arithmetic::{MIN_SCALE, fit};
 use super::bind::{self, Scope};
-use super::{Checked, Expr, Fault, Op, Operator, Outcome, Part, Type, Value, functions};
+use super::{Checked, Expr, Fault, NodeBudget, Op, Operator, Outcome, Part, Type, Value, collect_bounded, functions};
 use crate::model::Decimal;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -98,7 +98,7 @@ fn call(
         FunctionArg::Unnamed(FunctionArgExpr::Wildcard) if kind == AggregateKind::Count => Ok(Expr::boolean(true)),
         _ => Err(unsupported()),
     };
-    let mut args = list.args.iter().map(argument).collect::<Checked<Vec<_>>>()?;
+    let mut args = collect_bounded(list.args.iter().map(argument))?;
     match (&mut kind, &args[..]) {
         (AggregateKind::ListAgg(separator), [_]) => ",".clone_into(separator),
         (AggregateKind::ListAgg(separator), [_, given]) => {
@@ -125,7 +125,7 @@ fn call(
             _ => return Err(unsupported()),
         }
     }
-    let (terms, descending): (Vec<_>, _) = order.iter().map(|term| sort_term(term, scope)).collect::<Checked<_>>()?;
+    let (terms, descending): (Vec<_>, _) = sort_terms(order, scope)?.into_iter().unzip();
     args.extend(terms);
     if args.iter().any(|arg| arg.has(|op| matches!(op, Op::Aggregate(_)))) {
         return Err(Fault::new(0, "one aggregate cannot stand within another; put the inner one in a subquery"));
@@ -135,6 +135,14 @@ fn call(
         nulls.map_or(kind == AggregateKind::ArrayAgg, |nulls| may_keep_nulls && nulls == NullTreatment::RespectNulls);
     let distinct = list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct);
     Ok(Expr { op: Op::Aggregate(Aggregation { kind, distinct, keeps_nulls, descending }), args, ty })
+}
+
+pub fn sort_terms(terms: &[ast::OrderByExpr], scope: &dyn Scope) -> Checked<Vec<(Expr, bool)>> {
+    let mut budget = NodeBudget::default();
+    terms
+        .iter()
+        .map(|term| sort_term(term, scope).and_then(|(term, descends)| Ok((budget.admit(term)?, descends))))
+        .collect()
 }
 
 /// A term of an `ORDER BY`, and whether it descends. Null is the least value, as in Flink.

@@ -3,7 +3,7 @@
 use sqlparser::ast::{self, AccessExpr, BinaryOperator, Ident, Spanned, Subscript, UnaryOperator};
 
 use super::arithmetic::{self, Operator};
-use super::{Checked, Comparison, Expr, Fault, Op, Type, Value, forms, functions, literal};
+use super::{Checked, Comparison, Expr, Fault, Op, Type, Value, collect_bounded, forms, functions, literal};
 
 /// What names mean where an expression stands.
 pub trait Scope {
@@ -57,7 +57,7 @@ fn node(expr: &ast::Expr, scope: &dyn Scope) -> Checked<Expr> {
             _ => arithmetic::negate(bind(expr, scope)?),
         },
         ast::Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
-            let operands = chain(expr, op).map(|operand| bind_condition(operand, scope)).collect::<Checked<_>>()?;
+            let operands = collect_bounded(chain(expr, op).map(|operand| bind_condition(operand, scope)))?;
             Ok(Expr::test(if *op == BinaryOperator::And { Op::And } else { Op::Or }, operands))
         }
         ast::Expr::BinaryOp { op: op @ BinaryOperator::StringConcat, .. } => {
@@ -69,7 +69,7 @@ fn node(expr: &ast::Expr, scope: &dyn Scope) -> Checked<Expr> {
 }
 
 pub(super) fn bind_all<'e>(exprs: impl IntoIterator<Item = &'e ast::Expr>, scope: &dyn Scope) -> Checked<Vec<Expr>> {
-    exprs.into_iter().map(|expr| bind(expr, scope)).collect()
+    collect_bounded(exprs.into_iter().map(|expr| bind(expr, scope)))
 }
 
 fn column(name: &[Ident], scope: &dyn Scope) -> Checked<Expr> {

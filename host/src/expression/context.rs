@@ -72,13 +72,26 @@ impl Context {
     pub fn hold(&self, value: &Value) -> Outcome<()> {
         let bytes = value.size();
         self.held_bytes.set(self.held_bytes.get() + bytes);
-        if self.held_bytes.get() > self.max_held_bytes {
+        self.check_memory(self.held_bytes.get())?;
+        self.spend(bytes + 1)
+    }
+
+    /// Counts a function's arguments. They may be one large column many times over, which it then copies.
+    #[inline]
+    pub(super) fn take(&self, bytes: usize) -> Outcome<()> {
+        self.check_memory(bytes)?;
+        self.spend(bytes)
+    }
+
+    #[inline]
+    fn check_memory(&self, bytes: usize) -> Outcome<()> {
+        if bytes > self.max_held_bytes {
             return Err(format!(
                 "the expressions make more than {} bytes of values (`limits.guest-memory`)",
                 self.max_held_bytes
             ));
         }
-        self.spend(bytes + 1)
+        Ok(())
     }
 
     /// Refuses text of this length before it is made.

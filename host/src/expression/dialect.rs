@@ -18,6 +18,8 @@ const WORDY: [&str; 9] =
 const SEPARATORS: [&str; 6] = ["FROM", "FOR", "IN", "PLACING", "TO", "VALUE"];
 /// No script can write this name without quotes.
 const SUBQUERY: &str = "(subquery)";
+/// Takes a `JSON_VALUE` and its default. Binding repeats the JSON, since only it limits an expression's size.
+pub(super) const JSON_DEFAULT: &str = "(DEFAULT)";
 
 #[derive(Debug)]
 pub(super) struct Flink;
@@ -201,12 +203,11 @@ fn trim(parser: &mut Parser<'_>, name: Ident) -> Parsed {
     closed(parser, call(Ident::with_span(name.span, function), arguments))
 }
 
-/// `RETURNING` becomes a cast, and `DEFAULT` a `COALESCE` for JSON that is not null.
+/// `RETURNING` becomes a cast, and `DEFAULT` a call of [`JSON_DEFAULT`].
 /// What a path misses is empty if it is lax, and else an error.
 fn json_value(parser: &mut Parser<'_>, name: Ident) -> Parsed {
     let (arguments, span) = (parser.parse_comma_separated(Parser::parse_expr)?, name.span);
     let is_lax = arguments.get(1).and_then(text_of).is_some_and(|path| path.trim().to_lowercase().starts_with("lax"));
-    let json = arguments[0].clone();
     let mut value = call(name, arguments);
     if take_word(parser, "RETURNING") {
         let ty = type_text(parser, &[Keyword::DEFAULT, Keyword::NULL, Keyword::ERROR]);
@@ -217,10 +218,7 @@ fn json_value(parser: &mut Parser<'_>, name: Ident) -> Parsed {
         parser.expect_keyword_is(Keyword::ON)?;
         let on_empty = parser.expect_one_of_keywords(&[Keyword::EMPTY, Keyword::ERROR])? == Keyword::EMPTY;
         if let Some(default) = default.filter(|_| on_empty == is_lax) {
-            let null = ast::Expr::value(ast::Value::Null);
-            let default =
-                call(Ident::with_span(span, "IF"), vec![ast::Expr::IsNull(json.clone().into()), null, default]);
-            value = call(Ident::with_span(span, "COALESCE"), vec![value, default]);
+            value = call(Ident::with_span(span, JSON_DEFAULT), vec![value, default]);
         }
     }
     closed(parser, value)

@@ -5,7 +5,8 @@ use sqlparser::ast::{self, BinaryOperator};
 use super::bind::{self, Scope, bind_all, bind_condition, comparable, unify};
 use super::dialect::{self, Subquery};
 use super::{
-    Checked, Comparison, Expr, Fault, Op, Operator, Signature, Type, aggregate, cast, functions, literal, syntax,
+    Checked, Comparison, Expr, Fault, Op, Operator, Signature, Type, aggregate, cast, collect_bounded, functions,
+    literal, syntax,
 };
 use crate::model::Millis;
 
@@ -74,7 +75,7 @@ fn case(
         Some(operand) => bind::binary(operand.clone(), &BinaryOperator::Eq, &branch.condition, scope),
         None => bind_condition(&branch.condition, scope),
     };
-    let conditions = branches.iter().map(condition).collect::<Checked<Vec<_>>>()?;
+    let conditions = collect_bounded(branches.iter().map(condition))?;
     let mut results = bind_all(branches.iter().map(|branch| &branch.result).chain(otherwise), scope)?;
     results.extend(otherwise.is_none().then(Expr::null));
     choose(conditions, results)
@@ -106,8 +107,20 @@ fn call(function: &ast::Function, scope: &dyn Scope) -> Checked<Expr> {
             let op = if name == "CAST" { Op::Cast } else { Op::TryCast };
             convert(op, bind::bind(value, scope)?, &dialect::text_of(ty).unwrap_or_default())
         }
+        (dialect::JSON_DEFAULT, [value, default]) => {
+            json_default(bind::bind(value, scope)?, bind::bind(default, scope)?)
+        }
         _ => functions::bind(&name, &arguments, scope),
     }
+}
+
+/// The default stands in for what JSON lacks, and not for JSON that is null.
+fn json_default(value: Expr, default: Expr) -> Checked<Expr> {
+    let is_json_value = |part: &&Expr| matches!(part.op, Op::Call(function) if function.name() == "JSON_VALUE");
+    let call = std::iter::successors(Some(&value), |part| part.args.first()).find(is_json_value);
+    let json = call.ok_or_else(|| Fault::new(0, "DEFAULT goes only with the built-in JSON_VALUE"))?.args[0].clone();
+    let default = choose(vec![json.tested_for_null()], vec![Expr::null(), default])?;
+    functions::call("COALESCE", vec![value, default])
 }
 
 fn declared(ty: &str) -> Checked<Type> {

@@ -24,7 +24,7 @@ use std::cmp::Ordering;
 use std::fmt::Display;
 use std::sync::Arc;
 
-pub use aggregate::{AggregateKind, Aggregation, Grouping, average, sort_term};
+pub use aggregate::{AggregateKind, Aggregation, Grouping, average, sort_term, sort_terms};
 pub use arithmetic::Operator;
 pub use bind::{Scope, bind, bind_condition, comparable, unify};
 pub use cast::cast;
@@ -252,6 +252,23 @@ impl Expr {
             _ => None,
         })
     }
+}
+
+/// Counts the expressions of a list as they are made. A few words can make a large one, so the text bounds nothing.
+#[derive(Default)]
+pub struct NodeBudget(usize);
+
+impl NodeBudget {
+    pub fn admit(&mut self, expr: Expr) -> Checked<Expr> {
+        self.0 += expr.nodes().len();
+        if self.0 > 2 * MAX_NODES { Err(Fault::too_large()) } else { Ok(expr) }
+    }
+}
+
+/// Collects them within one [`NodeBudget`].
+pub fn collect_bounded(exprs: impl Iterator<Item = Checked<Expr>>) -> Checked<Vec<Expr>> {
+    let mut budget = NodeBudget::default();
+    exprs.map(|expr| budget.admit(expr?)).collect()
 }
 
 /// Why some SQL is refused.

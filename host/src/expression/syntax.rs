@@ -120,22 +120,33 @@ pub fn expression(parser: &mut Parser<'_>) -> Checked<ast::Expr> {
     parser.parse_expr().map_err(|error| Fault::from(error).or_at(start))
 }
 
-/// Counts operators and keywords up to where the next expression must end.
+/// Counts operators and keywords up to where the next expression must end. Of an array's items, the longest counts.
 fn operators_ahead(parser: &Parser<'_>) -> usize {
     // The parser takes any word for a name where it expects a value.
     let is_clause = |index: usize| match &parser.token_at(index.saturating_sub(1)).token {
         Token::Word(word) => word.keyword == Keyword::NoKeyword,
         before => matches!(before, Token::RParen | Token::Number(..) | Token::SingleQuotedString(_)),
     };
-    let (mut count, mut depth) = (0, 0_usize);
+    // What is open. A square bracket has the count at its start, and the highest after any of its items.
+    let (mut count, mut open) = (0, Vec::<Option<(usize, usize)>>::new());
     for index in parser.index().. {
         match &parser.token_at(index).token {
+            _ if count > MAX_OPERATORS => break,
             Token::EOF | Token::SemiColon => break,
-            Token::Comma | Token::RParen if depth == 0 => break,
-            Token::Word(word) if depth == 0 && NEXT_CLAUSES.contains(&word.keyword) && is_clause(index) => break,
-            Token::LParen => depth += 1,
-            Token::RParen => depth -= 1,
-            Token::Comma | Token::Period | Token::Number(..) | Token::SingleQuotedString(_) => {}
+            Token::Comma | Token::RParen | Token::RBracket if open.is_empty() => break,
+            Token::Word(word) if open.is_empty() && NEXT_CLAUSES.contains(&word.keyword) && is_clause(index) => break,
+            Token::LParen => open.push(None),
+            Token::LBracket => {
+                count += 1;
+                open.push(Some((count, count)));
+            }
+            Token::RParen | Token::RBracket => count = open.pop().flatten().map_or(count, |(_, most)| most.max(count)),
+            Token::Comma => {
+                if let Some(Some((start, most))) = open.last_mut() {
+                    (*most, count) = (count.max(*most), *start);
+                }
+            }
+            Token::Period | Token::Number(..) | Token::SingleQuotedString(_) => {}
             Token::Word(word) if word.keyword == Keyword::NoKeyword => {}
             _ => count += 1,
         }

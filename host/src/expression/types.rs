@@ -79,6 +79,15 @@ impl Type {
         }
     }
 
+    /// How many types it is made of, itself included.
+    pub(super) fn size(&self) -> usize {
+        1 + match self {
+            Self::Array(item) | Self::Map(item) => item.size(),
+            Self::Row(members) => members.iter().map(|(_, ty)| ty.size()).sum(),
+            _ => 0,
+        }
+    }
+
     /// The digits that an exact number has before its point, and after it.
     pub(super) fn digits(&self) -> Option<(u8, u8)> {
         match *self {

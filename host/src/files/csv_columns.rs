@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde::Serializer;
 
 use super::header::{Header, cell_reader, unpadded};
-use super::rows::{OPEN_QUOTE, closes_quotes};
+use super::rows::{OPEN_QUOTE, is_one_row};
 
 pub struct CsvColumns {
     pub header: Header,
@@ -29,8 +29,8 @@ impl CsvColumns {
         }
         if self.header.padded {
             let bare: Vec<_> = unpadded(row, self.header.separator).collect();
-            // Only now can a quote turn out to be open, and the reader would wait for its end.
-            if !closes_quotes(&bare, self.header.separator) {
+            // Only now do some quotes count. The reader would wait for an open one, and keep a second row for later.
+            if !is_one_row(&bare, self.header.separator) {
                 return Err(OPEN_QUOTE.into());
             }
             self.reader.get_mut().extend(bare);

@@ -115,6 +115,15 @@ fn an_open_quote_does_not_reach_to_a_later_rows_quote() {
 }
 
 #[test]
+fn a_padded_row_whose_quotes_pair_up_otherwise_leaves_the_next_rows_alone() {
+    for (bad, next_line) in [("1, \"x,\"y\nz\",2", 4), ("\u{feff}\u{feff}\"a,\"b", 3)] {
+        let rows = Sample::of("a.csv", format!("order_id, ts\n{bad}\n2, 3\n")).rows(None);
+        assert_eq!(rows.last().unwrap(), &format!(r#"{next_line} {{"order_id":"2","ts":"3"}}"#));
+        assert!(rows.len() == 2 && rows[0].starts_with("2 ! "), "{rows:?}");
+    }
+}
+
+#[test]
 fn a_file_of_the_wrong_kind_gets_one_message() {
     for (name, content, words) in [
         ("a.jsonl", &b"[{\"a\":1},{\"a\":2}]"[..], "jq -c '.[]'"),

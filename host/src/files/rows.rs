@@ -143,7 +143,8 @@ impl Rows {
             let row = match line {
                 Some(line) if separators.is_empty() => break (line, 1, None),
                 _ if separators.is_empty() => ended.then_some(bytes.len()),
-                _ => match csv_row_length(bytes, separators, ended) {
+                _ => match csv_row_length(bytes, if bytes.starts_with(BOM) { BOM.len() } else { 0 }, separators, ended)
+                {
                     Err(first_line) => break (first_line, 1, Some(Fault::OpenQuote)),
                     Ok(row) => row,
                 },
@@ -185,14 +186,14 @@ impl Rows {
     }
 }
 
-pub fn closes_quotes(row: &[u8], separator: u8) -> bool {
-    matches!(csv_row_length(row, &[separator], true), Ok(Some(_)))
+/// Whether it closes its quotes, and has no newline outside them.
+pub fn is_one_row(row: &[u8], separator: u8) -> bool {
+    csv_row_length(row, 0, &[separator], true) == Ok(Some(row.len())) && !row.ends_with(b"\n")
 }
 
 /// Up to the first newline outside quotes. As in the csv crate, only a cell's first byte opens a quote.
-/// Fails with the first line's length if a cell runs on to a later line's opening quote.
-fn csv_row_length(bytes: &[u8], separators: &[u8], ended: bool) -> Result<Option<usize>, usize> {
-    let first = if bytes.starts_with(BOM) { BOM.len() } else { 0 };
+/// The first cell starts at `first`. Fails with the first line's length if a cell runs on to a later line's opening quote.
+fn csv_row_length(bytes: &[u8], first: usize, separators: &[u8], ended: bool) -> Result<Option<usize>, usize> {
     let (mut quoted, mut reopens_at) = (false, first);
     let mut first_line = None;
     let may_follow = |byte: &u8| b"\" \r\n".contains(byte) || separators.contains(byte);

@@ -4,14 +4,15 @@ use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
+use serde_json::value::RawValue;
 
 use super::key::Members;
 use super::layout::check_future;
 use super::scan::{Field, Scanner};
 use super::typed::RowEvaluator;
-use super::{Decoded, Emit, Unpacked};
+use super::{Decoded, Emit, Unpacked, check_total};
 use crate::job::{Input, MetadataField, Origin, TimeSource};
-use crate::model::{Extras, Limits, Message, Millis, PartitionId, Record, Timestamp};
+use crate::model::{Extras, Limits, Message, Millis, PartitionId, Record, Timestamp, compact_json};
 
 pub struct Metadata {
     /// Each with its place in the key or the envelope, if it has one.
@@ -34,18 +35,22 @@ impl Metadata {
         (!fields.is_empty()).then_some(Self { fields, scanner, only_topic })
     }
 
-    /// The row with the fields, which take the place of any of their names. `outer` is the key or the envelope, as JSON.
-    pub fn added_to(&mut self, row: &[u8], message: &Message<'_>, outer: Option<&[u8]>) -> Option<Vec<u8>> {
-        let Members(members) = serde_json::from_slice(row).ok()?;
-        let (found, mut out) = (outer.and_then(|outer| self.scanner.scan(outer).ok()), Vec::new());
-        let mut add = |name: &str, value: &[u8]| {
-            write!(out, "{}{}:", if out.is_empty() { '{' } else { ',' }, json!(name))
-                .expect("a vector takes any write");
-            out.extend_from_slice(value);
-        };
-        for (name, value) in members.iter().filter(|(name, _)| self.fields.iter().all(|(own, ..)| own != name)) {
-            add(name, value.get().as_bytes());
+    /// The row with these of [`Self::members`], which take the place of any of their names.
+    pub fn added_to(&self, row: &[u8], members: &[u8]) -> Option<Vec<u8>> {
+        let (Members(own), mut out) = (serde_json::from_slice(row).ok()?, vec![b'{']);
+        for (name, value) in own.iter().filter(|(name, _)| self.fields.iter().all(|(added, ..)| added != name)) {
+            push_member(name, value.get().as_bytes(), &mut out);
         }
+        out.extend_from_slice(members);
+        out.pop();
+        out.push(b'}');
+        Some(out)
+    }
+
+    /// The fields as JSON, each followed by a comma. `outer` is the key or the envelope, as JSON.
+    pub fn members(&mut self, message: &Message<'_>, outer: Option<&[u8]>) -> Vec<u8> {
+        let (found, mut out) = (outer.and_then(|outer| self.scanner.scan(outer).ok()), Vec::new());
+        let mut add = |name: &str, value: &[u8]| push_member(name, value, &mut out);
         for (name, field, place) in &self.fields {
             let value = match (field, place) {
                 (_, Some(place)) => {
@@ -63,15 +68,25 @@ impl Metadata {
                         (name.clone(), json!(value.as_ref().map(|value| BASE64_STANDARD.encode(value))))
                     })
                     .collect(),
-                _ => outer
-                    .and_then(|key| serde_json::from_slice(key).ok())
-                    .unwrap_or_else(|| json!(outer.map(String::from_utf8_lossy))),
+                _ => match outer.and_then(|key| serde_json::from_slice::<&RawValue>(key).ok()) {
+                    // Parsing would round a long number.
+                    Some(key) => {
+                        add(name, compact_json(key.get()).as_bytes());
+                        continue;
+                    }
+                    None => json!(outer.map(String::from_utf8_lossy)),
+                },
             };
             add(name, value.to_string().as_bytes());
         }
-        out.push(b'}');
-        Some(out)
+        out
     }
+}
+
+fn push_member(name: &str, value: &[u8], out: &mut Vec<u8>) {
+    write!(out, "{}:", json!(name)).expect("a vector takes any write");
+    out.extend_from_slice(value);
+    out.push(b',');
 }
 
 /// Stands between a reader and what it emits to.
@@ -91,16 +106,24 @@ impl Additions {
         (metadata.is_some() || time.is_some()).then_some(Self { metadata, time, max_future })
     }
 
-    pub fn emit(
-        &mut self,
-        Decoded { record, keyed, plain }: Decoded<'_>,
-        from: &Unpacked<'_>,
-        emit: Emit<'_>,
-    ) -> Result<(), String> {
-        let mut extended = |row: Option<&[u8]>| self.metadata.as_mut()?.added_to(row?, from.message, from.payload);
-        let (value, plain_value) = (extended(record.value), extended(plain));
-        let (value, plain) = (value.as_deref().or(record.value), plain_value.as_deref().or(plain));
-        let at = match (&mut self.time, plain.or(value)) {
+    fn emit(&mut self, records: &[Decoded<'_>], from: &Unpacked<'_>, emit: Emit<'_>) -> Result<(), String> {
+        let members = self.metadata.as_mut().map(|own| own.members(from.message, from.payload)).unwrap_or_default();
+        check_total(members.len() * records.len())?;
+        let mut added = Vec::with_capacity(records.len());
+        for Decoded { record, plain, .. } in records {
+            let [value, extended] = [record.value, *plain].map(|row| self.metadata.as_ref()?.added_to(row?, &members));
+            let row = extended.as_deref().or(*plain).or(value.as_deref()).or(record.value);
+            added.push((self.time_of(record, row, from)?, value, extended));
+        }
+        for (Decoded { record, keyed, plain }, (at, value, extended)) in records.iter().copied().zip(&added) {
+            let record = Record { at: *at, value: value.as_deref().or(record.value), ..record };
+            emit(Decoded { record, keyed, plain: extended.as_deref().or(plain) });
+        }
+        Ok(())
+    }
+
+    fn time_of(&mut self, record: &Record<'_>, row: Option<&[u8]>, from: &Unpacked<'_>) -> Result<Timestamp, String> {
+        Ok(match (&mut self.time, row) {
             (None, _) => record.at,
             (Some(time), Some(row)) => {
                 time.time(row).and_then(|at| check_future(at, self.max_future, from.message, from.now).map(|()| at))?
@@ -110,8 +133,21 @@ impl Additions {
                 let before = Extras::decode(record.extras).ok().and_then(|extras| time.time(&extras.before?).ok());
                 before.max(Some(record.at).filter(|at| *at != Timestamp::MIN)).unwrap_or(from.now)
             }
-        };
-        emit(Decoded { record: Record { at, value, ..record }, keyed, plain });
-        Ok(())
+        })
     }
+}
+
+/// Emits all the records of a message, or none.
+#[inline]
+pub fn emit(
+    additions: Option<&mut Additions>,
+    records: &[Decoded<'_>],
+    from: &Unpacked<'_>,
+    emit: Emit<'_>,
+) -> Result<(), String> {
+    let Some(additions) = additions else {
+        records.iter().copied().for_each(emit);
+        return Ok(());
+    };
+    additions.emit(records, from, emit)
 }

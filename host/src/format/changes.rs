@@ -1,10 +1,11 @@
 //! Change streams: opens each message's envelope, picks its table, and emits the records of its changes.
 
+use super::additions::{self, Additions};
 use super::envelope::{Canal, Change, Debezium, Flattened, Maxwell, Source};
-use super::row_changes::{Context, RowChanges};
+use super::row_changes::{Context, RowChanges, Step};
 use super::tables::Tables;
 use super::warnings::{Kind, Warnings};
-use super::{Emit, Unpacked};
+use super::{Emit, Unpacked, check_total};
 use crate::job::{Format, Input, Origin, TimeSource};
 use crate::model::{InputId, Limits, Timestamp};
 
@@ -44,7 +45,13 @@ impl ChangeDecoder {
         }
     }
 
-    pub fn decode(&mut self, from: &Unpacked<'_>, warnings: &mut Warnings, emit: Emit<'_>) -> Result<(), String> {
+    pub fn decode(
+        &mut self,
+        from: &Unpacked<'_>,
+        warnings: &mut Warnings,
+        additions: Option<&mut Additions>,
+        emit: Emit<'_>,
+    ) -> Result<(), String> {
         let payload = from.payload.filter(|json| json.trim_ascii() != b"null");
         let (source, changes) = match (&mut self.envelope, payload) {
             (Envelope::Bare(flattened), _) if payload.or(from.key).is_some() => {
@@ -72,13 +79,17 @@ impl ChangeDecoder {
         let has_envelope = !changes[0].after.as_deref().or(changes[0].before.as_deref()).is_some_and(is_whole);
         self.rows.expect(from.shape.as_ref(), has_envelope, warnings);
 
-        let mut steps = Vec::new();
+        let (mut steps, mut bytes) = (Vec::new(), 0);
         for change in &changes {
             // A copy of a many-row message with each of its rows would grow as the square of its size.
             let original = from.original.or(from.payload).filter(|_| changes.len() == 1);
             let context = Context { from, source: &source, original };
             if !change.truncates {
+                let planned = steps.len();
                 self.rows.plan(change, context, warnings, &mut steps)?;
+                bytes +=
+                    steps[planned..].iter().map(Step::size).sum::<usize>() + from.message.key.map_or(0, <[u8]>::len);
+                check_total(bytes)?;
                 continue;
             }
             steps.push(self.rows.truncation(context, self.tables.may_be_several)?);
@@ -88,7 +99,6 @@ impl ChangeDecoder {
             }
         }
         let records = steps.iter().map(|step| step.decoded(&self.rows.layout, from));
-        records.collect::<Result<Vec<_>, _>>()?.into_iter().for_each(emit);
-        Ok(())
+        additions::emit(additions, &records.collect::<Result<Vec<_>, _>>()?, from, emit)
     }
 }

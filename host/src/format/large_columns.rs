@@ -1,6 +1,6 @@
 //! Large columns, which PostgreSQL leaves out of an update that does not change them. Debezium writes a placeholder.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serializer;
 use serde_json::value::RawValue;
@@ -60,6 +60,7 @@ pub struct Filled {
 /// Gives each of the large `columns` that is left out its value in the object `earlier`.
 pub fn fill(row: &[u8], columns: &[String], earlier: &[u8]) -> Filled {
     let (mut row, earlier, mut missing) = (members(row), BTreeMap::from_iter(members(earlier)), Vec::new());
+    let columns = BTreeSet::from_iter(columns);
     let is_known = |value: &RawValue| !is_placeholder(value.get().as_bytes());
     for (name, value) in row.iter_mut().filter(|(name, value)| columns.contains(name) && !is_known(value)) {
         // An old row may have nulls or zeros for all but its key. A value that is left out is never so short.

@@ -16,10 +16,13 @@ use super::key::{self, Members};
 use super::large_columns::is_placeholder;
 use crate::expression::EPOCH;
 use crate::job::{Encoding, FieldPath, TimeUnit};
+use crate::model::Limits;
 
 /// Enough for PostgreSQL's widest declared `numeric`, of 1,000 digits.
 const DECIMAL_BYTES: usize = 512;
 const DECIMAL_PLACES: u64 = 1000;
+/// Of an array of encoded values. PostgreSQL's have at most 6.
+const MAX_DIMENSIONS: usize = 16;
 /// PostgreSQL's driver writes its infinite times as numbers beyond this.
 const INFINITE: u64 = 9_000_000_000_000_000_000;
 
@@ -153,10 +156,11 @@ impl Shape {
     /// The JSON with its encoded values as plain ones, or the cause for a dead letter.
     pub fn decode(&self, json: &[u8]) -> Result<Vec<u8>, String> {
         let mut out = Vec::with_capacity(json.len() + json.len() / 4);
-        self.write(json.trim_ascii(), "", &mut out).map(|()| out)
+        self.write(json.trim_ascii(), "", 0, &mut out).map(|()| out)
     }
 
-    fn write(&self, json: &[u8], name: &str, out: &mut Vec<u8>) -> Result<(), String> {
+    /// `dimensions` counts the arrays around `json` that the shape does not have.
+    fn write(&self, json: &[u8], name: &str, dimensions: usize, out: &mut Vec<u8>) -> Result<(), String> {
         let unreadable = |error: serde_json::Error| format!("not JSON: {error}");
         match (self, json.first()) {
             _ if is_placeholder(json) => out.extend_from_slice(json),
@@ -168,21 +172,25 @@ impl Shape {
                     serde_json::to_writer(&mut *out, member).map_err(unreadable)?;
                     out.push(b':');
                     match if let Self::Each(item) = self { Some(item) } else { self.member(member) } {
-                        Some(shape) => shape.write(value.get().as_bytes(), member, out)?,
+                        Some(shape) => shape.write(value.get().as_bytes(), member, 0, out)?,
                         None => out.extend_from_slice(value.get().as_bytes()),
                     }
                 }
                 out.push(b'}');
             }
+            (Self::Encoded(_), Some(b'[')) if dimensions == MAX_DIMENSIONS => {
+                return Err(format!("the field `{name}` is an array of more than {MAX_DIMENSIONS} dimensions"));
+            }
             // A declared encoding is for a column's items too.
             (Self::Each(_) | Self::Encoded(_), Some(b'[')) => {
-                let item = if let Self::Each(item) = self { item } else { self };
+                let (item, dimensions) =
+                    if let Self::Each(item) = self { (&**item, 0) } else { (self, dimensions + 1) };
                 out.push(b'[');
                 for (index, value) in
                     serde_json::from_slice::<Vec<&RawValue>>(json).map_err(unreadable)?.iter().enumerate()
                 {
                     out.extend((index > 0).then_some(b','));
-                    item.write(value.get().as_bytes(), name, out)?;
+                    item.write(value.get().as_bytes(), name, dimensions, out)?;
                 }
                 out.push(b']');
             }
@@ -191,6 +199,10 @@ impl Shape {
                 let plain = plain_value(*encoding, json)
                     .ok_or_else(|| format!("the field `{name}` is {}, which {}", shown(), misfit(*encoding)));
                 out.extend_from_slice(plain?.as_bytes());
+                // Three bytes can stand for a decimal of a thousand places.
+                if out.len() > Limits::MAX_BYTES {
+                    return Err(format!("with `{name}` decoded, the row is larger than {} bytes", Limits::MAX_BYTES));
+                }
             }
             _ => out.extend_from_slice(json),
         }
@@ -242,14 +254,7 @@ fn plain_value(encoding: Encoding, json: &[u8]) -> Option<String> {
         // `time.precision.mode=isostring` marks even local times as UTC.
         _ if is_text => text.replacen("Z\"", "\"", 1).replacen('T', " ", 1),
         Encoding::Date => format!("\"{}\"", EPOCH.checked_add(span(TimeUnit::S)?.checked_mul(86_400)?).ok()?.date()),
-        // MySQL's times are spans, which may be negative or longer than a day.
-        Encoding::Time(unit) => {
-            let (span, sign) =
-                span(unit).map(|span| (span.unsigned_abs(), if span.is_negative() { "-" } else { "" }))?;
-            let fraction = format!(".{:09}", span.subsec_nanos());
-            let (seconds, fraction) = (span.as_secs(), fraction.trim_end_matches('0').trim_end_matches('.'));
-            format!("\"{sign}{:02}:{:02}:{:02}{fraction}\"", seconds / 3600, seconds / 60 % 60, seconds % 60)
-        }
+        Encoding::Time(unit) => time_of_day(span(unit)?),
         Encoding::Timestamp(unit) if unit != TimeUnit::Ns && text.parse::<i64>().ok()?.unsigned_abs() > INFINITE => {
             if text.starts_with('-') { "\"-infinity\"" } else { "\"infinity\"" }.to_owned()
         }
@@ -259,8 +264,19 @@ fn plain_value(encoding: Encoding, json: &[u8]) -> Option<String> {
     })
 }
 
+/// As a JSON string. MySQL's times may be negative or longer than a day, and PostgreSQL's end at 24:00:00.
+pub fn time_of_day(since_midnight: SignedDuration) -> String {
+    let (span, sign) = (since_midnight.unsigned_abs(), if since_midnight.is_negative() { "-" } else { "" });
+    let fraction = format!(".{:09}", span.subsec_nanos());
+    let (seconds, fraction) = (span.as_secs(), fraction.trim_end_matches('0').trim_end_matches('.'));
+    format!("\"{sign}{:02}:{:02}:{:02}{fraction}\"", seconds / 3600, seconds / 60 % 60, seconds % 60)
+}
+
 /// A JSON number with every digit of `unscaled`, which is big-endian two's complement.
 pub fn decimal(unscaled: &[u8], scale: i64) -> Result<String> {
     ensure!(unscaled.len() <= DECIMAL_BYTES && scale.unsigned_abs() <= DECIMAL_PLACES, "a decimal is too long");
-    Ok(BigDecimal::new(BigInt::from_signed_bytes_be(unscaled), scale).to_plain_string())
+    let unscaled = BigInt::from_signed_bytes_be(unscaled);
+    // With a negative scale, zero would be written as `000`.
+    let scale = if unscaled == BigInt::ZERO { scale.max(0) } else { scale };
+    Ok(BigDecimal::new(unscaled, scale).to_plain_string())
 }

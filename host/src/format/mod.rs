@@ -80,16 +80,6 @@ enum Reader {
     Changes(Box<ChangeDecoder>),
 }
 
-impl Reader {
-    #[inline]
-    fn decode(&mut self, from: &Unpacked<'_>, warnings: &mut Warnings, emit: Emit<'_>) -> Result<(), String> {
-        match self {
-            Self::Plain(plain) => plain.decode(from, warnings, emit),
-            Self::Changes(changes) => changes.decode(from, warnings, emit),
-        }
-    }
-}
-
 /// Decodes one partition.
 pub struct Decoder {
     reader: Reader,
@@ -187,24 +177,20 @@ impl Decoder {
         };
         let key =
             message.key.filter(|_| self.reads_message_key).map_or(Ok(None), |key| self.key_as_json(key, message))?;
-        let extended = self
-            .metadata
-            .as_mut()
-            .zip(payload)
-            .and_then(|(metadata, row)| metadata.added_to(row, message, key.as_deref().or(message.key)));
+        let extended = self.metadata.as_mut().zip(payload).and_then(|(metadata, row)| {
+            let members = metadata.members(message, key.as_deref().or(message.key));
+            metadata.added_to(row, &members)
+        });
         let is_as_read = payload.map(<[u8]>::len) == message.payload.map(<[u8]>::len) && transcoded.is_none();
         let original = message.original.or(message.payload.filter(|_| !is_as_read || extended.is_some()));
         let key = if matches!(self.reader, Reader::Plain(_)) { key.as_deref().map(key::of_message_key) } else { key };
         let (payload, key) = (extended.as_deref().or(payload), key.as_deref().or(message.key));
         let from = Unpacked { message, payload, original, shape, key, now };
-        let Some(additions) = &mut self.additions else {
-            return Ok(self.reader.decode(&from, &mut self.warnings, emit)?);
-        };
-        let mut refusal = None;
-        self.reader.decode(&from, &mut self.warnings, &mut |decoded| {
-            refusal = additions.emit(decoded, &from, emit).err().or(refusal.take());
-        })?;
-        refusal.map_or(Ok(()), |cause| Err(cause.into()))
+        let (warnings, additions) = (&mut self.warnings, self.additions.as_mut());
+        Ok(match &mut self.reader {
+            Reader::Plain(plain) => plain.decode(&from, warnings, additions, emit),
+            Reader::Changes(changes) => changes.decode(&from, warnings, additions, emit),
+        }?)
     }
 
     /// Nothing for a key that is read as its bytes.
@@ -245,6 +231,17 @@ fn opens_wrapper(input: &Input) -> bool {
     let reads_wrapper = named.iter().any(|name| ["payload", "schema"].contains(&name.as_str()));
     input.format.is_change_stream()
         || input.format == Format::Json && !reads_wrapper && (!named.is_empty() || input.decoding.decode == Some(true))
+}
+
+/// Each row of a message repeats its key, its headers and parts of its envelope, so its size alone bounds nothing.
+fn check_total(bytes: usize) -> Result<(), String> {
+    const MAX_BYTES: usize = 8 * Limits::MAX_BYTES;
+    if bytes > MAX_BYTES {
+        return Err(format!(
+            "the message's rows come to more than {MAX_BYTES} bytes; have its source send fewer at once"
+        ));
+    }
+    Ok(())
 }
 
 /// The cause for a record past the size limit.

@@ -1,5 +1,6 @@
 //! Inputs in which each message is one record.
 
+use super::additions::{self, Additions};
 use super::layout::{Layout, Time};
 use super::scan::Scanner;
 use super::values::Values;
@@ -26,7 +27,13 @@ impl Plain {
     }
 
     #[inline]
-    pub fn decode(&mut self, from: &Unpacked<'_>, warnings: &mut Warnings, emit: Emit<'_>) -> Result<(), String> {
+    pub fn decode(
+        &mut self,
+        from: &Unpacked<'_>,
+        warnings: &mut Warnings,
+        additions: Option<&mut Additions>,
+        emit: Emit<'_>,
+    ) -> Result<(), String> {
         let (layout, message) = (&self.layout, from.message);
         self.values.expect(from.shape.as_ref(), warnings);
         let json = from.payload.filter(|_| self.is_json);
@@ -62,7 +69,7 @@ impl Plain {
             let (headers, original) = (message.headers.to_vec(), original.map(<[u8]>::to_vec));
             Extras { headers, original, ..Extras::default() }.encode()
         };
-        emit(Decoded { record: Record { value, extras: &extras, ..record }, keyed: true, plain });
-        Ok(())
+        let decoded = Decoded { record: Record { value, extras: &extras, ..record }, keyed: true, plain };
+        additions::emit(additions, &[decoded], from, emit)
     }
 }

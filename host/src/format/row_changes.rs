@@ -1,6 +1,7 @@
 //! Each change becomes a row, a delete, or a delete of where the row was and then the row.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::envelope::{Change, Source, mongo_key_row};
@@ -58,6 +59,11 @@ impl Default for Step<'_> {
 }
 
 impl Step<'_> {
+    pub fn size(&self) -> usize {
+        let rows = [self.key.as_deref(), self.value.as_deref(), self.plain.as_deref()];
+        rows.into_iter().flatten().map(<[u8]>::len).sum::<usize>() + self.id.len() + self.extras.len()
+    }
+
     pub fn decoded<'a>(&'a self, layout: &Layout, from: &Unpacked<'a>) -> Result<Decoded<'a>, String> {
         let record =
             layout.record(from.message, from.now, self.at, self.key.as_deref().unwrap_or_default(), &self.id)?;
@@ -249,7 +255,8 @@ impl RowChanges {
             after.as_mut().zip(change.before.as_deref()).filter(|_| found.iter().any(|(_, left_out)| *left_out))
         {
             let filled = large_columns::fill(row, &Vec::from_iter(found.iter().map(|(name, _)| name.clone())), before);
-            found.iter_mut().for_each(|(name, left_out)| *left_out = filled.missing.contains(name));
+            let missing = BTreeSet::from_iter(filled.missing);
+            found.iter_mut().for_each(|(name, left_out)| *left_out = missing.contains(name));
             *row = filled.row.into();
         }
         if let Some((name, _)) = found.iter().find(|(name, left_out)| *left_out && self.filtered.contains(name)) {

@@ -38,7 +38,7 @@ impl Wrappers {
     fn as_before<'a>(&self, json: &'a [u8]) -> Option<(&'a [u8], Option<Arc<Shape>>)> {
         let inner = json.strip_prefix(b"{\"schema\":")?.strip_suffix(b"}")?;
         let payload = |schema: &[u8]| inner.strip_prefix(schema)?.strip_prefix(b",\"payload\":");
-        self.0.iter().find_map(|(schema, shape)| Some((payload(schema)?, Some(shape.clone()))))
+        self.0.iter().find_map(|(schema, shape)| Some((payload(schema)?.trim_ascii(), Some(shape.clone()))))
     }
 
     fn parse<'a>(&mut self, json: &'a [u8]) -> Option<(&'a [u8], Option<Arc<Shape>>)> {

@@ -6,6 +6,10 @@ use super::{entries, expression, in_tests};
 use crate::job::{Context, Trust};
 use crate::sql;
 
+/// A script gives the values of these options, and leaves it to the job file's reader to refuse a wrong one.
+const PASSED_ON: &str = "topic topic-pattern file path schema-registry postgres connection database table encodings \
+                         separator start retries idle-after";
+
 pub fn seeds() -> Vec<Vec<u8>> {
     let [values, tables] = ["sql/values.txt", "sql/tables.sql"].map(|file| fs::read_to_string(in_tests(file)).unwrap());
     let expressions = values.lines().filter_map(|line| Some(format!("={}", line.split_once(" => ")?.0)));
@@ -28,6 +32,7 @@ pub fn run(input: &[u8]) {
     compiled.job_file.parse::<toml::Table>().expect("the job file is not TOML");
     if let Err(error) = compiled.plan() {
         let cause = format!("{error:#}");
-        assert!(expression::is_about_size(&cause), "{}", cause.trim_start_matches("job.sql --explain"));
+        let is_passed_on = PASSED_ON.split(' ').any(|option| cause.contains(&format!(": `{option}` ")));
+        assert!(is_passed_on || expression::is_about_size(&cause), "{}", cause.trim_start_matches("job.sql --explain"));
     }
 }

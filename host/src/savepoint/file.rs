@@ -55,7 +55,7 @@ impl Savepoint {
             for rows in Blocks::open(file.clone())? {
                 for (key, row) in rows?.iter().filter_map(|(key, row)| Some((key, row?))) {
                     if key == Manifest::key() {
-                        manifest = Some(Manifest::decode(row)?);
+                        manifest = Some(row.to_vec());
                     } else if key.starts_with(&SourceProgress::key()) {
                         reading.take(key, row);
                     } else if key.starts_with(&StoredShape::key()) {
@@ -63,7 +63,11 @@ impl Savepoint {
                     }
                 }
             }
-            anyhow::Ok((manifest.take().context("it holds no job")?, std::mem::take(&mut reading).decode()?))
+            // Only now has the checksum shown that the rows mean what they say.
+            anyhow::Ok((
+                Manifest::decode(&manifest.take().context("it holds no job")?)?,
+                std::mem::take(&mut reading).decode()?,
+            ))
         };
         let (manifest, reading) = read_through().with_context(|| format!("cannot use the savepoint {name}"))?;
         Ok(Self { name, file, manifest, reading, shapes })
@@ -168,5 +172,19 @@ mod tests {
         write(Snapshot::begin(Arc::new(store)).unwrap(), &mut append).unwrap();
         let body = [&b"mortise-savepoint 1\n"[..], &wire::unhex("00000007 040002016b 0176 00000000")].concat();
         assert_eq!(written, [&body[..], &Sha256::digest(&body)].concat());
+    }
+
+    #[test]
+    fn a_change_to_any_byte_is_named_as_damage() {
+        let whole = include_bytes!("../../../tests/fixtures/v1/jobs/interval/midway.savepoint");
+        let file = tempfile::tempfile().unwrap();
+        let check = || Savepoint::check("s".into(), file.try_clone().unwrap()).map(drop);
+        file.write_all_at(whole, 0).unwrap();
+        for at in MAGIC.len() + 2..whole.len() {
+            file.write_all_at(&[whole[at] ^ 4], at as u64).unwrap();
+            assert!(format!("{:#}", check().unwrap_err()).contains(INCOMPLETE), "byte {at}");
+            file.write_all_at(&whole[at..=at], at as u64).unwrap();
+        }
+        check().unwrap();
     }
 }

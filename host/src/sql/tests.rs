@@ -146,6 +146,31 @@ fn no_size_of_expression_exhausts_the_stack() {
 }
 
 #[test]
+fn a_short_script_cannot_ask_for_much() {
+    let nested = |opening: &str, depth, closing: &str| format!("{}s{}", opening.repeat(depth), closing.repeat(depth));
+    let many = |item: &str, count| vec![item; count].join(", ");
+    let large = nested("NULLIF(", 12, ", s)");
+    let view = |n| format!("CREATE VIEW v{} AS SELECT LAST_VALUE(ROW({})) s FROM v{n};", n + 1, many("s", 100));
+    let copies = String::from_iter((0..100).map(|n| format!("CREATE TABLE t{n} LIKE c;")));
+    for (script, words) in [
+        (format!("SELECT ARRAY[1, k{}] FROM a", " + k".repeat(50_000)), "at most"),
+        (format!("SELECT {} FROM a", nested("JSON_VALUE(", 24, ", '$' DEFAULT '' ON ERROR)")), "too large"),
+        (format!("SELECT ARRAY[{}] FROM a", many(&large, 1000)), "too large"),
+        (format!("SELECT {} FROM a", many(&large, 1000)), "too large"),
+        (format!("SELECT 1 FROM (SELECT {large} s FROM a) GROUP BY {}", many("s", 1000)), "too large"),
+        (format!("SELECT k FROM a, {}", many("UNNEST(ARRAY[1])", 5000)), "more than 32 stages"),
+        (
+            format!("CREATE VIEW v0 AS SELECT s FROM a;{} SELECT s FROM v6", String::from_iter((0..6).map(view))),
+            "too large",
+        ),
+        (format!("CREATE TABLE c (x AS '{}') LIKE a;{copies} SELECT k FROM a", "x".repeat(100_000)), "LIKE copies"),
+    ] {
+        refused(&script, 3, words);
+    }
+    plan(&format!("SELECT ARRAY[{}] FROM a", many("-1", 1000)));
+}
+
+#[test]
 fn the_conditions_decide_the_kind_of_join() {
     let join = |from: &str| plan(&format!("SELECT s FROM a {from}")).join.map(|join| (join.kind, join.sides)).unwrap();
     let interval = |lower, upper| JoinKind::Interval { lower: Some(Millis(lower)), upper: Some(Millis(upper)) };

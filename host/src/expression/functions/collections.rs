@@ -3,7 +3,7 @@ use std::collections::HashSet;
 use super::{
     AS_FIRST, Arguments, BOOLEAN, Function, INT, TEXT, integer, misused, rewritten, strict, takes_nulls, text,
 };
-use crate::expression::{Checked, Expr, Op, Outcome, Type, Value, unify};
+use crate::expression::{Checked, Expr, Fault, MAX_NODES, Op, Outcome, Type, Value, unify};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     rewritten("ARRAY(value...)", "Written `ARRAY[1, 2]`.", |args| {
@@ -14,6 +14,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Ok(Expr { op: Op::Construct, args, ty: Type::Map(item.into()) })
     }),
     rewritten("ROW(value...)", "A row. A `CAST` or a sink's column names its members.", |args| {
+        // Rows of rows of an earlier stage would multiply.
+        let add = |size: usize, arg: &Expr| Some(size + arg.ty.size()).filter(|size| *size <= MAX_NODES);
+        args.iter().try_fold(0, add).ok_or_else(Fault::too_large)?;
         let members = args.iter().enumerate().map(|(position, arg)| (format!("EXPR${position}"), arg.ty.clone()));
         Ok(Expr { op: Op::Construct, ty: Type::Row(members.collect()), args })
     }),

@@ -15,7 +15,7 @@ use jiff::civil::DateTime;
 use sqlparser::ast;
 
 use super::bind::{self, Scope};
-use super::{Checked, Context, EPOCH, Expr, Fault, Op, Outcome, Type, Value};
+use super::{Checked, Context, EPOCH, Expr, Fault, Op, Outcome, Type, Value, collect_bounded};
 pub(super) use patterns::Patterns;
 use usage::{Kind, Usage};
 
@@ -104,7 +104,7 @@ impl Function {
             Body::Strict(_, code) | Body::TakesNulls(_, code) | Body::Volatile(_, code) => code,
             Body::Rewritten(_) => unreachable!("it was rewritten when it was bound"),
         };
-        context.spend(values.iter().map(|value| value.size()).sum())?;
+        context.take(values.iter().map(|value| value.size()).sum())?;
         let value = code(&Arguments { values, call, context }).map_err(|cause| format!("{}: {cause}", self.name()))?;
         context.allow(if let Value::Text(text) = &value { text.len() } else { 0 }).map(|()| value)
     }
@@ -147,7 +147,7 @@ pub(super) fn bind(name: &str, arguments: &[&ast::Expr], scope: &dyn Scope) -> C
         ast::Expr::Identifier(unit) if is_unit(position) => Ok(Expr::text(&unit.value.to_uppercase())),
         _ => bind::bind(argument, scope),
     };
-    call(name, arguments.iter().enumerate().map(argument).collect::<Checked<_>>()?)
+    call(name, collect_bounded(arguments.iter().enumerate().map(argument))?)
 }
 
 /// The first function of this name that takes these arguments.

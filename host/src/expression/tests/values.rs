@@ -64,6 +64,13 @@ fn an_error_names_its_cause() {
 }
 
 #[test]
+fn a_function_cannot_copy_a_column_without_end() {
+    let limits = Limits { guest_memory_bytes: 100, ..Limits::default() };
+    let call = bound(&format!("GREATEST(j{})", ", j".repeat(10)));
+    assert!(evaluate(&call, &limits).unwrap_err().contains("limits.guest-memory"));
+}
+
+#[test]
 fn long_work_ends_at_call_time() {
     let limits = Limits { call_time: Duration::ZERO, ..Limits::default() };
     for text in ["REPEAT('a', 900000) LIKE '%' || REPEAT('a_', 400) || 'b%'", "REGEXP_COUNT(REPEAT('a', 900000), 'a')"]

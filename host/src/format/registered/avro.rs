@@ -16,7 +16,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::expression::EPOCH;
-use crate::format::logical::{Shape, decimal};
+use crate::format::logical::{Shape, decimal, time_of_day};
 use crate::format::too_large;
 use crate::model::Limits;
 use crate::model::wire::Cursor;
@@ -120,8 +120,15 @@ struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     fn long(&mut self) -> Result<i64> {
+        let before = self.rest.0;
         let zigzag = self.rest.number().ok().context(CUT_SHORT)?;
+        // A tenth byte has room for one bit.
+        ensure!(before.len() - self.rest.0.len() < 10 || before[9] <= 1, CUT_SHORT);
         Ok((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
+    }
+
+    fn int(&mut self) -> Result<i64> {
+        i32::try_from(self.long()?).map(i64::from).ok().context(CUT_SHORT)
     }
 
     fn size(&mut self) -> Result<usize> {
@@ -142,6 +149,7 @@ impl<'a> Pass<'a> {
 
     fn value(&mut self, schema: &'a Schema, depth: usize) -> Result<()> {
         ensure!(depth <= self.limits.json_depth, "it is nested too deep (`limits.json-depth`)");
+        self.check_size()?;
         match schema {
             Schema::Ref { name } => self.value(self.named.get(name).context("a named type is not defined")?, depth)?,
             Schema::Union(union) => {
@@ -166,6 +174,10 @@ impl<'a> Pass<'a> {
             })?,
             scalar => self.scalar(scalar)?,
         }
+        self.check_size()
+    }
+
+    fn check_size(&self) -> Result<()> {
         ensure!(self.json.len() <= self.limits.record_bytes, "as JSON, {}", too_large(self.limits.record_bytes));
         Ok(())
     }
@@ -175,7 +187,7 @@ impl<'a> Pass<'a> {
         while let count @ (..=-1 | 1..) = self.long()? {
             // After a negative count comes the block's size in bytes.
             if count < 0 {
-                self.size()?;
+                self.long()?;
             }
             for _ in 0..count.unsigned_abs() {
                 item(self)?;
@@ -194,8 +206,12 @@ impl<'a> Pass<'a> {
     fn scalar(&mut self, schema: &Schema) -> Result<()> {
         let json = match schema {
             Schema::Null => return self.write(()),
-            Schema::Boolean => return self.take(1).and_then(|byte| self.write(byte != [0])),
-            Schema::Int | Schema::Long | Schema::TimestampMillis => return self.long().and_then(|n| self.write(n)),
+            Schema::Boolean => match self.take(1)? {
+                [byte @ (0 | 1)] => return self.write(*byte == 1),
+                _ => bail!(CUT_SHORT),
+            },
+            Schema::Int => return self.int().and_then(|n| self.write(n)),
+            Schema::Long | Schema::TimestampMillis => return self.long().and_then(|n| self.write(n)),
             Schema::String | Schema::Uuid(UuidSchema::String) => {
                 let text = str::from_utf8(self.bytes()?).context("a string is not UTF-8")?;
                 return self.write(text);
@@ -218,6 +234,8 @@ impl<'a> Pass<'a> {
                 let mut parts = Pass { rest: Cursor(self.bytes()?), json: Vec::new(), ..*self };
                 decimal(parts.bytes()?, parts.long()?)?
             }
+            Schema::TimeMillis => time_of_day(SignedDuration::from_millis(self.int()?)),
+            Schema::TimeMicros => time_of_day(SignedDuration::from_micros(self.long()?)),
             time => date_or_time(time, self.long()?)?,
         };
         self.json.extend(json.as_bytes());
@@ -237,17 +255,14 @@ fn float<F: Copy + Into<f64> + Serialize + Display>(number: F) -> Result<String>
 fn date_or_time(schema: &Schema, count: i64) -> Result<String> {
     let since_epoch = match schema {
         Schema::Date => SignedDuration::from_secs(count.saturating_mul(86_400)),
-        Schema::TimeMillis | Schema::LocalTimestampMillis => SignedDuration::from_millis(count),
-        Schema::TimeMicros | Schema::TimestampMicros | Schema::LocalTimestampMicros => {
-            SignedDuration::from_micros(count)
-        }
+        Schema::LocalTimestampMillis => SignedDuration::from_millis(count),
+        Schema::TimestampMicros | Schema::LocalTimestampMicros => SignedDuration::from_micros(count),
         Schema::TimestampNanos | Schema::LocalTimestampNanos => SignedDuration::from_nanos(count),
         _ => bail!("a type is not supported"),
     };
     let time = EPOCH.checked_add(since_epoch).ok().context("a date is out of range")?;
     Ok(match schema {
         Schema::Date => quoted(time.date()),
-        Schema::TimeMillis | Schema::TimeMicros => quoted(time.time()),
         Schema::TimestampMicros | Schema::TimestampNanos => quoted(format_args!("{time}Z")),
         _ => quoted(format_args!("{} {}", time.date(), time.time())),
     })

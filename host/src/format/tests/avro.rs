@@ -115,3 +115,23 @@ fn a_schema_that_only_javas_reader_takes_is_read_with_connects_types() {
     let seen = decoder.feed(None, Some(&framed(1, &[2, b'L', 2, 0x80, 0x89, 0x7a]))).unwrap();
     assert_eq!(seen[0].value.as_deref(), Some(r#"{"größe":"L","opens-at":"00:00:01"}"#));
 }
+
+#[test]
+fn a_value_outside_its_type_is_refused_and_a_time_does_not_wrap_around() {
+    let time = |base: &str, name: &str| json!({ "type": base, "logicalType": name });
+    let read = |kind: Value, datum: &[u8]| {
+        let mut decoder = knowing(&[&record("Row", &[("v", kind)])], "key = '@key'");
+        decoder.feed(Some(b"k"), Some(&framed(1, datum))).map(|mut seen| seen.remove(0).value.unwrap())
+    };
+    let (past_int, past_long) = ([0x80, 0x80, 0x80, 0x80, 0x10], [&[0x80; 9][..], &[2]].concat());
+    for (kind, datum) in [("boolean", &[2][..]), ("int", &past_int), ("long", &past_long)] {
+        assert!(read(json!(kind), datum).unwrap_err().contains("does not fit"), "{kind}");
+    }
+    for (kind, datum, json) in [
+        (time("int", "time-millis"), &[0x80, 0xf0, 0xb2, 0x52][..], r#""24:00:00""#),
+        (time("long", "time-micros"), &[13], r#""-00:00:00.000007""#),
+        (time("bytes", "big-decimal"), &[6, 2, 0, 3], "0"),
+    ] {
+        assert_eq!(read(kind, datum), Ok(format!(r#"{{"v":{json}}}"#)));
+    }
+}

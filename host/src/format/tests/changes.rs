@@ -144,6 +144,34 @@ fn a_canal_message_is_read_whole_or_not_at_all() {
 }
 
 #[test]
+fn a_row_without_its_computed_time_takes_its_whole_message_along() {
+    let time = "types.ts = 'BIGINT'\ntimestamp-expression = 'TO_TIMESTAMP_LTZ(ts, 3)'";
+    let insert = json!({ "type": "INSERT", "data": [{ "id": 1, "ts": 5 }, { "id": 2 }] });
+    decoder(&format!("format = 'canal'\nkey = 'id'\n{time}")).refuses(insert, "no timestamp");
+    let moved = change("u", json!({ "id": 1, "ts": 5 }), json!({ "id": 2 }));
+    decoder(&format!("format = 'debezium'\nkey = 'id'\n{time}")).refuses(moved, "no timestamp");
+}
+
+#[test]
+fn what_every_row_repeats_of_its_envelope_is_limited() {
+    let message = json!({ "type": "INSERT", "table": "t".repeat(200_000), "data": vec![json!({ "id": 1 }); 400] });
+    for option in ["id = 'table'", "metadata.from = 'envelope.table'"] {
+        decoder(&format!("format = 'canal'\nkey = 'id'\n{option}")).refuses(&message, "send fewer at once");
+    }
+}
+
+#[test]
+fn a_kafka_key_is_read_alike_each_time_and_with_every_digit() {
+    let mut decoder = decoder("format = 'upsert'\nmetadata.whole = 'key'");
+    for _ in 0..2 {
+        let key = br#"{"schema":{},"payload": 100000000000000000001}"#;
+        let seen = decoder.feed(Some(key), Some(b"{}")).unwrap().remove(0);
+        assert_eq!(seen.key.unwrap(), "100000000000000000001");
+        assert_eq!(seen.value.unwrap(), r#"{"whole":100000000000000000001}"#);
+    }
+}
+
+#[test]
 fn byte_order_is_version_order() {
     let mut decoder = decoder("format = 'upsert'\nkey = 'k'\nversion = 'v'");
     let mut version = |json| decoder.one(format!(r#"{{"k":1,"v":{json}}}"#)).extras.version.unwrap();

@@ -35,6 +35,7 @@ fn a_schema_or_a_declared_encoding_gives_each_logical_type_its_value() {
         (decimal("2"), "decimal(2)", r#""1234""#, "-26588.24"),
         (decimal("0"), "decimal(0)", r#""AQAAAAAAAAAA""#, "18446744073709551616"),
         (decimal("2"), "decimal(2)", "19.90", "19.90"),
+        (decimal("-2"), "decimal(-2)", r#""AA==""#, "0"),
         (decimal("2"), "decimal(2)", "null", "null"),
         (debezium("data.VariableScaleDecimal"), "decimal", r#"{"scale":3,"value":"MDk="}"#, "12.345"),
         (debezium("time.Date"), "date", "19844", r#""2024-05-01""#),
@@ -106,4 +107,13 @@ fn a_pattern_reads_another_spelling_of_a_time() {
     let mut decoder = decoder("key = 'k'\ntimestamp = 't'\ntimestamp-format = '%Y/%m/%d %H:%M:%S'");
     assert_eq!(decoder.one(json!({ "k": 1, "t": "2024/05/01 12:00:00" })).at, WRITTEN.0);
     decoder.refuses(json!({ "k": 1, "t": "01/05/2024" }), "%Y/%m/%d");
+}
+
+#[test]
+fn decoding_is_limited_in_depth_and_in_size() {
+    let mut decoder = decoder("key = 'id'\nencodings.v = 'decimal(1000)'");
+    let nested = |depth: usize| format!("{}1{}", "[".repeat(depth), "]".repeat(depth));
+    assert_eq!(decoder.one(row(&nested(6)).unwrap()).value, row(&nested(6)));
+    decoder.refuses(row(&nested(100_000)).unwrap(), "dimensions");
+    decoder.refuses(row(&format!("[{}1]", r#""AQ==","#.repeat(9000))).unwrap(), "the row is larger");
 }

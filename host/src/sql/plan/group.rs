@@ -7,7 +7,7 @@ use super::plugins;
 use super::relation::{self, Items, Place};
 use super::scope::{Columns, Named};
 use super::stage::{Aggregate, Keep, Operator, Stage, Windows, substitute};
-use crate::expression::{self, Checked, Expr, Fault, Grouping, Op, Part, Type, Value};
+use crate::expression::{self, Checked, Expr, Fault, Grouping, NodeBudget, Op, Part, Type, Value, collect_bounded};
 use crate::job::Window;
 use crate::model::Millis;
 use crate::sql::read::{Item, Select, Windowing};
@@ -21,7 +21,7 @@ pub fn terms<'a>(
     select: &Select,
     mut stage: Stage<'a>,
 ) -> Checked<(Stage<'a>, Vec<Expr>, Option<usize>)> {
-    let (mut by, mut windows) = (Vec::new(), None);
+    let (mut by, mut windows, mut budget) = (Vec::new(), None, NodeBudget::default());
     for term in select
         .group_by
         .iter()
@@ -36,7 +36,7 @@ pub fn terms<'a>(
         };
         match window {
             Some((time, window)) => windows = Some((place.names(&stage).value(time)?, window)),
-            None => by.push(place.names(&stage).value(term)?),
+            None => by.push(budget.admit(place.names(&stage).value(term)?)?),
         }
     }
     let Some((time, window)) = windows else { return Ok((stage, by, None)) };
@@ -77,16 +77,17 @@ fn grouped(stage: Stage<'_>, line: u64, Grouping { mut by, mut calls }: Grouping
     let stage = plugins::hoist_all(stage, 0, &mut Vec::from_iter(by.iter_mut().chain(&mut calls)))?;
     let (input, from) = with_steady_terms(stage, &mut by)?.into_input(0);
     let inline = |expr: &Expr| substitute(expr, |_, position| Some(&from.0[position].value));
-    let by = by.iter().map(inline).collect::<Checked<Vec<_>>>()?;
-    let values = by.iter().cloned().map(Ok).chain(calls.iter().map(inline)).collect::<Checked<Vec<_>>>()?;
+    let by = collect_bounded(by.iter().map(inline))?;
+    let values = collect_bounded(by.iter().cloned().map(Ok).chain(calls.iter().map(inline)))?;
     let columns = Columns(values.into_iter().map(|value| Named::new("group", Ok(value))).collect());
     Ok(Stage::new(line, Operator::Aggregate(Aggregate { by, ..Aggregate::default() }), vec![input], columns))
 }
 
 /// A term that reads the clock is computed in an earlier stage, so that a row is withdrawn from the group that it joined.
 fn with_steady_terms<'a>(mut stage: Stage<'a>, by: &mut [Expr]) -> Checked<Stage<'a>> {
+    let mut budget = NodeBudget::default();
     for term in by {
-        let value = stage.inline(term)?;
+        let value = budget.admit(stage.inline(term)?)?;
         if value.is_volatile() || value.reads().any(|(_, part)| part == Part::Proctime) {
             (*term, stage.is_volatile) = (stage.columns.add_hidden("group", value), true);
         }
@@ -122,17 +123,16 @@ pub fn deduplicate<'a>(place: Place<'a, '_>, select: &Select, stage: Stage<'a>) 
         ));
     }
     let names = place.names(&stage);
-    let mut by = window.partition_by.iter().map(|term| names.value(term)).collect::<Checked<Vec<_>>>()?;
-    let mut order =
-        window.order_by.iter().map(|term| expression::sort_term(term, &names)).collect::<Checked<Vec<_>>>()?;
+    let mut by = collect_bounded(window.partition_by.iter().map(|term| names.value(term)))?;
+    let mut order = expression::sort_terms(&window.order_by, &names)?;
     let stage =
         plugins::hoist_all(stage, 0, &mut Vec::from_iter(by.iter_mut().chain(order.iter_mut().map(|(term, _)| term))))?;
     let (input, mut columns) = with_steady_terms(stage, &mut by)?.into_input(0);
     let (is_last, inline) =
         (order[0].1, |expr: &Expr| substitute(expr, |_, position| Some(&columns.0[position].value)));
-    let order =
-        order.iter().map(|(term, descends)| Ok((inline(term)?, *descends != is_last))).collect::<Checked<_>>()?;
-    let by = by.iter().map(inline).collect::<Checked<_>>()?;
+    let terms = collect_bounded(order.iter().map(|(term, _)| inline(term)))?;
+    let order = terms.into_iter().zip(&order).map(|(term, (_, descends))| (term, *descends != is_last)).collect();
+    let by = collect_bounded(by.iter().map(inline))?;
     let number = columns.add_hidden("number", Expr::read(0, Part::RowNumber, Type::BIGINT));
     let aggregate = Aggregate { by, keep: Some(Keep { is_last, order, is_sorted: false }), window: None };
     Ok((Stage::new(select.line, Operator::Aggregate(aggregate), vec![input], columns), Some(number)))

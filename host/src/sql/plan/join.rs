@@ -5,7 +5,7 @@ use super::relation::{self, Place};
 use super::scope::{Columns, Named, Names};
 use super::stage::{Join, Operator, Origin, Stage, of_input, substitute};
 use super::{lookup, plugins};
-use crate::expression::{self, Checked, Comparison, Expr, Fault, Op, Part, Type};
+use crate::expression::{self, Checked, Comparison, Expr, Fault, Op, Part, Type, collect_bounded};
 use crate::job::{JoinKind, JoinType, Unnest};
 use crate::sql::read::{JoinClause, Rows, SubqueryTest, Term, fault_at};
 
@@ -163,7 +163,7 @@ fn joined<'a>(
     }
     let mut both = [left_columns, right_columns];
     let inline = |expr: &Expr| substitute(expr, |input, position| Some(&both[input].0[position].value));
-    let on = on.iter().map(inline).collect::<Checked<Vec<_>>>()?.into_iter().flat_map(conjuncts).collect();
+    let on = collect_bounded(on.iter().map(inline))?.into_iter().flat_map(conjuncts).collect();
     let (as_of, split) = (as_of.as_ref().map(inline).transpose()?, both[0].0.len());
     // Columns are computed after the join, where such a one would have a value in an outer row.
     for (input, columns) in both.iter_mut().enumerate().filter(|(input, _)| sides.outer()[1 - input]) {
@@ -202,7 +202,7 @@ pub fn restrict_items(mut stage: Stage<'_>, on: Vec<Expr>) -> Checked<Stage<'_>>
     if on.iter().any(|condition| condition.has(|op| matches!(op, Op::Plugin(_)))) {
         return Err(Fault::new(0, "this join cannot call a plugin in ON; move that to WHERE"));
     }
-    let conditions = on.iter().map(|condition| stage.inline(condition)).collect::<Checked<Vec<_>>>()?;
+    let conditions = collect_bounded(on.iter().map(|condition| stage.inline(condition)))?;
     if let Operator::Select(Some((_, on))) = &mut stage.operator {
         on.extend(conditions.into_iter().flat_map(conjuncts));
     }

@@ -4,7 +4,7 @@ use super::conditions::is_early;
 use super::relation::Place;
 use super::scope::{Columns, Named};
 use super::stage::{Input, Operator, Origin, Rule, Stage, of_input};
-use crate::expression::{Checked, Expr, Fault, Op, Part, Type};
+use crate::expression::{Checked, Expr, Fault, NodeBudget, Op, Part, Type, collect_bounded};
 use crate::sql::read::{Column, ColumnSource, Returns, Rows, RuleCall, fault_at};
 
 /// The names of the functions that it calls, the innermost first.
@@ -63,15 +63,16 @@ fn hoist<'a>(stage: Stage<'a>, input: usize, exprs: &mut [&mut Expr]) -> Checked
     let mut calls = exprs.iter().flat_map(|expr| expr.nodes()).filter(|part| matches!(part.op, Op::Plugin(_)));
     let Some(function) = calls.find_map(sole_function) else { return Ok((stage, false)) };
     drop(calls);
-    let (mut stage, mut fault) = (able_to_call(stage, &function), None);
+    let (mut stage, mut fault, mut budget) = (able_to_call(stage, &function), None, NodeBudget::default());
     for expr in exprs {
         **expr = expr.replaced(&mut |part| {
-            sole_function(part).filter(|own| *own == function)?;
-            let value = stage.inline(&of_input(part, 0)).map_err(|own| fault = Some(own)).ok()?;
+            sole_function(part).filter(|own| *own == function && fault.is_none())?;
+            let value = stage.inline(&of_input(part, 0)).and_then(|value| budget.admit(value));
+            let value = value.map_err(|own| fault = Some(own)).ok()?;
             Some(of_input(&stage.columns.add_hidden(&function, value), input))
         });
     }
-    fault.map_or_else(|| Ok((stage.sealed(), true)), Err)
+    fault.map_or_else(|| Ok((stage.sealed().bounded()?, true)), Err)
 }
 
 /// A keyed rule in `FROM`, and the stage that gives its rows their types.
@@ -93,7 +94,7 @@ pub fn rule<'a>(place: Place<'a, '_>, call: &'a RuleCall) -> Checked<Stage<'a>> 
         let stage = place.rows(&argument.rows)?;
         let stage = if is_as_stored(&stage, &argument.rows) { stage } else { stage.sealed() };
         let column = |name| stage.inline(&stage.columns.find(None, name)?);
-        let key = argument.partition.iter().map(column).collect::<Checked<_>>()?;
+        let key = collect_bounded(argument.partition.iter().map(column))?;
         let named = call.times.iter().map(column).reduce(Result::or);
         times.extend(named.transpose()?);
         inputs.push(Input { key, ..stage.into_input(0).0 });

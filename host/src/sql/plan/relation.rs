@@ -8,7 +8,7 @@ use super::conditions::conjuncts;
 use super::scope::{Columns, Names};
 use super::stage::{Operator, Stage, Windows};
 use super::{group, plugins, scan};
-use crate::expression::{self, Checked, Expr, Fault, MAX_COLUMNS, MAX_NODES, Op, Part, Type};
+use crate::expression::{self, Checked, Expr, Fault, MAX_COLUMNS, NodeBudget, Op, Part, Type, collect_bounded};
 use crate::model::Millis;
 use crate::sql::read::{self, From, Item, Query, Rows, Script, Select, Source, Term, View};
 
@@ -47,7 +47,7 @@ impl<'a> Place<'a, '_> {
             };
             let mut terms = query.terms.iter().map(term).collect::<Checked<Vec<_>>>()?;
             let stage = if terms.len() == 1 { terms.remove(0) } else { union(query.line, terms)? };
-            if query.is_distinct { group::distinct(stage) } else { Ok(stage) }
+            if query.is_distinct { group::distinct(stage)? } else { stage }.bounded()
         })
     }
 
@@ -62,8 +62,7 @@ impl<'a> Place<'a, '_> {
     pub fn filtered(self, select: &'a Select, outer: Option<&Columns>) -> Checked<(Stage<'a>, Vec<Expr>)> {
         let stage = self.from(&select.from)?;
         let names = Names { outer, ..self.names(&stage) };
-        let conditions =
-            select.conditions.iter().map(|condition| names.condition(condition)).collect::<Checked<Vec<_>>>()?;
+        let conditions = collect_bounded(select.conditions.iter().map(|condition| names.condition(condition)))?;
         let (correlated, own) =
             conditions.into_iter().partition(|condition| condition.reads().any(|(input, _)| input == 1));
         let stage = select.tests.iter().try_fold(filter(stage, own)?, |stage, test| self.test(stage, test))?;
@@ -86,8 +85,9 @@ impl<'a> Place<'a, '_> {
         if from.first.as_of.is_some() {
             return Err(Fault::new(from.first.line, "FOR SYSTEM_TIME AS OF belongs on the table after JOIN"));
         }
-        let join =
-            |left, clause: &'a read::JoinClause| self.join(left, clause).map_err(|fault| fault.or_at(clause.line));
+        let join = |left, clause: &'a read::JoinClause| {
+            self.join(left, clause).and_then(Stage::bounded).map_err(|fault| fault.or_at(clause.line))
+        };
         from.joins.iter().try_fold(self.source(&from.first)?, join)
     }
 
@@ -139,7 +139,7 @@ impl<'a> Place<'a, '_> {
 /// The expressions of `windows` are over the stage's columns. Adds `window_start`, `window_end` and `window_time`.
 pub fn windowed(stage: Stage<'_>, windows: Windows, are_hidden: bool) -> Checked<Stage<'_>> {
     let mut stage = if stage.is_plain() && stage.inputs[0].windows.is_none() { stage } else { stage.sealed() };
-    let partition = windows.partition.iter().map(|term| stage.inline(term)).collect::<Checked<_>>()?;
+    let partition = collect_bounded(windows.partition.iter().map(|term| stage.inline(term)))?;
     let (time, zoned) = (stage.inline(&windows.time)?, windows.time.ty.is_zoned());
     stage.inputs[0].windows = Some(Windows { time, partition, ..windows });
     let edge = |part| Expr::read(0, part, Type::MILLIS);
@@ -155,7 +155,7 @@ pub fn windowed(stage: Stage<'_>, windows: Windows, are_hidden: bool) -> Checked
 
 /// `row_number` stands for the item that has `OVER`.
 pub fn items(select: &Select, names: Names<'_>, row_number: Option<Expr>) -> Checked<Items> {
-    let (mut items, from) = (Items::new(), names.columns);
+    let (mut items, from, mut budget) = (Items::new(), names.columns, NodeBudget::default());
     for item in &select.items {
         match item {
             Item::All(table) => {
@@ -174,10 +174,8 @@ pub fn items(select: &Select, names: Names<'_>, row_number: Option<Expr>) -> Che
                     .or(own_name)
                     .map_or_else(|| format!("EXPR${}", items.len()), |name| name.value.clone());
                 let ranked = row_number.clone().filter(|_| group::row_number(expr).is_some());
-                items.push((
-                    name,
-                    Ok(ranked.map_or_else(|| names.value(expr), Ok).map_err(|fault| fault.or_at(select.line))?),
-                ));
+                let value = ranked.map_or_else(|| names.value(expr), Ok).and_then(|value| budget.admit(value));
+                items.push((name, Ok(value.map_err(|fault| fault.or_at(select.line))?)));
             }
         }
         if items.len() > MAX_COLUMNS {
@@ -190,8 +188,7 @@ pub fn items(select: &Select, names: Names<'_>, row_number: Option<Expr>) -> Che
 /// The conditions are over the stage's columns.
 pub fn filter(stage: Stage<'_>, mut conditions: Vec<Expr>) -> Checked<Stage<'_>> {
     let mut stage = plugins::make_room(stage, &mut Vec::from_iter(&mut conditions))?;
-    for condition in conditions {
-        let condition = stage.inline(&condition)?;
+    for condition in collect_bounded(conditions.iter().map(|condition| stage.inline(condition)))? {
         stage.is_volatile |= condition.is_volatile();
         stage.filters.extend(conjuncts(condition));
     }
@@ -200,17 +197,13 @@ pub fn filter(stage: Stage<'_>, mut conditions: Vec<Expr>) -> Checked<Stage<'_>>
 
 fn project(stage: Stage<'_>, mut items: Items) -> Checked<Stage<'_>> {
     let mut stage = plugins::make_room(stage, &mut Vec::from_iter(items.iter_mut().flat_map(|(_, value)| value)))?;
-    let (mut columns, mut nodes) = (Columns::default(), 0);
+    let (mut columns, mut budget) = (Columns::default(), NodeBudget::default());
     for (name, value) in items {
         stage.is_volatile |= value.as_ref().is_ok_and(Expr::is_volatile);
         let value = match value {
-            Ok(value) => Ok(stage.inline(&value)?),
+            Ok(value) => Ok(budget.admit(stage.inline(&value)?)?),
             unusable => unusable,
         };
-        nodes += value.as_ref().map_or(0, |value| value.nodes().len());
-        if nodes > 2 * MAX_NODES {
-            return Err(Fault::too_large());
-        }
         columns.add(&name, value);
     }
     Ok(Stage { columns, ..stage })

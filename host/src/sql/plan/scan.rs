@@ -4,7 +4,7 @@ use super::clock::Clock;
 use super::plugins;
 use super::scope::{Columns, Named, Names};
 use super::stage::{Input, Operator, Origin, Scan, Stage};
-use crate::expression::{Checked, Expr, Fault, Op, Part, Type};
+use crate::expression::{Checked, Expr, Fault, NodeBudget, Op, Part, Type};
 use crate::job::suggest;
 use crate::sql::read::{Column, ColumnSource, Script, TableDefinition, fault_at};
 
@@ -80,9 +80,10 @@ pub fn of<'a>(script: &'a Script, table: &'a TableDefinition) -> Checked<Stage<'
         vec![input],
         Columns(table.columns.iter().enumerate().map(stored).collect()),
     );
+    let mut budget = NodeBudget::default();
     let define = |(position, column): (usize, &Column)| match &column.source {
         ColumnSource::Computed(expr) => {
-            Names::new(script, &stage.columns).value(expr).and_then(|value| steady(value, column))
+            Names::new(script, &stage.columns).value(expr).and_then(|value| budget.admit(steady(value, column)?))
         }
         _ => stage.columns.at(position),
     };

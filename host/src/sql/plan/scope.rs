@@ -1,6 +1,6 @@
 //! The columns and functions that a clause can name. It is bound to the columns' positions.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use sqlparser::ast::{self, Ident};
 
@@ -73,6 +73,18 @@ impl Columns {
         let mut names = std::iter::once(name.to_owned()).chain((0..).map(|number| format!("{name}{number}")));
         let free = names.find(|name| !taken.contains(name.as_str())).expect("the numbers do not end");
         self.0.push(Named::new(&free, value));
+    }
+
+    /// Numbers the names that repeat, as [`Self::add`] would have.
+    pub fn make_names_distinct(&mut self) {
+        let (mut taken, mut numbers) = (HashSet::new(), HashMap::<String, usize>::new());
+        for column in &mut self.0 {
+            let (name, number) = (column.name.clone(), numbers.entry(column.name.clone()).or_default());
+            while !taken.insert(column.name.clone()) {
+                column.name = format!("{name}{number}");
+                *number += 1;
+            }
+        }
     }
 
     /// Adds a column that only the planner knows of, and gives what stands for it.

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use super::clock::Clock;
 use super::scope::{Columns, Named};
 use crate::expression::{Checked, Expr, Fault, MAX_NODES, Op, Part, Type};
-use crate::job::{JoinKind, JoinType, Unnest, Window};
+use crate::job::{JoinKind, JoinType, MAX_STAGES, Unnest, Window};
 use crate::sql::read::{FunctionDefinition, RuleCall, TableDefinition};
 
 pub struct Stage<'a> {
@@ -165,6 +165,16 @@ impl<'a> Stage<'a> {
         Self::new(line, Operator::Select(None), vec![Input::new(Origin::Stage(self.into()))], columns)
     }
 
+    /// Refuses a chain of stages that no job could have, before it costs memory and stack.
+    pub fn bounded(self) -> Checked<Self> {
+        // Joins on one key merge later, so a chain may yet become shorter.
+        if self.depth() > 4 * MAX_STAGES { Err(too_many_stages(self.line)) } else { Ok(self) }
+    }
+
+    fn depth(&self) -> usize {
+        1 + self.inputs.iter().filter_map(Input::producer).map(Self::depth).max().unwrap_or(0)
+    }
+
     /// Whether it takes one input a row at a time.
     pub fn is_projection(&self) -> bool {
         matches!(self.operator, Operator::Select(None)) && self.inputs.len() == 1
@@ -274,6 +284,10 @@ impl<'a> Stage<'a> {
             producer.prune();
         }
     }
+}
+
+pub fn too_many_stages(line: u64) -> Fault {
+    Fault::new(line, format!("the script needs more than {MAX_STAGES} stages, one for each join or grouping; split it"))
 }
 
 /// With every read made one of this input.

@@ -9,6 +9,7 @@ use super::options::Options;
 use super::{Script, fault_at, names, object_name, opens};
 use crate::expression::syntax::{self, take_word};
 use crate::expression::{Checked, MAX_COLUMNS, Type};
+use crate::job::MAX_FILE_BYTES;
 
 pub struct TableDefinition {
     pub name: Ident,
@@ -16,6 +17,8 @@ pub struct TableDefinition {
     pub watermark: Option<(Ident, ast::Expr)>,
     pub primary_key: Vec<String>,
     pub options: Options,
+    /// The length of its text, with that which `LIKE` has copied.
+    size: usize,
 }
 
 #[derive(Clone)]
@@ -63,7 +66,9 @@ impl TableDefinition {
 /// Reads what follows the table's name.
 pub(super) fn read(parser: &mut Parser<'_>, name: Ident, script: &Script) -> Checked<TableDefinition> {
     let options = Options::none(name.span.start.line);
-    let mut table = TableDefinition { name, columns: Vec::new(), watermark: None, primary_key: Vec::new(), options };
+    let mut table =
+        TableDefinition { name, columns: Vec::new(), watermark: None, primary_key: Vec::new(), options, size: 0 };
+    let start = parser.index();
     if opens(parser) {
         parser.advance_token();
         syntax::list(parser, |parser| element(parser, &mut table))?;
@@ -73,6 +78,7 @@ pub(super) fn read(parser: &mut Parser<'_>, name: Ident, script: &Script) -> Che
     if parser.parse_keyword(WITH) {
         table.options.read(parser)?;
     }
+    table.size = (start..parser.index()).map(|at| parser.token_at(at).to_string().len()).sum();
     if parser.parse_keyword(LIKE) {
         inherit(parser, &mut table, script)?;
     }
@@ -94,6 +100,13 @@ pub(super) fn read(parser: &mut Parser<'_>, name: Ident, script: &Script) -> Che
 /// `LIKE other [(EXCLUDING OPTIONS …)]`. The table's own options take the place of the other's.
 fn inherit(parser: &mut Parser<'_>, table: &mut TableDefinition, script: &Script) -> Checked<()> {
     let (other, mut rules) = (script.table(&object_name(parser)?)?, Vec::new());
+    table.size += other.size;
+    if script.tables.iter().map(|own| own.size).sum::<usize>() + table.size > 2 * MAX_FILE_BYTES {
+        return Err(fault_at(
+            &table.name,
+            "with what LIKE copies, the script is too large; remove the tables that it does not use",
+        ));
+    }
     if parser.consume_token(&Token::LParen) {
         while !parser.consume_token(&Token::RParen) {
             let excludes = parser.parse_identifier()?.value.eq_ignore_ascii_case("EXCLUDING");

@@ -10,9 +10,9 @@ use super::reading::{Reading, columns_read, with_real_times};
 use super::select::SelectWriter;
 use super::sink::Sink;
 use super::{Labels, connector, fields, one_or_list, optional, section};
-use crate::expression::{Checked, Expr, Fault};
+use crate::expression::{Checked, Expr};
 use crate::job::{FieldPath, MAX_STAGES, Window};
-use crate::sql::plan::{Columns, Input, Operator, Origin, Stage, field, functions, is_early, is_exact};
+use crate::sql::plan::{Input, Operator, Origin, Stage, field, functions, is_early, is_exact, too_many_stages};
 use crate::sql::read::{FunctionDefinition, RuleCall, fault_at};
 
 /// The argument of a keyed rule that names its stage.
@@ -59,10 +59,7 @@ impl<'a> JobWriter<'a> {
         self.rule(stage, &mut inputs, sink, &mut table)?;
         self.stages.push(table);
         if self.stages.len() > MAX_STAGES {
-            return Err(Fault::new(
-                stage.line,
-                format!("the script needs more than {MAX_STAGES} stages, one for each join or grouping; split it"),
-            ));
+            return Err(too_many_stages(stage.line));
         }
         Ok(name)
     }
@@ -159,12 +156,8 @@ impl<'a> JobWriter<'a> {
             let real = real.collect::<Checked<Vec<_>>>()?;
             input.expressions_mut().zip(real).for_each(|(expr, real)| *expr = real);
             let Origin::Stage(producer) = &mut input.origin else { continue };
-            let mut used = Columns::default();
             // Unused ones count too, so that a name keeps its meaning when the query's columns change.
-            for column in &mut producer.columns.0 {
-                used.add(&column.name, Ok(Expr::null()));
-                column.name = used.0[used.0.len() - 1].name.clone();
-            }
+            producer.columns.make_names_distinct();
             self.settle(producer)?;
         }
         Ok(())
