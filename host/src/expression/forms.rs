@@ -51,7 +51,12 @@ pub(super) fn bind(expr: &ast::Expr, scope: &dyn Scope) -> Checked<Expr> {
         }
         ast::Expr::Tuple(members) => functions::call("ROW", bind_all(members, scope)?),
         ast::Expr::TypedString(ast::TypedString { data_type, value, .. }) => {
-            literal::time(&value.value.clone().into_string().unwrap_or_default(), &declared(&data_type.to_string())?)
+            let (text, written) = (value.value.clone().into_string().unwrap_or_default(), data_type.to_string());
+            match declared(&written)? {
+                ty if ty.is_time() => literal::time(&text, &ty),
+                // No other constant is printed with its type.
+                _ => convert(Op::Cast, Expr::text(&text), &written),
+            }
         }
         _ if Subquery::of(expr).is_some() => Err(Fault::unsupported(
             0,
@@ -159,6 +164,9 @@ pub(super) fn add_interval(time: Expr, subtracts: bool, length: &ast::Expr, scop
         }
         _ => (None, length),
     };
+    if let Some(count) = count.as_ref().filter(|count| !cast::is_possible(&count.ty, &Type::BIGINT)) {
+        return Err(Fault::new(0, format!("an INTERVAL can only be multiplied by a number, not by {}", count.ty)));
+    }
     let (unit, units) = match literal::months(interval) {
         Some(months) => ("MONTH", months),
         None if time.ty == Type::Date => ("DAY", literal::interval(interval)?.0 / DAY_MILLIS),
@@ -173,8 +181,8 @@ pub(super) fn add_interval(time: Expr, subtracts: bool, length: &ast::Expr, scop
 /// Shifts add up, so that a long chain of them is not deep.
 pub(super) fn shift(mut time: Expr, by: Millis) -> Expr {
     match time.op {
-        Op::Shift(earlier) => {
-            time.op = Op::Shift(Millis(earlier.0.saturating_add(by.0)));
+        Op::Shift(earlier) if (earlier.0 + by.0).abs() < literal::MAX_INTERVAL_MILLIS => {
+            time.op = Op::Shift(Millis(earlier.0 + by.0));
             time
         }
         _ => Expr { op: Op::Shift(by), ty: time.ty.clone(), args: vec![time] },

@@ -7,6 +7,8 @@ use crate::model::Decimal;
 use crate::model::Millis;
 
 const MAX_TEXT: usize = 1024;
+/// A few thousand years, so that sums of intervals cannot overflow.
+pub(super) const MAX_INTERVAL_MILLIS: i64 = 1 << 47;
 const UNITS: [(&str, i128); 6] = [
     ("WEEK", 604_800_000),
     ("DAY", 86_400_000),
@@ -112,8 +114,7 @@ fn span(text: &str, first: &str, last: &str) -> Checked<Millis> {
     };
     let total =
         numbers.iter().zip(units).map(thousandths).sum::<Option<i128>>().filter(|_| numbers.len() == units.len());
-    // Within a few thousand years, so that sums of intervals cannot overflow.
-    match total.map(|total| total / 1000).filter(|millis| millis.abs() < 1 << 47) {
+    match total.map(|total| total / 1000).filter(|millis| millis.abs() < MAX_INTERVAL_MILLIS.into()) {
         Some(millis) => Ok(Millis(if text.starts_with('-') { -millis } else { millis } as i64)),
         None => Err(Fault::new(0, format!("'{text}' is not a valid interval; write one such as INTERVAL '5' SECOND"))),
     }

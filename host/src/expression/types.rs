@@ -1,5 +1,6 @@
 //! Column types, under Flink's names.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -219,7 +220,13 @@ fn composite(parser: &mut Parser<'_>, name: &str, depth: usize) -> Checked<Type>
     };
     let ty = match name {
         "ARRAY" => Type::Array(nested(parser, depth)?.into()),
-        "ROW" => Type::Row(syntax::list(parser, member)?.into()),
+        "ROW" => {
+            let (members, mut names) = (syntax::list(parser, member)?, BTreeSet::new());
+            if let Some((name, _)) = members.iter().find(|(name, _)| !names.insert(name)) {
+                return Err(Fault::new(syntax::line(parser), format!("a ROW has two members `{name}`; rename one")));
+            }
+            Type::Row(members.into())
+        }
         _ if nested(parser, depth)? == Type::Text && parser.consume_token(&Token::Comma) => {
             Type::Map(nested(parser, depth)?.into())
         }

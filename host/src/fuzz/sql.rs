@@ -8,7 +8,7 @@ use crate::sql;
 
 /// A script gives the values of these options, and leaves it to the job file's reader to refuse a wrong one.
 const PASSED_ON: &str = "topic topic-pattern file path schema-registry postgres connection database table encodings \
-                         separator start retries idle-after";
+                         separator start retries idle-after slide";
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let [values, tables] = ["sql/values.txt", "sql/tables.sql"].map(|file| fs::read_to_string(in_tests(file)).unwrap());

@@ -72,6 +72,16 @@ fn a_mistake_names_its_line_and_the_fix() {
         (format!("SELECT s FROM {} x\nJOIN {} y ON x.k = y.k", hop("a"), hop("b")), "without its window columns"),
         ("SELECT s FROM a\nJOIN b FOR SYSTEM_TIME AS OF a.t ON a.k = b.k".into(), "PRIMARY KEY and a WATERMARK"),
         ("SELECT s FROM a\nJOIN b ON a.k = b.k AND b.t > a.t AND b.t < a.t".into(), "nothing would match"),
+        ("SELECT k AS\n`` FROM a".into(), "cannot be empty"),
+        ("SELECT\nt + t * INTERVAL '1' DAY FROM a".into(), "multiplied by a number"),
+        ("SELECT\nTIME_PLUS(FORTNIGHT, 1, t) FROM a".into(), "the unit must be"),
+        ("CREATE TABLE c (\nr ROW<x INT, x DATE>)".into(), "two members `x`"),
+        ("\nSELECT l[1] + 1 FROM (SELECT DISTINCT ARRAY[NULL] l FROM a) JOIN b ON TRUE".into(), "add a CAST"),
+        (format!("\nSELECT COUNT(*) FROM {} GROUP BY window_start, window_end > t", hop("a")), "after grouping"),
+        (
+            "CREATE FUNCTION r RETURNS TABLE (k INT) AS 'r'; SELECT * FROM\nr(x => TABLE (SELECT ARRAY[k] l FROM a) PARTITION BY l)".into(),
+            "one of its parts",
+        ),
         ("\nSET 'table.exec.state.tll' = '1h'".into(), "did you mean `table.exec.state.ttl`?"),
         ("\nSET 'table.exec.state.ttl' = 'long'".into(), "not a duration"),
         (

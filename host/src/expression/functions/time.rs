@@ -4,6 +4,7 @@ use jiff::tz::{Offset, TimeZone};
 
 use super::{Arguments, BIGINT, Function, INT, TEXT, call, rewritten, strict, text, text_or_null, volatile};
 use crate::expression::context::{to_local, to_utc};
+use crate::expression::literal::MAX_INTERVAL_MILLIS;
 use crate::expression::time_pattern::{TimePattern, parse_usual};
 use crate::expression::value::truncate;
 use crate::expression::{Checked, EPOCH, Expr, Fault, Op, Outcome, Type, Value, forms, millis_of, time_zone};
@@ -83,7 +84,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     strict(
         "TIME_PLUS(unit, count, time)",
         "What `TIMESTAMPADD` and `time + count * INTERVAL …` compile to.",
-        |args| Ok(args[2].ty.clone()),
+        |args| unit(&args[0]).map(|_| args[2].ty.clone()),
         |a| later(a.moment(2), length(a.text(0)), a.integer(1)).map(Value::Moment).ok_or_else(|| OUT_OF_RANGE.into()),
     ),
     strict(
@@ -231,7 +232,8 @@ fn add(args: Vec<Expr>) -> Checked<Expr> {
     }
     if let (Length::Millis(millis), Op::Literal(count), false) = (length, &count.op, time.ty == Type::Date)
         && let Some(shift) = count.exact().and_then(|count| count.times(&Decimal::new(millis, 0)).floor(0))
-        && shift.unsigned_abs() < 1 << 47
+        && shift.saturating_abs() < MAX_INTERVAL_MILLIS
+        && time.ty.is_time()
     {
         return Ok(forms::shift(time, Millis(shift)));
     }

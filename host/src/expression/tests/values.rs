@@ -64,6 +64,20 @@ fn an_error_names_its_cause() {
 }
 
 #[test]
+fn unusual_forms_keep_their_values_when_printed() {
+    for (text, json) in [
+        ("BIGINT '2000000000' * 2", "4000000000"),
+        ("FLOAT '1.1'", "1.1"),
+        ("TIMESTAMPADD(DAY, 1, NULL)", "null"),
+        ("t - INTERVAL '1600000' DAY - INTERVAL '1600000' DAY < t", "true"),
+    ] {
+        for expr in [bound(text), bound(&printed(&bound(text)))] {
+            assert_eq!(JsonStyle::default().text(&evaluate(&expr, &Limits::default()).unwrap(), &expr.ty), json);
+        }
+    }
+}
+
+#[test]
 fn a_function_cannot_copy_a_column_without_end() {
     let limits = Limits { guest_memory_bytes: 100, ..Limits::default() };
     let call = bound(&format!("GREATEST(j{})", ", j".repeat(10)));

@@ -123,7 +123,10 @@ impl<'a> Pass<'a> {
         let before = self.rest.0;
         let zigzag = self.rest.number().ok().context(CUT_SHORT)?;
         // A tenth byte has room for one bit.
-        ensure!(before.len() - self.rest.0.len() < 10 || before[9] <= 1, CUT_SHORT);
+        ensure!(
+            before.len() - self.rest.0.len() < 10 || before[9] <= 1,
+            "a number is out of range, so the data does not fit the schema"
+        );
         Ok((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
     }
 
@@ -227,8 +230,8 @@ impl<'a> Pass<'a> {
             Schema::Uuid(UuidSchema::Bytes) => quoted(apache_avro::Uuid::from_slice(self.bytes()?)?),
             Schema::Uuid(UuidSchema::Fixed(_)) => quoted(apache_avro::Uuid::from_slice(self.take(16)?)?),
             Schema::Decimal(kind) => match &kind.inner {
-                InnerDecimalSchema::Bytes => decimal(self.bytes()?, kind.scale.try_into()?)?,
-                InnerDecimalSchema::Fixed(fixed) => decimal(self.take(fixed.size)?, kind.scale.try_into()?)?,
+                InnerDecimalSchema::Bytes => decimal(digits(self.bytes()?)?, kind.scale.try_into()?)?,
+                InnerDecimalSchema::Fixed(fixed) => decimal(digits(self.take(fixed.size)?)?, kind.scale.try_into()?)?,
             },
             Schema::BigDecimal => {
                 let mut parts = Pass { rest: Cursor(self.bytes()?), json: Vec::new(), ..*self };
@@ -241,6 +244,11 @@ impl<'a> Pass<'a> {
         self.json.extend(json.as_bytes());
         Ok(())
     }
+}
+
+/// Even zero has a byte.
+fn digits(unscaled: &[u8]) -> Result<&[u8]> {
+    Some(unscaled).filter(|bytes| !bytes.is_empty()).context(CUT_SHORT)
 }
 
 fn quoted(text: impl Display) -> String {

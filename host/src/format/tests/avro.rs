@@ -127,6 +127,8 @@ fn a_value_outside_its_type_is_refused_and_a_time_does_not_wrap_around() {
     for (kind, datum) in [("boolean", &[2][..]), ("int", &past_int), ("long", &past_long)] {
         assert!(read(json!(kind), datum).unwrap_err().contains("does not fit"), "{kind}");
     }
+    let money = json!({ "type": "bytes", "logicalType": "decimal", "precision": 9 });
+    assert!(read(money, &[0]).unwrap_err().contains("does not fit"));
     for (kind, datum, json) in [
         (time("int", "time-millis"), &[0x80, 0xf0, 0xb2, 0x52][..], r#""24:00:00""#),
         (time("long", "time-micros"), &[13], r#""-00:00:00.000007""#),

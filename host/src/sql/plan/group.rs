@@ -167,6 +167,11 @@ pub fn decide(stage: &mut Stage<'_>) -> Checked<()> {
     let (Operator::Aggregate(aggregate), input) = (&mut stage.operator, &mut stage.inputs[0]) else { return Ok(()) };
     let is_edge = |term: &Expr| matches!(term.op, Op::Read(_, part) if part.is_of_window());
     if let Some(windows) = input.windows.as_ref().filter(|_| aggregate.by.iter().any(is_edge)) {
+        let reads = |term: &Expr, of_window| term.reads().any(|(_, part)| part.is_of_window() == of_window);
+        if aggregate.by.iter().any(|term| reads(term, true) && reads(term, false)) {
+            let problem = "a term of GROUP BY or DISTINCT cannot read both the window and another column";
+            return Err(Fault::new(stage.line, format!("{problem}; compute it after grouping")));
+        }
         aggregate.by.retain(|term| term.reads().next().is_none() || term.reads().any(|(_, part)| !part.is_of_window()));
         let is_by_partition = aggregate.by.iter().all(|term| windows.partition.contains(term))
             && windows.partition.iter().all(|term| aggregate.by.contains(term));

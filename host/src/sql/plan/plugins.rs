@@ -134,6 +134,12 @@ pub fn check_times(stage: &mut Stage<'_>) -> Checked<()> {
     if stage.inputs.iter().flat_map(|input| &input.key).any(|part| !is_early(part)) {
         return Err(Fault::new(stage.line, "a rule cannot be partitioned by PROCTIME()"));
     }
+    if let Some(part) = stage.inputs.iter().flat_map(|input| &input.key).find(|part| part.ty.has_parts()) {
+        return Err(Fault::new(
+            stage.line,
+            format!("a rule cannot be partitioned by {}; use one of its parts", part.ty),
+        ));
+    }
     for (input, time) in stage.inputs.iter_mut().zip(&rule.times) {
         if input.changes() && input.producer().is_some() || input.go_by(time).is_none() {
             return Err(Fault::new(

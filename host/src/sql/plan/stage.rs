@@ -157,7 +157,7 @@ impl<'a> Stage<'a> {
         let read = |(position, column): (usize, &Named)| {
             let read = |value: &Expr| match value.ty {
                 Type::Null => Expr::null(),
-                ref ty => Expr::read(0, Part::Column(position), ty.clone()),
+                ref ty => Expr::read(0, Part::Column(position), ty.declarable()),
             };
             Named { value: column.value.as_ref().map(read).map_err(Fault::clone), ..column.clone() }
         };

@@ -41,6 +41,10 @@ pub struct Insert {
 }
 
 pub fn script(parser: &mut Parser<'_>, warnings: &mut Vec<Fault>) -> Checked<Script> {
+    let mut tokens = (0..).map(|at| parser.token_at(at)).take_while(|own| own.token != Token::EOF);
+    if let Some(empty) = tokens.find(|own| matches!(&own.token, Token::Word(word) if word.value.is_empty())) {
+        return Err(Fault::new(empty.span.start.line, "a name cannot be empty; write one between the backticks"));
+    }
     let mut script = Script::default();
     while script.queries.is_empty() {
         skip_semicolons(parser);
