@@ -168,7 +168,7 @@ impl<'a> Stage<'a> {
     /// Refuses a chain of stages that no job could have, before it costs memory and stack.
     pub fn bounded(self) -> Checked<Self> {
         // Joins on one key merge later, so a chain may yet become shorter.
-        if self.depth() > 4 * MAX_STAGES { Err(too_many_stages(self.line)) } else { Ok(self) }
+        if self.depth() > 4 * MAX_STAGES { Err(too_many_stages(0)) } else { Ok(self) }
     }
 
     fn depth(&self) -> usize {
