@@ -272,6 +272,13 @@ fn keyed_tables_on_one_key_share_a_stage_and_filters_go_to_the_inputs() {
 }
 
 #[test]
+fn a_rule_may_return_more_columns_than_its_table_has() {
+    let function = "CREATE FUNCTION r RETURNS TABLE (x INT, y INT, z INT) AS 'r';";
+    let plan = plan(&format!("{function} SELECT z FROM r(TABLE b PARTITION BY k)"));
+    assert_eq!(plan.stage_alone(1).select.unwrap().columns[0].0, "z");
+}
+
+#[test]
 fn a_word_that_only_other_dialects_reserve_can_be_an_alias() {
     assert_eq!(plan("SELECT sort.k top FROM a sort").stage_alone(0).select.unwrap().columns[0].0, "top");
 }

@@ -121,9 +121,9 @@ impl<'a> JobWriter<'a> {
         let (mut lookups, mut labels) = (ArrayOfTables::new(), Labels::default());
         for (position, reading) in inputs.iter_mut().enumerate() {
             let Some(scan) = reading.input.scan() else { continue };
-            let read = columns_read(stage.expressions(), position)
-                .into_iter()
-                .chain(columns_read(reading.input.expressions(), 0));
+            // A rule's columns are what it returns, and read no table.
+            let own = stage.expressions().filter(|_| !matches!(stage.operator, Operator::Rule(_)));
+            let read = columns_read(own, position).into_iter().chain(columns_read(reading.input.expressions(), 0));
             self.columns_read[self.clocks.position(scan.table)].extend(read);
             for lookup in &scan.lookups {
                 reading.lookups.push(labels.take(&lookup.table.name.value, "lookup"));
