@@ -5,7 +5,8 @@ use sqlparser::ast::{self, BinaryOperator};
 use super::bind::{self, Scope, bind_all, bind_condition, comparable, unify};
 use super::dialect::{self, Subquery};
 use super::{
-    Checked, Comparison, Expr, Fault, Op, Operator, Signature, Type, aggregate, cast, functions, literal, syntax,
+    Checked, Comparison, Expr, Fault, Op, Operator, Signature, Type, aggregate, cast, collect_bounded, functions,
+    literal, syntax,
 };
 use crate::model::Millis;
 
@@ -50,7 +51,12 @@ pub(super) fn bind(expr: &ast::Expr, scope: &dyn Scope) -> Checked<Expr> {
         }
         ast::Expr::Tuple(members) => functions::call("ROW", bind_all(members, scope)?),
         ast::Expr::TypedString(ast::TypedString { data_type, value, .. }) => {
-            literal::time(&value.value.clone().into_string().unwrap_or_default(), &declared(&data_type.to_string())?)
+            let (text, written) = (value.value.clone().into_string().unwrap_or_default(), data_type.to_string());
+            match declared(&written)? {
+                ty if ty.is_time() => literal::time(&text, &ty),
+                // No other constant is printed with its type.
+                _ => convert(Op::Cast, Expr::text(&text), &written),
+            }
         }
         _ if Subquery::of(expr).is_some() => Err(Fault::unsupported(
             0,
@@ -74,7 +80,7 @@ fn case(
         Some(operand) => bind::binary(operand.clone(), &BinaryOperator::Eq, &branch.condition, scope),
         None => bind_condition(&branch.condition, scope),
     };
-    let conditions = branches.iter().map(condition).collect::<Checked<Vec<_>>>()?;
+    let conditions = collect_bounded(branches.iter().map(condition))?;
     let mut results = bind_all(branches.iter().map(|branch| &branch.result).chain(otherwise), scope)?;
     results.extend(otherwise.is_none().then(Expr::null));
     choose(conditions, results)
@@ -106,8 +112,20 @@ fn call(function: &ast::Function, scope: &dyn Scope) -> Checked<Expr> {
             let op = if name == "CAST" { Op::Cast } else { Op::TryCast };
             convert(op, bind::bind(value, scope)?, &dialect::text_of(ty).unwrap_or_default())
         }
+        (dialect::JSON_DEFAULT, [value, default]) => {
+            json_default(bind::bind(value, scope)?, bind::bind(default, scope)?)
+        }
         _ => functions::bind(&name, &arguments, scope),
     }
+}
+
+/// The default stands in for what JSON lacks, and not for JSON that is null.
+fn json_default(value: Expr, default: Expr) -> Checked<Expr> {
+    let is_json_value = |part: &&Expr| matches!(part.op, Op::Call(function) if function.name() == "JSON_VALUE");
+    let call = std::iter::successors(Some(&value), |part| part.args.first()).find(is_json_value);
+    let json = call.ok_or_else(|| Fault::new(0, "DEFAULT goes only with the built-in JSON_VALUE"))?.args[0].clone();
+    let default = choose(vec![json.tested_for_null()], vec![Expr::null(), default])?;
+    functions::call("COALESCE", vec![value, default])
 }
 
 fn declared(ty: &str) -> Checked<Type> {
@@ -146,6 +164,9 @@ pub(super) fn add_interval(time: Expr, subtracts: bool, length: &ast::Expr, scop
         }
         _ => (None, length),
     };
+    if let Some(count) = count.as_ref().filter(|count| !cast::is_possible(&count.ty, &Type::BIGINT)) {
+        return Err(Fault::new(0, format!("an INTERVAL can only be multiplied by a number, not by {}", count.ty)));
+    }
     let (unit, units) = match literal::months(interval) {
         Some(months) => ("MONTH", months),
         None if time.ty == Type::Date => ("DAY", literal::interval(interval)?.0 / DAY_MILLIS),
@@ -160,8 +181,8 @@ pub(super) fn add_interval(time: Expr, subtracts: bool, length: &ast::Expr, scop
 /// Shifts add up, so that a long chain of them is not deep.
 pub(super) fn shift(mut time: Expr, by: Millis) -> Expr {
     match time.op {
-        Op::Shift(earlier) => {
-            time.op = Op::Shift(Millis(earlier.0.saturating_add(by.0)));
+        Op::Shift(earlier) if (earlier.0 + by.0).abs() < literal::MAX_INTERVAL_MILLIS => {
+            time.op = Op::Shift(Millis(earlier.0 + by.0));
             time
         }
         _ => Expr { op: Op::Shift(by), ty: time.ty.clone(), args: vec![time] },

@@ -1,5 +1,6 @@
 //! Column types, under Flink's names.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -76,6 +77,15 @@ impl Type {
             Self::Array(item) => Some((**item).clone()),
             Self::Map(item) => Some(Self::Row([("key".into(), Self::Text), ("value".into(), (**item).clone())].into())),
             _ => None,
+        }
+    }
+
+    /// How many types it is made of, itself included.
+    pub(super) fn size(&self) -> usize {
+        1 + match self {
+            Self::Array(item) | Self::Map(item) => item.size(),
+            Self::Row(members) => members.iter().map(|(_, ty)| ty.size()).sum(),
+            _ => 0,
         }
     }
 
@@ -210,7 +220,13 @@ fn composite(parser: &mut Parser<'_>, name: &str, depth: usize) -> Checked<Type>
     };
     let ty = match name {
         "ARRAY" => Type::Array(nested(parser, depth)?.into()),
-        "ROW" => Type::Row(syntax::list(parser, member)?.into()),
+        "ROW" => {
+            let (members, mut names) = (syntax::list(parser, member)?, BTreeSet::new());
+            if let Some((name, _)) = members.iter().find(|(name, _)| !names.insert(name)) {
+                return Err(Fault::new(syntax::line(parser), format!("a ROW has two members `{name}`; rename one")));
+            }
+            Type::Row(members.into())
+        }
         _ if nested(parser, depth)? == Type::Text && parser.consume_token(&Token::Comma) => {
             Type::Map(nested(parser, depth)?.into())
         }

@@ -72,6 +72,16 @@ fn a_mistake_names_its_line_and_the_fix() {
         (format!("SELECT s FROM {} x\nJOIN {} y ON x.k = y.k", hop("a"), hop("b")), "without its window columns"),
         ("SELECT s FROM a\nJOIN b FOR SYSTEM_TIME AS OF a.t ON a.k = b.k".into(), "PRIMARY KEY and a WATERMARK"),
         ("SELECT s FROM a\nJOIN b ON a.k = b.k AND b.t > a.t AND b.t < a.t".into(), "nothing would match"),
+        ("SELECT k AS\n`` FROM a".into(), "cannot be empty"),
+        ("SELECT\nt + t * INTERVAL '1' DAY FROM a".into(), "multiplied by a number"),
+        ("SELECT\nTIME_PLUS(FORTNIGHT, 1, t) FROM a".into(), "the unit must be"),
+        ("CREATE TABLE c (\nr ROW<x INT, x DATE>)".into(), "two members `x`"),
+        ("\nSELECT l[1] + 1 FROM (SELECT DISTINCT ARRAY[NULL] l FROM a) JOIN b ON TRUE".into(), "add a CAST"),
+        (format!("\nSELECT COUNT(*) FROM {} GROUP BY window_start, window_end > t", hop("a")), "after grouping"),
+        (
+            "CREATE FUNCTION r RETURNS TABLE (k INT) AS 'r'; SELECT * FROM\nr(x => TABLE (SELECT ARRAY[k] l FROM a) PARTITION BY l)".into(),
+            "one of its parts",
+        ),
         ("\nSET 'table.exec.state.tll' = '1h'".into(), "did you mean `table.exec.state.ttl`?"),
         ("\nSET 'table.exec.state.ttl' = 'long'".into(), "not a duration"),
         (
@@ -143,6 +153,31 @@ fn no_size_of_expression_exhausts_the_stack() {
     );
     plan(&filtered(format!("a.k IN (0{})", ", 1".repeat(5000))));
     plan(&filtered(format!("a.k = 0{}", " OR a.k = 1".repeat(90))));
+}
+
+#[test]
+fn a_short_script_cannot_ask_for_much() {
+    let nested = |opening: &str, depth, closing: &str| format!("{}s{}", opening.repeat(depth), closing.repeat(depth));
+    let many = |item: &str, count| vec![item; count].join(", ");
+    let large = nested("NULLIF(", 12, ", s)");
+    let view = |n| format!("CREATE VIEW v{} AS SELECT LAST_VALUE(ROW({})) s FROM v{n};", n + 1, many("s", 100));
+    let copies = String::from_iter((0..100).map(|n| format!("CREATE TABLE t{n} LIKE c;")));
+    for (script, words) in [
+        (format!("SELECT ARRAY[1, k{}] FROM a", " + k".repeat(50_000)), "at most"),
+        (format!("SELECT {} FROM a", nested("JSON_VALUE(", 24, ", '$' DEFAULT '' ON ERROR)")), "too large"),
+        (format!("SELECT ARRAY[{}] FROM a", many(&large, 1000)), "too large"),
+        (format!("SELECT {} FROM a", many(&large, 1000)), "too large"),
+        (format!("SELECT 1 FROM (SELECT {large} s FROM a) GROUP BY {}", many("s", 1000)), "too large"),
+        (format!("SELECT k FROM a, {}", many("UNNEST(ARRAY[1])", 5000)), "more than 32 stages"),
+        (
+            format!("CREATE VIEW v0 AS SELECT s FROM a;{} SELECT s FROM v6", String::from_iter((0..6).map(view))),
+            "too large",
+        ),
+        (format!("CREATE TABLE c (x AS '{}') LIKE a;{copies} SELECT k FROM a", "x".repeat(100_000)), "LIKE copies"),
+    ] {
+        refused(&script, 3, words);
+    }
+    plan(&format!("SELECT ARRAY[{}] FROM a", many("-1", 1000)));
 }
 
 #[test]
@@ -234,6 +269,13 @@ fn keyed_tables_on_one_key_share_a_stage_and_filters_go_to_the_inputs() {
     let [stage] = plan.stages.try_into().unwrap();
     let filters = stage.inputs.iter().map(|input| input.expressions.iter().find_map(|own| own.filter_text.as_deref()));
     assert_eq!(Vec::from_iter(filters), [None, Some("v > 0"), None]);
+}
+
+#[test]
+fn a_rule_may_return_more_columns_than_its_table_has() {
+    let function = "CREATE FUNCTION r RETURNS TABLE (x INT, y INT, z INT) AS 'r';";
+    let plan = plan(&format!("{function} SELECT z FROM r(TABLE b PARTITION BY k)"));
+    assert_eq!(plan.stage_alone(1).select.unwrap().columns[0].0, "z");
 }
 
 #[test]
