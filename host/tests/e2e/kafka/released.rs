@@ -16,9 +16,14 @@ fn replay(broker: &Broker, version: &str, max_message_bytes: &str) {
     let [changelog, control] = ["changelog-1", "control"].map(|stem| format!("released-{version}.mortise-{stem}"));
     let (sender, folder) = (broker.sender(), checkout("tests/fixtures").join(version).join("topics"));
     for (topic, partitions, dump) in [(&changelog, 2, "changelog.jsonl"), (&control, 1, "control.jsonl")] {
-        broker.create_topic(topic, partitions, &[("cleanup.policy", "compact"), ("max.message.bytes", max_message_bytes)]);
-        let text = fs::read(folder.join(dump))
-            .unwrap_or_else(|_| Command::new("gzip").arg("-dc").arg(folder.join(format!("{dump}.gz"))).output().unwrap().stdout);
+        broker.create_topic(
+            topic,
+            partitions,
+            &[("cleanup.policy", "compact"), ("max.message.bytes", max_message_bytes)],
+        );
+        let text = fs::read(folder.join(dump)).unwrap_or_else(|_| {
+            Command::new("gzip").arg("-dc").arg(folder.join(format!("{dump}.gz"))).output().unwrap().stdout
+        });
         for line in String::from_utf8(text).unwrap().lines() {
             let record: Value = serde_json::from_str(line).unwrap();
             let [key, mut payload, pieces] = ["key", "value", "mortise-pieces"]
@@ -28,7 +33,8 @@ fn replay(broker: &Broker, version: &str, max_message_bytes: &str) {
                 generation["topic_id"] = broker.topic_id(&changelog).into();
                 payload = Some(generation.to_string().into_bytes());
             }
-            let headers = pieces.map(|count| OwnedHeaders::new().insert(Header { key: "mortise-pieces", value: Some(&count) }));
+            let headers =
+                pieces.map(|count| OwnedHeaders::new().insert(Header { key: "mortise-pieces", value: Some(&count) }));
             let empty = BaseRecord::to(topic).partition(record["partition"].as_i64().unwrap() as i32);
             sender.send(BaseRecord { key: key.as_deref(), payload: payload.as_deref(), headers, ..empty });
         }
@@ -59,7 +65,10 @@ const FILL: &str = r#"{"key":"m","ts":1700000000000,"do":"map-fill","count":2,"b
 fn job_with_large_rows(broker: &Broker) -> Workspace {
     let workspace = Workspace::new();
     workspace.write("plugin.wasm", fs::read(checkout("tests/fixtures/v1/jobs/rule/plugin.wasm")).unwrap());
-    workspace.write("job.toml", fs::read_to_string(checkout("tests/fixtures/v4/topics/job.toml")).unwrap() + &broker.table());
+    workspace.write(
+        "job.toml",
+        fs::read_to_string(checkout("tests/fixtures/v4/topics/job.toml")).unwrap() + &broker.table(),
+    );
     workspace
 }
 
@@ -71,29 +80,8 @@ fn rows_that_came_in_pieces_are_rebuilt_from_a_changelog_of_format_2() {
     workspace.write_lines("events.jsonl", [FILL, r#"{"key":"m","ts":1700000001000,"do":"map-count"}"#]);
     workspace.run("run --state state").succeeds();
     assert_eq!(broker.settled_rows("released-v4.main"), [serde_json::json!({"key": "m", "entries": 2})]);
-    let overview: Value = serde_json::from_str(&workspace.run("state job.toml --state state --json").succeeds().stdout).unwrap();
+    let overview: Value =
+        serde_json::from_str(&workspace.run("state job.toml --state state --json").succeeds().stdout).unwrap();
     let bytes = overview["states"]["entries"]["bytes"].as_u64().unwrap();
     assert!((2_400_000..2_401_000).contains(&bytes), "{bytes}");
-}
-
-#[test]
-#[ignore]
-fn tmp_make_fixture() {
-    use rdkafka::message::Headers;
-    let broker = Broker::shared();
-    let workspace = job_with_large_rows(broker);
-    workspace.write_lines("events.jsonl", [FILL]);
-    workspace.run("run --state state").succeeds();
-    for (topic, dump) in [("changelog-1", "changelog"), ("control", "control")] {
-        let topic = format!("released-v4.mortise-{topic}");
-        broker.settled_ends(&topic);
-        let mut out = String::new();
-        for r in broker.records(&topic) {
-            let e = |b: Option<&[u8]>| b.map(|b| BASE64_STANDARD.encode(b));
-            let mut v = serde_json::json!({"partition": r.partition(), "key": e(r.key()), "value": e(r.payload())});
-            for h in r.headers().into_iter().flat_map(|h| h.iter()) { v[h.key] = e(h.value).into(); }
-            out += &format!("{v}\n");
-        }
-        fs::write(checkout(&format!("tests/fixtures/v4/topics/{dump}.jsonl")), out).unwrap();
-    }
 }

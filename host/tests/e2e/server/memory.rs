@@ -75,7 +75,7 @@ fn partitions_that_take_turns_to_fetch_give_each_record_once() {
         let record = |number| json!({"key": format!("{partition}-{number}"), "ts": number, "padding": padding});
         sender.produce(&format!("{job}.in"), partition, (0..each).map(record));
     }
-    let input = format!("[[input]]\nname = 'in'\ntopic = '{job}.in'\nkey = 'key'\ntime = 'ts'\n");
+    let input = format!("[[input]]\nname = 'in'\ntopic = '{job}.in'\nkey = 'key'\ntimestamp = 'ts'\n");
     let plugin = component(MISBEHAVING);
     server.workspace.write("slow.toml", format!("name = '{job}'\nmemory = '8MiB'\nplugin.path = '{plugin}'\n{input}"));
     user.run("deploy slow.toml").succeeds();
