@@ -9,7 +9,7 @@ UNIT_FLAGS := $(addprefix --config profile.release.package.mortise.,opt-level=1 
 	debug-assertions=true overflow-checks=true)
 SDK_CHECKS := $(wildcard guest-sdk/*/check)
 
-.PHONY: build optimised demo unit test test-host test-sdks cluster-test cdc-test flink-test kerberos-test lint chaos simulation fuzz kafka bench $(SDK_CHECKS)
+.PHONY: build optimised demo unit test test-host test-sdks test-docs cluster-test cdc-test flink-test kerberos-test lint chaos simulation fuzz kafka bench $(SDK_CHECKS)
 .NOTPARALLEL:
 
 # For example: make build FEATURES=kerberos
@@ -33,11 +33,17 @@ unit:
 	@scripts/setup host
 	scripts/cargo test $(CARGO_FLAGS) $(UNIT_FLAGS) --lib -- --skip deploy::compare::tests $(ONLY)
 
-test: unit test-host test-sdks
+test: unit test-host test-sdks test-docs
 
 test-host: build
 	@scripts/setup wasm languages servers
 	scripts/cargo test $(CARGO_FLAGS) --no-fail-fast -- $(ONLY)
+
+# For example: make test-docs ONLY=docs/tutorial.md. See tests/docs/README.md. `demo` is the README's first command.
+test-docs: demo
+	@scripts/setup wasm docs
+	python3 -m unittest discover --start-directory tests/docs
+	PYTHONPATH=tests/docs python3 -m checker $(ONLY)
 
 test-sdks: $(SDK_CHECKS)
 

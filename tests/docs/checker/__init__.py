@@ -1,0 +1,1 @@
+"""Checks that the manual is true. See README.md."""
