@@ -44,7 +44,7 @@ main {"id":2}
 Finished after …
 ```
 
-```toml
+```toml job=select
 [select]
 columns = { total = "orders.total" }
 from.orders.types = { total = "INT" }

@@ -74,7 +74,7 @@ def whole(excerpt: Table, block: Block) -> Table:
 
 def with_inputs_of_stages(excerpt: Table, job: Table) -> list[Table]:
     """The excerpt's inputs, and those others that the job's own stages read."""
-    inputs: list[Table] = excerpt.get("input", job["input"])
+    inputs: list[Table] = (job | excerpt)["input"]
     if "stage" in job and "stage" not in excerpt:
         return inputs + [own for own in job["input"] if all(own["name"] != other.get("name") for other in inputs)]
     return inputs
