@@ -1,5 +1,5 @@
 # The `mortise` binary, without the toolchains that build plugins. This file is untested.
-# Add a job file and its built component in an image of your own: see docs/cluster.md.
+# Add a job file and its built component in an image of your own: see docs/reference/cluster.md.
 FROM rust:1-bookworm AS build
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends libclang-dev libssl-dev pkg-config zlib1g-dev

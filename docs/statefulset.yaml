@@ -1,4 +1,4 @@
-# Three nodes of one job with `cluster = true`. This example is untested: see cluster.md.
+# Three nodes of one job with `cluster = true`. This example is untested: see reference/cluster.md.
 apiVersion: v1
 kind: Service
 metadata:

@@ -289,7 +289,7 @@ impl Fault {
     /// Valid SQL, perhaps, but outside the subset.
     pub fn unsupported(line: u64, construct: impl Display) -> Self {
         let pointer = "write this as a plugin, which CREATE FUNCTION can name";
-        Self::new(line, format!("{construct} is not supported; {pointer} (see docs/sql.md)"))
+        Self::new(line, format!("{construct} is not supported; {pointer} (see docs/reference/sql.md)"))
     }
 
     pub fn too_large() -> Self {

@@ -132,9 +132,9 @@ pub fn fix_for(code: Code) -> Option<&'static str> {
     use Code::*;
     Some(match code {
         TopicAuthorizationFailed | ClusterAuthorizationFailed => {
-            "grant this user the ACLs that docs/kafka.md lists for that topic"
+            "grant this user the ACLs that docs/reference/kafka.md lists for that topic"
         }
-        GroupAuthorizationFailed => "grant this user the ACLs that docs/kafka.md lists for the job's group",
+        GroupAuthorizationFailed => "grant this user the ACLs that docs/reference/kafka.md lists for the job's group",
         TransactionalIdAuthorizationFailed => {
             "grant this user the ACL Write on transactional ids that start with the job's name"
         }

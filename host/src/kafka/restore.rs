@@ -224,7 +224,7 @@ impl<'a> StallGuard<'a> {
             if let Some(queue) = queues.into_iter().find(|queue| queue.is_held_up()) {
                 bail!(Transient(format!(
                     "a transaction is still open at offset {} in partition {} of the topic {}; if that outlasts \
-                     \"transaction.timeout.ms\", see \"Hanging transactions\" in docs/guarantees.md",
+                     \"transaction.timeout.ms\", see \"Hanging transactions\" in docs/reference/guarantees.md",
                     queue.position(),
                     queue.number(),
                     self.topic

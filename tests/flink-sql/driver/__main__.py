@@ -58,7 +58,7 @@ def main() -> int:
     parser.add_argument("--queries", type=int, default=200)
     parser.add_argument("--verbose", action="store_true", help="also show the differences that the docs list")
     options = parser.parse_args()
-    failures = [f"docs/from-flink.md does not say: {difference}" for difference in verdicts.unlisted()]
+    failures = [f"docs/reference/from-flink.md does not say: {difference}" for difference in verdicts.unlisted()]
     kinds = [
         ("expressions", options.expressions, EXPRESSIONS_AT_ONCE, compare_expressions),
         ("queries", options.queries, QUERIES_AT_ONCE, compare_queries),

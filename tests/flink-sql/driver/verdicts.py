@@ -9,7 +9,7 @@ from typing import Any
 
 from .engines import Outcome, Row
 
-DOCS = Path(__file__).parents[3] / "docs/from-flink.md"
+DOCS = Path(__file__).parents[3] / "docs/reference/from-flink.md"
 SAME = "the same rows"
 BOTH_FAIL = "an error in both"
 #: Each of these must stand in the docs, word for word.

@@ -1,4 +1,4 @@
-//! The table of functions. Each entry has a function's usage, its line in docs/functions.md, its type and its code.
+//! The table of functions. Each entry has a function's usage, its line in docs/reference/functions.md, its type and its code.
 
 mod collections;
 mod conditions;

@@ -20,11 +20,11 @@ fn list() -> String {
 
 #[test]
 fn the_manual_lists_the_table_of_functions() {
-    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/functions.md");
+    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/reference/functions.md");
     let page = std::fs::read_to_string(&file).unwrap();
     let (introduction, listed) = page.split_once(MARK).unwrap();
     if std::env::var_os("MORTISE_WRITE_DOCS").is_some() {
         return std::fs::write(file, [introduction, MARK, &list()].concat()).unwrap();
     }
-    assert!(listed == list(), "docs/functions.md is out of date: {MARK}");
+    assert!(listed == list(), "docs/reference/functions.md is out of date: {MARK}");
 }

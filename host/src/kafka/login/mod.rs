@@ -91,7 +91,7 @@ pub fn prepare(properties: &mut Properties) -> Result<Option<Provider>> {
         _ => bail!("\"sasl.mechanism\" of [kafka] is {mechanism:?}, which Kafka does not have; use {MECHANISMS}"),
     };
     if let Some(name) = properties.keys().find(|name| name.starts_with("sasl.aws.") || *name == oidc::URL) {
-        bail!("\"{name}\" of [kafka] is no setting of {mechanism}; see docs/kafka-login.md");
+        bail!("\"{name}\" of [kafka] is no setting of {mechanism}; see docs/reference/kafka-login.md");
     }
     properties.insert(MECHANISM.to_owned(), spoken.to_owned());
     Ok(provider)
@@ -113,5 +113,5 @@ fn take_either(properties: &mut Properties, name: &str, alias: &str) -> Result<O
 }
 
 fn required(value: Option<String>, name: &str, login: &str) -> Result<String> {
-    value.with_context(|| format!("[kafka] needs \"{name}\" for {login}; see docs/kafka-login.md"))
+    value.with_context(|| format!("[kafka] needs \"{name}\" for {login}; see docs/reference/kafka-login.md"))
 }

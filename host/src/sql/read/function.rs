@@ -32,7 +32,7 @@ pub(super) fn read(parser: &mut Parser<'_>, name: Ident) -> Checked<FunctionDefi
         fault_at(
             &name,
             format!(
-                "a function is a plugin, and not a Java class or Python module; write {form}, or RETURNS TABLE (…) for a keyed rule (see docs/sql-plugins.md)"
+                "a function is a plugin, and not a Java class or Python module; write {form}, or RETURNS TABLE (…) for a keyed rule (see docs/reference/sql-plugins.md)"
             ),
         )
     };

@@ -80,7 +80,7 @@ fn a_tenant_scrapes_only_its_own_jobs_and_the_alerts_and_the_manual_name_what_is
     let served: BTreeSet<_> = series.map(|line| line.split(['{', ' ']).next().unwrap().to_owned()).collect();
     let alerted = metrics_named_in("docs/alerts.yaml");
     assert!(alerted.len() >= 5 && alerted.is_subset(&served), "{alerted:?} against {served:?}");
-    assert_eq!(metrics_named_in("docs/monitoring.md"), served);
+    assert_eq!(metrics_named_in("docs/reference/monitoring.md"), served);
 }
 
 #[test]
