@@ -64,7 +64,9 @@ fn why_time_stands(plan: &Plan, valve: &Valve, watermark: Timestamp) -> Option<S
         }
         (Activity::Idle, _) => "the input is idle but has `required = true`, so time waits for its producer".to_owned(),
         (Activity::Quiet, Some(span)) => format!("it is quiet, and counts as idle after {span} (`idle-after`)"),
-        (Activity::Quiet, None) => "it is quiet; set `idle-after` on the input to let time pass it by".to_owned(),
+        (Activity::Quiet, None) => {
+            "it is quiet; set `idle-after` on the input, so that the watermark moves on without it".to_owned()
+        }
     };
     Some(format!(
         "partition {} of input `{name}` holds the watermark: {reason}",

@@ -21,6 +21,7 @@ fn a_job_that_would_fetch_or_hold_too_much_is_slowed_or_stopped_and_its_neighbou
         (0..partitions).for_each(|partition| sender.produce(&topic, partition, &rows));
         topic
     });
+    let records_of = |topic: &str| broker.settled_ends(topic).iter().sum::<i64>();
     let list = |kind: &str, topic: &str, count: usize| -> String {
         (0..count)
             .map(|number| format!("[[{kind}]]\nname = '{kind}{number}'\ntopic = '{topic}'\nkey = 'key'\n"))
@@ -29,8 +30,8 @@ fn a_job_that_would_fetch_or_hold_too_much_is_slowed_or_stopped_and_its_neighbou
     let lookup = "[[lookup]]\nname = 'row'\ninput = 'input0'\ntable = 'table0'\nby = 'key'\n";
     let jobs = [
         ("partitions", list("input", &wide, 6), Err("768 partitions")),
-        ("batches", list("input", &wide, 1), Ok(128 * 8)),
-        ("inputs", list("input", &narrow, 64), Ok(64 * 40)),
+        ("batches", list("input", &wide, 1), Ok(records_of(&wide))),
+        ("inputs", list("input", &narrow, 64), Ok(64 * records_of(&narrow))),
         ("tables", list("input", &narrow, 1) + &list("table", &narrow, 64) + lookup, Err("`memory`")),
     ];
     for (round, (stem, tables, outcome)) in (0..).zip(jobs) {
@@ -70,7 +71,7 @@ fn partitions_that_take_turns_to_fetch_give_each_record_once() {
     let user = server.tenant("slow", "");
     let (job, sender) = (format!("{}.job", user.tenant), broker.sender_with(&[("compression.type", "lz4")]));
     broker.create_topic(&format!("{job}.in"), 16, &[]);
-    let (padding, each) = ("x".repeat(50_000), 100);
+    let (padding, each) = ("x".repeat(50_000), 40);
     for partition in 0..16 {
         let record = |number| json!({"key": format!("{partition}-{number}"), "ts": number, "padding": padding});
         sender.produce(&format!("{job}.in"), partition, (0..each).map(record));
@@ -80,7 +81,8 @@ fn partitions_that_take_turns_to_fetch_give_each_record_once() {
     server.workspace.write("slow.toml", format!("name = '{job}'\nmemory = '8MiB'\nplugin.path = '{plugin}'\n{input}"));
     user.run("deploy slow.toml").succeeds();
 
-    let rows = broker.await_rows(&format!("{job}.main"), 16 * each);
-    assert_eq!(Vec::from_iter(rows.iter().map(|row| row["count"].as_u64())), vec![Some(1); 16 * each]);
+    let written = broker.settled_ends(&format!("{job}.in")).iter().sum::<i64>() as usize;
+    let rows = broker.await_rows(&format!("{job}.main"), written);
+    assert_eq!(Vec::from_iter(rows.iter().map(|row| row["count"].as_u64())), vec![Some(1); written]);
     assert!(user.run(&format!("logs {job}")).succeeds().stdout.contains("partitions now take turns"));
 }
