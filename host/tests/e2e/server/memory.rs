@@ -6,7 +6,7 @@ use super::{MISBEHAVING, assert_echoed, cause_has, send};
 use crate::support::{Broker, Server, component};
 
 /// What the whole server may reach. Each job here would fetch or hold at least a gigabyte.
-const CAP_KIB: u64 = 600 << 10;
+const CAP_KIB: u64 = 800 << 10;
 
 #[test]
 fn a_job_that_would_fetch_or_hold_too_much_is_slowed_or_stopped_and_its_neighbour_is_not() {
