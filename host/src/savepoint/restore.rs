@@ -12,7 +12,7 @@ use crate::model::wire::{Cursor, Damaged};
 use crate::model::{Batch, Item, Millis, ShardId, Timestamp};
 use crate::runtime::{Handover, Manifest, Replacement, Rows, ShuffleProgress, SourceProgress};
 use crate::shard::{Inbox, RevisitProgress, ShardProgress};
-use crate::state::layout::{RowKey, Table};
+use crate::state::layout::{self, RowKey, Table};
 use crate::state::{Changes, StageRows, Totals};
 
 /// A shard gives fewer sequence numbers a millisecond than this, so the clock stays ahead of them.
@@ -75,6 +75,10 @@ struct StageShards {
     progress: Vec<ShardProgress>,
     backlogs: BTreeMap<ShardId, Vec<u8>>,
     revisits: BTreeMap<ShardId, RevisitProgress>,
+    /// The reader's watermark, if this stage's is event time.
+    read_to: Option<Timestamp>,
+    /// The old shard whose rows are coming, and its watermark. Its progress comes before its keys.
+    passed: Option<(ShardId, Timestamp)>,
 }
 
 impl Iterator for Resharding {
@@ -92,8 +96,9 @@ impl Resharding {
     fn stage(&mut self, name: &str) -> &mut StageShards {
         if !self.stages.contains_key(name) {
             let totals = vec![Totals::default(); self.manifest.shards.into()];
-            let (progress, backlogs, revisits) = Default::default();
-            self.stages.insert(name.to_owned(), StageShards { totals, progress, backlogs, revisits });
+            let (progress, backlogs, revisits, passed) = Default::default();
+            let read_to = (!is_materializer(name)).then_some(self.reading.watermark);
+            self.stages.insert(name.to_owned(), StageShards { totals, progress, backlogs, revisits, read_to, passed });
         }
         self.stages.get_mut(name).expect("it was just added")
     }
@@ -172,13 +177,20 @@ impl StageShards {
         if let Some(owner) = key.owner()? {
             let shard = self.shard_of(owner);
             self.totals[shard.index()].count_row(&key, row)?;
-            stage.set(&key.moved_to(shard), Some(row), moved);
+            // Its new shard may start further back, where a timer that was set in the past would see time go backwards.
+            let postponed = match self.passed.filter(|(old, _)| *old == key.shard && key.is_in(Table::Head)) {
+                Some((_, watermark)) => layout::waking_no_earlier(row, watermark)?,
+                None => None,
+            };
+            stage.set(&key.moved_to(shard), Some(postponed.as_deref().unwrap_or(row)), moved);
         } else if key.is_in(Table::Backlog) {
             self.backlogs.entry(key.shard).or_default().extend_from_slice(row);
         } else if key.is_in(Table::RevisitProgress) {
             self.revisits.insert(key.shard, RevisitProgress::decode(row)?);
         } else {
-            self.progress.push(ShardProgress::decode(row)?);
+            let progress = ShardProgress::decode(row)?;
+            self.passed = self.read_to.map(|read_to| (key.shard, read_to.min(progress.watermark)));
+            self.progress.push(progress);
         }
         Ok(())
     }

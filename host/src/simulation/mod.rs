@@ -66,7 +66,9 @@ fn agrees_with_the_model(seeds: impl Iterator<Item = u64>) {
 fn crashes_change_no_output() {
     // It rescales while one shard has a backlog and has yet to do anything.
     const UNSTARTED_SHARD: u64 = 3605;
-    agrees_with_the_model((0..150).chain([UNSTARTED_SHARD]));
+    // It rescales between a call that sets a timer in the past and that timer, while another shard is behind.
+    const OVERDUE_TIMER: u64 = 2667;
+    agrees_with_the_model((0..150).chain([UNSTARTED_SHARD, OVERDUE_TIMER]));
 }
 
 #[test]
@@ -79,7 +81,12 @@ fn a_seed_replays_exactly() {
 #[test]
 #[ignore = "the long form: make simulation"]
 fn a_hundred_thousand_seeds() {
-    agrees_with_the_model(0..100_000);
+    const THREADS: usize = 16;
+    std::thread::scope(|scope| {
+        for first in 0..THREADS as u64 {
+            scope.spawn(move || agrees_with_the_model((first..100_000).step_by(THREADS)));
+        }
+    });
 }
 
 #[test]

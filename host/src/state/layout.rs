@@ -288,6 +288,18 @@ pub(super) fn text(bytes: &[u8]) -> Result<&str, Damaged> {
     std::str::from_utf8(bytes).map_err(|_| Damaged)
 }
 
+/// The head row with its event-time wake-up moved to `earliest`, if it is before that.
+pub fn waking_no_earlier(head_row: &[u8], earliest: Timestamp) -> Result<Option<Vec<u8>>, Damaged> {
+    let (mut header, entries) = Header::decode(head_row)?;
+    let Some(armed) = header.armed[TimeDomain::EventTime as usize].as_mut().filter(|armed| **armed < earliest) else {
+        return Ok(None);
+    };
+    *armed = earliest;
+    let mut row = Vec::new();
+    header.encode(&mut row);
+    Ok(Some([&row, entries].concat()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
