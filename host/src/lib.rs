@@ -22,6 +22,7 @@ mod layers;
 mod lookup;
 mod model;
 mod plugin;
+mod progress;
 mod rocks;
 mod runtime;
 mod savepoint;

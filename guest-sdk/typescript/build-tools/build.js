@@ -55,7 +55,11 @@ async function main() {
 
   mkdirSync(out, { recursive: true });
   const bundlePath = join(out, BUNDLE_NAME);
-  const source = `${engine.adapt(spareRawBytes(code), sdkLines)}\nconst mortiseSourceLines = ${JSON.stringify(places)};\n`;
+  // The version is named after this file, so it must tell the engines apart.
+  const source = `${engine.adapt(spareRawBytes(code), sdkLines)}
+const mortiseSourceLines = ${JSON.stringify(places)};
+// ${engine === quickjs ? "QuickJS" : "StarlingMonkey"}
+`;
   writeFileSync(bundlePath, source);
   // The engine sees the current folder while it starts. It needs only the bundle.
   process.chdir(out);

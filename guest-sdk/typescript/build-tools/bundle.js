@@ -32,7 +32,9 @@ export async function bundle({ contents, sdk, out }, options) {
   });
   const [code, sourceMap] = [".js", ".map"].map((end) => outputFiles.find(({ path }) => path.endsWith(end)).text);
   const filesRead = Object.keys(metafile.inputs).filter((file) => !resolve(file).startsWith(TOOLS));
-  return { code, ...sourceLines(code, sourceMap, sdk, out), filesRead };
+  // esbuild names each module by its path, which for the tools' own depends on the machine.
+  const portable = code.replaceAll(`${relative(".", TOOLS)}/`, "mortise-tools/");
+  return { code: portable, ...sourceLines(code, sourceMap, sdk, out), filesRead };
 }
 
 /** The lines of the bundle that are the SDK's, and for those of the plugin and its packages, their `file:line`. */

@@ -10,7 +10,7 @@ use crate::model::{DEAD_LETTER, InputId, LATE, Log, MAIN};
 use crate::plugin::{self, Component, Declarations, Instance, Plugin, Setup};
 use crate::shard::{Keeping, Merge, Rule};
 use crate::state::legend::{Legend, PluginState};
-use crate::{join, select};
+use crate::{join, select, toolchain};
 
 const NO_CONFIG: &str = "{}";
 
@@ -38,7 +38,7 @@ impl Candidate {
 
 /// A version that has compiled and opened.
 pub struct Version {
-    /// The start of the component's digest and of the config's. Empty with no plugin, as is the digest.
+    /// The start of the component's origin or digest, and of the config's digest. Empty with no plugin, as is the digest.
     pub label: String,
     pub digest: String,
     pub config: String,
@@ -75,7 +75,8 @@ impl Version {
             "the job's `[select]` does the work of a plugin; remove it to use one"
         );
         let digest = plugin::digest(bytes);
-        let label = format!("{}-{}", &digest[..12], &plugin::digest(config.as_bytes())[..4]);
+        let origin = toolchain::origin(bytes).unwrap_or_else(|| digest.clone());
+        let label = format!("{}-{}", &origin[..12], &plugin::digest(config.as_bytes())[..4]);
         let mut setup = Setup::of(plan, &config, &label, log.clone());
         if plan.select.is_some() {
             setup = Setup {

@@ -116,7 +116,9 @@ impl Versions {
 
     /// The version that a deployment ran.
     pub fn of(&self, deployment: &Deployment, store: &dyn Store) -> Result<Arc<Version>> {
-        let known = self.loaded.lock().iter().filter_map(Weak::upgrade).find(|known| known.label == deployment.version);
+        // Two builds of one source may share a label.
+        let is_it = |known: &Arc<Version>| known.label == deployment.version && known.digest == deployment.digest;
+        let known = self.loaded.lock().iter().filter_map(Weak::upgrade).find(is_it);
         known.map_or_else(|| self.load(&components::load(store, deployment)?), Ok)
     }
 

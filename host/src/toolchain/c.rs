@@ -45,7 +45,7 @@ impl Toolchain for C {
         let compiler = || {
             let mut command = clang();
             command.current_dir(project.folder()).args(COMPILE_FLAGS);
-            command.arg("-I").arg(project.sdk(self).join("include"));
+            command.arg("-I").arg(project.relative(&project.sdk(self)).join("include"));
             command.args(flags.lines().map(str::trim).filter(|flag| !flag.is_empty()));
             command.args(&sources);
             command
@@ -96,8 +96,10 @@ impl Toolchain for C {
 
 fn clang() -> Command {
     let wasi_sdk = env::var_os("WASI_SDK_PATH").filter(|folder| !folder.is_empty());
-    let mut command = Command::new(wasi_sdk.map_or("clang".into(), |sdk| Path::new(&sdk).join("bin/clang")));
+    let mut command = Command::new(wasi_sdk.as_ref().map_or("clang".into(), |sdk| Path::new(sdk).join("bin/clang")));
     command.arg("--target=wasm32-wasi");
+    // Line tables would hold the folder that it was unpacked in.
+    command.args(wasi_sdk.map(|sdk| format!("-fdebug-prefix-map={}=wasi-sdk", sdk.display())));
     command
 }
 

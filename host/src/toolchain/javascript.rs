@@ -22,6 +22,8 @@ const COMPONENTIZE: PinnedTools = PinnedTools {
 /// A project with one of these has its packages installed by another tool, which npm would undo.
 const OTHER_LOCK_FILES: [&str; 3] = ["pnpm-lock.yaml", "yarn.lock", "bun.lock"];
 
+const OUT: &str = "javascript";
+
 pub(super) struct JavaScript;
 
 impl Toolchain for JavaScript {
@@ -53,7 +55,7 @@ impl Toolchain for JavaScript {
         embedded::extract(BUILD_TOOLS, &tools)?;
         install_packages(project.folder())?;
 
-        let out = project.work().join("javascript");
+        let out = project.work().join(OUT);
         let mut node = Command::new("node");
         node.current_dir(project.folder()).arg(tools.join("build.js")).arg(entry);
         tool::run(node.args([&project.sdk(self), &project.wit(), &out]))?;
@@ -64,6 +66,10 @@ impl Toolchain for JavaScript {
         let bytes = read_file(&component)?;
         fs::remove_file(component)?;
         Ok(bytes)
+    }
+
+    fn snapshot_files(&self, project: &Project) -> Result<Option<Vec<PathBuf>>> {
+        Ok(Some(vec![project.work().join(OUT).join("mortise-bundle.js")]))
     }
 
     fn adopt(&self, project: &Project, name: &str) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The languages that a plugin can be written in, and what each must provide.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -52,6 +52,11 @@ pub(super) trait Toolchain: Sync {
 
     /// Returns the component. The project is locked, and [`Project::sdk`] and [`Project::wit`] exist.
     fn compile(&self, project: &Project) -> Result<Vec<u8>>;
+
+    /// If `compile` took a snapshot of an interpreter, the files that went into it, beside the SDK.
+    fn snapshot_files(&self, _project: &Project) -> Result<Option<Vec<PathBuf>>> {
+        Ok(None)
+    }
 
     /// Makes a fresh copy of a template stand alone: names it, and points it at [`Project::sdk`].
     /// Needs none of the language's tools.

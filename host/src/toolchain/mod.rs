@@ -1,6 +1,6 @@
 //! Turns a plugin's source folder into a component, and starts new plugin projects.
 //!
-//! Each language is one file that implements [`Toolchain`]. Nothing here imports the rest of the host.
+//! Each language is one file that implements [`Toolchain`]. Nothing here knows of jobs.
 
 mod c;
 mod component;
@@ -8,6 +8,7 @@ mod embedded;
 mod go;
 mod javascript;
 mod language;
+mod origin;
 mod project;
 mod python;
 mod rust;
@@ -16,12 +17,13 @@ mod template;
 mod tool;
 mod wasip1;
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 pub use language::Language;
 use language::{TOOLCHAINS, Toolchain};
+pub use origin::origin;
 use project::Project;
 use stamp::Stamp;
 pub use template::new_project;
@@ -42,9 +44,15 @@ pub fn build(folder: &Path) -> Result<PathBuf> {
     if component.exists() && stamp.is_saved(&project) {
         return Ok(component);
     }
+    // A job file names its project from its own folder, as in `scenarios/jobs/../..`.
+    let is_roundabout = folder.components().any(|part| part == Component::ParentDir);
+    let folder = if is_roundabout { project.folder() } else { folder };
     eprintln!("Building {}", folder.display());
-    let bytes =
+    let mut bytes =
         toolchain.compile(&project).with_context(|| format!("cannot build the plugin in {}", folder.display()))?;
+    if let Some(inputs) = stamp.snapshot_inputs(&project, toolchain)? {
+        origin::append(&mut bytes, &inputs);
+    }
     Stamp::forget(&project)?;
     project::write_file(&component, &bytes)?;
     stamp.save(&project, toolchain)?;

@@ -100,6 +100,16 @@ impl Project {
     }
 }
 
+/// With none left out, unlike a project's sources.
+pub(super) fn every_file(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder).with_context(|| format!("cannot list {}", folder.display()))? {
+        let entry = entry?;
+        files.extend(if entry.file_type()?.is_dir() { every_file(&entry.path())? } else { vec![entry.path()] });
+    }
+    Ok(files)
+}
+
 fn walk(folder: &Path, files: &mut BTreeSet<PathBuf>) -> Result<()> {
     let entries = match fs::read_dir(folder) {
         // Tools and running jobs remove folders of their own at any time.

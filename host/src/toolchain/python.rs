@@ -1,17 +1,19 @@
 //! Python plugins: componentize-py runs the plugin's imports and keeps the interpreter's memory.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow};
 
-use super::project::{has_extension, read_file, read_text, write_file};
+use super::project::{every_file, has_extension, read_file, read_text, write_file};
 use super::tool::{self, PinnedTools};
 use super::{Project, ToolReport, Toolchain};
 
 const COMPONENTIZE: PinnedTools =
     PinnedTools { language: "Python", name: "componentize-py", pins: "guest-sdk/python/build-tools.txt" };
+
+const PACKAGES: &str = "lib/site-packages";
 
 pub(super) struct Python;
 
@@ -34,13 +36,13 @@ impl Toolchain for Python {
         let tools = COMPONENTIZE
             .ensure(|folder| tool::run(pip_install(folder).arg("-r").arg(sdk.join("build-tools.txt"))).map(drop))?;
         let work = project.work().join("python");
-        let packages = work.join("lib/site-packages");
+        let packages = work.join(PACKAGES);
         install_packages(project, &packages)?;
 
         // The SDK's loader writes the first two.
         let [failure, files_read, component] = ["failure", "files-read", "component.wasm"].map(|name| work.join(name));
         write_file(&failure, b"")?;
-        let mut componentize = Command::new("python3");
+        let mut componentize = python();
         componentize.env("PYTHONPATH", tools).current_dir(&work);
         // Gives the plugin its own packages, in place of those that this machine happens to have.
         componentize.env("VIRTUAL_ENV", &work);
@@ -59,6 +61,19 @@ impl Toolchain for Python {
         Ok(bytes)
     }
 
+    fn snapshot_files(&self, project: &Project) -> Result<Option<Vec<PathBuf>>> {
+        let packages = project.work().join("python").join(PACKAGES);
+        let mut files = every_file(&packages)?;
+        // pip writes its own notes and the path of this machine's Python into these.
+        let is_pips = |file: &Path| {
+            file.starts_with(packages.join("bin"))
+                || file.parent().is_some_and(|folder| has_extension(folder, &["dist-info"]))
+                    && !file.ends_with("METADATA")
+        };
+        files.retain(|file| !is_pips(file));
+        Ok(Some([project.sources(self)?, files].concat()))
+    }
+
     fn adopt(&self, project: &Project, name: &str) -> Result<()> {
         project.edit_toml("pyproject.toml", |file| file["project"]["name"] = toml_edit::value(name))
     }
@@ -68,9 +83,15 @@ impl Toolchain for Python {
     }
 }
 
+/// That of the environment which the wheel was installed in, since the path may have none.
+fn python() -> Command {
+    let own = env::current_exe().ok().filter(|binary| binary.with_file_name("../pyvenv.cfg").exists());
+    Command::new(own.map_or("python3".into(), |binary| binary.with_file_name("python3")))
+}
+
 fn interpreter_report() -> ToolReport {
     let script = "import pip, sys; assert sys.version_info >= (3, 9); print(sys.version.split()[0])";
-    let version = tool::first_line(Command::new("python3").args(["-c", script]));
+    let version = tool::first_line(python().args(["-c", script]));
     let install = "`apt install python3-pip` or `brew install python`";
     ToolReport::new("Python", "python3 (3.9+) with pip", version, install)
 }
@@ -85,7 +106,7 @@ fn explain(failure: &Path) -> Option<anyhow::Error> {
 }
 
 fn pip_install(target: &Path) -> Command {
-    let mut pip = Command::new("python3");
+    let mut pip = python();
     pip.args(["-m", "pip", "install", "--quiet", "--no-compile", "--no-input", "--no-user"]);
     pip.env("PIP_DISABLE_PIP_VERSION_CHECK", "1").env("PIP_ROOT_USER_ACTION", "ignore");
     pip.arg("--target").arg(target);

@@ -1,15 +1,17 @@
 //! Rust plugins: cargo for `wasm32-unknown-unknown`, then `wit-component`.
 
-use std::env;
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
 use super::project::{WORK_FOLDER, has_extension, read_file, read_text, write_file};
+use super::stamp::digest;
 use super::{Project, ToolReport, Toolchain, cache_folder, component, embedded, tool};
 
 const TARGET: &str = "wasm32-unknown-unknown";
@@ -27,6 +29,8 @@ const HOST_SETTINGS: [&str; 6] = [
     "CARGO_BUILD_TARGET",
     "CARGO_BUILD_BUILD_DIR",
 ];
+
+const RUSTC_WRAPPER: &[u8] = include_bytes!("rustc-anywhere");
 
 pub(super) struct Rust;
 
@@ -97,8 +101,16 @@ fn report(installation: Option<&Installation>) -> ToolReport {
     ToolReport::new("Rust", "cargo with a Wasm target", version, &install)
 }
 
+/// Named after the wrapper, since cargo does not notice when that changes.
 fn target_folder() -> PathBuf {
-    cache_folder().join("guest-target")
+    cache_folder().join(format!("guest-target-{}", &digest(RUSTC_WRAPPER)[..8]))
+}
+
+fn write_wrapper() -> Result<PathBuf> {
+    let wrapper = target_folder().join("rustc-anywhere");
+    write_file(&wrapper, RUSTC_WRAPPER)?;
+    fs::set_permissions(&wrapper, PermissionsExt::from_mode(0o755))?;
+    Ok(wrapper)
 }
 
 /// A Rust installation that has the Wasm target, as used from one folder.
@@ -124,8 +136,8 @@ impl Installation {
         tool::first_line(&mut rustc).is_some_and(|folder| Path::new(&folder).is_dir())
     }
 
-    fn command(&self, rule: &str) -> Command {
-        let mut command = Command::new(rule);
+    fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
         command.current_dir(&self.folder).env("PATH", &self.path);
         command.env("CARGO_TARGET_DIR", target_folder());
         for name in HOST_SETTINGS {
@@ -164,6 +176,7 @@ impl Installation {
             .command("cargo")
             .args(["build", "--lib", "--release", "--message-format=json"])
             .args(["--target", TARGET, "--config", SIMD])
+            .env("RUSTC_WRAPPER", write_wrapper()?)
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

@@ -32,6 +32,18 @@ impl Stamp {
         serde_json::from_slice::<Self>(&saved).is_ok_and(|saved| saved == *self)
     }
 
+    /// All that the snapshot just made depends on, with nothing of this machine in it. None for a language that
+    /// is compiled, and if a source was edited during the build.
+    pub fn snapshot_inputs(&self, project: &Project, toolchain: &dyn Toolchain) -> Result<Option<Vec<u8>>> {
+        let Some(files) = toolchain.snapshot_files(project)? else { return Ok(None) };
+        let now = Self::take(project, toolchain)?;
+        if self.sources.iter().any(|(file, before)| now.sources.get(file).is_some_and(|after| after != before)) {
+            return Ok(None);
+        }
+        let named = files.iter().map(|file| Ok((project.relative(file), digest(&read_file(file)?))));
+        Ok(Some(serde_json::to_vec(&(&self.builder, named.collect::<Result<BTreeMap<_, _>>>()?))?))
+    }
+
     /// Keeps a crash from leaving a new component under the old stamp.
     pub fn forget(project: &Project) -> Result<()> {
         write_file(&path(project), b"")

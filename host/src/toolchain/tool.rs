@@ -1,4 +1,4 @@
-//! Finding, running and reporting on other rules.
+//! Finding, running and reporting on other programs.
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 
 use super::embedded;
 use super::stamp::digest;
+use crate::progress;
 
 /// Where Mortise keeps the tools that it installs, and anything else that it can make again.
 pub fn cache_folder() -> PathBuf {
@@ -65,15 +66,15 @@ pub(super) fn first_line(command: &mut Command) -> Option<String> {
 /// Runs a tool and returns its standard output. What it says on standard error is passed on if it
 /// succeeds, and becomes the error if it fails.
 pub(super) fn run(command: &mut Command) -> Result<String> {
-    let rule = Path::new(command.get_program()).file_name().unwrap_or_default();
-    let rule = rule.to_string_lossy().into_owned();
+    let program = Path::new(command.get_program()).file_name().unwrap_or_default();
+    let program = program.to_string_lossy().into_owned();
     // A job may be reading its records from standard input.
-    let output = command.stdin(Stdio::null()).output();
-    let output = output.with_context(|| format!("cannot run {rule}"))?;
+    let output = progress::during(&format!("Running {program}"), || command.stdin(Stdio::null()).output());
+    let output = output.with_context(|| format!("cannot run {program}"))?;
     let stdout = String::from_utf8_lossy(&output.stdout);
     let stderr = String::from_utf8_lossy(&output.stderr);
     if !output.status.success() {
-        bail!("{rule} failed:\n{}", format!("{stdout}{stderr}").trim_end());
+        bail!("{program} failed:\n{}", format!("{stdout}{stderr}").trim_end());
     }
     eprint!("{stderr}");
     Ok(stdout.into_owned())

@@ -3,6 +3,7 @@
 mod features;
 mod javascript;
 mod projects;
+mod reproducible;
 mod rules;
 mod swap;
 
