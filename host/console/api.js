@@ -5,7 +5,7 @@
 const TOKEN = "mortise-token";
 const PATIENCE_MS = 30_000;
 
-/** The token lasts as long as the tab, and is never part of an address. */
+/** The token lasts as long as the tab, and is never part of a request's address. */
 export const token = {
   isKept: () => sessionStorage.getItem(TOKEN) !== null,
   /** @param {string} secret */

@@ -82,7 +82,18 @@ function resume() {
   });
 }
 
+/** `mortise demo` prints an address with its token. Elsewhere, a stranger's link could sign the user in as the stranger. */
+function takeTokenFromAddress() {
+  const place = new URLSearchParams(location.hash.slice(1));
+  const secret = place.get("token");
+  if (secret === null) return;
+  if (location.hostname === "127.0.0.1" && !signedIn()) token.keep(secret);
+  place.delete("token");
+  history.replaceState(null, "", `#${place.toString()}`);
+}
+
 function route() {
+  takeTokenFromAddress();
   const [place, session] = [new URLSearchParams(location.hash.slice(1)), signedIn()];
   const job = place.get("job");
   if (!JSON.rawJSON) show("Old browser", failure("This browser would round large numbers. Use a newer one."));

@@ -4,6 +4,7 @@
 
 import assert from "node:assert/strict";
 import { browser, faults, page, replies, scene } from "./browser.js";
+import { demo } from "./demo.js";
 import { tour } from "./tour.js";
 import { truth } from "./truth.js";
 import { work } from "./work.js";
@@ -30,7 +31,7 @@ function findMisfits() {
 }
 
 const suite = scene("suite");
-const steps = new Map(Object.entries({ tour, truth, work })).get(suite);
+const steps = new Map(Object.entries({ demo, tour, truth, work })).get(suite);
 assert.ok(steps, `there is no suite ${suite}`);
 try {
   await page.setViewportSize(WINDOWS.desktop);

@@ -17,7 +17,7 @@ use crate::server::{self, Audit, HostedJob, Listener, LogBook, SingleJob};
 const MIN_TOKEN: usize = 8;
 const ANY_LOOPBACK_PORT: &str = "127.0.0.1:0";
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Exposure {
     /// Serve the API and /metrics here [default: a free port on loopback].
     #[arg(long, value_name = "ADDR")]
@@ -29,7 +29,7 @@ pub struct Exposure {
     tls: Tls,
 }
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Tls {
     /// Serve HTTPS with this PEM certificate chain.
     #[arg(long, value_name = "FILE", requires = "tls_key")]
@@ -67,7 +67,8 @@ pub struct Paths<'a> {
 
 /// Serves until it is dropped.
 pub struct Exposed {
-    _endpoint: Option<NamedTempFile>,
+    pub endpoint: Endpoint,
+    _published: Option<NamedTempFile>,
     _listener: Listener,
 }
 
@@ -123,7 +124,7 @@ impl Reserved {
         let warn = |error: &anyhow::Error| {
             log.warn(format!("other commands will not find this job; set MORTISE_CACHE to a writable folder: {error}"));
         };
-        Ok(Exposed { _endpoint: endpoint.publish().inspect_err(warn).ok(), _listener })
+        Ok(Exposed { _published: endpoint.publish().inspect_err(warn).ok(), endpoint, _listener })
     }
 }
 

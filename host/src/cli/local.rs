@@ -18,7 +18,7 @@ use crate::rocks::{self, Rocks};
 use crate::runtime::{Budget, Manifest};
 use crate::savepoint::SavepointStore;
 use crate::state::Store;
-use crate::{kafka, toolchain};
+use crate::{kafka, progress, toolchain};
 
 const MAX_COMPONENT: u64 = crate::server::SingleJob::MAX_COMPONENT_BYTES as u64;
 
@@ -51,7 +51,7 @@ pub fn engine() -> Result<Engine> {
 
 pub fn compiler() -> Result<Compile> {
     let engine = engine()?;
-    Ok(Arc::new(move |bytes| engine.compile(bytes)))
+    Ok(Arc::new(move |bytes| progress::during("Compiling the plugin to machine code", || engine.compile(bytes))))
 }
 
 /// The component or project that `--plugin` or else the job file names.

@@ -2,11 +2,13 @@
 
 mod build;
 mod check;
+mod demo;
 mod diff;
 mod doctor;
 mod endpoint;
 mod expose;
 mod foreground;
+mod help;
 mod keys;
 mod local;
 mod new;
@@ -23,7 +25,7 @@ mod watch;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Stream joins on Kafka whose business rules are WebAssembly components.
 #[derive(Parser)]
@@ -35,6 +37,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(demo::Demo),
     New(new::New),
     Doctor(doctor::Doctor),
     Build(build::Build),
@@ -53,6 +56,7 @@ enum Command {
     Erase(keys::Erase),
     Savepoint(savepoint::Savepoint),
     Reset(reset::Reset),
+    Completions(help::Completions),
 }
 
 /// Ends the process with this status, when a command has already said why.
@@ -64,7 +68,9 @@ pub(crate) struct Exit(pub u8);
 pub fn main() -> ExitCode {
     // If librdkafka came first, OpenSSL would free its state at exit, under the threads that still use it.
     openssl_sys::init();
-    let outcome = match Arguments::parse().command {
+    let matches = help::sorted_by_task(Arguments::command()).get_matches();
+    let outcome = match Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
+        Command::Demo(command) => command.run(),
         Command::New(command) => command.run(),
         Command::Doctor(command) => command.run(),
         Command::Build(command) => command.run(),
@@ -81,6 +87,7 @@ pub fn main() -> ExitCode {
         Command::Erase(command) => command.run(),
         Command::Savepoint(command) => command.run(),
         Command::Reset(command) => command.run(),
+        Command::Completions(command) => command.run(Arguments::command()),
     };
     match outcome.map_err(anyhow::Error::downcast) {
         Ok(()) => ExitCode::SUCCESS,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+use super::endpoint::Endpoint;
 use super::expose::{Exposure, Paths};
 use super::foreground::{self, Foreground};
 use super::local::{self, StateFolder};
@@ -31,7 +32,7 @@ pub struct Run {
     options: RunOptions,
 }
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct RunOptions {
     /// Swap the rule whenever the job file, the component or its sources change.
     #[arg(long)]
@@ -79,6 +80,10 @@ impl Run {
 }
 
 impl RunOptions {
+    pub(super) fn writing_to(out: PathBuf, exposure: Exposure) -> Self {
+        Self { out: Some(out), exposure, ..Self::default() }
+    }
+
     pub(super) fn watch(&self, job_file: &Path, plugin: Option<&Path>) -> Option<Watch> {
         self.watch.then(|| Watch::begin(job_file, plugin, self.stage.clone()))
     }
@@ -107,6 +112,18 @@ impl RunOptions {
     }
 
     pub(super) fn run(&self, plan: Plan, job_file: &Path, plugin: Option<&Path>, watch: Option<Watch>) -> Result<()> {
+        self.run_and_greet(plan, job_file, plugin, watch, |_| {})
+    }
+
+    /// Calls `greet` once the job has started and its API is served.
+    pub(super) fn run_and_greet(
+        &self,
+        plan: Plan,
+        job_file: &Path,
+        plugin: Option<&Path>,
+        watch: Option<Watch>,
+        greet: impl FnOnce(&Endpoint),
+    ) -> Result<()> {
         let terminal = Terminal::new(self.print || self.out.is_none() && !plan.reads_topics());
         let plan = if self.print { plan.without_outputs() } else { plan };
         let (plan, api, logs) = (Arc::new(plan), self.exposure.reserve()?, LogBook::default());
@@ -147,7 +164,8 @@ impl RunOptions {
             paused: false,
         };
         let live = LastingJob::start(host, start)?;
-        let _api = api.serve(&live, logs, &Paths { job_file, state: self.state.as_deref(), plugin, stage });
+        let api = api.serve(&live, logs, &Paths { job_file, state: self.state.as_deref(), plugin, stage });
+        api.as_ref().inspect(|api| greet(&api.endpoint));
         let can_be_repaired =
             watch.is_some() || self.exposure.listen.is_some() || never_ends(&plan) || reads_attended_stdin(&plan);
         watch.map(|watch| watch.deploy_changes_to(&live)).transpose()?;

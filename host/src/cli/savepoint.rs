@@ -5,10 +5,9 @@ use indicatif::HumanBytes;
 
 use super::local::StateFolder;
 use super::remote::Target;
-use crate::cluster;
 use crate::savepoint::{Reason, SavepointInfo};
 use crate::server::Saving;
-use crate::sql;
+use crate::{cluster, progress, sql};
 
 /// Save a job's whole state to a folder or S3, or list its savepoints.
 #[derive(clap::Args)]
@@ -56,9 +55,9 @@ impl Savepoint {
         if self.list {
             return self.print_list(savepoint_store.list()?);
         }
-        self.print_taken(
-            &savepoint_store.take(cluster::snapshot(&plan, folder.last_commit(&plan)?.0)?, Reason::Manual)?.finish()?,
-        )
+        let snapshot = cluster::snapshot(&plan, folder.last_commit(&plan)?.0)?;
+        let take = || savepoint_store.take(snapshot, Reason::Manual)?.finish();
+        self.print_taken(&progress::during("Writing the savepoint", take)?)
     }
 
     fn print_taken(&self, taken: &SavepointInfo) -> Result<()> {

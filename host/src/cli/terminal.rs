@@ -4,10 +4,11 @@ use std::io::{ErrorKind, IsTerminal, Write, stderr, stdout};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 use parking_lot::Mutex;
 
 use crate::model::{Level, Log, LogLine};
+use crate::progress;
 
 /// Where standard error is a file, progress is a line now and then: soon, and then ever more rarely.
 const FIRST_PROGRESS_LINE: Duration = Duration::from_secs(2);
@@ -89,8 +90,7 @@ impl Terminal {
     /// Where the job `prints_rows` on the same terminal, a line that is redrawn would garble them.
     pub fn new(prints_rows: bool) -> Self {
         let redraws = stderr().is_terminal() && !(prints_rows && stdout().is_terminal());
-        let style = ProgressStyle::with_template("{spinner} {wide_msg}").expect("the template is valid");
-        let bar = if redraws { ProgressBar::new_spinner().with_style(style) } else { ProgressBar::hidden() };
+        let bar = if redraws { progress::spinner() } else { ProgressBar::hidden() };
         Self { bar, redraws, last_line: Mutex::new((Instant::now(), FIRST_PROGRESS_LINE)) }
     }
 

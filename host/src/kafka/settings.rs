@@ -76,6 +76,12 @@ impl Settings {
         ];
         let given = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let mut config = ClientConfig::new();
+        // The OpenSSL that a release carries does not know where this machine keeps its authorities.
+        let has_authorities = self.properties.contains_key("ssl.ca.pem")
+            || ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|name| std::env::var_os(name).is_some());
+        if cfg!(feature = "static") && !has_authorities {
+            config.set("ssl.ca.location", "probe");
+        }
         for (name, value) in common.iter().chain(defaults).copied().chain(given) {
             config.set(name, value);
         }

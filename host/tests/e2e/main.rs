@@ -1,5 +1,6 @@
 //! The real binary, driven as a user would drive it. One test binary, as each is slow to link.
 
+mod first_steps;
 mod inputs;
 mod joins;
 mod kafka;

@@ -11,6 +11,7 @@ use reqwest::{Certificate, Method, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::progress;
 use crate::server::Problem;
 
 const CONNECTING: Duration = Duration::from_secs(10);
@@ -79,7 +80,12 @@ impl Client {
         let server = self.url.origin().ascii_serialization();
         let unreachable =
             || format!("no answer from {server}; check that it runs, and for https that --ca-file is right");
-        let response = request.send().map_err(reqwest::Error::without_url).with_context(unreachable)?;
+        let request = request.build()?;
+        let is_change = request.method() != Method::GET;
+        let send = || self.http.execute(request);
+        // Those that follow a job wait for news on purpose.
+        let response = if is_change { progress::during(&format!("Waiting for {server}"), send) } else { send() };
+        let response = response.map_err(reqwest::Error::without_url).with_context(unreachable)?;
         let (status, body) = (response.status(), response.bytes().with_context(unreachable)?);
         let stranger =
             || format!("{server} answered {status}, but not as this release of Mortise would; check the URL");

@@ -40,7 +40,10 @@ pub async fn restart_job(State(backend): Shared, caller: Caller, Own(job): Own, 
 }
 
 fn describe(job: &JobView) -> String {
-    format!("job {}, version {}", job.name, job.status.version)
+    match job.status.version.as_str() {
+        "" => format!("job {}", job.name),
+        version => format!("job {}, version {version}", job.name),
+    }
 }
 
 #[derive(Serialize, Deserialize, IntoParams)]
