@@ -9,7 +9,7 @@ UNIT_FLAGS := $(addprefix --config profile.release.package.mortise.,opt-level=1 
 	debug-assertions=true overflow-checks=true)
 SDK_CHECKS := $(wildcard guest-sdk/*/check)
 
-.PHONY: build optimised demo unit test test-host test-sdks test-docs cluster-test cdc-test flink-test kerberos-test lint chaos simulation fuzz kafka bench $(SDK_CHECKS)
+.PHONY: build optimised dist dist-test demo unit test test-host test-sdks test-docs cluster-test cdc-test flink-test kerberos-test lint chaos simulation fuzz kafka bench $(SDK_CHECKS)
 .NOTPARALLEL:
 
 # For example: make build FEATURES=kerberos
@@ -21,8 +21,15 @@ build:
 
 # For releases and benchmarks. It takes several times as long, so tests use `build`.
 optimised:
-	@scripts/setup host wasm java profiling
+	@scripts/setup host wasm java portable
 	scripts/optimise
+
+dist: optimised
+	packaging/pack target/optimised/mortise
+
+# Of what `make dist` wrote. For example: make dist-test WAYS="crate git". See packaging/try.
+dist-test:
+	packaging/try $(or $(WAYS),archive pip uv)
 
 demo: build
 	@scripts/setup wasm

@@ -20,6 +20,9 @@ profdata() {
 }
 llvm_version() { rustc -vV | sed -n 's/^LLVM version: //p'; }
 
+# What the names of the compilers for an old glibc start with, if scripts/setup has installed them.
+portable_tools() { echo "$cache/portable/bin/$(uname -m)-conda-linux-gnu-"; }
+
 # once FOLDER STAMP COMMAND...: has COMMAND fill FOLDER, unless it already did for this STAMP.
 # Tests start side by side, so the first caller works and the others wait.
 once() {
