@@ -1,5 +1,7 @@
 // The engine for a plugin that needs more of the web platform than QuickJS is given.
 
+import { readFileSync } from "node:fs";
+import { basename } from "node:path";
 import { runInNewContext } from "node:vm";
 
 import rewritePattern from "regexpu-core";
@@ -55,8 +57,9 @@ export async function componentize(bundlePath, contract) {
     return { ...spliced, jsBindings: mend(spliced.jsBindings) };
   };
 
-  const { component } = await engine.componentize({
-    sourcePath: bundlePath,
+  // Given a path, the engine would keep the project's folder in the component.
+  const { component } = await engine.componentize(readFileSync(bundlePath, "utf8"), {
+    sourceName: basename(bundlePath),
     witWorld: contract,
     worldName: "packed-text-plugin",
     disableFeatures: ["http", "fetch-event"],
