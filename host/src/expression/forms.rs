@@ -164,8 +164,10 @@ pub(super) fn add_interval(time: Expr, subtracts: bool, length: &ast::Expr, scop
         }
         _ => (None, length),
     };
-    if let Some(count) = count.as_ref().filter(|count| !cast::is_possible(&count.ty, &Type::BIGINT)) {
-        return Err(Fault::new(0, format!("an INTERVAL can only be multiplied by a number, not by {}", count.ty)));
+    let is_whole = |ty: &Type| matches!(ty, Type::Null | Type::Integer { .. } | Type::Decimal { scale: 0, .. });
+    if let Some(Expr { ty, .. }) = count.as_ref().filter(|count| !is_whole(&count.ty)) {
+        let fix = "count in a smaller unit, as in CAST(hours * 3600 AS BIGINT) * INTERVAL '1' SECOND";
+        return Err(Fault::new(0, format!("an INTERVAL can only be multiplied by a whole number, not by {ty}; {fix}")));
     }
     let (unit, units) = match literal::months(interval) {
         Some(months) => ("MONTH", months),

@@ -69,6 +69,7 @@ fn unusual_forms_keep_their_values_when_printed() {
         ("BIGINT '2000000000' * 2", "4000000000"),
         ("FLOAT '1.1'", "1.1"),
         ("TIMESTAMPADD(DAY, 1, NULL)", "null"),
+        ("t + CAST(1.5 * 3600 AS BIGINT) * INTERVAL '1' SECOND = t + INTERVAL '90' MINUTE", "true"),
         ("t - INTERVAL '1600000' DAY - INTERVAL '1600000' DAY < t", "true"),
     ] {
         for expr in [bound(text), bound(&printed(&bound(text)))] {
