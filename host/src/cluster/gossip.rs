@@ -1,7 +1,7 @@
 //! What nodes tell each other. No result depends on it: it serves status, logs, lookups, requests and alignment.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use crossbeam_channel::{Receiver, Sender};
@@ -18,6 +18,8 @@ use crate::model::{LogLine, PartitionId, ShardId, Timestamp};
 const FORMAT: u8 = 1;
 const LISTEN_EVERY: Duration = Duration::from_millis(10);
 const REPORT_EVERY: Duration = Duration::from_millis(500);
+/// What has not changed is repeated this often. It must be well within the time that a report lasts.
+const REPEAT_EVERY: Duration = Duration::from_millis(1400);
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 const MAX_ASKINGS: usize = 15;
 const MAX_UNSAID: usize = 256;
@@ -54,7 +56,7 @@ pub(super) struct Gossip {
 impl Default for Gossip {
     fn default() -> Self {
         let (reports, watermarks, asked, begun) = Default::default();
-        let own_watermarks = Mutex::new((Watermarks::new(), Ticker::every(REPORT_EVERY)));
+        let own_watermarks = Mutex::new((Watermarks::new(), Ticker::every(REPEAT_EVERY)));
         Self { reports, watermarks, own_watermarks, asked, begun, unsaid: crossbeam_channel::bounded(MAX_UNSAID) }
     }
 }
@@ -150,10 +152,17 @@ pub(super) fn converse(member: &Member) -> Result<()> {
     let (gossip, channel) =
         (&member.gossip, [&[FORMAT][..], &member.term.to_be_bytes(), member.shape_tag.as_bytes()].concat());
     let (mut status_topic, mut report) = (member.node.brokers.status_topic()?, Ticker::every(REPORT_EVERY));
+    let (mut last, mut said_at) = (String::new(), Instant::now());
     while member.goes_on() {
         if report.is_due() {
             status_topic.maintain();
-            gossip.say(GossipMessage::Report(serde_json::to_string(&Report::of(member)?)?));
+            let own = Report::of(member)?;
+            let gist = own.gist()?;
+            // A node that has just come ends the quiet, and so hears of the others at once.
+            if gist != last || said_at.elapsed() >= REPEAT_EVERY || !gossip.reports.lock().is_quiet() {
+                gossip.say(GossipMessage::Report(serde_json::to_string(&own)?));
+                (last, said_at) = (gist, Instant::now());
+            }
         }
         let signed = |line| LogLine { node: Some(member.node.name.clone()), ..line };
         let lines = Vec::from_iter(member.node.logged.try_iter().map(signed));

@@ -17,6 +17,7 @@ use crate::state::{StageRows, Totals};
 
 /// A node that has said nothing for this long is no longer shown.
 const REPORT_LASTS: Duration = Duration::from_secs(3);
+const QUIET_AFTER: Duration = Duration::from_secs(10);
 const HOT_KEYS_SHOWN: usize = 10;
 
 /// What a router knows of its own partitions.
@@ -113,6 +114,12 @@ impl Report {
             shadows: member.node.shadows.lock().clone(),
         })
     }
+
+    /// What the others should hear of at once. It leaves out the watermarks, which may follow the clock.
+    pub fn gist(&self) -> Result<String> {
+        let Status { records_in, commits, .. } = self.status;
+        Ok(serde_json::to_string(&(&self.node, self.obeyed, &self.drained, &self.shadows, records_in, commits))?)
+    }
 }
 
 impl NodeReports {
@@ -129,8 +136,9 @@ impl NodeReports {
         self.reports.push((Instant::now(), report));
     }
 
-    pub fn quiet_for(&self) -> Duration {
-        self.busy_at.map_or(Duration::ZERO, |at| at.elapsed())
+    /// Whether it is long since any node came, or read a record.
+    pub fn is_quiet(&self) -> bool {
+        self.busy_at.is_some_and(|at| at.elapsed() > QUIET_AFTER)
     }
 
     fn fresh(&self) -> impl Iterator<Item = &Report> {

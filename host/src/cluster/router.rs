@@ -26,9 +26,8 @@ const ROUND: usize = 8192;
 const REST: Duration = Duration::from_millis(10);
 /// How often idle partitions are shown to be so still. Time passes them in steps of this size.
 const HEARTBEAT: Duration = Duration::from_millis(200);
-/// The same, once no node has read a record for [`QUIET_AFTER`].
+/// The same, while the cluster is quiet.
 const QUIET_HEARTBEAT: Duration = Duration::from_secs(2);
-const QUIET_AFTER: Duration = Duration::from_secs(10);
 /// A partition's next router sends again what came after the last record of progress.
 const RECORD_EVERY: Duration = Duration::from_secs(1);
 const SHARE_EVERY: Duration = Duration::from_millis(25);
@@ -162,7 +161,7 @@ impl<'a> Router<'a> {
     /// For the partitions that have changed, and now and then for the idle ones.
     fn ranges(&mut self) -> Result<Vec<OffsetRange>> {
         let positions: BTreeMap<_, _> = self.reader.checkpoint()?.positions.into_iter().collect();
-        let is_quiet = self.member.gossip.reports.lock().quiet_for() > QUIET_AFTER;
+        let is_quiet = self.member.gossip.reports.lock().is_quiet();
         let beat = if is_quiet { self.quiet_heartbeat.is_due() } else { self.heartbeat.is_due() };
         let mut ranges = Vec::new();
         for clock in self.reader.clocks() {

@@ -24,7 +24,9 @@ impl Brokers {
     pub fn status_topic(&self) -> Result<StatusTopic> {
         let topic = self.0.status_topic_name();
         // What could not be said at once is soon untrue.
-        let writer = Writer::plain(&self.0.clone().with_default("message.timeout.ms", "3000"))?;
+        let settings = self.0.clone().with_default("message.timeout.ms", "3000");
+        // Reports are JSON, and are written for as long as the job runs.
+        let writer = Writer::plain(&settings.with_default("compression.type", "gzip"))?;
         let consumer = Consumer::new(self.0.create(&self.0.reading(1, Isolation::Uncommitted))?);
         queries::locate(writer.connection(), &topic);
         queries::locate(&consumer, &topic);

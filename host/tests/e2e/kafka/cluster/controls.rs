@@ -153,3 +153,21 @@ fn a_row_above_kafkas_default_limit_passes_between_stages_and_can_be_looked_up()
         assert!(cluster.ask(node, "state", "k1 --stage keep").succeeds().stdout.contains("xxx"));
     }
 }
+
+#[test]
+fn an_idle_cluster_says_less_and_still_fires_timers_and_takes_a_new_node() {
+    let job = Job::orders(Broker::shared(), 2).with("advance-when-idle = true").with_inputs("idle-after = '1s'");
+    let mut cluster = Cluster::of_two(job);
+    cluster.job.write("orders", 0, [order("o1", now() + 10_000)]);
+    let said = |cluster: &Cluster<'_>| cluster.job.broker.settled_ends(&cluster.job.topic("mortise-nodes"))[0];
+    // Busy nodes send two reports a second each, besides their watermarks.
+    eventually("the nodes to fall quiet", || {
+        let before = said(&cluster);
+        std::thread::sleep(std::time::Duration::from_secs(5));
+        (said(&cluster) - before < 20).then_some(())
+    });
+    assert_eq!(cluster.job.await_rows("timeout", 1)[0]["order_id"], "o1");
+    cluster.await_balance();
+    cluster.start("c");
+    cluster.await_balance();
+}
