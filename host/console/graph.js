@@ -43,7 +43,9 @@ function boxesOf(job, status, outputs, sample) {
   const layerOf = (/** @type {string} */ id) => boxes.find((box) => box.id === id)?.layer ?? 0;
   const stages = stagesOf(status);
   for (const stage of stages) {
-    const from = [...stage.inputs.map((name) => `input ${name}`), ...stage.upstream.map((name) => `stage ${name}`)];
+    const directed = stages.flatMap(({ name, directs }) => (stage.upstream.includes(name) && directs) || []);
+    const inputs = stage.directs ?? stage.inputs.filter((name) => !directed.includes(name));
+    const from = [...inputs.map((name) => `input ${name}`), ...stage.upstream.map((name) => `stage ${name}`)];
     const layer = 1 + Math.max(0, ...from.map(layerOf));
     boxes.push({ id: `stage ${stage.name}`, from, layer, ...stageContent(status, stage, sample) });
   }

@@ -70,6 +70,7 @@ export interface Stage {
   keys: number;
   state_bytes: number;
   inputs: string[];
+  directs?: string[];
   upstream: string[];
   behind: boolean;
   holds_time: boolean;

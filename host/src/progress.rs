@@ -43,6 +43,7 @@ fn report_until(done: &Receiver<()>, what: &str) {
         let spinner = spinner();
         while lasts(REDRAW) {
             spinner.set_message(message());
+            spinner.tick();
         }
         spinner.finish_and_clear();
     }

@@ -47,6 +47,14 @@ impl JobStatus {
             shown.upstream = stage.upstream.iter().map(|from| graph.title(&graph.stages[*from])).collect();
             shown.set_totals(totals);
         }
+        for (index, shown) in status.stages.iter_mut().enumerate() {
+            let entering = graph
+                .stages
+                .iter()
+                .filter(|reader| reader.upstream.contains(&index))
+                .flat_map(|reader| reader.sources().filter(|(_, own)| reader.entries[own.index()] == index));
+            shown.directs = entering.map(|(source, _)| graph.plan.inputs[source.index()].name.clone()).collect();
+        }
         graph.stages.iter().zip(totals).for_each(|(stage, totals)| all.add_stage(totals, stage.role == Role::Rule));
         status.set_totals(&all);
         drop(status);

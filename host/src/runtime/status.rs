@@ -123,6 +123,9 @@ pub struct StageStatus {
     pub version: String,
     /// The job's inputs that it reads.
     pub inputs: Vec<String>,
+    /// Of a directory: the job's inputs that pass through it, on the way to the stage that reads them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub directs: Vec<String>,
     /// The stages that it reads.
     #[serde(default)]
     pub upstream: Vec<String>,
