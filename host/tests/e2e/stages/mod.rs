@@ -32,7 +32,12 @@ fn write_changes(workspace: &Workspace, shop: &Shop, count: usize) {
 #[test]
 fn the_wide_table_example_ends_in_its_two_lines() {
     let workspace = Workspace::new();
-    workspace.run(&format!("run {} --out out", checkout("examples/wide-table").display())).succeeds();
+    let example = checkout("examples/wide-table");
+    workspace.run(&format!("run {} --out out --summary summary.json", example.display())).succeeds();
+    let summary: Value = serde_json::from_slice(&std::fs::read(workspace.path("summary.json")).unwrap()).unwrap();
+    let directs =
+        summary["stages"].as_array().unwrap().iter().filter_map(|stage| Some((&stage["name"], stage.get("directs")?)));
+    assert_eq!(json!(Vec::from_iter(directs)), json!([["by_order.directory", ["order_lines"]]]));
     let rows = workspace.rows("out/main.jsonl");
     assert_eq!(
         Value::from_iter(compacted(&rows, "line_id").into_values()),
