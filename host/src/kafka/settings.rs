@@ -150,6 +150,9 @@ impl Settings {
 
     pub fn create<T: FromClientConfigAndContext<Context>>(&self, config: &ClientConfig) -> Result<T> {
         let servers = config.get("bootstrap.servers").or(config.get("metadata.broker.list")).unwrap_or_default();
+        if let Some(cause) = self.login.as_ref().and_then(|login| login.refusal_of_keytab()) {
+            return Err(anyhow!("cannot log in to Kafka at {servers}: {cause}"));
+        }
         config.create_with_context(Context::new(servers).with_login(self.login.clone())).map_err(|error| match error {
             // Its own text would show the value, which may be a secret.
             KafkaError::ClientConfig(_, cause, name, _) => anyhow!("cannot use \"{name}\" of [kafka]: {cause}"),

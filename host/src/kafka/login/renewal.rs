@@ -80,6 +80,17 @@ impl Login {
         Ok(login)
     }
 
+    /// Why the KDC refuses the keytab. It is asked before a client exists, which would otherwise log in with whatever
+    /// tickets the cache still holds, even another principal's.
+    pub fn refusal_of_keytab(&self) -> Option<String> {
+        let Provider::Kerberos(_) = self.provider else { return None };
+        if !self.state.lock().has_thread {
+            self.renew_if_due();
+        }
+        let Failure::Refusal(cause) = self.failure()? else { return None };
+        Some(cause)
+    }
+
     /// The first client waits for the first attempt at a credential.
     ///
     /// # Safety

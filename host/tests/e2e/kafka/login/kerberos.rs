@@ -95,5 +95,7 @@ fn a_keytab_logs_in_beyond_its_first_ticket_and_each_failure_is_explained() {
     running.terminate().succeeds();
     assert_eq!(counts(&job.rows("main")), ["a 1", "a 2"]);
 
+    // The cache holds a good ticket of another principal.
+    realm.start("kinit", "-k -t kafka.keytab kafka/localhost").finish().succeeds();
     start_as(&mut job, "gone").finish().fails_with(&["cannot log in", "not found in Kerberos database"]);
 }
