@@ -15,7 +15,7 @@ use crate::model::Log;
 use crate::server::{self, Audit, HostedJob, Listener, LogBook, SingleJob};
 
 const MIN_TOKEN: usize = 8;
-const ANY_LOOPBACK_PORT: &str = "127.0.0.1:0";
+pub const ANY_LOOPBACK_PORT: &str = "127.0.0.1:0";
 
 #[derive(Default, clap::Args)]
 pub struct Exposure {

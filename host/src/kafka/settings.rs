@@ -150,10 +150,13 @@ impl Settings {
 
     pub fn create<T: FromClientConfigAndContext<Context>>(&self, config: &ClientConfig) -> Result<T> {
         let servers = config.get("bootstrap.servers").or(config.get("metadata.broker.list")).unwrap_or_default();
-        if let Some(cause) = self.login.as_ref().and_then(|login| login.refusal_of_keytab()) {
-            return Err(anyhow!("cannot log in to Kafka at {servers}: {cause}"));
+        let context = Context::new(servers).with_login(self.login.clone());
+        // A new client would log in with whatever tickets the cache still holds, even another principal's.
+        if let Some(login) = self.login.as_ref().filter(|login| login.is_keytab()) {
+            login.await_first_attempt();
+            context.check_welcome()?;
         }
-        config.create_with_context(Context::new(servers).with_login(self.login.clone())).map_err(|error| match error {
+        config.create_with_context(context).map_err(|error| match error {
             // Its own text would show the value, which may be a secret.
             KafkaError::ClientConfig(_, cause, name, _) => anyhow!("cannot use \"{name}\" of [kafka]: {cause}"),
             other => anyhow!("cannot use the settings of [kafka]: {other}"),

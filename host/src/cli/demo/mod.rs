@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use url::form_urlencoded::Serializer;
 
 use super::endpoint::Endpoint;
-use super::expose::Exposure;
+use super::expose::{ANY_LOOPBACK_PORT, Exposure};
 use super::run::RunOptions;
 use crate::sql;
 
@@ -39,7 +39,7 @@ impl Demo {
         thread::Builder::new().name("shop".into()).spawn(move || shop::trade(orders, payments))?;
 
         // A run that listens waits for a repair, where another would end with a rule that fails.
-        self.exposure.listen.get_or_insert_with(|| "127.0.0.1:0".to_owned());
+        self.exposure.listen.get_or_insert_with(|| ANY_LOOPBACK_PORT.to_owned());
         let (plan, options) = (sql::load_job(&path("job.toml"))?, RunOptions::writing_to(path("out"), self.exposure));
         options.run_and_greet(plan, &path("job.toml"), None, None, |endpoint| greet(endpoint, folder.path()))
     }

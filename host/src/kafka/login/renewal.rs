@@ -80,15 +80,15 @@ impl Login {
         Ok(login)
     }
 
-    /// Why the KDC refuses the keytab. It is asked before a client exists, which would otherwise log in with whatever
-    /// tickets the cache still holds, even another principal's.
-    pub fn refusal_of_keytab(&self) -> Option<String> {
-        let Provider::Kerberos(_) = self.provider else { return None };
+    pub fn is_keytab(&self) -> bool {
+        matches!(self.provider, Provider::Kerberos(_))
+    }
+
+    /// Makes an attempt at a credential, unless a thread already renews it.
+    pub fn await_first_attempt(&self) {
         if !self.state.lock().has_thread {
             self.renew_if_due();
         }
-        let Failure::Refusal(cause) = self.failure()? else { return None };
-        Some(cause)
     }
 
     /// The first client waits for the first attempt at a credential.
@@ -96,9 +96,7 @@ impl Login {
     /// # Safety
     /// The result must be dropped before the client is.
     pub unsafe fn attach<C: ClientContext>(self: &Arc<Self>, client: &Client<C>) -> Attachment {
-        if !self.state.lock().has_thread {
-            self.renew_if_due();
-        }
+        self.await_first_attempt();
         let (client, mut state) = (NativeClient(client.native_ptr()), self.state.lock());
         state.clients.push(client);
         state.hand_token_to(client);
