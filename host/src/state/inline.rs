@@ -19,7 +19,7 @@ pub(super) struct Inline {
 
 /// As `cmp`, without the call to `memcmp` that costs more than comparing a short key.
 #[inline(always)]
-fn compare(mut a: &[u8], mut b: &[u8]) -> Ordering {
+pub(super) fn compare(mut a: &[u8], mut b: &[u8]) -> Ordering {
     while let (Some((first, rest_of_a)), Some((second, rest_of_b))) = (a.split_first_chunk(), b.split_first_chunk()) {
         if first != second {
             return u64::from_be_bytes(*first).cmp(&u64::from_be_bytes(*second));

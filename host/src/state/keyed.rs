@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::cache::{Cache, KeyHash, SlotId};
@@ -12,6 +11,7 @@ use super::inline::{self, Inline};
 use super::layout::{self, Header, SpillHeader, Table, entry};
 use super::loader::Loader;
 use super::spill::Spill;
+use super::spills::Spills;
 use super::timer_index::TimerIndex;
 use super::{Changes, Direction, Store, Visit};
 use crate::model::wire::{self, Cursor};
@@ -20,6 +20,15 @@ use crate::model::{ShardId, TimeDomain};
 /// The stretch between two commits, counted from the last recovery.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Epoch(u32);
+
+impl Epoch {
+    pub(super) fn halfway_to(self, later: Self) -> Self {
+        Self(self.0 + (later.0 - self.0).div_ceil(2))
+    }
+}
+
+/// What a commit spends on a spilled entry besides its bytes.
+const ENTRY_OVERHEAD: usize = 48;
 
 /// How much a shard holds. Kept exact as entries change, and stored with each commit.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,8 +83,7 @@ pub struct KeyedState {
     pub(super) shard: ShardId,
     pub(super) store: Arc<dyn Store>,
     pub(super) cache: Cache,
-    spills: HashMap<Box<[u8]>, Box<Spill>>,
-    pub(super) spill_memory: usize,
+    spills: Spills,
     spill_changed_bytes: usize,
     pub(super) timer_index: [TimerIndex; 2],
     totals: Totals,
@@ -130,8 +138,7 @@ impl KeyedState {
             shard,
             store,
             cache: Cache::default(),
-            spills: HashMap::new(),
-            spill_memory: 0,
+            spills: Spills::default(),
             spill_changed_bytes: 0,
             timer_index: TimeDomain::BOTH.map(|domain| TimerIndex::new(shard, domain)),
             totals,
@@ -179,9 +186,7 @@ impl KeyedState {
             }
         }
         if let Some(SpillHeader { entries, .. }) = open.header.spilled {
-            let mut spill = self.take_spill();
-            spill.note_size(entries);
-            self.open.spill = Some(spill);
+            self.open.spill = Some(self.take_spill(entries));
         }
         Ok(())
     }
@@ -192,9 +197,9 @@ impl KeyedState {
             self.rearm()?;
         }
         self.save_head();
-        if let Some(spill) = self.open.spill.take() {
-            self.spill_memory += spill.memory();
-            self.spills.insert(self.open.key.as_slice().into(), spill);
+        if let Some((mut spill, header)) = self.open.spill.take().zip(self.open.header.spilled.as_ref()) {
+            spill.close(header.entries);
+            self.spills.put_back(spill);
         }
         Ok(())
     }
@@ -235,18 +240,18 @@ impl KeyedState {
         }
     }
 
-    fn take_spill(&mut self) -> Box<Spill> {
-        let kept = self.spills.remove(self.open.key.as_slice());
-        self.spill_memory -= kept.as_deref().map_or(0, Spill::memory);
-        kept.unwrap_or_else(|| Spill::new(layout::spilled_prefix(self.shard, &self.open.key)).into())
+    fn take_spill(&mut self, entries: u64) -> Box<Spill> {
+        let mut spill = self.spills.take(self.shard, &self.open.key);
+        spill.open(entries, self.epoch);
+        spill
     }
 
     /// Gives each of the current key's entries a row of its own.
     fn spill(&mut self) {
-        let (mut spill, mut header) = (self.take_spill(), SpillHeader::default());
+        let (mut spill, mut header) = (self.take_spill(0), SpillHeader::default());
         spill.know_all();
         for (key, value) in inline::entries(self.open.inline.bytes()) {
-            spill.set(key, Some(value), self.epoch);
+            spill.set(key, Some(value));
             header.entries += 1;
             header.bytes += (key.len() + value.len()) as u64;
         }
@@ -332,11 +337,10 @@ impl KeyedState {
         }
         open.changed = true;
         if let (Some(spill), Some(header)) = (&mut open.spill, &mut open.header.spilled) {
-            spill.set(key, value, self.epoch);
+            spill.set(key, value);
             header.entries = header.entries.saturating_add_signed(entries);
             header.bytes = header.bytes.saturating_add_signed(bytes);
-            self.spill_changed_bytes +=
-                open.key.len() + key.len() + value.map_or(0, <[u8]>::len) + Spill::ENTRY_OVERHEAD;
+            self.spill_changed_bytes += open.key.len() + key.len() + value.map_or(0, <[u8]>::len) + ENTRY_OVERHEAD;
         } else {
             open.inline.replace(place, key, value);
             if bytes > 0 && open.inline.is_too_large() {
@@ -397,7 +401,7 @@ impl KeyedState {
     pub fn end_epoch(&mut self) -> (Epoch, Changes) {
         let (epoch, mut changes) = (self.epoch, Changes::default());
         self.cache.collect(epoch, &layout::table_prefix(self.shard, Table::Head), &mut changes);
-        self.spills.values_mut().for_each(|spill| spill.collect(epoch, &mut changes));
+        self.spills.collect(epoch, &mut changes);
         self.timer_index.iter_mut().for_each(|timer_index| timer_index.collect(epoch, &mut changes));
         self.spill_changed_bytes = 0;
         self.epoch = Epoch(epoch.0 + 1);
@@ -408,26 +412,18 @@ impl KeyedState {
     pub fn written(&mut self, epoch: Epoch) {
         self.written = epoch;
         self.cache.written(epoch);
-        self.maintain_spills(|spill| spill.written(epoch));
-    }
-
-    fn maintain_spills(&mut self, maintain: impl Fn(&mut Spill)) {
-        self.spills.values_mut().for_each(|spill| maintain(spill));
-        self.spills.retain(|_, spill| !spill.holds_nothing());
-        self.spill_memory = self.spills.values().map(|spill| spill.memory()).sum();
+        self.spills.written(epoch);
     }
 
     pub fn memory(&self) -> usize {
-        self.cache.memory() + self.spill_memory + self.timer_index.iter().map(TimerIndex::memory).sum::<usize>()
+        self.cache.memory() + self.spills.memory() + self.timer_index.iter().map(TimerIndex::memory).sum::<usize>()
     }
 
     /// Forgets what the store can give back, until about `target` bytes are left.
     pub fn shrink_to(&mut self, target: usize) {
         self.timer_index.iter_mut().for_each(|timer_index| timer_index.evict(target / 8, self.written));
-        if self.memory() > target && self.spill_memory > target / 4 {
-            let written = self.written;
-            self.maintain_spills(|spill| spill.evict(written));
-        }
+        let left_for_spills = target.saturating_sub(self.memory() - self.spills.memory()).max(target / 4);
+        self.spills.shrink_to(left_for_spills, self.written, self.epoch);
         if let Some(excess) = self.memory().checked_sub(target) {
             self.cache.evict(excess, self.written);
             self.loader.note_eviction();

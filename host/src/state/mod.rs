@@ -3,6 +3,8 @@
 mod cache;
 mod calendar;
 mod changes;
+#[cfg(test)]
+mod counting;
 mod entry_key;
 mod inline;
 pub mod inspect;
@@ -13,7 +15,9 @@ pub mod legend;
 mod loader;
 mod memory;
 mod ranges;
+mod segments;
 mod spill;
+mod spills;
 mod stage;
 pub mod standby;
 #[cfg(test)]
@@ -26,6 +30,8 @@ use anyhow::Result;
 
 pub use cache::CleanCache;
 pub use changes::Changes;
+#[cfg(test)]
+pub use counting::CountingStore;
 pub use key_timers::Due;
 pub use keyed::{Epoch, KeyExport, KeyedState, Totals};
 pub use memory::MemoryStore;

@@ -2,139 +2,163 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry::{Occupied, Vacant};
+use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use anyhow::Result;
+use foldhash::fast::FixedState;
+use hashbrown::HashSet;
 
 use super::entry_key::EntryKey;
 use super::layout::{self, entry, just_above};
 use super::ranges::Ranges;
+use super::segments::{History, Segments};
 use super::{Changes, Direction, Epoch, Store, Visit};
+use crate::model::ShardId;
 
 const PAGE_ENTRIES: usize = 64;
 const PAGE_BYTES: usize = 256 * 1024;
 /// Learning where the next entry is costs several look-ups, and spares a run of appends all of theirs.
-const MISSES_PER_PROBE: u32 = 8;
-const LARGE_KEY_ENTRIES: usize = if cfg!(test) { 50 } else { 1024 };
+const MISSES_BEFORE_PROBE: u64 = 8;
+/// A scan goes through about this many rows in the time of one look-up.
+const ROWS_PER_LOOK_UP: u64 = 16;
+const MAX_FINGERPRINTS: u64 = 16 * 1024;
+const REMEMBERED_MISSES: usize = 8;
+const LARGE_KEY_ENTRIES: u64 = 128;
+/// What a tree spends on a deletion or a range.
+const NODE_BYTES: usize = 96;
 
 pub(super) struct Spill {
+    pub key: Arc<[u8]>,
     /// The start of the key of each of this key's rows.
     prefix: Vec<u8>,
-    entries: BTreeMap<EntryKey, Entry>,
+    entries: Segments,
     /// Where `entries` is complete. A queue's deleted head is thus skipped once, not on every scan.
     known: Ranges,
     /// Deletions that the store does not have yet.
     deleted: BTreeMap<EntryKey, Epoch>,
-    /// The entries written in this epoch. Some may be gone again, or listed twice.
-    changed: Vec<EntryKey>,
-    entry_bytes: usize,
-    misses: u32,
+    /// What the store was found to lack since the key was opened. A rule mostly reads an entry before it writes it.
+    absent: Vec<EntryKey>,
+    /// Of at least every stored entry that memory lacks, so that a new entry needs no look-up.
+    fingerprints: Option<HashSet<u32>>,
+    misses: u64,
+    now: Epoch,
+    has_changes: bool,
+    /// How many entries the key has, in memory or not.
+    size: u64,
     is_large: bool,
-    /// `known` is worth keeping even without entries, until the next change or eviction.
-    knows_bounds: bool,
 }
 
-struct Entry {
-    value: Box<[u8]>,
-    /// When it last changed.
-    epoch: Epoch,
-    /// Whether the epochs before that leave a row in the store.
-    was_stored: bool,
+/// Keys that share one only cost a look-up.
+fn fingerprint(key: &[u8]) -> u32 {
+    FixedState::default().hash_one(key) as u32
 }
 
 impl Spill {
-    /// What a tree spends on an entry besides its bytes.
-    pub const ENTRY_OVERHEAD: usize = 96;
-
-    pub fn new(prefix: Vec<u8>) -> Self {
-        let (entries, known, deleted, changed) = Default::default();
-        Self {
-            prefix,
-            entries,
-            known,
-            deleted,
-            changed,
-            entry_bytes: 0,
-            misses: 0,
-            is_large: false,
-            knows_bounds: false,
-        }
+    pub fn new(shard: ShardId, key: &[u8]) -> Self {
+        let (entries, known, deleted, absent, fingerprints, misses, now, has_changes, size, is_large) =
+            Default::default();
+        let (key, prefix) = (key.into(), layout::spilled_prefix(shard, key));
+        Self { key, prefix, entries, known, deleted, absent, fingerprints, misses, now, has_changes, size, is_large }
     }
 
-    /// Says how many entries the key has, in memory or not.
-    pub fn note_size(&mut self, entries: u64) {
-        self.is_large = entries >= LARGE_KEY_ENTRIES as u64;
+    pub fn open(&mut self, size: u64, now: Epoch) {
+        (self.size, self.is_large, self.now) = (size, size >= LARGE_KEY_ENTRIES, now);
+    }
+
+    pub fn close(&mut self, size: u64) {
+        (self.size, self.is_large, self.absent) = (size, size >= LARGE_KEY_ENTRIES, Vec::new());
     }
 
     /// Declares that the store has nothing that memory lacks.
     pub fn know_all(&mut self) {
         self.known.insert(&[], entry::END);
+        self.fingerprints = Some(HashSet::new());
     }
 
     pub fn memory(&self) -> usize {
-        let entries = self.entries.len() + self.deleted.len() + self.known.len() + 4;
-        self.entry_bytes + entries * Self::ENTRY_OVERHEAD + self.changed.len() * size_of::<EntryKey>()
+        let nodes = self.deleted.len() + self.known.len() + 2;
+        let fingerprints = self.fingerprints.as_ref().map_or(0, HashSet::allocation_size);
+        size_of::<Self>() + 2 * self.key.len() + self.entries.memory() + nodes * NODE_BYTES + fingerprints
     }
 
+    #[inline]
     pub fn get(&mut self, store: &dyn Store, key: &[u8]) -> Result<Option<&[u8]>> {
-        let wanted = EntryKey::new(key);
-        if self.known.end_from(key).is_none()
-            && !self.entries.contains_key(&wanted)
-            && !self.deleted.contains_key(&wanted)
-        {
-            match store.get(&self.row_key(key))? {
-                Some(value) => self.hold_stored(key, &value),
-                None if !self.is_large => {}
-                None if self.misses < MISSES_PER_PROBE => self.misses += 1,
-                None => {
-                    self.misses = 0;
-                    self.load_upwards(store, key, entry::END)?;
-                }
-            }
+        let mut place = self.entries.find(key);
+        if !place.is_taken() && self.known.end_from(key).is_none() {
+            self.look_up(store, key)?;
+            place = self.entries.find(key);
         }
-        Ok(self.entries.get(&wanted).map(|entry| &*entry.value))
+        Ok(self.entries.get(place, self.now).map(|(value, _)| value))
+    }
+
+    fn look_up(&mut self, store: &dyn Store, key: &[u8]) -> Result<()> {
+        let wanted = EntryKey::new(key);
+        let is_new = self.fingerprints.as_ref().is_some_and(|stored| !stored.contains(&fingerprint(key)));
+        if is_new || self.deleted.contains_key(&wanted) || self.absent.contains(&wanted) {
+            return Ok(());
+        }
+        if let Some(value) = store.get(&self.row_key(key))? {
+            self.hold_stored(key, &value);
+            return Ok(());
+        }
+        self.absent.truncate(REMEMBERED_MISSES - 1);
+        self.absent.insert(0, wanted);
+        if self.is_large && self.fingerprints.is_none() { self.learn_from_miss(store, key) } else { Ok(()) }
+    }
+
+    fn learn_from_miss(&mut self, store: &dyn Store, key: &[u8]) -> Result<()> {
+        self.misses += 1;
+        if self.size <= MAX_FINGERPRINTS / 2 && self.misses > 2 * MISSES_BEFORE_PROBE + self.size / ROWS_PER_LOOK_UP {
+            self.take_fingerprints(store)?;
+        } else if self.misses >= MISSES_BEFORE_PROBE && self.misses.is_power_of_two() {
+            // Ever more seldom, since it is of no use if the new entries are scattered.
+            self.load_upwards(store, key, entry::END)?;
+        }
+        Ok(())
+    }
+
+    fn take_fingerprints(&mut self, store: &dyn Store) -> Result<()> {
+        let mut stored = HashSet::new();
+        store.scan(&self.prefix, &self.row_key(entry::END), Direction::Ascending, &mut |row_key, _| {
+            stored.insert(fingerprint(&row_key[self.prefix.len()..]));
+            true
+        })?;
+        (self.fingerprints, self.misses) = (Some(stored), 0);
+        Ok(())
     }
 
     /// Changes an entry whose present value [`Self::get`] has brought into memory.
-    pub fn set(&mut self, key: &[u8], value: Option<&[u8]>, epoch: Epoch) {
-        self.knows_bounds = false;
-        self.entry_bytes += value.map_or(0, |value| key.len() + value.len());
-        match (self.entries.entry(EntryKey::new(key)), value) {
-            (Vacant(_), None) => {}
-            (Vacant(place), Some(value)) => {
-                // An earlier epoch's deletion stays, to hide the store's row if this one goes too.
-                let was_stored = self.deleted.get(place.key()) == Some(&epoch);
-                if was_stored {
-                    self.deleted.remove(place.key());
-                }
-                self.changed.push(place.key().clone());
-                place.insert(Entry { value: value.into(), epoch, was_stored });
-            }
-            (Occupied(mut old), Some(value)) => {
-                self.entry_bytes -= key.len() + old.get().value.len();
-                if old.get().epoch != epoch {
-                    self.changed.push(old.key().clone());
-                }
-                let was_stored = old.get().is_stored_before(epoch);
-                old.insert(Entry { value: value.into(), epoch, was_stored });
-            }
-            (Occupied(old), None) => {
-                let (own_key, old) = old.remove_entry();
-                self.entry_bytes -= key.len() + old.value.len();
-                if old.is_stored_before(epoch) {
-                    self.deleted.insert(own_key, epoch);
-                }
-            }
+    pub fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
+        let (place, now) = (self.entries.find(key), self.now);
+        let was_stored = self.entries.get(place, now).map(|(_, old)| old.changed != now || old.was_stored);
+        self.has_changes = true;
+        let Some(value) = value else {
+            self.entries.remove(place);
+            return self.deleted.extend((was_stored == Some(true)).then(|| (EntryKey::new(key), now)));
+        };
+        let was_stored = was_stored.unwrap_or_else(|| self.undo_deletion(key));
+        self.entries.put(place, (key, value), History { changed: now, used: now, was_stored });
+    }
+
+    /// An earlier epoch's deletion stays, to hide the store's row if the new one goes too.
+    fn undo_deletion(&mut self, key: &[u8]) -> bool {
+        if self.deleted.is_empty() {
+            return false;
         }
+        let key = EntryKey::new(key);
+        self.deleted.get(&key) == Some(&self.now) && self.deleted.remove(&key).is_some()
     }
 
     /// Keeps a row of the store, unless memory knows better.
     fn hold_stored(&mut self, key: &[u8], value: &[u8]) {
-        if let Vacant(place) = self.entries.entry(EntryKey::new(key))
-            && !self.deleted.contains_key(place.key())
-        {
-            self.entry_bytes += key.len() + value.len();
-            place.insert(Entry { value: value.into(), epoch: Epoch::default(), was_stored: true });
+        let place = self.entries.find(key);
+        if !place.is_taken() && !self.deleted.contains_key(&EntryKey::new(key)) {
+            self.entries.put(
+                place,
+                (key, value),
+                History { changed: Epoch::default(), used: self.now, was_stored: true },
+            );
         }
     }
 
@@ -163,13 +187,10 @@ impl Spill {
                 }
                 continue;
             };
-            let mut entries = self.entries.range(EntryKey::new(start)..EntryKey::new(end));
-            let mut visit = |(key, entry): (&EntryKey, &Entry)| visit(key.bytes(), &entry.value);
+            let goes_on = self.entries.scan((start, end), direction, self.now, visit);
             match direction {
-                Direction::Ascending if entries.all(&mut visit) && end < &*upper => lower = end.to_vec().into(),
-                Direction::Descending if entries.rev().all(&mut visit) && start > &*lower => {
-                    upper = start.to_vec().into()
-                }
+                Direction::Ascending if goes_on && end < &*upper => lower = end.to_vec().into(),
+                Direction::Descending if goes_on && start > &*lower => upper = start.to_vec().into(),
                 _ => break,
             }
         }
@@ -212,17 +233,23 @@ impl Spill {
         Ok(stopped_at)
     }
 
+    /// Whether this epoch has changed it.
+    pub fn has_changes(&self) -> bool {
+        self.has_changes
+    }
+
     /// Adds the changes of `epoch`, which ends here.
     pub fn collect(&mut self, epoch: Epoch, changes: &mut Changes) {
-        let mut changed = std::mem::take(&mut self.changed);
-        changed.sort();
-        changed.dedup();
-        for (key, entry) in changed.iter().filter_map(|key| self.entries.get_key_value(key)) {
-            changes.set(&[&self.prefix, key.bytes()], Some(&entry.value));
+        if std::mem::take(&mut self.has_changes) {
+            self.entries.changed_in(epoch).for_each(|(key, value)| changes.set(&[&self.prefix, key], Some(value)));
+            for (key, _) in self.deleted.iter().filter(|(_, deleted_in)| **deleted_in == epoch) {
+                changes.set(&[&self.prefix, key.bytes()], None);
+            }
         }
-        for (key, _) in self.deleted.iter().filter(|(_, deleted_in)| **deleted_in == epoch) {
-            changes.set(&[&self.prefix, key.bytes()], None);
-        }
+    }
+
+    pub fn has_deletions(&self) -> bool {
+        !self.deleted.is_empty()
     }
 
     /// Notes that the store has every epoch up to `written`.
@@ -230,32 +257,35 @@ impl Spill {
         self.deleted.retain(|_, epoch| *epoch > written);
     }
 
-    /// Forgets what the store can give back. A large key still knows where each of its maps and queues begins and ends,
-    /// since the store would find that only by skipping all that was deleted there.
-    pub fn evict(&mut self, written: Epoch) {
-        let (mut spans, mut count) = (Vec::<[EntryKey; 2]>::new(), 0);
-        for (key, entry) in self.entries.extract_if(.., |_, entry| entry.epoch <= written) {
-            (self.entry_bytes, count) = (self.entry_bytes - key.bytes().len() - entry.value.len(), count + 1);
-            match spans.last_mut() {
-                Some([_, last]) if layout::collection(last.bytes()) == layout::collection(key.bytes()) => *last = key,
-                _ => spans.push([key.clone(), key]),
+    /// Forgets what the store can give back and was last used at or before `horizon`. The key still knows where each of
+    /// its maps and queues begins and ends, since the store would find that only by skipping all that was deleted there.
+    pub fn evict(&mut self, written: Epoch, horizon: Epoch) {
+        // With no entries left to give, it gives up its fingerprints, and the next time its bounds.
+        self.is_large &= !self.entries.is_empty() || self.fingerprints.take().is_some();
+        let mut spans = Vec::<[EntryKey; 2]>::new();
+        self.entries.retain(|key, history| {
+            if history.changed > written || history.used > horizon {
+                return true;
             }
-        }
-        self.knows_bounds = self.entries.len() + count >= LARGE_KEY_ENTRIES;
-        if self.knows_bounds {
+            self.fingerprints.iter_mut().for_each(|stored| _ = stored.insert(fingerprint(key)));
+            match spans.last_mut() {
+                Some([_, last]) if layout::collection(last.bytes()) == layout::collection(key) => {
+                    *last = EntryKey::new(key)
+                }
+                _ => spans.push([EntryKey::new(key), EntryKey::new(key)]),
+            }
+            false
+        });
+        // Those of deleted entries stay, until they are all taken afresh.
+        self.fingerprints
+            .take_if(|stored| stored.len() as u64 > MAX_FINGERPRINTS.min(2 * self.size + LARGE_KEY_ENTRIES));
+        if !self.holds_nothing() {
             spans.iter().for_each(|[first, last]| self.known.remove(first.bytes(), &just_above(last.bytes())));
-        } else {
-            self.known = Ranges::default();
         }
     }
 
+    /// What a large key knows of the store is worth keeping without any entry.
     pub fn holds_nothing(&self) -> bool {
-        self.entries.is_empty() && self.deleted.is_empty() && !self.knows_bounds
-    }
-}
-
-impl Entry {
-    fn is_stored_before(&self, epoch: Epoch) -> bool {
-        self.epoch != epoch || self.was_stored
+        self.entries.is_empty() && self.deleted.is_empty() && !self.is_large
     }
 }

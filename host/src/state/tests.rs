@@ -2,54 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
 use fastrand::Rng;
 
-use super::{Changes, Clocks, Direction, Epoch, KeyedState, MemoryStore, Store, Totals, Visit};
+use super::{Changes, Clocks, CountingStore, Direction, Epoch, KeyedState, Store, Totals};
 use crate::model::{ShardId, TimeDomain, Timestamp};
 
-#[derive(Default)]
-struct Counting {
-    rows: MemoryStore,
-    requests: AtomicUsize,
-}
-
-impl Store for Counting {
-    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        self.requests.fetch_add(1, Relaxed);
-        self.rows.get(key)
-    }
-
-    fn get_sorted(&self, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
-        assert!(keys.is_sorted());
-        self.requests.fetch_add(1, Relaxed);
-        self.rows.get_sorted(keys)
-    }
-
-    fn scan(&self, lower: &[u8], upper: &[u8], direction: Direction, visit: Visit<'_>) -> Result<()> {
-        self.requests.fetch_add(1, Relaxed);
-        self.rows.scan(lower, upper, direction, visit)
-    }
-
-    fn write(&self, changes: &[&Changes], sync: bool) -> Result<()> {
-        self.rows.write(changes, sync)
-    }
-
-    fn clear(&self) -> Result<()> {
-        self.rows.clear()
-    }
-}
-
 struct Subject {
-    store: Arc<Counting>,
+    store: Arc<CountingStore>,
     state: KeyedState,
 }
 
 impl Subject {
     fn new() -> Self {
-        let store = Arc::new(Counting::default());
+        let store = Arc::new(CountingStore::default());
         Self { state: KeyedState::new(ShardId(0), store.clone(), Totals::default()), store }
     }
 
@@ -256,4 +224,55 @@ fn an_evicted_queue_is_read_back_a_page_at_a_time() {
         }
     });
     assert!(requests < 50, "{requests} requests");
+}
+
+/// Ids in no order, as a join's rows by id have.
+fn add_scattered(subject: &mut Subject, rows: std::ops::Range<u32>) -> usize {
+    let id = |row: u32| row.wrapping_mul(0x9e37_79b9).to_be_bytes();
+    let requests = subject.requests(|subject| {
+        for row in rows.clone() {
+            subject.with_key(b"hot", |state| {
+                assert_eq!(state.map_get("map", &id(row), Clocks::TIMELESS)?, None);
+                state.map_put("map", &id(row), &[row as u8; 100], None)
+            });
+        }
+    });
+    subject.commit();
+    subject.state.shrink_to(100_000);
+    subject.with_key(b"hot", |state| {
+        for row in (0..rows.end).step_by(97) {
+            assert_eq!(state.map_get("map", &id(row), Clocks::TIMELESS)?, Some(&[row as u8; 100][..]));
+        }
+        Ok(())
+    });
+    requests
+}
+
+#[test]
+fn a_large_key_learns_which_entries_are_new_and_still_finds_the_old() {
+    let mut subject = Subject::new();
+    assert_eq!([0..2000, 2000..4000].map(|rows| add_scattered(&mut subject, rows)), [0, 0]);
+    subject.restart(subject.state.totals().clone(), 0);
+    let [learning, later] = [4000..6000, 6000..8000].map(|rows| add_scattered(&mut subject, rows));
+    assert!(learning < 400 && later == 0, "{learning} and {later} requests");
+}
+
+#[test]
+fn an_eviction_spares_the_entries_of_a_large_key_that_are_in_use() {
+    let mut subject = Subject::new();
+    subject.with_key(b"hot", |state| state.map_put("right", b"only", b"row", None));
+    let requests = subject.requests(|subject| {
+        for row in 0..5000_u32 {
+            subject.with_key(b"hot", |state| {
+                assert!(state.map_get("right", b"only", Clocks::TIMELESS)?.is_some());
+                state.map_put("left", &row.to_be_bytes(), &[0; 100], None)
+            });
+            if row % 100 == 0 {
+                subject.commit();
+                subject.state.shrink_to(150_000);
+                assert!(subject.state.memory() <= 150_000);
+            }
+        }
+    });
+    assert_eq!(requests, 0);
 }

@@ -1,15 +1,13 @@
 //! One key with very many rows. Cost is counted in rows read from the store, with nothing cached.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-use anyhow::Result;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::harness::{Harness, NOW};
 use super::script::{Event, Judge, event, plan};
 use crate::job::Delivery;
 use crate::shard::Slice;
-use crate::state::{Changes, Direction, MemoryStore, Store, Visit};
+use crate::state::CountingStore;
 
 const ROWS: i64 = 50_000;
 const MILLION: i64 = 1_000_000;
@@ -17,43 +15,15 @@ const MILLION: i64 = 1_000_000;
 const MAX_READS: usize = 600;
 const COMMIT_BYTES: usize = 4 << 20;
 
-#[derive(Default)]
-struct Counting {
-    rows: MemoryStore,
-    reads: AtomicUsize,
-}
-
-impl Store for Counting {
-    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        self.reads.fetch_add(1, Relaxed);
-        self.rows.get(key)
-    }
-
-    fn scan(&self, lower: &[u8], upper: &[u8], direction: Direction, visit: Visit<'_>) -> Result<()> {
-        self.rows.scan(lower, upper, direction, &mut |key, value| {
-            self.reads.fetch_add(1, Relaxed);
-            visit(key, value)
-        })
-    }
-
-    fn write(&self, changes: &[&Changes], sync: bool) -> Result<()> {
-        self.rows.write(changes, sync)
-    }
-
-    fn clear(&self) -> Result<()> {
-        self.rows.clear()
-    }
-}
-
 struct HotKey {
-    store: Arc<Counting>,
+    store: Arc<CountingStore>,
     harness: Harness,
 }
 
 impl HotKey {
     /// The right input has a row at each millisecond from 0, with that as its id.
     fn new(rows: i64, join: &str, right: &str) -> Self {
-        let store = Arc::new(Counting::default());
+        let store = Arc::new(CountingStore::default());
         let harness = Harness::on(store.clone(), &plan(Delivery::Arrival, join, &["", right]), Judge::NONE);
         let mut hot = Self { store, harness };
         for first in (0..rows).step_by(10_000) {
@@ -85,9 +55,9 @@ impl HotKey {
     #[track_caller]
     fn is_cheap(&mut self, event: Event, closing: i64, lines: usize) {
         self.harness.crash();
-        self.store.reads.store(0, Relaxed);
+        self.store.rows_read.store(0, Relaxed);
         assert_eq!(self.harness.feed(&[event], closing).len(), lines);
-        let reads = self.store.reads.load(Relaxed);
+        let reads = self.store.rows_read.load(Relaxed);
         assert!(reads <= MAX_READS, "{reads} rows were read");
     }
 }
