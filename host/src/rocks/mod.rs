@@ -19,6 +19,7 @@ use crate::state::Store;
 
 const DATABASE_FOLDER: &str = "rocksdb";
 const MIB: usize = 1024 * 1024;
+const NEW_FILES: i32 = 16;
 
 /// The block cache and write buffers that every database of the process shares.
 #[derive(Clone)]
@@ -26,6 +27,15 @@ pub struct Rocks {
     cache: Cache,
     write_buffers: WriteBufferManager,
     write_buffer_bytes: usize,
+}
+
+/// The form of a file's index and filter.
+#[derive(PartialEq)]
+enum Index {
+    /// Stays within the budget however large the state.
+    Partitioned,
+    /// Quicker to ask. A new file's is pinned in memory anyway.
+    Whole,
 }
 
 impl Rocks {
@@ -47,7 +57,7 @@ impl Rocks {
     /// Opens or creates the store within a job's state folder. If it is damaged, or its disk is full, then its first
     /// use says so, since only the job can rebuild it or wait.
     pub fn open(&self, state_folder: &Path) -> Result<RocksStore> {
-        let store = RocksStore::closed(state_folder, self.options());
+        let store = RocksStore::closed(state_folder, self.options(Index::Partitioned), self.options(Index::Whole));
         match store.check() {
             Err(error) if !Transient::explains(&error) && !StoreDamaged::explains(&error) => Err(error),
             _ => Ok(store),
@@ -65,13 +75,14 @@ impl Rocks {
         }
     }
 
-    fn options(&self) -> Options {
+    fn options(&self, index: Index) -> Options {
         let mut table = BlockBasedOptions::default();
         table.set_block_cache(&self.cache);
         table.set_bloom_filter(10.0, false);
-        // Partitioned, so that indexes and filters stay within the budget however large the state.
-        table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
-        table.set_partition_filters(true);
+        if index == Index::Partitioned {
+            table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
+            table.set_partition_filters(true);
+        }
         table.set_cache_index_and_filter_blocks(true);
         table.set_pin_l0_filter_and_index_blocks_in_cache(true);
         table.set_pin_top_level_index_and_filter(true);
@@ -87,8 +98,10 @@ impl Rocks {
         options.set_manifest_preallocation_size(MIB / 16);
         options.set_allow_concurrent_memtable_write(false);
         options.set_compression_type(DBCompressionType::None);
-        // Few reads get past the cache of keys, so it pays to let more files gather before merging them.
-        options.set_level_zero_file_num_compaction_trigger(8);
+        // Few reads get past the cache of keys, so it pays to let more files gather: a row that dies meanwhile is never rewritten.
+        options.set_level_zero_file_num_compaction_trigger(NEW_FILES);
+        options.set_level_zero_slowdown_writes_trigger(2 * NEW_FILES);
+        options.set_level_zero_stop_writes_trigger(3 * NEW_FILES);
         options.set_max_open_files(512);
         options.set_log_level(LogLevel::Warn);
         options.set_keep_log_file_num(2);

@@ -25,6 +25,8 @@ const INCOMING_FILE: &str = "incoming";
 pub struct RocksStore {
     state_folder: PathBuf,
     options: Options,
+    /// Of the files that large writes become.
+    new_file_options: Options,
     condition: Mutex<Condition>,
 }
 
@@ -69,8 +71,8 @@ fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 impl RocksStore {
-    pub(super) fn closed(state_folder: &Path, options: Options) -> Self {
-        Self { state_folder: state_folder.to_owned(), options, condition: Mutex::default() }
+    pub(super) fn closed(state_folder: &Path, options: Options, new_file_options: Options) -> Self {
+        Self { state_folder: state_folder.to_owned(), options, new_file_options, condition: Mutex::default() }
     }
 
     fn database(&self) -> Result<Arc<Database>> {
@@ -156,7 +158,7 @@ impl RocksStore {
 
     /// Adding one file is atomic, and always synced.
     fn ingest(&self, rows: &DB, changes: &[&Changes], path: &Path) -> Result<(), rocksdb::Error> {
-        let mut file = SstFileWriter::create(&self.options);
+        let mut file = SstFileWriter::create(&self.new_file_options);
         file.open(path)?;
         Changes::merge(changes, |key, value| match value {
             Some(value) => file.put(key, value),
