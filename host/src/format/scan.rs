@@ -213,13 +213,27 @@ impl Pass<'_> {
     fn string(&self, mut at: usize) -> Option<(usize, bool)> {
         let mut escaped = false;
         loop {
-            at = self.run(at, |word| below(word ^ each(b'"'), 1) | below(word ^ each(b'\\'), 1) | below(word, b' '));
+            at = self.text(at);
             match self.json.get(at)? {
                 b'"' => return Some((at + 1, escaped)),
                 b'\\' => (at, escaped) = (self.escape(at + 1)?, true),
                 _ => return None,
             }
         }
+    }
+
+    /// Goes to the next quote, backslash or control character. Most strings are short, and the rest go by in blocks.
+    #[inline(always)]
+    fn text(&self, mut at: usize) -> usize {
+        let stops = |word| below(word ^ each(b'"'), 1) | below(word ^ each(b'\\'), 1) | below(word, b' ');
+        for _ in 0..3 {
+            let Some(word) = self.json[at..].first_chunk() else { break };
+            match stops(u64::from_le_bytes(*word)) {
+                0 => at += 8,
+                marks => return at + marks.trailing_zeros() as usize / 8,
+            }
+        }
+        self.run(at + plain_blocks(&self.json[at..]), stops)
     }
 
     fn escape(&self, at: usize) -> Option<usize> {
@@ -267,6 +281,17 @@ impl Pass<'_> {
             }
         }
     }
+}
+
+/// The length of the first blocks of `text` that are all ordinary characters.
+#[inline(never)]
+fn plain_blocks(text: &[u8]) -> usize {
+    const BLOCK: usize = 32;
+    // No early exit, so that the loop vectorises.
+    let is_plain = |block: &&[u8; BLOCK]| {
+        block.iter().fold(true, |all, byte| all & (*byte != b'"') & (*byte != b'\\') & (*byte >= b' '))
+    };
+    text.as_chunks().0.iter().take_while(is_plain).count() * BLOCK
 }
 
 const fn each(byte: u8) -> u64 {

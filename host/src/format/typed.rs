@@ -136,9 +136,27 @@ impl RowEvaluator {
 /// `name` is the field's, for the cause of a dead letter.
 #[inline]
 pub fn read_value(json: Option<&[u8]>, ty: &Type, lenient: bool, name: &str) -> Outcome {
+    if let Some(value) = json.and_then(|json| plain_value(json, ty)) {
+        return Ok(value);
+    }
     let json = json.map_or("null".into(), String::from_utf8_lossy);
     typed(&json, ty, lenient)
         .ok_or_else(|| format!("the field `{name}` is not a valid {ty}: {json:.64}{}", encoding_hint(&json, ty)))
+}
+
+/// What [`typed`] gives, for the two commonest cases: a few digits, and text without escapes.
+#[inline]
+fn plain_value(json: &[u8], ty: &Type) -> Option<Value> {
+    match (json, ty) {
+        ([b'"', text @ .., b'"'], Type::Text) if !text.contains(&b'\\') => {
+            Some(Value::Text(str::from_utf8(text).ok()?.to_owned()))
+        }
+        ([_, ..], Type::Integer { bits }) if json.len() < 19 && json.iter().all(u8::is_ascii_digit) => {
+            let number = json.iter().fold(0, |number, digit| number * 10 + i64::from(digit - b'0'));
+            (number >> (bits - 1) == 0).then_some(Value::Integer(number))
+        }
+        _ => None,
+    }
 }
 
 /// For a value that looks as Debezium would write it by default.
@@ -215,6 +233,17 @@ fn unquoted(json: &str) -> Option<Cow<'_, str>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_short_cut_agrees_with_the_long_way() {
+        let numbers = [7, 15, 31, 59, 63].into_iter().flat_map(|bits| [(1_u64 << bits) - 1, 1 << bits]);
+        let texts = ["0", "-1", "1.5", r#""""#, r#"" é ""#, r#""a\nb""#, r#""12""#, "null", "true"].map(str::to_owned);
+        for json in numbers.map(|number| number.to_string()).chain(texts) {
+            for ty in [8, 16, 32, 64].map(|bits| Type::Integer { bits }).into_iter().chain([Type::Text]) {
+                assert_eq!(read_value(Some(json.as_bytes()), &ty, false, "a").ok(), typed(&json, &ty, false), "{json}");
+            }
+        }
+    }
 
     #[test]
     fn every_digit_survives_a_change_of_type() {

@@ -87,6 +87,17 @@ proptest! {
 }
 
 #[test]
+fn a_long_string_is_checked_at_every_byte() {
+    let mut scanner = Scanner::new(1);
+    let last = scanner.want(&["z"]);
+    for (at, odd) in (0..130).flat_map(|at| ["\"", "\\", "\\\"", "\n", "\x1f", "é"].map(|odd| (at, odd))) {
+        let json = format!(r#"{{"a":"{}{odd}{}","z":1}}"#, "x".repeat(at), "x".repeat(130 - at));
+        let found = scanner.scan(json.as_bytes()).ok().and_then(|found| found.get(&last));
+        assert_eq!(found, serde_json::from_str::<IgnoredAny>(&json).ok().map(|_| &b"1"[..]), "{json}");
+    }
+}
+
+#[test]
 fn depth_is_limited_without_following_it_down() {
     let nested = |depth: usize| format!("{{\"a\":{}{}}}", "[".repeat(depth - 1), "]".repeat(depth - 1));
     assert!(Scanner::new(3).scan(nested(3).as_bytes()).is_ok());
