@@ -71,6 +71,13 @@ struct Entry {
 }
 
 impl Outputs {
+    /// Empty, with room for about as much as this has. A buffer that grows is copied, onto pages that must be cleared.
+    pub fn successor(&self) -> Self {
+        let room = |used: usize| used + used / 8;
+        let (rows, bytes) = (Vec::with_capacity(room(self.rows.len())), Vec::with_capacity(room(self.bytes.len())));
+        Self { rows, bytes, ..Self::default() }
+    }
+
     pub fn push(&mut self, row: Row<'_>) {
         let name = self.names.iter().position(|name| name == row.output).unwrap_or_else(|| {
             self.names.push(row.output.to_owned());

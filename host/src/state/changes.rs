@@ -120,7 +120,7 @@ impl Changes {
         Ok(())
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&[u8], Option<&[u8]>)> {
         self.rows.iter().map(|span| {
             let rest = &self.bytes[span.start + span.key_length as usize..];
             (span.key(&self.bytes), span.value_length.map(|length| &rest[..length as usize]))

@@ -44,7 +44,8 @@ impl<'a> StageRows<'a> {
         if self.0.is_empty() {
             return own;
         }
-        let mut all = Changes::default();
+        let (mut all, rows) = (Changes::default(), own.iter().len());
+        all.reserve(rows, own.size() + rows * (self.0.len() + 2));
         own.iter().for_each(|(key, value)| self.set(key, value, &mut all));
         all
     }

@@ -7,8 +7,8 @@ use crate::model::Timestamp;
 use crate::model::wire::Damaged;
 use crate::shard::MatchRow;
 
-/// A join of up to this many inputs needs no allocation for a combination.
-const FEW: usize = 4;
+/// A join of up to this many inputs needs no allocation for a combination. More slots would make every copy a call.
+const FEW: usize = 2;
 
 #[derive(Clone)]
 pub enum Slots<T> {

@@ -288,8 +288,9 @@ impl Shard {
         if let Some(revisit) = self.revisit.as_ref().filter(|_| self.pending.keys_walked > 0) {
             revisit.save(self.id, &mut changes);
         }
+        let next = Pending { sequence, snapshot, outputs: self.pending.outputs.successor(), ..Pending::default() };
         let Pending { outputs, dead_letters, mut counters, metrics, call_timer, .. } =
-            std::mem::replace(&mut self.pending, Pending { sequence, snapshot, ..Pending::default() });
+            std::mem::replace(&mut self.pending, next);
         counters.cache_misses = self.state.take_cache_misses();
         ShardCheckpoint {
             shard: self.id,
