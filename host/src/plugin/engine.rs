@@ -45,6 +45,8 @@ impl Engine {
     fn with_cache(folder: Option<PathBuf>) -> Result<Self> {
         let mut config = Config::new();
         config.epoch_interruption(true).concurrency_support(false).wasm_backtrace_details(WasmBacktraceDetails::Enable);
+        // An instance lasts for many calls, each of which then spares a check at every indirect call.
+        config.table_lazy_init(false);
         let wasm = wasmtime::Engine::new(&config).map_err(plain)?;
         let mut linker = Linker::new(&wasm);
         wasi::link(&mut linker).and_then(|()| imports::link(&mut linker)).map_err(plain)?;
