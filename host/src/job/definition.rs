@@ -145,10 +145,12 @@ fn is_secret(label: &str, value: &str) -> bool {
     }
     let (place, query) = written.split_once('?').unwrap_or((&written, ""));
     let has_password = place.rsplit_once('@').is_some_and(|(login, _)| !login.ends_with([':', '/']));
+    let is_public =
+        |own: &str| ["sslmode=", "sslrootcert=", "sslnegotiation="].iter().any(|name| own.starts_with(name));
     has_password
         || query
             .split('&')
-            .any(|own| !(own.is_empty() || own.starts_with("ssl") || own.ends_with('=') || own.ends_with("={key}")))
+            .any(|own| !(own.is_empty() || is_public(own) || own.ends_with('=') || own.ends_with("={key}")))
 }
 
 fn quoted(text: &str) -> String {
@@ -312,6 +314,7 @@ mod tests {
     fn a_variable_hides_no_secret_that_is_written_beside_it() {
         let cases = [
             ("postgres", "postgres://app:${PASSWORD}@${HOST:-db}/shop?sslmode=require", false),
+            ("postgres", "postgres://app:${PASSWORD}@db/shop?sslmode=require&sslpassword=hunter2", true),
             ("postgres", "postgres://app:written@${HOST}/shop", true),
             ("redis", "redis://:${PASSWORD:-written}@cache", true),
             ("http", "https://written@${HOST}/{key}", true),
