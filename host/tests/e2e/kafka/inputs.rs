@@ -68,6 +68,40 @@ fn new_partitions_are_read_whole_whenever_they_appear() {
     assert_eq!(counts(&job.await_rows("main", 2)), ["while-down 1", "while-up 1"]);
 }
 
+/// Past 128 partitions, a commit stores only the positions that have moved.
+#[test]
+fn the_positions_of_many_partitions_outlast_a_crash_a_rebuild_and_a_savepoint() {
+    let job = Job::counting(Broker::shared(), 140);
+    let (running, mut written) = (job.start(), 0);
+    let mut write = |partitions: &[i32]| {
+        partitions.iter().for_each(|partition| job.write("events", *partition, [event("a", 1)]));
+        written += partitions.len();
+        job.await_rows("main", written);
+    };
+    write(&Vec::from_iter(0..40));
+    write(&[3, 139]);
+    drop(running);
+    let running = job.start();
+    write(&[3]);
+    write(&[77]);
+    drop(running);
+
+    job.wipe("state");
+    let running = job.start();
+    write(&[139]);
+    write(&[0]);
+    running.terminate().succeeds();
+
+    let saved = job.command("savepoint job.toml --state state").finish().succeeds().stdout;
+    job.command("reset job.toml --yes").finish().succeeds();
+    let running = job.command(&format!("run job.toml --state loaded --from-savepoint {}", saved.trim()));
+    write(&[0, 77]);
+    job.await_no_lag();
+    running.terminate().succeeds();
+    assert_eq!(job.rows("main").len(), 48);
+    assert!(counts(&job.rows("main")).contains(&"a 48".to_owned()));
+}
+
 #[test]
 fn raw_records_are_keyed_and_timed_by_kafka() {
     let job = Job::new(Broker::shared(), "tests/guests/misbehaving", "").input("bytes", 1, "format = \"raw\"");
