@@ -35,7 +35,7 @@ record KafkaConnectors(String servers, String data, String out) implements Conne
                         .setProperty("receive.buffer.bytes", "-1")
                         .setProperty("register.consumer.metrics", "false")
                         .build();
-        return env.fromSource(source, watermarks, layout.input());
+        return env.fromSource(new AlignedByReader<>(source), watermarks, layout.input(), source.getProducedType());
     }
 
     @Override
