@@ -61,9 +61,8 @@ CONTESTS = (
     Contest(Workload("nexmark-q20", "auction-bids", 14_000_000), 3.25, 63, heap="10g"),
     Contest(
         Workload("wide-table", "changes", 2_000_000, upsert_key="line_id"),
-        3.25,
+        5,
         42,
-        {FLINK_ROCKSDB: 600_000},
         heap="8g",
         flink_options=SQL_OPTIONS,
     ),

@@ -13,6 +13,8 @@ from ..workloads import OUTPUTS, SPARSE_ORDERS, Workload
 BACKLOG = replace(SPARSE_ORDERS, on_kafka=True)
 COMMITS = {"commit-interval": "100ms"}
 SECONDS = 9
+# Until then the compilers of the broker and of the load take much of the machine.
+WARM_UP_RUNS = 2
 
 
 def full_load(lab: Lab, backlog: Workload) -> float:
@@ -33,7 +35,8 @@ def paced_run(lab: Lab, job: str, rate: float) -> Any:
 
 def measure(lab: Lab) -> dict[str, Any]:
     full = full_load(lab, BACKLOG)
-    return {"full_load": full, "runs": [paced_run(lab, BACKLOG.job, full / 2) for _ in range(lab.settings.runs)]}
+    runs = [paced_run(lab, BACKLOG.job, full / 2) for _ in range(WARM_UP_RUNS + lab.settings.runs)]
+    return {"full_load": full, "runs": runs[WARM_UP_RUNS:]}
 
 
 def delay(results: Results, name: str) -> float:
