@@ -59,11 +59,14 @@ impl Spills {
     pub fn written(&mut self, written: Epoch) {
         while let Some((_, keys)) = self.with_deletions.pop_front_if(|(epoch, _)| *epoch <= written) {
             for key in keys {
-                let Some(mut spill) = self.by_key.remove(&key) else { continue };
+                let Some(spill) = self.by_key.get_mut(&key) else { continue };
                 self.memory -= spill.memory();
                 spill.written(written);
-                self.is_listed = true;
-                self.put_back(spill);
+                if spill.holds_nothing() {
+                    self.by_key.remove(&key);
+                } else {
+                    self.memory += spill.memory();
+                }
             }
         }
     }

@@ -13,7 +13,7 @@ from ..workloads import OUTPUTS, SPARSE_ORDERS, Workload
 BACKLOG = replace(SPARSE_ORDERS, on_kafka=True)
 COMMITS = {"commit-interval": "100ms"}
 SECONDS = 9
-# Until then the compilers of the broker and of the load take much of the machine.
+# The broker's JIT compiler keeps a core busy for most of its first minute under load.
 WARM_UP_RUNS = 2
 
 

@@ -14,13 +14,11 @@ from ..mortise import ORDER_RULE, Mortise
 from ..results import Results
 from ..study import Experiment, Study, Target
 from ..workloads import SPARSE_ORDERS, Engine, Task, Usage
-from .latency import BACKLOG, full_load, paced_run
+from .latency import BACKLOG, WARM_UP_RUNS, full_load, paced_run
 
 CHAIN = replace(SPARSE_ORDERS, job="stages", events=2_000_000)
 STAGED_BACKLOG = replace(BACKLOG, job="staged-order-timeout", events=500_000)
 LOADS = {"quarter": 0.25, "half": 0.5}
-# The broker's JIT compiler keeps a core busy for most of its first minute under load.
-WARM_UP_RUNS = 2
 
 
 def count_lines(file: str) -> int:
