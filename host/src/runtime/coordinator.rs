@@ -444,6 +444,7 @@ impl<'a> Coordinator<'a> {
         let pending = self.pending.take();
         let result = result.inspect_err(|_| self.shared.status.lock().commit_failures += 1)?;
         let pending = pending.expect("a result answers a pending checkpoint");
+        self.environment.pending.committed();
         for (tasks, stage) in self.tasks.iter().zip(&result.stages) {
             stage.shards.iter().for_each(|shard| tasks.written(shard.id.index(), shard.epoch));
         }

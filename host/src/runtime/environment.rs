@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender};
 
-use super::budget::Budget;
+use super::budget::{Allowance, Budget};
 use super::checkpoint::{Checkpoint, CommitResult};
 use super::commit_size::CommitSize;
 use super::pool::Scheduler;
@@ -16,6 +16,9 @@ pub struct Environment {
     pub clock: Arc<dyn Clock>,
     pub scheduler: Arc<dyn Scheduler>,
     pub budget: Budget,
+    pub caches: Arc<Allowance>,
+    /// For what shards hold for the next commit.
+    pub pending: Arc<Allowance>,
     pub commit_size: Arc<CommitSize>,
     /// To whatever commits, and back.
     pub checkpoints: Sender<Checkpoint>,

@@ -58,6 +58,7 @@ pub use status::{
 pub use watermark::warn_if_ahead;
 #[cfg(test)]
 pub use {
+    budget::Allowance,
     checkpoint::{Checkpoint, CommitAssembler, CommitResult},
     commands::CommandQueue,
     commit_size::CommitSize,

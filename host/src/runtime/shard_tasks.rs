@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow};
 use crossbeam_channel::Sender;
 use parking_lot::Mutex;
 
-use super::budget::Budget;
+use super::budget::{self, Allowance, Budget, Share};
 use super::commit_size::CommitSize;
 use super::environment::{Clock, Environment};
 use super::exchange::{LinkRows, LinkWriter};
@@ -60,6 +60,7 @@ struct Shared {
     backpressure: AtomicU8,
     clock: Arc<dyn Clock>,
     budget: Budget,
+    pending: Arc<Allowance>,
     commit_size: Arc<CommitSize>,
     observers: Observers,
     events: Sender<TaskEvent>,
@@ -69,9 +70,9 @@ struct Shared {
 }
 
 impl Shared {
-    /// What a shard may hold for the next commit.
-    fn max_pending_bytes(&self) -> usize {
-        self.budget.pending_bytes.min(self.commit_size.shard_bytes())
+    /// At half of what a shard may hold for it, the next commit comes early.
+    fn wants_commit(&self, pending_bytes: usize) -> bool {
+        self.pending.is_half_used(pending_bytes) || pending_bytes > self.commit_size.shard_bytes() / 2
     }
 }
 
@@ -123,6 +124,8 @@ struct ShardRunner {
     observer_origins: Vec<MakeObserver>,
     migration: Migration,
     busy: Duration,
+    cache: Share,
+    pending: Share,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -138,7 +141,7 @@ impl ShardTasks {
         stage: usize,
         shards: Vec<(ShardId, Shard, Option<LinkWriter>)>,
         rule: &Arc<RuleFactory>,
-        (Environment { clock, scheduler, budget, commit_size, .. }, frozen): (&Environment, bool),
+        (Environment { clock, scheduler, budget, caches, pending, commit_size, .. }, frozen): (&Environment, bool),
         observers: Observers,
         events: Sender<TaskEvent>,
     ) -> Self {
@@ -147,6 +150,7 @@ impl ShardTasks {
             backpressure: AtomicU8::new(0),
             clock: clock.clone(),
             budget: *budget,
+            pending: pending.clone(),
             commit_size: commit_size.clone(),
             observers,
             events,
@@ -154,7 +158,7 @@ impl ShardTasks {
             frozen,
         });
         let task = |(id, mut shard, links): (_, Shard, Option<_>)| {
-            shard.state().preload_within(budget.settled_cache_bytes());
+            shard.state().preload_within(budget::settled(budget.cache_bytes));
             let (rule, observer_origins) = (rule.clone(), Vec::new());
             let work = ShardRunner {
                 ends_round: vec![false; shard.unfinished_batches()].into(),
@@ -164,6 +168,8 @@ impl ShardTasks {
                 observer_origins,
                 migration: Migration::AwaitsItsTime,
                 busy: Duration::ZERO,
+                cache: Share::of(caches),
+                pending: Share::of(pending),
             };
             let (shared, work) = (shared.clone(), Mutex::new(Some(work)));
             Arc::new(ShardTask { id, shared, mailbox: Mutex::default(), work })
@@ -237,7 +243,7 @@ impl ShardTasks {
             summary.batches = summary.batches.max(mailbox.batches.len() + mailbox.load.batches);
             summary.resting &= !mailbox.scheduled && !due;
             summary.has_pending |= mailbox.load.pending_bytes > 0;
-            summary.wants_commit |= mailbox.load.pending_bytes > self.shared.max_pending_bytes() / 2;
+            summary.wants_commit |= self.shared.wants_commit(mailbox.load.pending_bytes);
             drop(mailbox);
             if due {
                 self.post(task, |_| {});
@@ -296,8 +302,9 @@ impl Task for ShardTask {
 
 impl ShardTask {
     fn advance(&self, work: &mut ShardRunner, preempted: &mut dyn FnMut() -> bool) -> Result<bool> {
-        let Shared { clock, budget, .. } = &*self.shared;
-        let (started, now, max_bytes) = (clock.instant(), clock.now(), self.shared.max_pending_bytes());
+        let Shared { clock, budget, commit_size, .. } = &*self.shared;
+        let (started, now) = (clock.instant(), clock.now());
+        let max_bytes = work.pending.limit().min(commit_size.shard_bytes());
         let barrier = self.collect_mail(work);
         self.shared.observers.equip(self.id, &mut work.shard, &mut work.observer_origins);
 
@@ -320,6 +327,7 @@ impl ShardTask {
         let mut more = slice != SliceOutcome::Done && !full;
         let ack = passed.map(|barrier| {
             let pending_bytes = work.pending_bytes();
+            self.shared.pending.add_in_flight(pending_bytes);
             let (mut checkpoint, stage, settled) = (work.shard.checkpoint(), self.shared.stage, work.shard.settled());
             if let Some(links) = &mut work.links {
                 (checkpoint.outputs, links.bytes) = (std::mem::take(&mut links.published), 0);
@@ -344,6 +352,7 @@ impl ShardTask {
             }
         });
         let load = work.load(more || full)?;
+        work.pending.hold(load.pending_bytes);
 
         let mut mailbox = self.mailbox.lock();
         mailbox.barrier.take_if(|_| ack.is_some());
@@ -378,7 +387,7 @@ impl ShardTask {
     /// Hands the shard all that comes before the barrier, and gives the barrier.
     fn collect_mail(
         &self,
-        ShardRunner { shard, migration, links, ends_round, .. }: &mut ShardRunner,
+        ShardRunner { shard, migration, links, ends_round, cache, .. }: &mut ShardRunner,
     ) -> Option<Barrier> {
         let mut mailbox = self.mailbox.lock();
         let all = mailbox.batches.len();
@@ -392,9 +401,11 @@ impl ShardTask {
         drop(mailbox);
         if let Some(epoch) = written {
             shard.state().written(epoch);
-            if shard.state().memory() > self.shared.budget.cache_bytes {
-                shard.state().shrink_to(self.shared.budget.settled_cache_bytes());
+            let limit = cache.limit();
+            if shard.state().memory() > limit {
+                shard.state().shrink_to(budget::settled(limit));
             }
+            cache.hold(shard.state().memory());
             if *migration == Migration::AwaitsCommit {
                 *migration = Migration::AwaitsItsTime;
             }

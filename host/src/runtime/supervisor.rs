@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, ensure};
 use crossbeam_channel::unbounded;
 
-use super::budget::Budget;
+use super::budget::{Allowance, Budget};
 use super::checkpoint::CommitAssembler;
 use super::commands::{CommandQueue, ControlChange, Halt, Replacement};
 use super::commit_size::CommitSize;
@@ -172,10 +172,17 @@ impl Supervisor<'_> {
             let size = &**commit_size;
             let write = move || writer::write(&mut **committer, assembler, (group, size), &to_write, &written);
             thread::Builder::new().name("committer".to_owned()).spawn_scoped(scope, write)?;
-            let (clock, scheduler) = (Arc::new(SystemClock), Arc::new(group.clone()));
             let budget = Budget::among(&spec.plan, restored.graph.stages.len());
-            let environment =
-                Environment { clock, scheduler, budget, commit_size: commit_size.clone(), checkpoints, results };
+            let environment = Environment {
+                clock: Arc::new(SystemClock),
+                scheduler: Arc::new(group.clone()),
+                budget,
+                caches: Allowance::for_caches(&budget),
+                pending: Allowance::for_pending(&budget),
+                commit_size: commit_size.clone(),
+                checkpoints,
+                results,
+            };
             let mut coordinator = Coordinator::new((spec, shared, commands), shards, restored, environment)?;
             let mut meter = CpuMeter::start();
             loop {

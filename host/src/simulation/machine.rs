@@ -19,9 +19,9 @@ use crate::job::Plan;
 use crate::join;
 use crate::model::{DEAD_LETTER, LATE, Log, MAIN, ShardId, Timestamp};
 use crate::runtime::{
-    Budget, Checkpoint, Clock, Command, CommandQueue, CommitAssembler, CommitResult, Coordinator, Environment,
-    InProcess, JobSpec, JobStatus, Manifest, Observers, Pool, Restored, RuleFactory, Snapshot, SourceProgress,
-    SourceReader, Switch, Turn, stage_totals, steps,
+    Allowance, Budget, Checkpoint, Clock, Command, CommandQueue, CommitAssembler, CommitResult, Coordinator,
+    Environment, InProcess, JobSpec, JobStatus, Manifest, Observers, Pool, Restored, RuleFactory, Snapshot,
+    SourceProgress, SourceReader, Switch, Turn, stage_totals, steps,
 };
 use crate::savepoint::{Reason, Savepoint, SavepointStore};
 use crate::state::{Changes, StageRows, Store, Totals, inspect};
@@ -164,10 +164,14 @@ impl World<'_> {
             [[0, 2000, usize::MAX], [500, 20_000, usize::MAX]].map(|sizes| self.random.choice(sizes).unwrap());
         let ((to_write, checkpoints), (results, written)) = (unbounded(), unbounded());
         let (scheduler, (commands, received)) = (Arc::<FakeScheduler>::default(), unbounded());
+        let shards_of_all = usize::from(self.plan.shards) * graph.stages.len();
+        let budget = Budget { shards: shards_of_all, cache_bytes, pending_bytes, store_bytes: 0, revisited_keys: 64 };
         let environment = Environment {
             clock: self.clock.clone(),
             scheduler: scheduler.clone(),
-            budget: Budget { cache_bytes, pending_bytes, store_bytes: 0, revisited_keys: 64 },
+            budget,
+            caches: Allowance::for_caches(&budget),
+            pending: Allowance::for_pending(&budget),
             commit_size: crate::runtime::CommitSize::unlimited().into(),
             checkpoints: to_write,
             results: written,
