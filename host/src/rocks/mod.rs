@@ -10,12 +10,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use rocksdb::{
-    BlockBasedIndexType, BlockBasedOptions, Cache, DBCompressionType, LogLevel, Options, WriteBufferManager,
+    BlockBasedIndexType, BlockBasedOptions, BlockBasedTablePinningTier, Cache, DBCompressionType, LogLevel,
+    LruCacheOptions, Options, SliceTransform, WriteBufferManager,
 };
 
 pub use self::store::RocksStore;
 use crate::model::{StoreDamaged, Transient};
-use crate::state::Store;
+use crate::state::{Store, layout};
 
 const DATABASE_FOLDER: &str = "rocksdb";
 const MIB: usize = 1024 * 1024;
@@ -34,15 +35,19 @@ pub struct Rocks {
 enum Index {
     /// Stays within the budget however large the state.
     Partitioned,
-    /// Quicker to ask. A new file's is pinned in memory anyway.
+    /// Quicker to ask. It is pinned in memory, so only new files have it.
     Whole,
 }
 
 impl Rocks {
     pub fn new(memory_bytes: usize) -> Self {
         let half = (memory_bytes / 2).max(4 * MIB);
+        let mut cache = LruCacheOptions::default();
+        cache.set_capacity(half);
+        // One pinned filter would fill a part of the usual size.
+        cache.set_num_shard_bits(3);
         Self {
-            cache: Cache::new_lru_cache(half),
+            cache: Cache::new_lru_cache_opts(&cache),
             write_buffers: WriteBufferManager::new_write_buffer_manager(half, false),
             write_buffer_bytes: (half / 2).min(128 * MIB),
         }
@@ -86,10 +91,18 @@ impl Rocks {
         table.set_cache_index_and_filter_blocks(true);
         table.set_pin_l0_filter_and_index_blocks_in_cache(true);
         table.set_pin_top_level_index_and_filter(true);
+        // By default a file much larger than a write buffer is not pinned, and its whole filter is read again and again.
+        table.set_unpartitioned_pinning_tier(BlockBasedTablePinningTier::All);
 
         let mut options = Options::default();
         options.create_if_missing(true);
         options.set_block_based_table_factory(&table);
+        // A file's filter also says which maps it has entries of, so a scan of one skips most files. Files record this name.
+        options.set_prefix_extractor(SliceTransform::create(
+            "mortise.map.1",
+            |key| layout::map_of(key).unwrap_or(key),
+            Some(|key| layout::map_of(key).is_some()),
+        ));
         options.set_write_buffer_manager(&self.write_buffers);
         options.set_write_buffer_size(self.write_buffer_bytes);
         options.set_arena_block_size(self.write_buffer_bytes / 128);

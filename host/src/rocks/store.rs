@@ -15,7 +15,7 @@ use rocksdb::{
 use super::chain::{self, WITNESS_FILE, WriteChain};
 use super::{MIB, Rocks, database_folder};
 use crate::model::{StoreDamaged, Transient};
-use crate::state::layout::STORE_END;
+use crate::state::layout::{self, STORE_END};
 use crate::state::{Changes, Direction, Store, Visit};
 
 /// A write this large becomes a table file at once, and skips the log, the memtable and its flush.
@@ -222,10 +222,12 @@ impl Store for RocksStore {
         let mut options = ReadOptions::default();
         options.set_iterate_lower_bound(lower);
         options.set_iterate_upper_bound(upper.min(STORE_END));
+        let is_in_one_map = layout::map_of(lower).is_some_and(|map| upper.starts_with(map));
+        options.set_total_order_seek(!is_in_one_map || direction == Direction::Descending);
         self.with(|database| {
             let mut rows = database.rows.raw_iterator_opt(options);
             match direction {
-                Direction::Ascending => rows.seek_to_first(),
+                Direction::Ascending => rows.seek(lower),
                 Direction::Descending => rows.seek_to_last(),
             }
             while rows.item().is_some_and(|(key, value)| visit(key, value)) {

@@ -3,7 +3,8 @@ use std::fs;
 
 use super::store::DIRECT_BYTES;
 use super::*;
-use crate::state::layout::STORE_END;
+use crate::model::ShardId;
+use crate::state::layout::{STORE_END, Table};
 use crate::state::{Changes, Direction};
 
 #[test]
@@ -23,6 +24,41 @@ fn large_and_small_writes_keep_their_order_across_a_restart() {
     let store = rocks.open(folder.path()).unwrap();
     let found = [b"a", b"b", b"c", b"d"].map(|key| store.get(key).unwrap().map(|row| String::from_utf8(row).unwrap()));
     assert_eq!(found.each_ref().map(Option::as_deref), [None, Some("last"), Some("old"), Some("small")]);
+}
+
+#[test]
+fn a_scan_finds_every_row_whichever_files_have_its_map() {
+    let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+    let (store, mut model) = (Rocks::new(0).open(folder.path()).unwrap(), BTreeMap::new());
+    let row_key = |key, map, entry| layout::row_key(ShardId(0), Table::Spilled, &[1, key, 2, 1, map, 0, entry]);
+    assert!(layout::map_of(&row_key(0, 0, 0)).is_some());
+    for write in 0..3 * NEW_FILES as u8 {
+        let mut changes = Changes::default();
+        changes.put(b"padding", &vec![0; if write % 4 == 3 { 0 } else { DIRECT_BYTES }]);
+        changes.delete(b"padding");
+        for _ in 0..12 {
+            let (key, is_put) = (row_key(random.u8(..6), random.u8(..3), random.u8(..4)), random.u8(..3) > 0);
+            changes.set(&[&key], is_put.then_some(&[write]));
+            _ = if is_put { model.insert(key, vec![write]) } else { model.remove(&key) };
+        }
+        store.write(&[&changes], false).unwrap();
+        for _ in 0..40 {
+            let (key, map) = (random.u8(..6), random.u8(..3));
+            let lower = row_key(key, map, random.u8(..2));
+            let upper = row_key(key + random.u8(..4) / 3, map + random.u8(..4) / 3, random.u8(2..5));
+            let (direction, mut found) =
+                (random.choice([Direction::Ascending, Direction::Descending]).unwrap(), vec![]);
+            let mut visit = |key: &[u8], row: &[u8]| {
+                found.insert(
+                    if direction == Direction::Ascending { found.len() } else { 0 },
+                    (key.to_vec(), row.to_vec()),
+                );
+                true
+            };
+            store.scan(&lower, &upper, direction, &mut visit).unwrap();
+            assert_eq!(found, Vec::from_iter(model.range(lower..upper).map(|(key, row)| (key.clone(), row.clone()))));
+        }
+    }
 }
 
 fn all_rows(store: &RocksStore) -> Result<BTreeMap<Vec<u8>, Vec<u8>>> {

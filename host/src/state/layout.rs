@@ -196,6 +196,19 @@ pub(super) fn collection(entry_key: &[u8]) -> &[u8] {
     &entry_key[..entry_key.len() - rest.0.len()]
 }
 
+/// For the store's row of a spilled map's entry, the start of its key that all rows of that map share.
+pub fn map_of(row_key: &[u8]) -> Option<&[u8]> {
+    let mut rest = row_key.get(2..)?;
+    if rest.first() == Some(&(Table::Stage as u8)) {
+        rest = &rest[memchr::memchr(0, rest)? + 1..];
+    }
+    let mut rest = Cursor(rest.strip_prefix(&[Table::Spilled as u8])?);
+    rest.bytes().ok()?;
+    rest.byte().ok().filter(|tag| *tag == entry::MAP)?;
+    rest.bytes().ok()?;
+    Some(&row_key[..row_key.len() - rest.0.len()])
+}
+
 /// The smallest key above this one.
 pub fn just_above(key: &[u8]) -> Vec<u8> {
     [key, &[0]].concat()
@@ -319,6 +332,18 @@ mod tests {
         header.encode(&mut row);
         assert_eq!(row, [6, 2, 0x7f, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 3]);
         assert_eq!(Header::decode(&row), Ok((header, &[][..])));
+    }
+
+    /// RocksDB's files keep these in their filters, so another rule needs another name for the prefix extractor.
+    #[test]
+    fn the_map_of_a_row_is_pinned() {
+        for map in ["0003 02 026162 02 016d", "0003 0b 7300 02 026162 02 016d"].map(wire::unhex) {
+            assert_eq!(map_of(&[&map[..], &[0, 7]].concat()), Some(&map[..]));
+            assert_eq!((0..=map.len()).position(|length| map_of(&map[..length]).is_some()), Some(map.len()));
+        }
+        for other in ["0003 01 026162 02 016d", "0003 02 026162 01 016d", "0003 0b 7300 01 026162 02 016d"] {
+            assert_eq!(map_of(&wire::unhex(other)), None);
+        }
     }
 
     #[test]
