@@ -7,7 +7,7 @@ use super::{CleanCache, Direction, KeyedState, inline};
 use crate::model::wire::Damaged;
 
 /// Each read of the store brings this many more keys along, so that a start waits for none of them.
-const PRELOAD_KEYS: usize = 256;
+const PRELOAD_KEYS: usize = 2048;
 
 #[derive(Default)]
 pub(super) struct Loader {

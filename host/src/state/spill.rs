@@ -24,7 +24,7 @@ const MISSES_BEFORE_PROBE: u64 = 8;
 const ROWS_PER_LOOK_UP: u64 = 16;
 const MAX_FINGERPRINTS: u64 = 16 * 1024;
 const REMEMBERED_MISSES: usize = 8;
-const LARGE_KEY_ENTRIES: u64 = 128;
+const LARGE_KEY_ENTRIES: u64 = 32;
 /// What a tree spends on a deletion or a range.
 const NODE_BYTES: usize = 96;
 
@@ -113,7 +113,7 @@ impl Spill {
             self.take_fingerprints(store)?;
         } else if self.misses >= MISSES_BEFORE_PROBE && self.misses.is_power_of_two() {
             // Ever more seldom, since it is of no use if the new entries are scattered.
-            self.load_upwards(store, key, entry::END)?;
+            self.load_upwards(store, key, &just_above(key))?;
         }
         Ok(())
     }
@@ -197,10 +197,11 @@ impl Spill {
         Ok(())
     }
 
-    /// Makes a page of entries known from `lower` on. A large key reads past `upper`, since a join's next scan reaches
-    /// a little further than its last. Small keys are too many to keep more than was asked for.
+    /// Makes a page of entries known from `lower` on. A large key reads on in that map or queue past `upper`, since a
+    /// join's next scan reaches a little further than its last. Small keys are too many to keep more than was asked for.
     fn load_upwards(&mut self, store: &dyn Store, lower: &[u8], upper: &[u8]) -> Result<()> {
-        let upper = if self.is_large { entry::END } else { upper };
+        let end = [layout::collection(lower), entry::END].concat();
+        let upper = if self.is_large { upper.max(&end) } else { upper };
         let last = self.load_page(store, (lower, upper), Direction::Ascending)?;
         self.known.insert(lower, &last.map_or(upper.to_vec(), |last| just_above(&last)));
         Ok(())
@@ -208,7 +209,7 @@ impl Spill {
 
     fn load_downwards(&mut self, store: &dyn Store, lower: &[u8], upper: &[u8]) -> Result<()> {
         if self.is_large && upper < entry::END && self.known.end_from(upper).is_none() {
-            self.load_upwards(store, upper, entry::END)?;
+            self.load_upwards(store, upper, &just_above(upper))?;
         }
         let last = self.load_page(store, (lower, upper), Direction::Descending)?;
         self.known.insert(last.as_deref().unwrap_or(lower), upper);

@@ -75,11 +75,16 @@ impl Spills {
     pub fn shrink_to(&mut self, target: usize, written: Epoch, now: Epoch) {
         while self.memory > target {
             self.horizon = self.horizon.halfway_to(now);
+            // One epoch's entries may be much of the cache, so a pass takes no more than it must.
             self.by_key.retain(|_, spill| {
+                if self.memory <= target {
+                    return true;
+                }
+                self.memory -= spill.memory();
                 spill.evict(written, self.horizon);
+                self.memory += if spill.holds_nothing() { 0 } else { spill.memory() };
                 !spill.holds_nothing()
             });
-            self.memory = self.by_key.values().map(|spill| spill.memory()).sum();
             if self.horizon == now {
                 break;
             }
