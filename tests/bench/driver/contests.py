@@ -68,12 +68,12 @@ CONTESTS = (
     ),
     Contest(BULKY_UPDATES, 15, 43, memory_bytes=SMALL_MEMORY_BYTES, title="large-state"),
     Contest(
-        replace(ORDERS, events=5_000_000, on_kafka=True), 5.5, 80, {FLINK_ROCKSDB: 2_000_000, KAFKA_STREAMS: 2_000_000}
+        replace(ORDERS, events=5_000_000, on_kafka=True), 5.5, 80, {FLINK_ROCKSDB: 2_500_000, KAFKA_STREAMS: 2_500_000}
     ),
     Contest(
-        replace(SHIPMENTS, events=5_000_000, on_kafka=True),
+        replace(SHIPMENTS, events=6_500_000, on_kafka=True),
         4.5,
         56,
-        {FLINK_ROCKSDB: 750_000, KAFKA_STREAMS: 1_500_000},
+        {FLINK_ROCKSDB: 750_000, KAFKA_STREAMS: 2_200_000},
     ),
 )

@@ -42,6 +42,7 @@ CASES = {
     "regular": Case({"kind": "regular"}, False),
     "latest": Case({"kind": "latest"}, False, {"id": "id"}),
     "interval-32MiB": Case(INTERVAL, False, job_options={"memory": "32MiB"}, fixed_rows=PERIOD_MILLIS),
+    "interval-8MiB": Case(INTERVAL, False, job_options={"memory": "8MiB"}, fixed_rows=PERIOD_MILLIS),
 }
 
 

@@ -9,7 +9,7 @@ from ..results import Results, Series
 from ..study import Experiment, Study, Target
 from ..workloads import ORDERS
 
-USUAL = replace(ORDERS, events=3_000_000, on_kafka=True)
+USUAL = replace(ORDERS, events=5_000_000, on_kafka=True)
 # Order timeout reads two topics.
 SIDES = {"usual": USUAL, "1,000": replace(USUAL, input_partitions=500)}
 
@@ -38,7 +38,7 @@ def row(side: str, results: Results) -> list[str]:
 
 STUDY = Study(
     "Many partitions",
-    [Experiment("partitions", {"both": measure}, 2, 51, [USUAL], rerun_minutes=0.75)],
+    [Experiment("partitions", {"both": measure}, 2.5, 51, [USUAL], rerun_minutes=1)],
     [Target("Events per CPU second with 1,000 Kafka partitions, of the usual", "{:.0%}", share, at_least=0.9)],
     ["input partitions", "events", "events/s", "events per CPU second", "peak MiB", "seconds"],
     {side: partial(row, side) for side in SIDES},

@@ -13,8 +13,8 @@ from ..results import Results, Series
 from ..study import Experiment, Study, Target
 from ..workloads import SPARSE_ORDERS
 
-# The events, which last the release 10 to 20 s, and the target.
-LANGUAGES = {"TypeScript": (200_000, 8), "Go": (500_000, 3), "Python": (400_000, 2)}
+# The events, which last this build at least 15 s, and the target.
+LANGUAGES = {"TypeScript": (300_000, 8), "Go": (1_200_000, 3), "Python": (450_000, 2)}
 
 
 def template(binary: Path, language: str) -> Path:
@@ -64,7 +64,7 @@ def row(language: str, results: Results) -> list[str]:
 
 STUDY = Study(
     f"Against the release {RELEASE}",
-    [Experiment("release", {it: partial(measure, it) for it in LANGUAGES}, 1.5, 36, rerun_minutes=1, set_up=build)],
+    [Experiment("release", {it: partial(measure, it) for it in LANGUAGES}, 3.5, 36, rerun_minutes=3, set_up=build)],
     [
         Target(f"Events per CPU second against the release {RELEASE}, {it}", "{:.2f}×", partial(gain, it), bound)
         for it, (_, bound) in LANGUAGES.items()
