@@ -164,8 +164,9 @@ impl World<'_> {
             [[0, 2000, usize::MAX], [500, 20_000, usize::MAX]].map(|sizes| self.random.choice(sizes).unwrap());
         let ((to_write, checkpoints), (results, written)) = (unbounded(), unbounded());
         let (scheduler, (commands, received)) = (Arc::<FakeScheduler>::default(), unbounded());
-        let shards_of_all = usize::from(self.plan.shards) * graph.stages.len();
-        let budget = Budget { shards: shards_of_all, cache_bytes, pending_bytes, store_bytes: 0, revisited_keys: 64 };
+        // With no shard to borrow from, commits are many and small.
+        let lenders = usize::from(self.random.bool()) * usize::from(self.plan.shards) * graph.stages.len();
+        let budget = Budget { shards: lenders, cache_bytes, pending_bytes, store_bytes: 0, revisited_keys: 64 };
         let environment = Environment {
             clock: self.clock.clone(),
             scheduler: scheduler.clone(),

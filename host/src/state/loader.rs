@@ -89,12 +89,13 @@ impl KeyedState {
         self.store.scan(&[&prefix, &first[..]].concat(), &end, Direction::Ascending, &mut |key, row| {
             let key = &key[prefix.len()..];
             count += 1;
-            if count > PRELOAD_KEYS {
+            let stops = count > PRELOAD_KEYS || self.cache.memory() > self.loader.room;
+            if stops {
                 self.loader.next = Some(key.to_vec());
             } else if !self.cache.knows(key) {
                 outcome = checked(row).map(|row| self.cache.load(key, row, self.written));
             }
-            count <= PRELOAD_KEYS && outcome.is_ok()
+            !stops && outcome.is_ok()
         })?;
         Ok(outcome?)
     }
