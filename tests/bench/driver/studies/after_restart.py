@@ -103,7 +103,7 @@ def row(side: str, results: Results) -> list[str]:
 STUDY = Study(
     "After a restart",
     [Experiment("after-restart", {"both": measure}, 0.75, 50, [WORKLOAD], rerun_minutes=0.6)],
-    [Target("Events per CPU second after a restart with 900,000 live keys, of the usual", "{:.0%}", share, 0.9)],
+    [Target("Events per CPU second after a restart with 900,000 live keys, of the usual", "{:.2%}", share, 0.9)],
     ["process", "live keys before", "events charged", "CPU seconds", "events per CPU second"],
     {side: partial(row, side) for side in SIDES},
 )
